@@ -1,0 +1,170 @@
+// The job page: how the job is doing and why, then what it is.
+import { get, poll, request } from "./api.js";
+import { h, patch } from "./dom.js";
+import { count, duration, memory, moment, number } from "./format.js";
+import { logUrl, readEnd } from "./log.js";
+import { badge, bar, card, isActive, jobApi, notice, table } from "./parts.js";
+import { createTimeline } from "./timeline.js";
+
+const TASK_STATES = ["pending", "scheduled", "assigned", "completed"];
+const MAX_LOGS = 50;
+const STDERR_BYTES = 8192;
+const STDERR_LINES = 15;
+
+/** @param {HTMLElement} main @param {string} id */
+export async function jobPage(main, id) {
+  const [above, below] = [h("div"), h("div")];
+  const dialog = killDialog(id);
+  let settings, timeline;
+  let nextEvent = 0;
+
+  await poll(async () => {
+    const job = await get(jobApi(id));
+    // The rest of the page is worth showing even if the RM cannot read the job's settings.
+    settings ??= await get(`${jobApi(id)}/settings`).catch((error) => (error.status ? { error } : Promise.reject(error)));
+    timeline ??= createTimeline(job.id);
+    const draw = (/** @type {string | undefined} */ stderr = undefined) => {
+      patch(above, heading(job, dialog), cause(job, stderr), waitsAndWarnings(job), h("div", { class: "columns" },
+        tasks("Maps", job.maps, job.map_tasks), tasks("Reduces", job.reduces, job.reduce_tasks)));
+      patch(below, h("div", { class: "columns" }, mode(job), program(settings)),
+        logs(job, timeline.logs()), counters(job), properties(settings));
+    };
+    document.title = `${job.name} · ${job.state} · mr`;
+    if (!above.isConnected) {
+      draw();
+      main.replaceChildren(above, card("Timeline", timeline.element), below, dialog);
+    }
+    for (let more = true; more; ) {
+      const page = await get(`${jobApi(id)}/events?from=${nextEvent}`);
+      timeline.add(page.events);
+      more = page.next > nextEvent && page.next < page.total;
+      nextEvent = page.next;
+    }
+    timeline.update(job);
+    draw();
+    if (isActive(job)) return true;
+    dialog.close();
+    if (job.culprit) draw(await readEnd(id, job.culprit, STDERR_BYTES).catch((error) => error.message));
+    return false;
+  });
+}
+
+/** @param {string} id @returns {HTMLDialogElement} */
+function killDialog(id) {
+  const problem = h("p", { class: "error", role: "alert" });
+  const kill = () => request(`/ws/v1/cluster/apps/${encodeURIComponent(id)}/state`, "PUT", { state: "KILLED" })
+    .then(() => dialog.close(), (error) => patch(problem, error.message));
+  const dialog = h("dialog", { "aria-label": "Kill this job?", onclose: () => patch(problem) },
+    h("div", { class: "stack" },
+      h("h2", {}, "Kill this job?"),
+      h("p", { class: "muted" }, "Its tasks stop and their work is discarded. This cannot be undone."),
+      problem,
+      h("div", { class: "row end" },
+        h("button", { autofocus: true, onclick: () => dialog.close() }, "Keep running"),
+        h("button", { class: "primary failed", onclick: kill }, "Kill"))));
+  return dialog;
+}
+
+/** @param {any} job @param {HTMLDialogElement} dialog */
+function heading(job, dialog) {
+  const { containers, memory_mb, vcores, memory_mb_seconds, vcore_seconds } = job.usage;
+  const elapsed = duration((job.finished_ms ?? job.now_ms) - job.submitted_ms);
+  // One element each, so that the clock's tick leaves a selection in the others alone.
+  const facts = [
+    ["User", job.user], ["Queue", job.queue], ["Submitted", moment(job.submitted_ms)],
+    [isActive(job) ? "Elapsed" : "Took", elapsed],
+    isActive(job)
+      ? ["Holds", `${count(containers, "container")}, ${memory(memory_mb)}, ${count(vcores, "vcore")}`]
+      : ["Used", `${number(memory_mb_seconds / 1024)} GB·s, ${number(vcore_seconds)} vcore·s`],
+  ];
+  return h("header", { class: "stack tight" },
+    h("div", { class: "row spread" },
+      h("div", { class: "row" }, h("h1", {}, job.name || job.id), h("span", { role: "status" }, badge(job.state))),
+      isActive(job) && h("button", { class: "danger", onclick: () => dialog.showModal() }, "Kill job")),
+    h("p", { class: "row meta" }, facts.map(([name, value]) => h("span", {}, h("span", { class: "muted" }, name), " ", value))));
+}
+
+/** @param {any} job @param {string | undefined} stderr The end of the culprit's. */
+function cause(job, stderr) {
+  if (!job.diagnostics) return null;
+  const title = { failed: "Why it failed", killed: "Why it was killed" }[job.state] ?? "Diagnostics";
+  return notice(job.state, title, h("p", {}, job.diagnostics), job.culprit && h("div", { class: "stack tight stderr" },
+    h("div", { class: "row spread" },
+      h("h3", {}, `The end of the stderr of ${job.culprit}`), h("a", { href: logUrl(job.id, job.culprit) }, "Whole log")),
+    h("pre", {}, stderr === undefined ? "Loading…" : stderr.trimEnd().split("\n").slice(-STDERR_LINES).join("\n") || "(empty)")));
+}
+
+/** @param {any} job */
+function waitsAndWarnings(job) {
+  return [
+    isActive(job) && job.waiting_for && notice("waiting", "Waiting", h("p", {}, job.waiting_for)),
+    job.warnings.length > 0 && notice("warning", "Warnings", job.warnings.map((text) => h("p", {}, text))),
+  ];
+}
+
+/** @param {string} title @param {number} total @param {Record<string, number>} counts */
+function tasks(title, total, counts) {
+  const { completed, assigned, scheduled, percent } = counts;
+  return h("section", { class: "card", "aria-label": title },
+    h("div", { class: "row spread" }, h("h2", {}, title),
+      h("span", { class: "muted" }, total ? `${count(total, "task")} · ${Math.floor(percent)}% done` : "none")),
+    bar(total, { completed, assigned, scheduled }),
+    h("dl", { class: "states" }, TASK_STATES.map((state) =>
+      h("div", { class: state }, h("dt", {}, state), h("dd", { class: !counts[state] && "muted" }, number(counts[state]))))));
+}
+
+/** @param {any} job */
+function mode(job) {
+  if (!job.mode) return card("Mode", h("p", { class: "muted" }, isActive(job) ? "Not decided yet." : "The job ended before it had one."));
+  const condition = (/** @type {{holds: boolean, text: string}} */ { holds, text }) =>
+    h("li", { class: holds ? "succeeded" : "warning" },
+      h("span", { role: "img", "aria-label": holds ? "holds" : "does not hold" }, holds ? "✓" : "✕"), text);
+  return card("Mode",
+    h("p", {}, h("strong", {}, job.mode === "uber" ? "Uber" : "Containers"),
+      job.mode === "uber" ? ": all tasks run inside the AM." : ": tasks run on the nodes, outside the AM."),
+    job.uber_conditions.length
+      ? [h("p", { class: "small" }, "A job is uber only if all of these hold"),
+        h("ul", { class: "conditions" }, job.uber_conditions.map(condition))]
+      : h("p", { class: "muted" }, job.mode_reason));
+}
+
+/** @param {any} settings */
+function program(settings) {
+  if (settings.error) return card("What it runs", h("p", { class: "error" }, settings.error.message));
+  const fact = (/** @type {string} */ name, /** @type {string} */ text) =>
+    text && [h("dt", {}, name), h("dd", {}, h("code", {}, text))];
+  return card("What it runs", h("dl", { class: "facts" },
+    settings.program.map(({ role, command }) => fact(role, command)),
+    fact("input", settings.inputs.join("\n")), fact("output", settings.output)));
+}
+
+/** @param {any} job @param {{name: string, node: string, label: string, outcome: string}[]} all */
+function logs(job, all) {
+  return all.length > 0 && card("Logs",
+    table(all.slice(0, MAX_LOGS), (log) => log.name, [
+      ["Log", (log) => h("a", { href: logUrl(job.id, log.name, log.node) }, log.label)],
+      ["Node", (log) => log.node, "wide"],
+      ["Outcome", (log) => h("span", { class: "wrap muted" }, log.outcome)],
+    ]),
+    all.length > MAX_LOGS && h("p", { class: "small" }, `The timeline links to ${number(all.length - MAX_LOGS)} more.`));
+}
+
+/** @param {any} job */
+function counters(job) {
+  const groups = Object.entries(job.counters).map(([group, values]) =>
+    h("div", { "data-key": group }, h("h3", {}, group), h("dl", {}, Object.entries(values).map(([name, value]) =>
+      h("div", { "data-key": name }, h("dt", {}, name), h("dd", {}, number(value)))))));
+  return groups.length > 0 && card("Counters", h("div", { class: "counters" }, groups));
+}
+
+/** @param {any} settings */
+function properties(settings) {
+  const value = (/** @type {string | null} */ text, /** @type {string} */ absent) =>
+    text === null ? h("span", { class: "muted" }, absent) : h("code", { class: "wrap" }, text);
+  return settings.properties?.length > 0 && card("Properties that differ from the defaults",
+    table(settings.properties, (property) => property.key, [
+      ["Property", (property) => h("code", {}, property.key)],
+      ["Value", (property) => value(property.value, "secret, hidden")],
+      ["Default", (property) => value(property.default, "–"), "wide"],
+    ]));
+}
