@@ -27,7 +27,7 @@ export async function clusterPage(main) {
 
   const controls = h("div", { class: "row filter", role: "search" },
     h("input", {
-      type: "search", value: filter.q, placeholder: "Name, id, user or queue", "aria-label": "Filter jobs",
+      type: "search", value: filter.q, placeholder: "Filter", "aria-label": "Filter jobs by name, id, user or queue",
       size: 26, maxlength: 200, oninput: (event) => choose({ q: event.target.value }),
     }),
     h("select", { "aria-label": "State", onchange: (event) => choose({ state: event.target.value }) },
@@ -109,7 +109,8 @@ function jobTable(page) {
   return table(page.jobs, (job) => job.id, [
     ["Job", (job) => [
       h("a", { href: jobUrl(job.id) }, job.name || job.id),
-      h("p", { class: "small" }, job.id, isActive(job) && job.waiting_for && ` · ${job.waiting_for}`)]],
+      h("p", { class: "small" }, job.id),
+      isActive(job) && job.waiting_for && h("p", { class: "small" }, `Waiting for ${job.waiting_for}`)]],
     ["State", (job) => badge(job.state)],
     ["Maps", (job) => progress(job, job.map_tasks, job.maps), "wide"],
     ["Reduces", (job) => progress(job, job.reduce_tasks, job.reduces), "wide"],

@@ -90,14 +90,14 @@ function cause(job, stderr) {
   const title = { failed: "Why it failed", killed: "Why it was killed" }[job.state] ?? "Diagnostics";
   return notice(job.state, title, h("p", {}, job.diagnostics), job.culprit && h("div", { class: "stack tight stderr" },
     h("div", { class: "row spread" },
-      h("h3", {}, `The end of the stderr of ${job.culprit}`), h("a", { href: logUrl(job.id, job.culprit) }, "Whole log")),
+      h("h3", {}, `End of stderr, ${job.culprit.split("_").slice(3).join("_")}`), h("a", { href: logUrl(job.id, job.culprit) }, "Whole log")),
     h("pre", {}, stderr === undefined ? "Loading…" : stderr.trimEnd().split("\n").slice(-STDERR_LINES).join("\n") || "(empty)")));
 }
 
 /** @param {any} job */
 function waitsAndWarnings(job) {
   return [
-    isActive(job) && job.waiting_for && notice("waiting", "Waiting", h("p", {}, job.waiting_for)),
+    isActive(job) && job.waiting_for && notice("waiting", "Waiting for", h("p", {}, job.waiting_for)),
     job.warnings.length > 0 && notice("warning", "Warnings", job.warnings.map((text) => h("p", {}, text))),
   ];
 }
