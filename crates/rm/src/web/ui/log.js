@@ -48,15 +48,13 @@ export async function logPage(main, id, name) {
 
   /** @param {number} start @param {Uint8Array} body */
   function append(start, body) {
-    const isAtBottom = view.scrollHeight - view.scrollTop - view.clientHeight < 8;
     // What is shown never has a gap.
     if (start > end) for (const { text } of shown.splice(0)) text.remove();
     shown.push({ text: view.appendChild(new Text(decoder.decode(body, { stream: true }))), start });
     end = start + body.length;
     const [top, height] = [view.scrollTop, view.scrollHeight];
     while (end - shown[0].start > MAX_SHOWN_BYTES) shown.shift().text.remove();
-    if (isAtBottom) view.scrollTop = view.scrollHeight;
-    else if (view.scrollHeight < height) view.scrollTop = top - (height - view.scrollHeight);
+    if (view.scrollHeight < height) view.scrollTop = top - (height - view.scrollHeight);
   }
 
   document.title = `${name} · mr`;
@@ -69,12 +67,15 @@ export async function logPage(main, id, name) {
     }
     for (let more = true; more; ) {
       const { start, body, length } = await read(id, name, node, end, end ? MAX_SHOWN_BYTES : TAIL_BYTES);
+      const isAtBottom = view.scrollHeight - view.scrollTop - view.clientHeight < 8;
       if (body.length) append(start, body);
       more = body.length > 0 && end < length;
       const skipped = shown[0]?.start;
       patch(status, isActive(job) ? "Following" : `The job ${job.state === "killed" ? "was killed" : job.state}`,
         node && ` · on ${node}`, ` · ${number(end)} bytes`,
         skipped > 0 && [` · the first ${number(skipped)} are left out: `, h("code", {}, `mr-client logs ${job.id} --task ${name}`), " prints all"]);
+      // Last, as the status can wrap and so shrink the view.
+      if (isAtBottom) view.scrollTop = view.scrollHeight;
     }
     return isActive(job);
   });
