@@ -117,7 +117,7 @@ function jobTable(page) {
     ["User", (job) => job.user, "wide"],
     ["Queue", (job) => job.queue, "wide"],
     ["Submitted", (job) => h("span", { class: "muted" }, moment(job.submitted_ms)), "wide"],
-    ["Time", (job) => duration((job.finished_ms ?? page.now_ms) - job.submitted_ms)],
+    ["Time", (job) => duration((job.finished_ms ?? page.now_ms) - job.submitted_ms), "wide"],
   ]);
 }
 

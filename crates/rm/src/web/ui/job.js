@@ -6,6 +6,8 @@ import { logUrl, readEnd } from "./log.js";
 import { badge, bar, card, isActive, jobApi, notice, table } from "./parts.js";
 import { createTimeline } from "./timeline.js";
 
+/** @typedef {{text: string, isRead: boolean}} Stderr The text is the error if the log was not read. */
+
 const TASK_STATES = ["pending", "scheduled", "assigned", "completed"];
 const MAX_LOGS = 50;
 const STDERR_BYTES = 8192;
@@ -23,7 +25,7 @@ export async function jobPage(main, id) {
     // The rest of the page is worth showing even if the RM cannot read the job's settings.
     settings ??= await get(`${jobApi(id)}/settings`).catch((error) => (error.status ? { error } : Promise.reject(error)));
     timeline ??= createTimeline(job.id);
-    const draw = (/** @type {string | undefined} */ stderr = undefined) => {
+    const draw = (/** @type {Stderr | undefined} */ stderr = undefined) => {
       patch(above, heading(job, dialog), cause(job, stderr), waitsAndWarnings(job), h("div", { class: "columns" },
         tasks("Maps", job.maps, job.map_tasks), tasks("Reduces", job.reduces, job.reduce_tasks)));
       patch(below, h("div", { class: "columns" }, mode(job), program(settings)),
@@ -44,7 +46,8 @@ export async function jobPage(main, id) {
     draw();
     if (isActive(job)) return true;
     dialog.close();
-    if (job.culprit) draw(await readEnd(id, job.culprit, STDERR_BYTES).catch((error) => error.message));
+    if (job.culprit) draw(await readEnd(id, job.culprit, STDERR_BYTES)
+      .then((text) => ({ text, isRead: text !== "" }), (error) => ({ text: error.message, isRead: false })));
     return false;
   });
 }
@@ -84,14 +87,16 @@ function heading(job, dialog) {
     h("p", { class: "row meta" }, facts.map(([name, value]) => h("span", {}, h("span", { class: "muted" }, name), " ", value))));
 }
 
-/** @param {any} job @param {string | undefined} stderr The end of the culprit's. */
+/** @param {any} job @param {Stderr | undefined} stderr The end of the culprit's. */
 function cause(job, stderr) {
   if (!job.diagnostics) return null;
   const title = { failed: "Why it failed", killed: "Why it was killed" }[job.state] ?? "Diagnostics";
-  return notice(job.state, title, h("p", {}, job.diagnostics), job.culprit && h("div", { class: "stack tight stderr" },
+  // The log itself follows, so the quotation of it would only repeat.
+  const text = stderr?.isRead ? job.diagnostics.replace(/\nthe end of its stderr:(\n {2}.*)*/, "") : job.diagnostics;
+  return notice(job.state, title, h("p", {}, text), job.culprit && h("div", { class: "stack tight stderr" },
     h("div", { class: "row spread" },
       h("h3", {}, `End of stderr, ${job.culprit.split("_").slice(3).join("_")}`), h("a", { href: logUrl(job.id, job.culprit) }, "Whole log")),
-    h("pre", {}, stderr === undefined ? "Loading…" : stderr.trimEnd().split("\n").slice(-STDERR_LINES).join("\n") || "(empty)")));
+    h("pre", {}, stderr === undefined ? "Loading…" : stderr.text.trimEnd().split("\n").slice(-STDERR_LINES).join("\n") || "(empty)")));
 }
 
 /** @param {any} job */
