@@ -167,6 +167,10 @@ class Timeline(unittest.TestCase):
                     found = self.fold(*others, last, now=slow)["findings"]
                     self.assertEqual(found, [["Straggler", "map 2"]] if expected else [])
 
+    def test_a_slow_twin_is_not_a_second_straggler(self):
+        model = self.fold(run("m0", 0, 1000), run("m1", 0, 9000), run("m1.1", 2000, 9000, "killed"))
+        self.assertEqual(model["findings"], [["Straggler", "map 1"], ["Speculation", "map 1, attempt 1"]])
+
     def test_a_reduce_is_not_blamed_for_its_wait_for_maps(self):
         parts = [run("m0", 0, 60_000), run("r0", 1, 61_000), run("r1", 61_000, 62_000)]
         self.assertEqual(self.fold(*parts)["findings"], [])
@@ -175,8 +179,9 @@ class Timeline(unittest.TestCase):
 
     def test_skew(self):
         for records, expected in [
-            ([9000, 1000, 1000, 1000], True),
-            ([8900, 1000, 1000, 1000], False),
+            ([6000, 1000, 1000, 1000, 1000], True),
+            ([5900, 1000, 1000, 1000, 1000], False),
+            ([7000, 1000, 1000, 1000], True),
             ([7500, 2500], True),
             ([7400, 2600], False),
             ([90, 1, 1, 1], False),

@@ -67,7 +67,8 @@ function stragglers(model, kind, now) {
   const median = works[(works.length - 1) >> 1];
   const least = Math.max(median * STRAGGLER_RATIO, median + MIN_LAG_MS);
   return attempts
-    .filter((attempt) => attempt.outcome !== "failed" && model.work(attempt, now) >= least)
+    .filter(({ outcome, isSpeculative }) => outcome !== "failed" && !isSpeculative)
+    .filter((attempt) => model.work(attempt, now) >= least)
     .map((attempt) => {
       const work = model.work(attempt, now);
       const verb = { running: "has run for", succeeded: "took" }[attempt.outcome] ?? "ran for";
@@ -82,8 +83,8 @@ function skewedReduces(model) {
   if (!model.isDone("reduce")) return [];
   const reduces = model.attempts.filter(({ kind, outcome }) => kind === "reduce" && outcome === "succeeded");
   const mean = reduces.reduce((sum, { records }) => sum + records, 0) / reduces.length;
-  // One of two or three reduces can hardly have three times the mean.
-  const ratio = reduces.length > SKEW_RATIO ? SKEW_RATIO : (reduces.length + 1) / 2;
+  // One of a few reduces can hardly have three times the mean.
+  const ratio = Math.min(SKEW_RATIO, (reduces.length + 1) / 2);
   return reduces
     .filter(({ records }) => records >= Math.max(mean * ratio, mean + MIN_EXCESS_RECORDS))
     .sort((a, b) => b.records - a.records)
