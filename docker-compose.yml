@@ -2,6 +2,7 @@
 #
 #   docker compose up
 #   mr-client submit --rm localhost:8032 wordcount -i README.md -o counts
+#   mr-client ui --rm localhost:8032
 
 x-daemon: &daemon
   image: &image ${MR_IMAGE:-mr:local}
@@ -52,13 +53,17 @@ services:
     <<: *daemon
     user: mr-rm
     working_dir: /home/mr-rm
-    command: [mr-rm, --listen, "0.0.0.0:8032", --state-dir, /var/lib/mr/rm, --store, "${MR_STORE:-/var/lib/mr/store}"]
+    command: [mr-rm, --listen, "0.0.0.0:8032", --http, "0.0.0.0:${MR_HTTP_PORT:-8088}",
+              --state-dir, /var/lib/mr/rm, --store, "${MR_STORE:-/var/lib/mr/store}"]
     environment:
       <<: *environment
       # With these, mr-rm and `docker compose exec rm mr-client` find the RM and /etc/mr/token.
       MR_RM: localhost:8032
       XDG_CONFIG_HOME: /etc
-    ports: ["${MR_BIND:-127.0.0.1}:${MR_PORT:-8032}:8032"]
+    ports:
+      - "${MR_BIND:-127.0.0.1}:${MR_PORT:-8032}:8032"
+      # The same number inside and out, since the RM puts it in links.
+      - "${MR_BIND:-127.0.0.1}:${MR_HTTP_PORT:-8088}:${MR_HTTP_PORT:-8088}"
     volumes:
       - token:/etc/mr:ro
       - state:/var/lib/mr/rm

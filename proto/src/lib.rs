@@ -1,6 +1,7 @@
 //! The gRPC protocol between the processes of `mr`. Internal: only `mr-sdk` is a public API.
 
 mod convert;
+pub mod json;
 pub mod yarn;
 
 pub use convert::{decode_counters, decode_location, encode_counters};
@@ -40,6 +41,35 @@ impl Mode {
             Self::Local => Some("local"),
             Self::Uber => Some("uber"),
             Self::Containers => Some("containers"),
+        }
+    }
+}
+
+impl NodeState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Lost => "lost",
+            Self::Draining => "draining",
+            Self::Unhealthy => "unhealthy",
+        }
+    }
+}
+
+impl TaskCounts {
+    pub fn percent(&self) -> u32 {
+        (self.progress * 100.0) as u32
+    }
+}
+
+impl Milestone {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Killed => "killed",
+            Self::Preempted => "preempted",
+            Self::Shuffled => "shuffled",
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use crate::{JobReport, JobState, NodeState};
 
+/// The release whose behaviour is matched. Clients choose their flags by it.
+pub const HADOOP_VERSION: &str = "3.4.1";
 pub const APPLICATION_TYPE: &str = "MAPREDUCE";
 /// There are no racks, and this is YARN's name for that.
 pub const RACK: &str = "/default-rack";

@@ -135,12 +135,13 @@ fn a_finished_job_has_its_status_and_counters() {
         "<configuration><property><name>yarn.resourcemanager.address</name><value>{}</value></property></configuration>",
         cluster.address
     ));
+    let url = cluster.status(&job)["url"].as_str().unwrap().to_owned();
     let status = cluster.client(&format!("mapred --config conf job -status {job}")).ok().stdout;
     let (head, counters) = status.split_once("Counters: ").unwrap();
     assert_eq!(
         head,
         format!(
-            "\nJob: {job}\nJob File: N/A\nJob Tracking URL : N/A\nUber job : true\nNumber of maps: 1\n\
+            "\nJob: {job}\nJob File: N/A\nJob Tracking URL : {url}\nUber job : true\nNumber of maps: 1\n\
              Number of reduces: 1\nmap() completion: 1.0\nreduce() completion: 1.0\nJob state: SUCCEEDED\n\
              retired: false\nreason for failure: \n"
         )

@@ -26,3 +26,4 @@ mod shipping;
 mod store;
 mod streaming;
 mod tls;
+mod web;

@@ -121,7 +121,7 @@ fn a_failure_shows_its_attempts_and_its_logs_as_json_and_files_are_read_only() {
     for mode in MODES {
         let ran = cluster.submit(mode, "--file in --mapper 'stat -L -c %a in >&2; exit 3' -i in -o out");
         let job = ran.exits(1).says(&["failed   ", " map attempt"]).json();
-        assert_eq!(job["user"], format!("uid-{}", rustix::process::getuid().as_raw()));
+        assert_eq!(job["user"], cluster.shell("id -un").trim());
         let line = cluster.ask(&format!("logs --json --task m_0_0 {}", job["id"])).ok().json();
         assert_eq!(line["text"], "555");
         assert_eq!(line["node"].is_null(), mode == Mode::Local);
@@ -264,7 +264,7 @@ fn hadoop_jar_gives_the_same_advice() {
     cluster.shell("gzip < in > packed");
     let on = |rm: &str| format!("-D mapreduce.framework.name=yarn -D yarn.resourcemanager.address={rm}");
     let rm = on(&cluster.address);
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let (_held, closed) = crate::harness::closed_port();
     for (args, code, advice) in [
         (
             "-input in -output out -D mapreduce.job.reducers=3".into(),

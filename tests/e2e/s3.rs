@@ -1,7 +1,6 @@
 //! Jobs on S3. They need the service that `.ci/seaweedfs` starts.
 
 use std::io::Write;
-use std::net::TcpListener;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rustix::process::Signal;
@@ -273,7 +272,7 @@ fn keys_in_the_environment_serve_the_job_but_do_not_reach_its_commands() {
 #[test]
 fn missing_credentials_and_a_dead_endpoint_are_named() {
     let cluster = Cluster::new();
-    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let (_held, closed) = crate::harness::closed_port();
     let job = format!("sort -i s3://bucket/in -o out -D fs.s3a.endpoint=http://{closed}");
     cluster.submit(Mode::Local, &job).exits(1).says(&["there are no credentials", "AWS_ACCESS_KEY_ID"]);
     cluster.submit(Mode::Containers, &job).exits(1).says(&["nodes have no credentials", "--config", "mr-nm"]);

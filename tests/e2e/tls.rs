@@ -71,6 +71,10 @@ fn a_job_runs_with_tls_on_every_port() {
     assert_eq!((sandbox.output("out").as_str(), report["mode"].as_str()), ("a\nb\nc\n", Some("containers")));
     let logs = sandbox.client(&format!("logs {} --rm {rm} --tls-ca ca.pem", report["id"])).ok();
     assert_eq!(logs.stdout.matches("mapped").count(), 3);
+    let page = report["url"].as_str().unwrap();
+    assert!(page.starts_with("https://127.0.0.1:"), "{page}");
+    assert!(sandbox.shell(&format!("curl -sf --cacert ca.pem {page}")).contains("<title>"));
+    assert!(answers_plain_text_with_a_tls_alert(&nodes[0].logged("listening", "http")));
 }
 
 #[test]

@@ -10,8 +10,8 @@ use mr_core::ids::{AttemptId, ContainerId, NodeId, TaskKind};
 use mr_core::task::{Completion, Split, add_warning};
 use mr_core::{Millis, properties};
 use mr_job::uber::{Decision, Shape};
-use mr_job::{Action, Change, Config, Counts, Input, Job, Outcome, Recovered};
-use mr_proto::{Culprit, Event, Mode, TaskChange, TaskCounts, event};
+use mr_job::{Action, Change, Config, Counts, Input, Job, Milestone, Outcome, Recovered};
+use mr_proto::{AttemptMilestone, Condition, Culprit, Event, Mode, TaskChange, TaskCounts, event};
 use mr_rpc::process::now;
 use tracing::info;
 
@@ -79,13 +79,17 @@ impl<'a> Driver<'a> {
                 for failed in decision.0.iter().filter(|condition| !condition.holds) {
                     info!(job = %self.own.job, "not uber: {}", failed.text);
                 }
+                let conditions =
+                    decision.0.iter().map(|one| Condition { holds: one.holds, text: one.text.clone() });
+                let rm = rm.clone();
+                self.supervisor.progress().uber_conditions = conditions.collect();
                 if decision.is_uber() {
                     (Mode::Uber, decision.reason(), Box::new(Threads::new(pad, [1, 1])))
                 } else {
                     (
                         Mode::Containers,
                         decision.reason(),
-                        Box::new(Containers::listen(pad, self.own, rm.clone()).await?),
+                        Box::new(Containers::listen(pad, self.own, rm).await?),
                     )
                 }
             }
@@ -148,6 +152,9 @@ impl<'a> Driver<'a> {
                     }
                     Action::Note(what, details) => self.note(what, details),
                     Action::Record(change) => self.record(change),
+                    Action::Reached(attempt, milestone) => {
+                        self.supervisor.add_event(event_of(attempt, milestone))
+                    }
                     Action::Finish(end) => outcome = Some(end),
                 }
             }
@@ -249,6 +256,19 @@ impl<'a> Driver<'a> {
         }
         progress.counters = mr_proto::encode_counters(&totals);
     }
+}
+
+fn event_of(attempt: AttemptId, milestone: Milestone) -> Event {
+    use mr_proto::Milestone as Wire;
+    let (milestone, records, reason) = match milestone {
+        Milestone::Shuffled => (Wire::Shuffled, 0, String::new()),
+        Milestone::Succeeded { input_records } => (Wire::Succeeded, input_records, String::new()),
+        Milestone::Failed(cause) => (Wire::Failed, 0, cause),
+        Milestone::Killed(cause) => (Wire::Killed, 0, cause),
+        Milestone::Preempted(cause) => (Wire::Preempted, 0, cause),
+    };
+    let reached = AttemptMilestone { attempt: Some(attempt.into()), milestone: milestone.into(), records };
+    Event { time_ms: now(), subject: Some(event::Subject::Milestone(reached)), reason, ..Event::default() }
 }
 
 fn add_uber_counters(totals: &mut Counters) {

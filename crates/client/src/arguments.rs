@@ -123,6 +123,16 @@ pub enum Command {
   mr-client logs job_1766678400000_0001 --task m3
   mr-client logs job_1766678400000_0001 --rm host:8032 --task am --follow")]
     Logs(LogsFlags),
+    /// Print a link that signs a browser in to the web UI. It works once
+    #[command(after_help = "Examples:
+  mr-client ui --rm host:8032
+  xdg-open \"$(mr-client ui job_1766678400000_0001)\"")]
+    Ui {
+        /// Open this job's page
+        job: Option<JobId>,
+        #[command(flatten)]
+        rm: RmFlags,
+    },
     /// Run one task of a failed job again on this machine, and find the line that it fails on
     #[command(after_help = "Examples:
   mr-client replay job_1766678400000_0001 m3 --narrow

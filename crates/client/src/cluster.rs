@@ -50,6 +50,9 @@ pub struct ClusterFlags {
     /// Where the RM listens; port 0 picks a free one [default: 127.0.0.1:8032]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// Where the RM serves the web UI [default: port 8088 beside --listen, or a free one]
+    #[arg(long, value_name = "ADDR")]
+    http: Option<String>,
     /// Memory that each node offers [default: room for an AM and a task on each other vcore]
     #[arg(long, value_name = "N")]
     memory_mb: Option<String>,
@@ -185,10 +188,13 @@ impl Processes {
                 START_LIMIT.as_secs()
             )
         })??;
+        let link = cluster.sign_in_link(None).await?;
         let rm = self.cluster.insert(cluster).rm();
         let program = env::args_os().next().unwrap_or_default();
         print(format!(
-            "The cluster is up at {} with {} of {} MB and {}. Ctrl-C stops it. In another terminal, try:\n  \
+            "The cluster is up at {} with {} of {} MB and {}. Ctrl-C stops it.\n\
+             This link signs you in to its web UI, once: {link}\n\
+             In another terminal, try:\n  \
              {} submit {}{} sleep --maps 4 --map-ms 1000",
             rm.address,
             count(plan.flags.nodes.into(), "node"),
@@ -218,6 +224,7 @@ impl Processes {
 
         let mut command = Command::new(rm_path);
         command.args(["--listen", &plan.listen, "--state-dir"]).arg(folder.join("rm")).args(&passed_on);
+        command.args(plan.flags.http.iter().flat_map(|address| ["--http", address]));
         // The user's own store, as for local jobs, so that it outlives this cluster.
         if let Some(store) = mr_submit::store::user_folder() {
             command.arg("--store").arg(store);

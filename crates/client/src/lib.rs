@@ -15,10 +15,11 @@ mod tables;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use mr_proto::JobState;
+use mr_proto::event::Subject;
+use mr_proto::{Event, JobState, json};
 use mr_rpc::process::{block_on, now};
 use mr_submit::output::{print, say, stream};
-use mr_submit::{Cluster, Console, Failure, Printer, RmFlags, json, leaving_no_process, summary};
+use mr_submit::{Cluster, Console, Failure, Printer, RmFlags, leaving_no_process, summary};
 use serde_json::Value;
 
 use crate::arguments::Command;
@@ -80,13 +81,17 @@ async fn run(command: Command, program_flags: Vec<String>) -> Result<(), Failure
         }
         Command::Events { job, follow, json, rm } => {
             let (console, mut start) = (Console::new(true), None);
-            let mut line = |event: &mr_proto::Event| match json {
+            let mut line = |event: &Event| match json {
                 true => format!("{}\n", json::event(event)),
                 false => tables::event(event, *start.get_or_insert(event.time_ms)) + "\n",
             };
-            let each = |events: &[_]| stream(events.iter().map(&mut line).collect::<String>());
+            // Milestones are for the timeline. In words, the tasks' own events say as much.
+            let is_shown = |event: &&Event| !matches!(event.subject, Some(Subject::Milestone(_)));
+            let each =
+                |events: &[_]| stream(events.iter().filter(is_shown).map(&mut line).collect::<String>());
             connect(&rm).await?.events(job, follow.then_some(&console as &dyn Printer), each).await?;
         }
+        Command::Ui { job, rm } => print(connect(&rm).await?.sign_in_link(job).await?)?,
         Command::Fs(flags) => fs::run(flags).await?,
         Command::HadoopHome { folder } => hadoop::home::run(folder)?,
         Command::Logs(flags) => logs::run(&flags).await?,

@@ -6,7 +6,6 @@ use mr_core::task::TaskState;
 use mr_core::text::one_line;
 use mr_proto::event::Subject;
 use mr_proto::{Event, JobReport, NodeReport, TaskCounts};
-use mr_submit::json::node_state;
 use mr_submit::summary::{duration, elapsed};
 
 pub fn jobs(jobs: &[JobReport], now: Millis) -> String {
@@ -35,7 +34,7 @@ pub fn nodes(nodes: &[NodeReport]) -> String {
         let (capacity, used) = (node.capacity.unwrap_or_default(), node.used.unwrap_or_default());
         [
             node.id.clone(),
-            node_state(node).into(),
+            node.state().name().into(),
             format!("{}/{}", used.memory_mb, capacity.memory_mb),
             format!("{}/{}", used.vcores, capacity.vcores),
             node.containers.to_string(),
@@ -54,7 +53,7 @@ pub fn event(event: &Event, start: Millis) -> String {
             TaskState::from(change.state()).name(),
         ),
         Some(Subject::Job(what)) => ("job".into(), what.as_str()),
-        None => (String::new(), ""),
+        Some(Subject::Milestone(_)) | None => (String::new(), ""),
     };
     let seconds = event.time_ms.saturating_sub(start) as f64 / 1000.0;
     let details = [&event.node, &event.container, &event.reason].map(String::as_str);

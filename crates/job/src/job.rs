@@ -220,7 +220,7 @@ impl Job {
         }
         // Requests are withdrawn before containers are freed, or the RM would grant them.
         for task in self.unfinished_tasks().into_iter().rev() {
-            if let Some((attempt, place)) = self.abandon_attempts(task) {
+            if let Some((attempt, place)) = self.abandon_attempts(task, "the job is ending") {
                 self.record(attempt, TaskState::Completed, reason(), place);
             }
         }

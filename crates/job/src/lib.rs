@@ -16,4 +16,4 @@ pub mod uber;
 pub use config::Config;
 pub use job::{Job, Recovered};
 pub use ledger::Ledger;
-pub use messages::{Action, Change, Counts, Input, Outcome, Progress};
+pub use messages::{Action, Change, Counts, Input, Milestone, Outcome, Progress};

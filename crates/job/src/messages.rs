@@ -72,6 +72,7 @@ pub enum Action {
     /// Store this, after all before it, for the AM that may follow this one.
     Remember(Completion),
     Record(Change),
+    Reached(AttemptId, Milestone),
     /// Worth telling, though no task has changed its state: one word, and the details.
     Note(&'static str, String),
     /// The last action.
@@ -86,6 +87,19 @@ pub struct Change {
     pub reason: String,
     /// The container and its node, once assigned.
     pub place: Option<(u32, NodeId)>,
+}
+
+/// How far a running attempt has got. An end comes with one line on its cause.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Milestone {
+    /// A reduce has every map's output.
+    Shuffled,
+    Succeeded {
+        input_records: u64,
+    },
+    Failed(String),
+    Killed(String),
+    Preempted(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -130,8 +130,9 @@ fn send_segment(path: &Path, request: &FetchRequest, sink: &Sink<FetchChunk>) ->
     let mut rest = find_segment(&file, request.partition, request.partitions)?;
     let segment_len = rest.end - rest.start;
     loop {
-        let data = read_chunk(&file, &mut rest)?.into();
-        sink.send(FetchChunk { segment_len, data, error: String::new() })?;
+        let data = read_chunk(&file, &mut rest)?;
+        crate::metrics::SHUFFLED_BYTES.add(data.len() as u64);
+        sink.send(FetchChunk { segment_len, data: data.into(), error: String::new() })?;
         if rest.is_empty() {
             return Ok(());
         }

@@ -90,6 +90,12 @@ impl Ledger {
         self.jobs.keys().copied()
     }
 
+    /// The size of each container that has not exited.
+    pub fn live_sizes(&self) -> impl Iterator<Item = Resources> {
+        let live = self.containers.values().filter(|container| !matches!(container.state, State::Exited(_)));
+        live.map(|container| container.size)
+    }
+
     /// Running or not.
     pub fn containers(&self) -> impl Iterator<Item = (ContainerId, Resources)> {
         self.containers.iter().map(|(id, container)| (*id, container.size))

@@ -11,6 +11,7 @@ mod job_setup;
 mod ledger;
 mod link;
 mod memory;
+mod metrics;
 mod node;
 mod programs;
 mod settings;
@@ -70,7 +71,7 @@ async fn run(settings: Settings) -> Result<()> {
     }
     let prepare =
         async { anyhow::Ok((startup::listen(&settings).await?, startup::find_token(&settings).await?)) };
-    let ((incoming, id), token) = tokio::select! {
+    let ((incoming, id, http), token) = tokio::select! {
         prepared = prepare => prepared?,
         _ = signals.next() => return Ok(()),
     };
@@ -80,6 +81,7 @@ async fn run(settings: Settings) -> Result<()> {
         DataService::new(id.clone(), work_dir.clone(), settings.run_as.clone()),
         &token
     );
+    tokio::spawn(http.serve(metrics::routes(token.clone(), capacity)));
     mr_rpc::health::set_serving(false).await;
     let routes = server::standard_routes(&token)?.add_service(data);
     let serving = tokio::spawn(server::builder().add_routes(routes).serve_with_incoming(incoming));

@@ -27,6 +27,7 @@ use crate::health::{Health, Occasion};
 use crate::job_setup::{FileSource, JobSetup};
 use crate::ledger::Ledger;
 use crate::link::{self, LinkEvent, Outbox};
+use crate::metrics;
 use crate::programs::Programs;
 use crate::work_dir::{WorkDir, remove_tree};
 
@@ -98,6 +99,7 @@ impl Node {
         self.check_disk(Occasion::Routine);
         disk_checks.reset();
         loop {
+            self.update_metrics();
             tokio::select! {
                 event = self.link_events.recv() => match event {
                     Some(LinkEvent::Opened(outbox)) => self.register(outbox),
@@ -130,6 +132,14 @@ impl Node {
             self.remove_job_folder(job);
         }
         while self.removals.join_next().await.is_some() {}
+    }
+
+    fn update_metrics(&self) {
+        let used = self.ledger.live_sizes().fold(Resources::ZERO, |sum, size| sum + size);
+        metrics::CONTAINERS.set(self.ledger.live_sizes().count() as u64);
+        metrics::USED_MEMORY_MB.set(used.memory_mb);
+        metrics::USED_VCORES.set(used.vcores);
+        metrics::IS_HEALTHY.set(self.health.problem().is_none().into());
     }
 
     /// What a broken stream loses is sent again after the next registration.
@@ -194,6 +204,7 @@ impl Node {
         if !self.ledger.launch(id, size) {
             return Ok(());
         }
+        metrics::LAUNCHED.add(1);
         if let Some(refusal) = self.health.refusal(id) {
             self.on_exit(id, Exit::new(ExitCause::Failed, refusal));
             return Ok(());
@@ -243,6 +254,7 @@ impl Node {
             exit = Exit::new(ExitCause::Killed, format!("its node is unhealthy: {problem}"));
         }
         let exit = self.ledger.exited(id, exit);
+        metrics::FAILED.add(matches!(exit.cause, ExitCause::Failed | ExitCause::Unrunnable).into());
         // Tasks may fail by the thousand, and the RM's log tells of their retries.
         if exit.cause == ExitCause::Failed && id.is_master() {
             warn!(job = %id.job, container = %id, reason = %one_line(&exit.message), "container failed");

@@ -14,6 +14,7 @@ use tracing::warn;
 use crate::task_user::TaskUser;
 
 const NODE_PORT: u16 = 8041;
+pub const HTTP_PORT: u16 = 8042;
 
 /// The NodeManager of mr: offers this machine to a cluster, and runs its containers
 #[derive(clap::Parser)]
@@ -26,6 +27,9 @@ pub struct Flags {
     /// reaches the RM; port 0 picks a free one
     #[arg(long, value_name = "ADDR:PORT", default_value = ":8041", value_parser = Listen::parse)]
     listen: Listen,
+    /// Where to serve /metrics [default: port 8042 beside --listen, or a free one]
+    #[arg(long, value_name = "ADDR:PORT", value_parser = |typed: &str| with_port(typed, HTTP_PORT))]
+    http: Option<String>,
     /// The name by which other machines reach this one [default: the address listened on]
     #[arg(long, value_name = "HOST", value_parser = checked_host)]
     advertise: Option<String>,
@@ -78,6 +82,7 @@ pub struct Settings {
     /// `HOST:PORT`.
     pub rm: String,
     pub listen: Listen,
+    pub http: Option<String>,
     pub advertise: Option<String>,
     pub work_dir: Option<PathBuf>,
     pub token_file: Option<PathBuf>,
@@ -107,6 +112,7 @@ impl Settings {
         Ok(Self {
             rm: with_port(&properties.get(&RM_ADDRESS), RM_PORT)?,
             listen: flags.listen,
+            http: flags.http,
             advertise: flags.advertise,
             work_dir: flags.work_dir,
             token_file: flags.common.token_file,

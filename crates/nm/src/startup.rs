@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use anyhow::{Result, anyhow};
 use mr_core::ids::NodeId;
 use mr_core::text::one_line;
+use mr_http::Listener;
 use mr_rpc::address::{local_ip_towards, with_port};
 use mr_rpc::channel::Backoff;
 use mr_rpc::server;
@@ -13,10 +14,10 @@ use mr_rpc::token::{TOKEN_VARIABLE, Token};
 use tonic::transport::server::TcpIncoming;
 use tracing::info;
 
-use crate::settings::Settings;
+use crate::settings::{HTTP_PORT, Settings};
 
-/// Opens the node's port, which gives the node its id.
-pub async fn listen(settings: &Settings) -> Result<(TcpIncoming, NodeId)> {
+/// Opens the node's ports. The first gives the node its id.
+pub async fn listen(settings: &Settings) -> Result<(TcpIncoming, NodeId, Listener)> {
     let own_ip = || wait_for("the RM", async || local_ip_towards(&settings.rm).await);
     let address = match &settings.listen.host {
         Some(host) => format!("{host}:{}", settings.listen.port),
@@ -34,7 +35,10 @@ pub async fn listen(settings: &Settings) -> Result<(TcpIncoming, NodeId)> {
         None => bound.to_string(),
     };
     mr_rpc::tls::check_own_certificate(&advertised)?;
-    Ok((incoming, NodeId::new(&advertised)))
+    let usual_port = if settings.listen.port == 0 { 0 } else { HTTP_PORT };
+    let http = Listener::bind(settings.http.as_deref(), bound, usual_port).await?;
+    info!(address = %bound, http = %http.address, "listening");
+    Ok((incoming, NodeId::new(&advertised), http))
 }
 
 /// Waits for a file that the RM may yet write. A token that was handed over is judged at once.

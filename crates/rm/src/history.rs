@@ -16,8 +16,8 @@ use crate::state::{Rm, State};
 use crate::store::{Survives, Write};
 use crate::story;
 
-/// A job's task events beyond this are dropped. It is four for each task of the largest job.
-const MAX_JOB_EVENTS: u64 = 4_400_000;
+/// A job's task events beyond this are dropped. It is five for each task of the largest job.
+const MAX_JOB_EVENTS: u64 = 5_500_000;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Record {
@@ -26,6 +26,19 @@ pub struct Record {
     pub events: u64,
     /// Every node that has been asked to run one of its containers, and so may have logs.
     pub nodes: BTreeSet<NodeId>,
+}
+
+/// What has happened since the RM started.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub submitted: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub killed: u64,
+    /// From submission to end, of the jobs that have ended.
+    pub job_ms: u64,
+    pub retries: u64,
+    pub preemptions: u64,
 }
 
 pub fn unknown(job: JobId) -> Status {
@@ -175,6 +188,15 @@ impl State {
             let [retries, preemptions] = [&live.story.retries, &live.story.preemptions]
                 .map(|all| Some(all.count).filter(|count| *count > 0));
             info!(%job, elapsed_ms, retries, preemptions, reason, "job {}", state.name());
+            let totals = &mut this.totals;
+            match state {
+                JobState::Succeeded => totals.succeeded += 1,
+                JobState::Killed => totals.killed += 1,
+                _ => totals.failed += 1,
+            }
+            totals.job_ms += elapsed_ms;
+            totals.retries += live.story.retries.count;
+            totals.preemptions += live.story.preemptions.count;
             this.update(job, |record| record.report = report);
             this.records.remove(&job);
             this.nonces.remove(&live.nonce);

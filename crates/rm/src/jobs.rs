@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use mr_core::ids::{JobId, NodeId};
 use mr_proto::jobs_server::Jobs;
-use mr_proto::{self as wire, Empty, JobRef, JobReport, NodeState};
+use mr_proto::{self as wire, Empty, JobRef, JobReport};
 use mr_rpc::auth::Caller;
-use mr_scheduler::NodeStatus;
 use tokio::sync::watch::Receiver;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::info;
 
 use crate::history::{self, Record};
 use crate::links::{self, Replies, Writer};
+use crate::reports::node_report;
 use crate::state::Rm;
+use crate::web::job_url;
 
 /// Why a job waits depends on every other job, so a watcher looks at it this often. Changes to the
 /// job itself are pushed at once.
@@ -41,19 +42,20 @@ impl Jobs for Rm {
 
     async fn submit(&self, request: Request<wire::Submission>) -> Reply<JobReport> {
         Caller::of(&request)?.require_owner()?;
+        let link = self.linker(&request);
         let job = self.accept(request.into_inner()).await?;
         let mut record = self.follow(job).await?;
-        Ok(Response::new(self.report(job, &mut record)))
+        Ok(Response::new(link(self.report(job, &mut record))))
     }
 
     async fn status(&self, request: Request<JobRef>) -> Reply<JobReport> {
         let (job, mut record) = self.open(&request, &request.get_ref().job).await?;
-        Ok(Response::new(self.report_with_usage(job, &mut record)))
+        Ok(Response::new(self.linker(&request)(self.report_with_usage(job, &mut record))))
     }
 
     async fn watch(&self, request: Request<JobRef>) -> Reply<Self::WatchStream> {
         let (job, record) = self.open(&request, &request.get_ref().job).await?;
-        Ok(links::stream(|out| self.clone().send_reports(job, record, out)))
+        Ok(links::stream(|out| self.clone().send_reports(job, record, self.linker(&request), out)))
     }
 
     async fn kill(&self, request: Request<wire::KillRequest>) -> Reply<JobReport> {
@@ -62,18 +64,17 @@ impl Jobs for Rm {
         self.step(|state, now| state.scheduler.kill(job, reason.unwrap_or("killed on request"), now));
         // A record is let go of only after its job has ended.
         let _ = record.wait_for(|record| record.report.state().is_final()).await.is_ok();
-        Ok(Response::new(self.report(job, &mut record)))
+        Ok(Response::new(self.linker(&request)(self.report(job, &mut record))))
     }
 
     async fn list(&self, request: Request<Empty>) -> Reply<Self::ListStream> {
         Caller::of(&request)?.require_owner()?;
-        Ok(links::stream(|out| self.clone().send_list(out)))
+        Ok(links::stream(|out| self.clone().send_list(self.linker(&request), out)))
     }
 
     async fn nodes(&self, request: Request<Empty>) -> Reply<wire::NodeList> {
         Caller::of(&request)?.require_owner()?;
-        let nodes = self.lock().scheduler.node_statuses().into_iter().map(node_report).collect();
-        Ok(Response::new(wire::NodeList { nodes }))
+        Ok(Response::new(wire::NodeList { nodes: self.node_reports() }))
     }
 
     async fn drain(&self, request: Request<wire::DrainRequest>) -> Reply<wire::NodeReport> {
@@ -102,13 +103,23 @@ impl Jobs for Rm {
     async fn get_recipe(&self, request: Request<JobRef>) -> Reply<wire::Recipe> {
         Caller::of(&request)?.require_owner()?;
         let (job, _) = self.open(&request, &request.get_ref().job).await?;
-        let recipe = self.read(move |database| database.recipe(job)).await?;
-        recipe.map(Response::new).ok_or_else(|| {
+        let submission = self.read(move |database| database.submission(job)).await?;
+        submission.and_then(|submission| submission.recipe).map(Response::new).ok_or_else(|| {
             Status::not_found(format!(
                 "the RM has kept nothing to replay {job} from: it succeeded, or its description is too long\n\
                  hint: submit the job without --rm to run it on this machine"
             ))
         })
+    }
+
+    async fn sign_in(&self, request: Request<JobRef>) -> Reply<wire::Link> {
+        Caller::of(&request)?.require_owner()?;
+        let job = match request.get_ref().job.as_str() {
+            "" => None,
+            id => Some(self.open(&request, id).await?.0),
+        };
+        let path = self.site().sign_in_path(job, self.now());
+        Ok(Response::new(wire::Link { url: self.site().origin_for_call(&request) + &path }))
     }
 
     async fn logs(&self, request: Request<wire::LogsRequest>) -> Reply<Self::LogsStream> {
@@ -125,25 +136,17 @@ impl Rm {
         Ok((job, self.follow(job).await?))
     }
 
-    fn report(&self, job: JobId, record: &mut Receiver<Record>) -> JobReport {
-        let seen_here = self.lock().scheduler.waiting_for(job, self.now());
-        let report = record.borrow_and_update().report.clone();
-        let progress = report.progress.as_ref().filter(|_| report.state() == wire::JobState::Running);
-        let waiting_for =
-            seen_here.or(progress.map(|progress| progress.waiting_for.clone())).unwrap_or_default();
-        JobReport { waiting_for, ..report }
-    }
-
-    fn report_with_usage(&self, job: JobId, record: &mut Receiver<Record>) -> JobReport {
-        let live = self.lock().scheduler.usage(job, self.now()).map(history::usage_report);
-        let report = self.report(job, record);
-        JobReport { usage: report.usage.or(live), ..report }
+    /// Gives a report the address of its page, as the caller of this request would reach that.
+    fn linker<T>(&self, request: &Request<T>) -> impl Fn(JobReport) -> JobReport + Send + Sync + use<T> {
+        let origin = self.site().origin_for_call(request);
+        move |report| JobReport { url: job_url(&origin, &report.id), ..report }
     }
 
     async fn send_reports(
         self,
         job: JobId,
         mut record: Receiver<Record>,
+        link: impl Fn(JobReport) -> JobReport,
         out: Writer<JobReport>,
     ) -> Result<(), Status> {
         let mut last = JobReport::default();
@@ -151,7 +154,7 @@ impl Rm {
             let report = self.report(job, &mut record);
             if report != last {
                 last.clone_from(&report);
-                out.send(report).await?;
+                out.send(link(report)).await?;
             }
             if last.state().is_final() {
                 return Ok(());
@@ -160,24 +163,19 @@ impl Rm {
         }
     }
 
-    async fn send_list(self, out: Writer<wire::JobPage>) -> Result<(), Status> {
+    async fn send_list(
+        self,
+        link: impl Fn(JobReport) -> JobReport,
+        out: Writer<wire::JobPage>,
+    ) -> Result<(), Status> {
         let mut from = 0;
-        loop {
-            let page = self.read(move |database| database.reports(from)).await?;
-            if page.items.is_empty() {
-                return Ok(());
-            }
-            from = page.next;
-            for stored in page.items {
-                let job = stored.id.parse().ok().filter(|_| !stored.state().is_final());
-                let live = job.and_then(|job| Some((job, self.lock().records.get(&job)?.subscribe())));
-                let mut report =
-                    live.map_or(stored, |(job, mut record)| self.report_with_usage(job, &mut record));
-                report.progress.iter_mut().for_each(|progress| progress.counters.clear());
+        while let Some(reports) = self.next_reports(&mut from).await? {
+            for report in reports {
                 // A live report may be far longer than the stored one, by which the page was measured.
-                out.send(wire::JobPage { jobs: vec![report] }).await?;
+                out.send(wire::JobPage { jobs: vec![link(report)] }).await?;
             }
         }
+        Ok(())
     }
 
     async fn send_events(
@@ -205,24 +203,5 @@ impl Rm {
                 return Ok(());
             }
         }
-    }
-}
-
-fn node_report(node: NodeStatus) -> wire::NodeReport {
-    let state = match node {
-        NodeStatus { is_lost: true, .. } => NodeState::Lost,
-        NodeStatus { is_draining: true, .. } => NodeState::Draining,
-        NodeStatus { problem: Some(_), .. } => NodeState::Unhealthy,
-        _ => NodeState::Running,
-    };
-    wire::NodeReport {
-        id: node.id.to_string(),
-        state: state.into(),
-        capacity: Some(node.capacity.into()),
-        used: Some(node.used.into()),
-        containers: node.containers as u32,
-        problem: node.problem.unwrap_or_default(),
-        jobs: node.jobs as u32,
-        heard_ms: node.heard,
     }
 }

@@ -8,12 +8,14 @@ mod links;
 mod logs;
 mod masters;
 mod nodes;
+mod reports;
 mod sharing;
 mod state;
 mod store;
 mod story;
 mod submission;
 mod user_store;
+mod web;
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
@@ -23,7 +25,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Parser;
 use mr_core::location::Location;
-use mr_core::properties::{MAX_COMPLETED_JOBS, Properties};
+use mr_core::properties::{MAX_COMPLETED_JOBS, Properties, WEB_URL};
+use mr_http::Listener;
 use mr_proto::jobs_server::JobsServer;
 use mr_proto::masters_server::MastersServer;
 use mr_proto::nodes_server::NodesServer;
@@ -43,6 +46,7 @@ use files::FileStore;
 use state::Rm;
 use store::{Database, Store};
 use user_store::StoreService;
+use web::Site;
 
 /// The ResourceManager: takes jobs from clients, and shares the cluster's nodes between them.
 #[derive(Parser)]
@@ -51,6 +55,9 @@ struct Flags {
     /// Where clients, nodes and AMs reach the RM. Port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8032", value_parser = address)]
     listen: String,
+    /// Where to serve the web UI, the REST API and /metrics [default: port 8088 beside --listen, or a free one]
+    #[arg(long, value_name = "HOST:PORT", value_parser = |typed: &str| with_port(typed, HTTP_PORT))]
+    http: Option<String>,
     /// Where the RM keeps its jobs and their history, on a local disk [default: mr/rm in the user's data folder]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -67,6 +74,7 @@ struct Flags {
     identity: IdentityFlags,
 }
 
+const HTTP_PORT: u16 = 8088;
 const QUEUES_HELP: &str = "Queues beside `default` go in the --config file. Each needs one setting or more:
   [queues.nightly]
   weight = 2
@@ -124,7 +132,10 @@ async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<(
         info!(jobs, nodes, "going on from the last run");
     }
     let (store, mut failure) = Store::start(database)?;
-    let rm = Rm::new(config, store, recovered, files, user_store.clone(), token.clone())?;
+    let usual_port = if flags.listen.ends_with(":0") { 0 } else { HTTP_PORT };
+    let http = Listener::bind(flags.http.as_deref(), address, usual_port).await?;
+    let site = Site::new(&http, address, properties.get(&WEB_URL))?;
+    let rm = Rm::new(config, store, recovered, files, user_store.clone(), token.clone(), site)?;
     let server = server::builder()
         .add_routes(server::standard_routes(&token)?)
         .add_service(service!(JobsServer, rm.clone(), &token))
@@ -133,11 +144,12 @@ async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<(
         .add_service(service!(SharingServer, rm.clone(), &token))
         .add_service(service!(StoreServer, StoreService::new(user_store), &token))
         .serve_with_incoming(incoming);
-    info!(%address, tls = mr_rpc::tls::authority_path().is_some(), "listening");
+    info!(%address, http = %http.address, tls = mr_rpc::tls::authority_path().is_some(), "listening");
     tokio::select! {
         error = &mut failure => return Err(error.context("the store has stopped")?),
         never = rm.release_effects() => match never {},
         result = server => result.context("the server stopped")?,
+        never = http.serve(web::routes(rm.clone())) => match never {},
         never = rm.keep_time() => match never {},
         never = rm.sweep_files() => match never {},
         never = rm.sweep_uploads() => match never {},

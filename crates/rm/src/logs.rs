@@ -57,13 +57,37 @@ pub async fn relay(
     }
     let describe = |(node, source): (NodeId, Source)| Some(format!("{node} ({})", source.failure?));
     let failures: Vec<_> = sources.into_iter().filter_map(describe).collect();
-    if failures.is_empty() {
-        return Ok(());
-    }
-    Err(Status::failed_precondition(format!(
-        "the RM cannot read the logs of {job} on {}\nhint: a node serves its logs only while its mr-nm runs",
-        failures.join(", ")
-    )))
+    if failures.is_empty() { Ok(()) } else { Err(unreadable(job, &failures.join(", "))) }
+}
+
+/// The next piece of one log on one node. None if the node has nothing past `from`.
+pub async fn read_piece(
+    job: JobId,
+    token: &Token,
+    node: &NodeId,
+    name: &str,
+    from: u64,
+) -> Result<Option<LogChunk>, Status> {
+    let request =
+        ReadLogsRequest { job: job.to_string(), filter: name.into(), offsets: [(name.into(), from)].into() };
+    let read = async {
+        let mut client = client!(NodeDataClient, channel::connect(node.address(), token)?);
+        let mut chunks = client.read_logs(request).await?.into_inner();
+        while let Some(chunk) = chunks.message().await? {
+            // The name of attempt 1 begins that of attempt 10.
+            if chunk.name == name {
+                return Ok(Some(chunk));
+            }
+        }
+        Ok(None)
+    };
+    read.await.map_err(|status: Status| unreadable(job, &format!("{node} ({})", channel::describe(&status))))
+}
+
+fn unreadable(job: JobId, nodes: &str) -> Status {
+    Status::failed_precondition(format!(
+        "the RM cannot read the logs of {job} on {nodes}\nhint: a node serves its logs only while its mr-nm runs"
+    ))
 }
 
 impl Source {

@@ -17,10 +17,11 @@ use tokio::sync::{Notify, watch};
 use tonic::Status;
 
 use crate::files::FileStore;
-use crate::history::Record;
+use crate::history::{Record, Totals};
 use crate::links::Links;
 use crate::store::{Batch, Database, EntryCount, Recovered, RecoveredJob, Store, Survives, Write};
 use crate::submission::needs;
+use crate::web::Site;
 
 type Effect = Box<dyn FnOnce(&mut State) + Send>;
 
@@ -31,6 +32,7 @@ struct Shared {
     state: Mutex<State>,
     user_store: Root,
     token: Token,
+    site: Site,
     started: (Instant, Millis),
     deadline_moved: Notify,
 }
@@ -42,6 +44,7 @@ pub struct State {
     pub records: HashMap<JobId, watch::Sender<Record>>,
     pub nonces: HashMap<String, JobId>,
     pub files: FileStore,
+    pub totals: Totals,
     pub live: HashMap<JobId, LiveJob>,
     pub nodes: Links<NodeId, wire::NodeCommand>,
     pub masters: Links<ContainerId, wire::MasterCommand>,
@@ -72,6 +75,7 @@ impl Rm {
         files: FileStore,
         user_store: Root,
         token: Token,
+        site: Site,
     ) -> Result<Self> {
         let Recovered { cluster, nodes, jobs } = recovered;
         let mut state = State {
@@ -80,6 +84,7 @@ impl Rm {
             records: HashMap::new(),
             nonces: HashMap::new(),
             files,
+            totals: Totals::default(),
             live: HashMap::new(),
             nodes: Links::default(),
             masters: Links::default(),
@@ -89,7 +94,8 @@ impl Rm {
         };
         let jobs = jobs.into_iter().map(|job| state.restore(job)).collect::<Result<_>>()?;
         let (state, started) = (Mutex::new(state), (Instant::now(), cluster));
-        let rm = Self(Arc::new(Shared { state, user_store, token, started, deadline_moved: Notify::new() }));
+        let rm =
+            Self(Arc::new(Shared { state, user_store, token, site, started, deadline_moved: Notify::new() }));
         rm.step(|state, now| state.scheduler.restore(nodes, jobs, now));
         Ok(rm)
     }
@@ -100,6 +106,15 @@ impl Rm {
 
     pub fn token(&self) -> &Token {
         &self.0.token
+    }
+
+    pub fn site(&self) -> &Site {
+        &self.0.site
+    }
+
+    /// Also the first number in the ids of this run's jobs.
+    pub fn started_ms(&self) -> Millis {
+        self.0.started.1
     }
 
     /// The scheduler's time. It is steady, so that setting the machine's clock expires nothing.

@@ -66,6 +66,7 @@ impl State {
         let (stored, entries, story) = Default::default();
         let live = LiveJob { spec: (&spec).into(), files, nonce, stored, entries, story };
         self.add_job(job, live, Record { report, ..Record::default() });
+        self.totals.submitted += 1;
         self.add_event(job, Event::of_job(submitted_ms, "submitted", ""));
         Ok(job)
     }

@@ -66,7 +66,7 @@ impl Caller {
 pub struct Gate(pub Token);
 
 impl Gate {
-    fn identify(&self, presented: &[u8]) -> Option<Caller> {
+    pub fn identify(&self, presented: &[u8]) -> Option<Caller> {
         let is = |token: &Token| bool::from(presented.ct_eq(token.secret().as_bytes()));
         if is(&self.0) {
             return Some(Caller::Owner);

@@ -106,7 +106,7 @@ impl Token {
     }
 
     /// A secret for one purpose, which tells nothing about this token or any other purpose's.
-    pub(crate) fn derive(&self, purpose: &str) -> [u8; 32] {
+    pub fn derive(&self, purpose: &str) -> [u8; 32] {
         let mut mac = Hmac::<Sha256>::new_from_slice(self.secret.as_bytes()).expect("HMAC takes any key");
         mac.update(purpose.as_bytes());
         mac.finalize().into_bytes().into()

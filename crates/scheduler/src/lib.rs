@@ -34,7 +34,7 @@ pub use messages::*;
 use nodes::{NodeKey, Nodes};
 use queues::Queues;
 pub use refusals::Refusal;
-pub use usage::Usage;
+pub use usage::{QueueStatus, Usage};
 
 /// A node or an AM that says nothing for this long is dead.
 pub const EXPIRY: Millis = 10_000;

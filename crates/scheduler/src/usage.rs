@@ -1,10 +1,22 @@
-//! What a job takes of the cluster, now and over time.
+//! What jobs and queues take of the cluster, now and over time.
 
 use mr_core::Millis;
 use mr_core::ids::JobId;
 use mr_core::resources::Resources;
 
-use crate::Scheduler;
+use crate::{QueueConfig, Scheduler};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueueStatus {
+    pub name: String,
+    pub config: QueueConfig,
+    pub used: Resources,
+    /// Those with no AM.
+    pub waiting_jobs: usize,
+    pub running_jobs: usize,
+    /// Asked for, and not yet granted.
+    pub wanted_containers: usize,
+}
 
 /// With the job's AM.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,6 +55,25 @@ impl Meter {
 }
 
 impl Scheduler {
+    /// In name order.
+    pub fn queue_statuses(&self) -> Vec<QueueStatus> {
+        let idle = |queue: &crate::queues::Queue| QueueStatus {
+            name: queue.name.clone(),
+            config: queue.config,
+            used: queue.used,
+            waiting_jobs: 0,
+            running_jobs: 0,
+            wanted_containers: 0,
+        };
+        let mut queues: Vec<_> = self.queues.all.iter().map(idle).collect();
+        for application in self.applications.values() {
+            let queue = &mut queues[application.queue];
+            *if application.run.is_some() { &mut queue.running_jobs } else { &mut queue.waiting_jobs } += 1;
+            queue.wanted_containers += application.run.as_ref().map_or(1, |run| run.requests.len());
+        }
+        queues
+    }
+
     /// None once the job has ended.
     pub fn usage(&self, job: JobId, now: Millis) -> Option<Usage> {
         let application = self.applications.get(&job)?;

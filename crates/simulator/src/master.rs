@@ -258,7 +258,7 @@ impl World {
                         .for_each(|entry| _ = entry.take_if(|(attempt, _)| *attempt == lost));
                 }
                 Action::Remember(completion) => self.remember(id, completion),
-                Action::Record(_) | Action::Note(..) => {}
+                Action::Record(_) | Action::Reached(..) | Action::Note(..) => {}
                 Action::Finish(end) => outcome = Some(end),
             }
         }

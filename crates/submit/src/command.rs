@@ -7,17 +7,17 @@ use mr_core::ids::JobId;
 use mr_core::location::Location;
 use mr_core::process_tree;
 use mr_engine::Resolve;
-use mr_proto::{JobReport, JobState};
+use mr_proto::{JobReport, JobState, json};
 use mr_rpc::process::DivertedStdout;
 
 use crate::flags::{JobFlags, ShowFlags};
 use crate::output::{print, say};
 use crate::progress::Console;
 use crate::runner::{Job, Runner, run, ticking};
+use crate::summary;
 use crate::target::Rm;
 use crate::upload::Upload;
 use crate::yarn::Cluster;
-use crate::{json, summary};
 
 /// Why a command ends with a status other than 0.
 #[derive(Debug)]
@@ -63,6 +63,9 @@ pub async fn submit(job: &Job, flags: &JobFlags, resolve: Resolve) -> Result<Job
             upload.remove().await;
         }
         let report = submitted?;
+        if !flags.show.quiet {
+            say(&summary::where_to_follow(&report));
+        }
         print(if flags.show.json { format!("{:#}", json::job(&report)) } else { report.id.clone() })?;
         return Ok(report);
     }

@@ -8,7 +8,6 @@ mod fetch;
 mod files;
 pub mod flags;
 mod job_folder;
-pub mod json;
 pub mod local;
 pub mod output;
 mod preflight;

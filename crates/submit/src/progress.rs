@@ -25,6 +25,7 @@ const BAR_STEPS: f32 = 1000.0;
 #[derive(Default)]
 pub struct Story {
     report: JobReport,
+    told_url: bool,
     told_mode: bool,
     told_warnings: HashSet<String>,
     waiting_since: Option<Duration>,
@@ -42,6 +43,11 @@ impl Story {
         let warnings = self.report.progress.iter().flat_map(|progress| &progress.warnings);
         let new = warnings.filter(|warning| self.told_warnings.insert((*warning).clone()));
         new.cloned().collect()
+    }
+
+    fn new_url(&mut self) -> Option<String> {
+        let is_news = !self.report.url.is_empty() && !std::mem::replace(&mut self.told_url, true);
+        is_news.then(|| summary::where_to_follow(&self.report))
     }
 
     fn new_mode(&mut self) -> Option<String> {
@@ -83,8 +89,7 @@ impl Story {
         let phases = phases.filter_map(|(name, tasks)| Some((name, tasks.filter(|tasks| tasks.total > 0)?)));
         let (shares, words): (Vec<f32>, Vec<String>) = phases
             .map(|(name, tasks)| {
-                let words =
-                    format!("{name} {}% ({}/{})", summary::percent(&tasks), tasks.completed, tasks.total);
+                let words = format!("{name} {}% ({}/{})", tasks.percent(), tasks.completed, tasks.total);
                 (tasks.progress, words)
             })
             .unzip();
@@ -129,9 +134,9 @@ impl Printer for Console {
     fn report(&self, report: &JobReport) {
         let mut story = self.story.borrow_mut();
         story.update(report, self.started.elapsed());
-        let mode = story.new_mode().filter(|_| !self.quiet);
+        let news = [story.new_url(), story.new_mode()].into_iter().flatten().filter(|_| !self.quiet);
         let warnings = story.new_warnings().into_iter().map(|warning| format!("warning: {warning}"));
-        mode.into_iter().chain(warnings).for_each(|line| self.notice(&line));
+        news.chain(warnings).for_each(|line| self.notice(&line));
     }
 
     fn notice(&self, text: &str) {

@@ -173,5 +173,6 @@ pub(crate) async fn ticking<T>(printer: &dyn Printer, work: impl Future<Output =
 pub fn user() -> String {
     let name =
         ["USER", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok().filter(|name| !name.is_empty()));
+    let name = name.or_else(|| uzers::get_current_username()?.into_string().ok());
     name.unwrap_or_else(|| format!("uid-{}", rustix::process::getuid().as_raw()))
 }

@@ -30,8 +30,8 @@ pub fn elapsed(report: &JobReport, now: Millis) -> Millis {
 }
 
 /// Rounded down, so that 100 means done.
-pub fn percent(tasks: &TaskCounts) -> u32 {
-    (tasks.progress * 100.0) as u32
+pub(crate) fn where_to_follow(report: &JobReport) -> String {
+    format!("{} is at {}", report.id, one_line(&report.url))
 }
 
 pub(crate) fn mode(progress: &Progress) -> Option<String> {

@@ -266,6 +266,11 @@ impl Cluster {
         Ok(jobs)
     }
 
+    pub async fn sign_in_link(&self, job: Option<JobId>) -> Result<String> {
+        let job = job.map(|job| job.to_string()).unwrap_or_default();
+        Ok(self.answer(self.client().sign_in(JobRef { job }).await)?.url)
+    }
+
     pub async fn nodes(&self) -> Result<Vec<NodeReport>> {
         Ok(self.answer(self.client().nodes(Empty {}).await)?.nodes)
     }

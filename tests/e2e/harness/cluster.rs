@@ -174,9 +174,10 @@ impl Cluster {
 
 fn start_rm(sandbox: &Sandbox, address: &str) -> (Process, String) {
     let (state, config) = (sandbox.aside("rm"), sandbox.aside("rm.toml"));
+    let host = address.rsplit_once(':').unwrap().0;
     let rm = sandbox.spawn(
         "mr-rm",
-        &format!("--listen {address} --state-dir {state:?} --config {config:?} --log-format json"),
+        &format!("--listen {address} --http {host}:18088 --state-dir {state:?} --config {config:?} --log-format json"),
     );
     let address = rm.logged("listening", "address");
     (rm, address)

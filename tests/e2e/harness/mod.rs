@@ -34,3 +34,11 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 pub fn words(line: &str) -> Vec<String> {
     shlex::split(line).expect("balanced quotes")
 }
+
+/// An address that refuses connections, and that no other test can take while the socket is held.
+pub fn closed_port() -> (tokio::net::TcpSocket, String) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    (socket, address)
+}

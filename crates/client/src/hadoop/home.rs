@@ -6,9 +6,10 @@ use std::os::unix::fs::symlink;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use mr_proto::yarn::HADOOP_VERSION;
 use mr_submit::output::stream;
 
-use super::{NAMES, VERSION};
+use super::NAMES;
 
 pub fn run(folder: Option<PathBuf>) -> Result<()> {
     let folder = folder.or_else(|| Some(dirs::data_dir()?.join("mr/hadoop")));
@@ -36,6 +37,6 @@ fn fill(folder: &Path, program: &Path) -> std::io::Result<()> {
         }
     }
     // Clients look for this file, and pass it to `hadoop jar`, which never opens it.
-    let jar = lib.join(format!("hadoop-streaming-{VERSION}.jar"));
+    let jar = lib.join(format!("hadoop-streaming-{HADOOP_VERSION}.jar"));
     if jar.exists() { Ok(()) } else { File::create(jar).map(drop) }
 }

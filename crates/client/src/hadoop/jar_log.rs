@@ -165,6 +165,9 @@ impl Printer for JobLog<'_> {
         // A local job is planned at once, and so gets no id if it is refused.
         if (self.rm.is_some() || has_tasks(report)) && !self.told_id.replace(true) {
             write("INFO", JOB, &format!("Submitted application {}", report.application_id()));
+            if !report.url.is_empty() {
+                write("INFO", JOB, &format!("The url to track the job: {}", report.url));
+            }
             write("INFO", JOB, &format!("Running job: {id}"));
         }
         let mut story = self.story.borrow_mut();
@@ -178,7 +181,7 @@ impl Printer for JobLog<'_> {
         // A task that has been fed all its input may still fail.
         self.tell_percents(tasks.map(|tasks| match tasks.total {
             0 => 0,
-            total => summary::percent(&tasks).min(if tasks.completed == total { 100 } else { 99 }),
+            total => tasks.percent().min(if tasks.completed == total { 100 } else { 99 }),
         }));
         self.tell_retries(id, progress);
     }

@@ -25,9 +25,8 @@ pub fn answer(text: impl std::fmt::Display) -> Result<ExitCode> {
     print(text).map(|()| ExitCode::SUCCESS)
 }
 
-/// The address of the web page of a job or node. There are none.
-pub fn web_address(_id: &str) -> String {
-    UNAVAILABLE.into()
+pub fn web_address(job: &JobReport) -> String {
+    if job.url.is_empty() { UNAVAILABLE.into() } else { job.url.clone() }
 }
 
 /// With no cluster named it contacts nothing, and has no jobs and no nodes.

@@ -118,7 +118,7 @@ fn row(job: &JobReport) -> [String; 13] {
         format!("{held}M"),
         "0M".into(),
         format!("{}M", held + wanted),
-        web_address(&job.id),
+        web_address(job),
     ]
 }
 
@@ -130,7 +130,7 @@ fn status(job: &JobReport) -> String {
     let lines = [
         format!("Job: {}", job.id),
         format!("Job File: {UNAVAILABLE}"),
-        format!("Job Tracking URL : {}", web_address(&job.id)),
+        format!("Job Tracking URL : {}", web_address(job)),
         format!("Uber job : {}", progress.mode() == Mode::Uber),
         format!("Number of maps: {}", maps.total),
         format!("Number of reduces: {}", reduces.total),

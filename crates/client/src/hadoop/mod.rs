@@ -17,14 +17,13 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use mr_proto::yarn::HADOOP_VERSION;
 use mr_rpc::process::{block_on, fail};
 use mr_submit::output::print;
 
 use self::generic::Generic;
 
 pub const NAMES: [&str; 4] = ["hadoop", "hdfs", "mapred", "yarn"];
-/// The release whose behaviour is matched. Clients choose their flags by it.
-pub const VERSION: &str = "3.4.1";
 
 /// None unless the program was started under one of the names, or has one as its first word.
 pub fn run_if_named(words: &[OsString]) -> Option<ExitCode> {
@@ -49,7 +48,7 @@ async fn run(name: &str, mut words: &[OsString]) -> Result<ExitCode> {
     let (command, words) = words.split_first().map_or((None, words), |(first, rest)| (first.to_str(), rest));
     Ok(match (name, command.unwrap_or_default()) {
         (_, "version") => {
-            print(format!("Hadoop {VERSION}\nProvided by mr {}", mr_core::VERSION))?;
+            print(format!("Hadoop {HADOOP_VERSION}\nProvided by mr {}", mr_core::VERSION))?;
             ExitCode::SUCCESS
         }
         ("hadoop" | "yarn", "jar") => {

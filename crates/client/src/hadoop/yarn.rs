@@ -115,7 +115,7 @@ async fn dispatch(mut generic: Generic, command: &str, words: &[OsString]) -> Re
                 [
                     node.id.clone(),
                     node.state().yarn_name().into(),
-                    web_address(&node.id),
+                    UNAVAILABLE.into(),
                     node.containers.to_string(),
                 ]
             };
@@ -186,7 +186,7 @@ fn application_list(jobs: &[JobReport], states: &[&str], types: &[String]) -> St
             job.yarn_state().into(),
             job.final_status().into(),
             percent(job),
-            web_address(&job.id),
+            web_address(job),
         ]
     });
     let heading = format!(
@@ -228,7 +228,7 @@ fn application_report(job: &JobReport) -> String {
         ("Progress", percent(job)),
         ("State", job.yarn_state().into()),
         ("Final-State", job.final_status().into()),
-        ("Tracking-URL", web_address(&job.id)),
+        ("Tracking-URL", web_address(job)),
         // An AM has no port for clients.
         ("RPC Port", "-1".into()),
         ("AM Host", one_line(host)),
@@ -245,7 +245,7 @@ fn node_report(node: &NodeReport) -> String {
         ("Node-Id", one_line(&node.id)),
         ("Rack", RACK.into()),
         ("Node-State", node.state().yarn_name().into()),
-        ("Node-Http-Address", web_address(&node.id)),
+        ("Node-Http-Address", UNAVAILABLE.into()),
         ("Last-Health-Update", heard.format("%a %d/%b/%y %I:%M:%S:%3f%Z").to_string()),
         ("Health-Report", continued(&node.problem)),
         ("Containers", node.containers.to_string()),

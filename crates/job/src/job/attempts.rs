@@ -6,7 +6,7 @@ use mr_core::task::{Completion, TaskErrorKind, TaskResult, TaskState};
 use mr_core::text::count;
 
 use super::Job;
-use crate::messages::{Action, Outcome};
+use crate::messages::{Action, Milestone, Outcome};
 use crate::pool::Standing;
 
 /// Lower is served first. Reduces outrank ordinary maps, which is why ramp-down exists.
@@ -26,6 +26,8 @@ pub(super) enum Ending {
     Hopeless(String),
     /// No fault of the task.
     Killed(String),
+    /// A reduce that gives way to maps.
+    Preempted(String),
 }
 
 type Place = Option<(u32, NodeId)>;
@@ -72,10 +74,11 @@ impl Job {
     }
 
     /// Ends the task's scheduled and assigned attempts with none to follow, and gives the furthest.
-    pub(super) fn abandon_attempts(&mut self, task: TaskId) -> Option<(AttemptId, Place)> {
+    pub(super) fn abandon_attempts(&mut self, task: TaskId, cause: &str) -> Option<(AttemptId, Place)> {
         let mut furthest = self.unschedule(task).map(|attempt| (attempt, None));
         for attempt in self.pool(task.kind).attempts_running(task).collect::<Vec<_>>() {
             furthest = Some((attempt, self.stop_run(attempt)));
+            self.actions.push(Action::Reached(attempt, Milestone::Killed(cause.into())));
             self.count_killed(task.kind);
         }
         furthest
@@ -97,6 +100,10 @@ impl Job {
         let Some(run) = pool.running().get(&attempt) else { return };
         let error = match result {
             Ok(output) => {
+                let read =
+                    [counters::MAP_INPUT_RECORDS, counters::REDUCE_INPUT_RECORDS][attempt.task.kind as usize];
+                let input_records = output.counters.get(read).unwrap_or(0).unsigned_abs();
+                self.actions.push(Action::Reached(attempt, Milestone::Succeeded { input_records }));
                 let completion = Completion { attempt, success: Some((run.node.clone(), output)) };
                 pool.time_success(self.now.saturating_sub(run.working_since));
                 let place = self.stop_run(attempt);
@@ -128,16 +135,15 @@ impl Job {
         ending: Ending,
     ) {
         let (task, kind) = (attempt.task, attempt.task.kind);
-        let (verb, cause) = match &ending {
-            Ending::Killed(cause) => ("was killed", cause),
-            Ending::Failed(cause) | Ending::Hopeless(cause) => ("failed", cause),
+        let (verb, cause, milestone): (_, _, fn(_) -> _) = match &ending {
+            Ending::Killed(cause) => ("was killed", cause, Milestone::Killed),
+            Ending::Preempted(cause) => ("was killed", cause, Milestone::Preempted),
+            Ending::Failed(cause) | Ending::Hopeless(cause) => ("failed", cause, Milestone::Failed),
         };
-        let reason = format!(
-            "attempt {} {verb} on {node}: {}",
-            attempt.number,
-            cause.lines().next().unwrap_or_default()
-        );
-        if let Ending::Killed(_) = ending {
+        let first_line = cause.lines().next().unwrap_or_default();
+        self.actions.push(Action::Reached(attempt, milestone(first_line.into())));
+        let reason = format!("attempt {} {verb} on {node}: {first_line}", attempt.number);
+        if let Ending::Killed(_) | Ending::Preempted(_) = ending {
             self.count_killed(kind);
         } else {
             self.tally.bump([counters::FAILED_MAPS, counters::FAILED_REDUCES][kind as usize]);
@@ -150,7 +156,7 @@ impl Job {
                 return self.give_up(attempt, node, container, reason, cause);
             }
             if self.retries.len() < MAX_RETRIES_KEPT {
-                self.retries.push((attempt, cause.lines().next().unwrap_or_default().into()));
+                self.retries.push((attempt, first_line.into()));
             }
         }
         if self.pool(kind).has_live_attempt(task) {
@@ -184,7 +190,7 @@ impl Job {
             self.actions.push(Action::Note("tolerated", failure));
             return self.complete(Completion { attempt, success: None }, reason, place);
         }
-        self.abandon_attempts(attempt.task);
+        self.abandon_attempts(attempt.task, "its task has failed");
         self.record(attempt, TaskState::Completed, reason, place);
         self.culprit = self.culprit.or(self.is_running().then_some(attempt));
         self.stop(Outcome::Failed(failure));
@@ -193,7 +199,7 @@ impl Job {
     /// The first attempt to get here stands, and its twin is stopped.
     fn complete(&mut self, completion: Completion, mut reason: String, place: Place) {
         let attempt = completion.attempt;
-        if let Some((twin, _)) = self.abandon_attempts(attempt.task) {
+        if let Some((twin, _)) = self.abandon_attempts(attempt.task, "its twin ended first") {
             reason += &format!("; attempt {} is stopped", twin.number);
         }
         self.record(attempt, TaskState::Completed, reason, place);

@@ -42,7 +42,7 @@ impl Job {
         }
         self.ramp_down(moves.down as usize, &moves.reason);
         for victim in self.victims(moves.preempt as usize) {
-            self.end_attempt(victim, Ending::Killed(format!("preempted, as {}", moves.reason)));
+            self.end_attempt(victim, Ending::Preempted(format!("preempted, as {}", moves.reason)));
         }
     }
 

@@ -5,7 +5,7 @@ use mr_core::properties::{TASK_STUCK_TIMEOUT, TASK_TIMEOUT};
 
 use super::Job;
 use super::attempts::Ending;
-use crate::messages::{Action, Progress};
+use crate::messages::{Action, Milestone, Progress};
 use crate::pool::Run;
 
 impl Job {
@@ -15,6 +15,9 @@ impl Job {
         // A reduce that waits for maps is not to blame for their pace.
         if progress.activity != run.progress.activity || progress.is_shuffling || !run.has_reported {
             run.last_active = self.now;
+        }
+        if run.progress.is_shuffling && !progress.is_shuffling {
+            self.actions.push(Action::Reached(attempt, Milestone::Shuffled));
         }
         let fraction = if progress.fraction > 0.0 { progress.fraction.min(1.0) } else { 0.0 };
         (run.progress, run.has_reported) = (Progress { fraction, ..progress }, true);

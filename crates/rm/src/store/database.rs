@@ -164,8 +164,7 @@ impl Database {
             }
             Write::Scheduler(stored) => self.apply_scheduler(stored),
             Write::Ended(job, report) => {
-                let recipe =
-                    if report.state() == wire::JobState::Succeeded { None } else { self.recipe(job)? };
+                let remains = self.submission(job)?.map(|submission| remains_of(submission, report.state()));
                 let job = job.to_string();
                 self.run(
                     "UPDATE jobs SET report = ?, ended = (SELECT coalesce(max(ended), 0) + 1 FROM jobs) WHERE id = ?",
@@ -174,9 +173,8 @@ impl Database {
                 for table in ["submissions", "masters", "journal"] {
                     self.run(&format!("DELETE FROM {table} WHERE job = ?"), [&job])?;
                 }
-                if recipe.is_some() {
-                    let rest = wire::Submission { recipe, ..Default::default() };
-                    self.run("INSERT INTO submissions VALUES (?, ?)", (&job, rest.encode_to_vec()))?;
+                if let Some(remains) = remains {
+                    self.run("INSERT INTO submissions VALUES (?, ?)", (&job, remains.encode_to_vec()))?;
                 }
                 self.forget_old_jobs()
             }
@@ -214,6 +212,15 @@ impl Database {
             self.run(&format!("DELETE FROM {table} WHERE {job} IN ({OLD})"), [self.kept_jobs])?;
         }
         Ok(())
+    }
+}
+
+/// What is kept of an ended job: what its page shows, and what replays it if it did not succeed.
+fn remains_of(submission: wire::Submission, state: wire::JobState) -> wire::Submission {
+    wire::Submission {
+        spec: submission.spec.map(crate::reports::fit_to_show),
+        recipe: submission.recipe.filter(|_| state != wire::JobState::Succeeded),
+        ..Default::default()
     }
 }
 

@@ -81,10 +81,9 @@ impl Database {
         Ok(self.all("SELECT id FROM jobs WHERE nonce = ?", [nonce], id)?.pop())
     }
 
-    pub fn recipe(&self, job: JobId) -> Result<Option<wire::Recipe>> {
+    pub fn submission(&self, job: JobId) -> Result<Option<wire::Submission>> {
         let query = "SELECT submission FROM submissions WHERE job = ?";
-        let mut found = self.all(query, [job.to_string()], |row| decode::<wire::Submission>(row, 0))?;
-        Ok(found.pop().and_then(|submission| submission.recipe))
+        Ok(self.all(query, [job.to_string()], |row| decode(row, 0))?.pop())
     }
 
     /// Oldest first.

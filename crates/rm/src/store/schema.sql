@@ -26,8 +26,10 @@ CREATE INDEX jobs_by_end ON jobs (ended);
 CREATE TABLE job_nodes (job TEXT, node TEXT, PRIMARY KEY (job, node)) WITHOUT ROWID;
 CREATE TABLE events (job TEXT, position INTEGER, event BLOB NOT NULL, PRIMARY KEY (job, position)) WITHOUT ROWID;
 
--- These go when the job ends, but for the recipe in the submission of one that did not succeed.
+-- Once the job ends, this is cut down to what its page shows and what replays it.
 CREATE TABLE submissions (job TEXT PRIMARY KEY, submission BLOB NOT NULL);
+
+-- These go when the job ends.
 CREATE TABLE masters (
     job TEXT PRIMARY KEY,
     launched INTEGER NOT NULL DEFAULT 0,

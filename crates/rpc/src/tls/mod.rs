@@ -44,6 +44,7 @@ struct Pem {
 /// What this process serves with.
 struct Own {
     certificate: Pem,
+    key: String,
     server: Server,
 }
 
@@ -171,7 +172,7 @@ fn serve_with(certificate: Pem, key: &str) -> Result<()> {
     let identity = Identity::from_pem(&certificate.text, key);
     let server =
         Server::builder().tls_config(ServerTlsConfig::new().identity(identity).timeout(HANDSHAKE_TIMEOUT))?;
-    OWN.get_or_init(|| Own { certificate, server });
+    OWN.get_or_init(|| Own { certificate, key: key.into(), server });
     Ok(())
 }
 
@@ -180,6 +181,17 @@ fn master_identity(job_token: &Token) -> Result<(String, String)> {
     let key = rcgen::KeyPair::try_from([ED25519_PREFIX, &job_token.derive("the AM's TLS key")].concat())?;
     let certificate = rcgen::CertificateParams::new([MASTER_NAME.to_owned()])?.self_signed(&key)?;
     Ok((certificate.pem(), key.serialize_pem()))
+}
+
+/// What a daemon serves HTTPS with, if it uses TLS.
+pub fn for_http() -> Result<Option<rustls::ServerConfig>> {
+    let Some(Own { certificate, key, .. }) = OWN.get() else { return Ok(None) };
+    let (chain, key) =
+        (certificate.certificates("--tls-cert")?, PrivateKeyDer::from_pem_slice(key.as_bytes())?);
+    let builder = rustls::ServerConfig::builder_with_provider(default_provider().into());
+    Ok(Some(
+        builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key)?,
+    ))
 }
 
 pub(crate) fn server() -> Server {

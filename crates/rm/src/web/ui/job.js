@@ -140,7 +140,7 @@ function program(settings) {
     text && [h("dt", {}, name), h("dd", {}, h("code", {}, text))];
   return card("What it runs", h("dl", { class: "facts" },
     settings.program.map(({ role, command }) => fact(role, command)),
-    fact("input", settings.inputs.join("\n")), fact("output", settings.output)));
+    fact(settings.may_have_more_inputs ? "first inputs" : "input", settings.inputs.join("\n")), fact("output", settings.output)));
 }
 
 /** @param {any} job @param {{name: string, node: string, label: string, outcome: string}[]} all */

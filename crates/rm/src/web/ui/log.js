@@ -72,7 +72,7 @@ export async function logPage(main, id, name) {
       more = body.length > 0 && end < length;
       const skipped = shown[0]?.start;
       patch(status, isActive(job) ? "Following" : `The job ${job.state === "killed" ? "was killed" : job.state}`,
-        node && ` · on ${node}`, ` · ${number(end)} bytes`,
+        node && ` · on ${node}`, end ? ` · ${number(end)} bytes` : " · empty: nothing was written to this log, or it has expired",
         skipped > 0 && [` · the first ${number(skipped)} are left out: `, h("code", {}, `mr-client logs ${job.id} --task ${name}`), " prints all"]);
       // Last, as the status can wrap and so shrink the view.
       if (isAtBottom) view.scrollTop = view.scrollHeight;

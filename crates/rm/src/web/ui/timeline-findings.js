@@ -23,14 +23,12 @@ export function findings(model, now) {
     model.attempts.filter(applies).map((attempt) => ({ topic, attempt, text: text(attempt) }));
   const lasted = ({ start, end, node }) => `after ${duration(end - start)} on ${node}`;
   const twinResults = { running: "is still running", succeeded: "won", lost: "won" };
-  const isDeadMaster = (attempt) => attempt.kind === "am" && attempt !== model.masters.at(-1);
   return [
     ...[...stragglers(model, "map", now), ...stragglers(model, "reduce", now)].sort((a, b) => b.lag - a.lag),
     ...skewedReduces(model),
     ...each(
       "Failure",
-      // The last AM's outcome is the job's, which the page explains.
-      (attempt) => attempt.outcome === "failed" && (attempt.kind !== "am" || isDeadMaster(attempt)),
+      (attempt) => attempt.outcome === "failed",
       (attempt) => `failed ${lasted(attempt)}${because(attempt)}`,
     ),
     ...each("Retry", ({ outcome }) => outcome === "lost", (lost) => `lost its output on ${lost.node}${because(lost)}`),

@@ -11,7 +11,7 @@
  * @property {number} [end]
  * @property {number} [shuffled] When a reduce had all map output.
  * @property {number} [unblocked] When a reduce no longer waited for maps.
- * @property {"running"|"succeeded"|"failed"|"killed"|"preempted"|"lost"} outcome
+ * @property {"running"|"succeeded"|"failed"|"killed"|"preempted"|"lost"|"ended"} outcome
  * @property {string} [reason]
  * @property {number} [records]
  * @property {boolean} [isSpeculative]
@@ -86,7 +86,8 @@ export class Model {
       if (this.running.has(master)) this.#end(master, "failed", reason);
       this.#stopTasks("its AM died", "pending");
     } else if (["succeeded", "failed", "killed"].includes(event)) {
-      if (this.running.has(master)) this.#end(master, event, reason);
+      // A job's failure is seldom its AM's.
+      if (this.running.has(master)) this.#end(master, "ended", reason);
       this.#stopTasks("the job ended", "completed");
     }
   }

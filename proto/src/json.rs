@@ -2,9 +2,10 @@
 
 use mr_core::ids::AttemptId;
 use mr_core::task::TaskState;
-use mr_proto::event::Subject;
-use mr_proto::{Event, JobReport, NodeReport, NodeState, TaskCounts, decode_counters};
 use serde_json::{Value, json};
+
+use crate::event::Subject;
+use crate::{Attempt, Event, JobReport, NodeReport, TaskCounts, decode_counters};
 
 pub fn job(report: &JobReport) -> Value {
     let progress = report.progress.clone().unwrap_or_default();
@@ -30,6 +31,7 @@ pub fn job(report: &JobReport) -> Value {
         "warnings": progress.warnings,
         "submitted_ms": report.submitted_ms,
         "finished_ms": report.state().is_final().then_some(report.finished_ms),
+        "url": Some(&report.url).filter(|url| !url.is_empty()),
         "counters": counters,
     })
 }
@@ -40,24 +42,15 @@ fn tasks(counts: &TaskCounts) -> Value {
         "scheduled": counts.scheduled,
         "assigned": counts.assigned,
         "completed": counts.completed,
-        "percent": crate::summary::percent(counts),
+        "percent": counts.percent(),
     })
-}
-
-pub fn node_state(node: &NodeReport) -> &'static str {
-    match node.state() {
-        NodeState::Running => "running",
-        NodeState::Lost => "lost",
-        NodeState::Draining => "draining",
-        NodeState::Unhealthy => "unhealthy",
-    }
 }
 
 pub fn node(node: &NodeReport) -> Value {
     let (capacity, used) = (node.capacity.unwrap_or_default(), node.used.unwrap_or_default());
     json!({
         "id": node.id,
-        "state": node_state(node),
+        "state": node.state().name(),
         "memory_mb": capacity.memory_mb,
         "vcores": capacity.vcores,
         "used_memory_mb": used.memory_mb,
@@ -69,16 +62,18 @@ pub fn node(node: &NodeReport) -> Value {
 }
 
 pub fn event(event: &Event) -> Value {
+    let of_attempt = |attempt: Option<Attempt>, key: &str, what: &str| {
+        let AttemptId { task, number } = attempt.unwrap_or_default().into();
+        json!({ "time_ms": event.time_ms, "kind": task.kind.to_string(), "task": task.index, "attempt": number, key: what })
+    };
     let mut object = match &event.subject {
         Some(Subject::Task(change)) => {
-            let attempt = AttemptId::from(change.attempt.unwrap_or_default());
-            json!({
-                "time_ms": event.time_ms,
-                "kind": attempt.task.kind.to_string(),
-                "task": attempt.task.index,
-                "attempt": attempt.number,
-                "state": TaskState::from(change.state()).name(),
-            })
+            of_attempt(change.attempt, "state", TaskState::from(change.state()).name())
+        }
+        Some(Subject::Milestone(reached)) => {
+            let mut object = of_attempt(reached.attempt, "milestone", reached.milestone().name());
+            object["records"] = reached.records.into();
+            object
         }
         Some(Subject::Job(what)) => json!({ "time_ms": event.time_ms, "kind": "job", "event": what }),
         None => json!({ "time_ms": event.time_ms }),
@@ -95,13 +90,27 @@ pub fn event(event: &Event) -> Value {
 #[cfg(test)]
 mod tests {
     use mr_core::ids::TaskId;
-    use mr_proto::{JobState, TaskChange};
 
     use super::*;
+    use crate::{Counter, JobState, Mode, Progress, TaskChange};
 
     #[test]
     fn a_job_has_numbers_of_tasks_and_nested_counters() {
-        let object = job(&crate::summary::tests::example(JobState::Running, 1));
+        let progress = Progress {
+            mode: Mode::Containers.into(),
+            maps: Some(TaskCounts { total: 2, ..TaskCounts::default() }),
+            counters: vec![Counter {
+                group: "Map-Reduce Framework".into(),
+                name: "Map input records".into(),
+                value: 10,
+            }],
+            ..Progress::default()
+        };
+        let object = job(&JobReport {
+            state: JobState::Running.into(),
+            progress: Some(progress),
+            ..Default::default()
+        });
         let fields =
             ["state", "mode", "maps", "reduces", "diagnostics", "finished_ms"].map(|key| &object[key]);
         assert_eq!(json!(fields), json!(["running", "containers", 2, 0, "", null]));
@@ -112,7 +121,7 @@ mod tests {
     #[test]
     fn only_a_tasks_event_has_a_task() {
         let attempt = Some(TaskId::reduce(3).attempt(1).into());
-        let subject = Subject::Task(TaskChange { attempt, state: mr_proto::TaskState::Assigned.into() });
+        let subject = Subject::Task(TaskChange { attempt, state: crate::TaskState::Assigned.into() });
         assert_eq!(
             event(&Event { time_ms: 5, subject: Some(subject), node: "n:1".into(), ..Default::default() }),
             json!({"time_ms": 5, "kind": "reduce", "task": 3, "attempt": 1, "state": "assigned", "reason": "", "node": "n:1"})

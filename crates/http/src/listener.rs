@@ -1,0 +1,91 @@
+//! A daemon's HTTP port, with TLS if its gRPC port has it.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use axum::Router;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tracing::warn;
+
+/// More wait their turn, so that browsers cannot use up the files that the daemon's work needs.
+const MAX_CONNECTIONS: usize = 256;
+/// For a handshake or a request's head, and so also for an idle connection.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Bounds a body that never comes and an answer that is never read. Clients simply connect again.
+const MAX_CONNECTION_AGE: Duration = Duration::from_secs(300);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Listener {
+    socket: TcpListener,
+    tls: Option<TlsAcceptor>,
+    pub address: SocketAddr,
+}
+
+impl Listener {
+    /// At `chosen`, or else beside the gRPC port: at the usual port if that is free, since a port that
+    /// nobody asked for must not keep a daemon from starting.
+    pub async fn bind(chosen: Option<&str>, beside: SocketAddr, usual_port: u16) -> Result<Self> {
+        let usual = SocketAddr::new(beside.ip(), usual_port);
+        let socket = match chosen {
+            Some(address) => TcpListener::bind(address).await.map_err(|error| {
+                anyhow!("cannot listen on {address}: {error}\nhint: pass --http with an address of this machine and a free port")
+            })?,
+            None => match TcpListener::bind(usual).await {
+                Ok(socket) => socket,
+                Err(error) => {
+                    warn!(%usual, %error, "serving HTTP on a free port instead; pass --http to choose one");
+                    TcpListener::bind((beside.ip(), 0)).await?
+                }
+            },
+        };
+        let tls = mr_rpc::tls::for_http()?.map(|config| Arc::new(config).into());
+        Ok(Self { address: socket.local_addr()?, socket, tls })
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
+
+    pub async fn serve(self, routes: Router) -> Infallible {
+        let turns = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        loop {
+            let turn = turns.clone().acquire_owned().await;
+            let Ok((stream, _)) = self.socket.accept().await else {
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+                continue;
+            };
+            let (tls, routes) = (self.tls.clone(), routes.clone());
+            tokio::spawn(async move {
+                let _ = stream.set_nodelay(true);
+                match tls {
+                    None => converse(stream, routes).await,
+                    Some(tls) => {
+                        if let Ok(Ok(stream)) = timeout(PATIENCE, tls.accept(stream)).await {
+                            converse(stream, routes).await;
+                        }
+                    }
+                }
+                drop(turn);
+            });
+        }
+    }
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
+    let mut http = hyper::server::conn::http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    let mut connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+    if timeout(MAX_CONNECTION_AGE, &mut connection).await.is_err() {
+        std::pin::Pin::new(&mut connection).graceful_shutdown();
+        let _ = timeout(PATIENCE, connection).await;
+    }
+}

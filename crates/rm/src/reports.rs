@@ -1,0 +1,105 @@
+//! Jobs and nodes as they are shown, over gRPC and HTTP alike.
+
+use std::collections::BTreeMap;
+
+use mr_core::ids::JobId;
+use mr_core::properties::is_secret;
+use mr_proto::{self as wire, JobReport, JobState, NodeReport, NodeState};
+use mr_scheduler::NodeStatus;
+use tokio::sync::watch::Receiver;
+use tonic::Status;
+
+use crate::history::{self, Record};
+use crate::state::Rm;
+
+pub const MAX_SHOWN_INPUTS: usize = 20;
+/// Wider than the secrets that are kept from tasks, since hiding too much from a page does no harm.
+const HIDDEN_ENDINGS: [&str; 7] = ["token", "key", "passwd", "pwd", "credential", "credentials", ".env"];
+const REDACTED: &str = "mapreduce.job.redacted-properties";
+
+impl Rm {
+    pub fn report(&self, job: JobId, record: &mut Receiver<Record>) -> JobReport {
+        let seen_here = self.lock().scheduler.waiting_for(job, self.now());
+        let report = record.borrow_and_update().report.clone();
+        let progress = report.progress.as_ref().filter(|_| report.state() == JobState::Running);
+        let waiting_for =
+            seen_here.or(progress.map(|progress| progress.waiting_for.clone())).unwrap_or_default();
+        JobReport { waiting_for, ..report }
+    }
+
+    pub fn report_with_usage(&self, job: JobId, record: &mut Receiver<Record>) -> JobReport {
+        let live = self.lock().scheduler.usage(job, self.now()).map(history::usage_report);
+        let report = self.report(job, record);
+        JobReport { usage: report.usage.or(live), ..report }
+    }
+
+    /// A page of all jobs, oldest first and without counters. Start `from` at 0.
+    pub async fn next_reports(&self, from: &mut u64) -> Result<Option<Vec<JobReport>>, Status> {
+        let start = *from;
+        let page = self.read(move |database| database.reports(start)).await?;
+        *from = page.next;
+        let bring_up_to_date = |stored: JobReport| {
+            let job = stored.id.parse().ok().filter(|_| !stored.state().is_final());
+            let live = job.and_then(|job| Some((job, self.lock().records.get(&job)?.subscribe())));
+            let mut report =
+                live.map_or(stored, |(job, mut record)| self.report_with_usage(job, &mut record));
+            report.progress.iter_mut().for_each(|progress| progress.counters = Vec::new());
+            report
+        };
+        Ok((!page.items.is_empty()).then(|| page.items.into_iter().map(bring_up_to_date).collect()))
+    }
+
+    /// The jobs that pass the test, newest first, and how many there are in all.
+    pub async fn find_reports(
+        &self,
+        test: impl Fn(&JobReport) -> bool,
+    ) -> Result<(Vec<JobReport>, usize), Status> {
+        let (mut from, mut found, mut known) = (0, Vec::new(), 0);
+        while let Some(reports) = self.next_reports(&mut from).await? {
+            known += reports.len();
+            found.extend(reports.into_iter().filter(&test));
+        }
+        found.reverse();
+        Ok((found, known))
+    }
+
+    pub fn node_reports(&self) -> Vec<NodeReport> {
+        self.lock().scheduler.node_statuses().into_iter().map(node_report).collect()
+    }
+}
+
+pub fn is_hidden(key: &str, properties: &BTreeMap<String, String>) -> bool {
+    let lower = key.to_ascii_lowercase();
+    is_secret(key)
+        || HIDDEN_ENDINGS.iter().any(|ending| lower.ends_with(ending))
+        || properties.get(REDACTED).is_some_and(|list| list.split(',').any(|listed| listed.trim() == key))
+}
+
+/// Without variables, the values of secret properties, and all but the first inputs.
+pub fn fit_to_show(mut spec: wire::JobSpec) -> wire::JobSpec {
+    spec.env.clear();
+    spec.inputs.truncate(MAX_SHOWN_INPUTS);
+    let hidden: Vec<_> =
+        spec.properties.keys().filter(|key| is_hidden(key, &spec.properties)).cloned().collect();
+    spec.properties.extend(hidden.into_iter().map(|key| (key, String::new())));
+    spec
+}
+
+pub fn node_report(node: NodeStatus) -> NodeReport {
+    let state = match node {
+        NodeStatus { is_lost: true, .. } => NodeState::Lost,
+        NodeStatus { is_draining: true, .. } => NodeState::Draining,
+        NodeStatus { problem: Some(_), .. } => NodeState::Unhealthy,
+        _ => NodeState::Running,
+    };
+    NodeReport {
+        id: node.id.to_string(),
+        state: state.into(),
+        capacity: Some(node.capacity.into()),
+        used: Some(node.used.into()),
+        containers: node.containers as u32,
+        problem: node.problem.unwrap_or_default(),
+        jobs: node.jobs as u32,
+        heard_ms: node.heard,
+    }
+}

@@ -1,0 +1,193 @@
+//! What the pages ask for. It is theirs alone, and changes with them.
+
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+use mr_core::ids::AttemptId;
+use mr_core::properties::definition;
+use mr_http::Refusal;
+use mr_proto::job_spec::Program;
+use mr_proto::{JobReport, NodeReport, decode_location, json as shapes};
+use mr_rpc::process::now;
+use mr_scheduler::QueueStatus;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::load::Load;
+use super::site::host_of;
+use super::{Answer, Asked, Job};
+use crate::reports::{MAX_SHOWN_INPUTS, fit_to_show, is_hidden};
+use crate::state::Rm;
+
+const MAX_LISTED_JOBS: usize = 200;
+
+pub fn routes() -> Router<Rm> {
+    Router::new()
+        .route("/api/cluster", get(cluster))
+        .route("/api/jobs", get(jobs))
+        .route("/api/jobs/{job}", get(job))
+        .route("/api/jobs/{job}/settings", get(settings))
+        .route("/api/jobs/{job}/events", get(events))
+        .route("/api/jobs/{job}/logs/{name}", get(log))
+}
+
+async fn cluster(State(rm): State<Rm>, headers: HeaderMap) -> Json<Value> {
+    let (load, site) = (Load::of(&rm), rm.site());
+    let capped = |cap: u64| (cap != u64::MAX).then_some(cap);
+    let queue = |queue: &QueueStatus| {
+        json!({
+            "name": queue.name,
+            "weight": queue.config.weight,
+            "max_memory_mb": capped(queue.config.cap.memory_mb),
+            "max_vcores": capped(queue.config.cap.vcores),
+            "used_memory_mb": queue.used.memory_mb,
+            "used_vcores": queue.used.vcores,
+            "waiting_jobs": queue.waiting_jobs,
+            "running_jobs": queue.running_jobs,
+        })
+    };
+    let node = |node: &NodeReport| {
+        let mut object = shapes::node(node);
+        object["heard_ms"] = node.heard_ms.into();
+        object
+    };
+    let host =
+        host_of(&headers).filter(|_| site.grpc.ip().is_unspecified() || site.grpc.ip() == site.http.ip());
+    Json(json!({
+        "version": mr_core::VERSION,
+        "now_ms": rm.now(),
+        "started_ms": rm.started_ms(),
+        "rm": host.map_or_else(|| site.grpc.to_string(), |host| format!("{}:{}", host.host(), site.grpc.port())),
+        "uses_tls": site.scheme == "https",
+        "memory_mb": load.capacity.memory_mb,
+        "vcores": load.capacity.vcores,
+        "used_memory_mb": load.used.memory_mb,
+        "used_vcores": load.used.vcores,
+        "containers": load.containers,
+        "waiting_jobs": load.over_queues(|queue| queue.waiting_jobs),
+        "running_jobs": load.over_queues(|queue| queue.running_jobs),
+        "queues": Value::from_iter(load.queues.iter().map(queue)),
+        "nodes": Value::from_iter(load.nodes.iter().map(node)),
+    }))
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Search {
+    q: String,
+    state: String,
+    offset: usize,
+    limit: Option<usize>,
+}
+
+async fn jobs(State(rm): State<Rm>, Asked(search): Asked<Search>) -> Answer {
+    let text = search.q.trim().to_lowercase();
+    let matches = |job: &JobReport| {
+        let fields = [&job.id, &job.application_id(), &job.name, &job.user, &job.queue];
+        (search.state.is_empty() || search.state == job.state().name())
+            && fields.iter().any(|field| field.to_lowercase().contains(&text))
+    };
+    let (found, known) = rm.find_reports(matches).await?;
+    let page = found.iter().skip(search.offset).take(search.limit.unwrap_or(usize::MAX).min(MAX_LISTED_JOBS));
+    let jobs = Value::from_iter(page.map(shapes::job));
+    Ok(Json(json!({ "now_ms": now(), "known": known, "matching": found.len(), "jobs": jobs })))
+}
+
+async fn job(Job { id, report }: Job) -> Json<Value> {
+    let mut object = shapes::job(&report);
+    let (progress, usage) = (report.progress.unwrap_or_default(), report.usage.unwrap_or_default());
+    let (culprit, held) =
+        (progress.culprit.and_then(|culprit| culprit.attempt), usage.held.unwrap_or_default());
+    object["now_ms"] = now().into();
+    object["culprit"] = culprit.map(|attempt| AttemptId::from(attempt).name(id)).into();
+    object["uber_conditions"] =
+        progress.uber_conditions.iter().map(|one| json!({ "holds": one.holds, "text": one.text })).collect();
+    object["usage"] = json!({
+        "containers": usage.containers,
+        "memory_mb": held.memory_mb,
+        "vcores": held.vcores,
+        "memory_mb_seconds": usage.memory_mb_seconds,
+        "vcore_seconds": usage.vcore_seconds,
+    });
+    Json(object)
+}
+
+async fn settings(State(rm): State<Rm>, Job { id, .. }: Job) -> Answer {
+    let submission = rm.read(move |database| database.submission(id)).await?;
+    let spec = fit_to_show(submission.and_then(|submission| submission.spec).unwrap_or_default());
+    let commands = match spec.program.clone() {
+        Some(Program::Native(native)) => {
+            let words = [&native.name].into_iter().chain(&native.args);
+            vec![("job", words.map(|word| mr_core::text::shell_word(word)).collect::<Vec<_>>().join(" "))]
+        }
+        Some(Program::Streaming(commands)) => {
+            (commands.mappers.into_iter().map(|command| ("mapper", command)))
+                .chain(commands.combiner.map(|command| ("combiner", command)))
+                .chain(commands.reducer.map(|command| ("reducer", command)))
+                .chain(commands.after_reduce.into_iter().map(|command| ("mapper", command)))
+                .collect()
+        }
+        None => Vec::new(),
+    };
+    let property = |(key, value): (&String, &String)| {
+        let (value, default) = (
+            (!is_hidden(key, &spec.properties)).then_some(value.as_str()),
+            definition(key).map(|row| row.default),
+        );
+        (value.is_none() || value != default)
+            .then(|| json!({ "key": key, "value": value, "default": default }))
+    };
+    let place = |bytes: &Vec<u8>| decode_location(bytes).ok().map(|location| location.to_string());
+    Ok(Json(json!({
+        "program": Value::from_iter(commands.iter().map(|(role, command)| json!({ "role": role, "command": command }))),
+        "inputs": Value::from_iter(spec.inputs.iter().filter_map(place)),
+        "may_have_more_inputs": spec.inputs.len() == MAX_SHOWN_INPUTS,
+        "output": spec.output.as_ref().and_then(place),
+        "properties": Value::from_iter(spec.properties.iter().filter_map(property)),
+    })))
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Position {
+    from: u64,
+    node: Option<String>,
+}
+
+async fn events(
+    State(rm): State<Rm>,
+    Job { id, .. }: Job,
+    Asked(Position { from, .. }): Asked<Position>,
+) -> Answer {
+    let total = rm.follow(id).await?.borrow().events;
+    let from = from.min(total);
+    let page = rm.read(move |database| database.events(id, from)).await?;
+    let events = Value::from_iter(page.items.iter().map(shapes::event));
+    Ok(Json(json!({ "events": events, "next": page.next.max(from), "total": total.max(page.next) })))
+}
+
+async fn log(
+    State(rm): State<Rm>,
+    Job { id, .. }: Job,
+    Path((_, name)): Path<(String, String)>,
+    Asked(Position { from, node }): Asked<Position>,
+) -> Result<impl IntoResponse, Refusal> {
+    // A request only chooses among the job's own nodes, and so cannot send the RM elsewhere.
+    let mut nodes = rm.follow(id).await?.borrow().nodes.clone();
+    nodes.retain(|known| node.as_ref().is_none_or(|node| known.address() == node));
+    let (token, mut found) = (rm.token().for_job(id), Ok(None));
+    for node in nodes {
+        match crate::logs::read_piece(id, &token, &node, &name, from).await {
+            Ok(None) => {}
+            failure @ Err(_) => found = failure,
+            piece => {
+                found = piece;
+                break;
+            }
+        }
+    }
+    let (len, data) = found?.map_or((from, Vec::new()), |piece| (piece.log_len, piece.data));
+    Ok(([("x-log-bytes", len.to_string())], [(header::CONTENT_TYPE, "application/octet-stream")], data))
+}

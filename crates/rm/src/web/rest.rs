@@ -1,0 +1,297 @@
+//! YARN's REST API, as far as it has a meaning here.
+
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::routing::{any, get};
+use axum::{Json, Router};
+use mr_core::ids::JobId;
+use mr_core::resources::Resources;
+use mr_http::Refusal;
+use mr_proto::event::Subject;
+use mr_proto::yarn::{APPLICATION_STATES, APPLICATION_TYPE, HADOOP_VERSION, NODE_STATES, RACK};
+use mr_proto::{Event, JobReport, NodeReport, NodeState};
+use mr_rpc::process::now;
+use mr_scheduler::QueueStatus;
+use serde_json::{Value, json};
+use tonic::Status;
+
+use super::app_filter::{self, Words};
+use super::load::Load;
+use super::{Answer, Asked, Job, bad_request, job_url};
+use crate::state::Rm;
+
+/// Most kills take less, and are then answered with the final state.
+const KILL_WAIT: Duration = Duration::from_secs(1);
+/// Words in YARN's routes that have no counterpart, and why.
+const MISSING: [(&[&str], &str); 5] = [
+    (
+        &["reservation", "activities", "app-activities", "signal", "containers", "get-node-labels"],
+        "it has no reservations, activities, labels or signals, and lists no containers",
+    ),
+    (&["new-application", "apps"], "jobs are submitted with `mr-client submit`"),
+    (&["queue", "priority", "timeout", "timeouts"], "a job keeps its queue, and has no priority or timeout"),
+    (&["delegation-token"], "the cluster's token is the only one"),
+    (&["scheduler-conf"], "queues are set in the RM's --config file"),
+];
+
+type Parameters = Asked<app_filter::Parameters>;
+
+pub fn routes() -> Router<Rm> {
+    let routes = [
+        ("", get(info)),
+        ("/info", get(info)),
+        ("/metrics", get(metrics)),
+        ("/scheduler", get(scheduler)),
+        ("/apps", get(apps)),
+        ("/apps/new-application", any(unsupported)),
+        ("/apps/{job}", get(app)),
+        ("/apps/{job}/state", get(async |job: Job| state_of(&job.report)).put(kill)),
+        ("/apps/{job}/queue", get(async |job: Job| Json(json!({ "queue": job.report.queue })))),
+        ("/apps/{job}/appattempts", get(attempts)),
+        ("/appstatistics", get(statistics)),
+        ("/nodes", get(nodes)),
+        ("/nodes/{node}", get(node)),
+    ];
+    let mut all = Router::new().route("/ws/v1/cluster/{*rest}", any(unsupported));
+    for (path, route) in routes {
+        all = all
+            .route(&format!("/ws/v1/cluster{path}/"), route.clone())
+            .route(&format!("/ws/v1/cluster{path}"), route);
+    }
+    all.method_not_allowed_fallback(unsupported)
+}
+
+async fn unsupported(method: Method, uri: Uri) -> Refusal {
+    let reason_for =
+        |word| MISSING.iter().find(|(words, _)| words.contains(&word)).map(|(_, reason)| *reason);
+    // Below an application, `apps` itself tells nothing.
+    let words = uri.path().split('/').rev().filter(|word| !word.is_empty());
+    let mut words = words.enumerate().filter(|(from_end, word)| *word != "apps" || *from_end == 0);
+    let Some(reason) = words.find_map(|(_, word)| reason_for(word)) else {
+        return Status::not_found(format!(
+            "there is no {method} {}\nhint: docs/web.md lists the routes",
+            uri.path()
+        ))
+        .into();
+    };
+    Status::unimplemented(format!("mr does not offer {method} {}: {reason}", uri.path())).into()
+}
+
+async fn info(State(rm): State<Rm>) -> Json<Value> {
+    Json(json!({ "clusterInfo": {
+        "id": rm.started_ms(),
+        "startedOn": rm.started_ms(),
+        "state": "STARTED",
+        "haState": "ACTIVE",
+        "resourceManagerVersion": mr_core::VERSION,
+        "hadoopVersion": HADOOP_VERSION,
+    }}))
+}
+
+async fn metrics(State(rm): State<Rm>) -> Json<Value> {
+    let load = Load::of(&rm);
+    let Load { capacity, used, totals, .. } = load;
+    Json(json!({ "clusterMetrics": {
+        "appsSubmitted": totals.submitted,
+        "appsCompleted": totals.succeeded,
+        "appsPending": load.over_queues(|queue| queue.waiting_jobs),
+        "appsRunning": load.over_queues(|queue| queue.running_jobs),
+        "appsFailed": totals.failed,
+        "appsKilled": totals.killed,
+        "reservedMB": 0,
+        "availableMB": capacity.memory_mb.saturating_sub(used.memory_mb),
+        "allocatedMB": used.memory_mb,
+        "totalMB": capacity.memory_mb,
+        "reservedVirtualCores": 0,
+        "availableVirtualCores": capacity.vcores.saturating_sub(used.vcores),
+        "allocatedVirtualCores": used.vcores,
+        "totalVirtualCores": capacity.vcores,
+        "containersAllocated": load.containers,
+        "containersReserved": 0,
+        "containersPending": load.over_queues(|queue| queue.wanted_containers),
+        "totalNodes": load.nodes.len(),
+        "activeNodes": load.nodes_that_are(NodeState::Running),
+        "lostNodes": load.nodes_that_are(NodeState::Lost),
+        "unhealthyNodes": load.nodes_that_are(NodeState::Unhealthy),
+        "decommissioningNodes": load.nodes_that_are(NodeState::Draining),
+        "decommissionedNodes": 0,
+        "rebootedNodes": 0,
+    }}))
+}
+
+/// A queue's capacity is its weight's part of all the weights.
+async fn scheduler(State(rm): State<Rm>) -> Json<Value> {
+    let load = Load::of(&rm);
+    let percent = |part: u64, whole: u64| 100.0 * part.min(whole) as f64 / whole.max(1) as f64;
+    let memory = |part: Resources| percent(part.memory_mb, load.capacity.memory_mb);
+    let vcores = |part: Resources| percent(part.vcores, load.capacity.vcores);
+    let describe = |name: &str, capacity: f64, used: Resources, max: f64, jobs: usize| {
+        let used = memory(used).max(vcores(used));
+        json!({
+            "type": "capacityScheduler",
+            "queueName": name,
+            "capacity": capacity,
+            "usedCapacity": 100.0 * used / capacity,
+            "maxCapacity": max,
+            "numApplications": jobs,
+            "capacities": { "queueCapacitiesByPartition": [
+                { "partitionName": "", "capacity": capacity, "absoluteCapacity": capacity, "absoluteUsedCapacity": used }
+            ]},
+        })
+    };
+    let weights = load.queues.iter().map(|queue| queue.config.weight).sum();
+    let jobs = |queue: &QueueStatus| queue.waiting_jobs + queue.running_jobs;
+    let leaf = |queue: &QueueStatus| {
+        let max = memory(queue.config.cap).min(vcores(queue.config.cap));
+        describe(&queue.name, percent(queue.config.weight, weights), queue.used, max, jobs(queue))
+    };
+    let mut root = describe("root", 100.0, load.used, 100.0, load.over_queues(jobs));
+    root["queues"] = json!({ "queue": Value::from_iter(load.queues.iter().map(leaf)) });
+    Json(json!({ "scheduler": { "schedulerInfo": root } }))
+}
+
+fn describe_app(job: &JobReport, origin: &str) -> Value {
+    let (usage, url) = (job.usage.unwrap_or_default(), job_url(origin, &job.id));
+    let (held, has_ended) = (usage.held.unwrap_or_default(), job.state().is_final());
+    let diagnostics = match job.waiting_for.as_str() {
+        "" => job.diagnostics.clone(),
+        what => format!("waiting for {what}"),
+    };
+    json!({
+        "id": job.application_id(),
+        "user": job.user,
+        "name": job.name,
+        "queue": job.queue,
+        "state": job.yarn_state(),
+        "finalStatus": job.final_status(),
+        "progress": 100.0 * job.yarn_progress(),
+        "trackingUI": if has_ended { "History" } else { "ApplicationMaster" },
+        "trackingUrl": url,
+        "diagnostics": diagnostics,
+        "clusterId": job.id.parse::<JobId>().ok().map(|id| id.cluster),
+        "applicationType": APPLICATION_TYPE,
+        "applicationTags": "",
+        "startedTime": job.submitted_ms,
+        "finishedTime": job.finished_ms,
+        "elapsedTime": if has_ended { job.finished_ms } else { now() }.saturating_sub(job.submitted_ms),
+        "amContainerLogs": url,
+        "amHostHttpAddress": "",
+        "allocatedMB": held.memory_mb,
+        "allocatedVCores": held.vcores,
+        "runningContainers": usage.containers,
+        "memorySeconds": usage.memory_mb_seconds,
+        "vcoreSeconds": usage.vcore_seconds,
+    })
+}
+
+async fn apps(State(rm): State<Rm>, headers: HeaderMap, Asked(asked): Parameters) -> Answer {
+    let (filter, origin) =
+        (app_filter::Filter::new(&asked).map_err(bad_request)?, rm.site().origin_for_page(&headers));
+    let (found, _) = rm.find_reports(|job| filter.passes(job)).await?;
+    let apps = found.iter().take(filter.limit).map(|job| describe_app(job, &origin));
+    Ok(Json(json!({ "apps": { "app": Value::from_iter(apps) } })))
+}
+
+async fn app(State(rm): State<Rm>, headers: HeaderMap, job: Job) -> Json<Value> {
+    Json(json!({ "app": describe_app(&job.report, &rm.site().origin_for_page(&headers)) }))
+}
+
+fn state_of(job: &JobReport) -> Json<Value> {
+    Json(json!({ "state": job.yarn_state() }))
+}
+
+async fn kill(
+    State(rm): State<Rm>,
+    Job { id, .. }: Job,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<(StatusCode, Json<Value>), Refusal> {
+    let wish = body.ok().and_then(|body| serde_json::from_slice::<Value>(&body).ok());
+    if wish.is_none_or(|wish| wish["state"] != "KILLED") {
+        return Err(bad_request(
+            "a job's state can only be set to KILLED\nhint: send {\"state\":\"KILLED\"}",
+        ));
+    }
+    let mut record = rm.follow(id).await?;
+    rm.step(|state, now| state.scheduler.kill(id, "killed from the web UI or the REST API", now));
+    let _ = tokio::time::timeout(KILL_WAIT, record.wait_for(|record| record.report.state().is_final()))
+        .await
+        .is_ok();
+    let report = rm.report(id, &mut record);
+    Ok((if report.state().is_final() { StatusCode::OK } else { StatusCode::ACCEPTED }, state_of(&report)))
+}
+
+async fn attempts(State(rm): State<Rm>, headers: HeaderMap, Job { id, report }: Job) -> Answer {
+    let url = job_url(&rm.site().origin_for_page(&headers), &report.id);
+    let describe = |start: &Event| {
+        json!({
+            "id": start.container.parse::<mr_core::ids::ContainerId>().ok().map(|master| master.master_attempt),
+            "startTime": start.time_ms,
+            "containerId": start.container,
+            "nodeId": start.node,
+            "nodeHttpAddress": "",
+            "logsLink": format!("{url}/logs/{}", start.container),
+        })
+    };
+    let (mut from, mut attempts) = (0, Vec::new());
+    loop {
+        let page = rm.read(move |database| database.events(id, from)).await?;
+        if page.items.is_empty() {
+            return Ok(Json(json!({ "appAttempts": { "appAttempt": attempts } })));
+        }
+        let is_start =
+            |event: &&Event| matches!(&event.subject, Some(Subject::Job(what)) if what == "started");
+        attempts.extend(page.items.iter().filter(is_start).map(describe));
+        from = page.next;
+    }
+}
+
+async fn statistics(State(rm): State<Rm>, Asked(asked): Parameters) -> Answer {
+    let states = Words::among(&asked, "states", &APPLICATION_STATES).map_err(bad_request)?;
+    let types = Words::of(&asked, "applicationTypes");
+    let (jobs, _) = rm.find_reports(|_| true).await?;
+    let mut items = Vec::new();
+    for state in APPLICATION_STATES.into_iter().filter(|state| states.allow(state)) {
+        let count = jobs.iter().filter(|job| job.yarn_state() == state).count();
+        for kind in if types.0.is_empty() { vec!["*".into()] } else { types.0.clone() } {
+            let count = if kind == "*" || kind == APPLICATION_TYPE { count } else { 0 };
+            items.push(json!({ "state": state, "type": kind.to_lowercase(), "count": count }));
+        }
+    }
+    Ok(Json(json!({ "appStatInfo": { "statItem": items } })))
+}
+
+fn describe_node(node: &NodeReport) -> Value {
+    let (capacity, used) = (node.capacity.unwrap_or_default(), node.used.unwrap_or_default());
+    json!({
+        "id": node.id,
+        "rack": RACK,
+        "state": node.state().yarn_name(),
+        "nodeHostName": node.id.rsplit_once(':').map(|(host, _)| host),
+        "nodeHTTPAddress": "",
+        "lastHealthUpdate": node.heard_ms,
+        "version": mr_core::VERSION,
+        "healthReport": node.problem,
+        "numContainers": node.containers,
+        "usedMemoryMB": used.memory_mb,
+        "availMemoryMB": capacity.memory_mb.saturating_sub(used.memory_mb),
+        "usedVirtualCores": used.vcores,
+        "availableVirtualCores": capacity.vcores.saturating_sub(used.vcores),
+    })
+}
+
+async fn nodes(State(rm): State<Rm>, Asked(asked): Parameters) -> Answer {
+    let states = Words::among(&asked, "states", &NODE_STATES).map_err(bad_request)?;
+    let nodes = rm.node_reports();
+    let wanted = nodes.iter().filter(|node| states.allow(node.state().yarn_name()));
+    Ok(Json(json!({ "nodes": { "node": Value::from_iter(wanted.map(describe_node)) } })))
+}
+
+async fn node(State(rm): State<Rm>, Path(id): Path<String>) -> Answer {
+    let node = rm.node_reports().into_iter().find(|node| node.id == id);
+    let node = node.ok_or_else(|| Status::not_found(format!("the RM knows no node {id:?}")))?;
+    Ok(Json(json!({ "node": describe_node(&node) })))
+}

@@ -1,0 +1,125 @@
+//! Where the web UI is, and the links that sign in to it once.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::{Mutex, MutexGuard};
+
+use anyhow::{Result, ensure};
+use axum::extract::OriginalUri;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, Uri, header};
+use mr_core::Millis;
+use mr_core::ids::JobId;
+use mr_core::properties::WEB_URL;
+use mr_http::Listener;
+use subtle::ConstantTimeEq;
+use uuid::Uuid;
+
+pub const SIGN_IN_PATH: &str = "/cluster/sign-in";
+const LINK_LIFE: Millis = 10 * 60 * 1000;
+/// Past this many unused links, the oldest stops working.
+const MAX_LINKS: usize = 100;
+
+pub struct Site {
+    pub scheme: &'static str,
+    pub http: SocketAddr,
+    pub grpc: SocketAddr,
+    configured: Option<String>,
+    links: Mutex<Links>,
+}
+
+pub fn job_url(origin: &str, job: &str) -> String {
+    format!("{origin}/cluster/app/{job}")
+}
+
+impl Site {
+    pub fn new(http: &Listener, grpc: SocketAddr, configured: Option<String>) -> Result<Self> {
+        let configured = configured.map(|url| url.trim_end_matches('/').to_owned());
+        if let Some(url) = &configured {
+            let is_origin = |uri: Uri| {
+                matches!(uri.scheme_str(), Some("http" | "https"))
+                    && uri.path() == "/"
+                    && uri.query().is_none()
+            };
+            ensure!(
+                url.parse().is_ok_and(is_origin),
+                "{} cannot be {url:?}\nhint: write a scheme, a host and no path, such as https://mr.example.com:8088",
+                WEB_URL.key()
+            );
+        }
+        Ok(Self { scheme: http.scheme(), http: http.address, grpc, configured, links: Mutex::default() })
+    }
+
+    /// Only the caller knows a name by which it reaches this machine.
+    pub fn origin_for_call<T>(&self, request: &tonic::Request<T>) -> String {
+        let dialled = request.extensions().get::<OriginalUri>().and_then(|uri| uri.host());
+        let shares_address = self.http.ip().is_unspecified() || self.http.ip() == self.grpc.ip();
+        self.origin(dialled.filter(|_| shares_address).map(|host| format!("{host}:{}", self.http.port())))
+    }
+
+    pub fn origin_for_page(&self, headers: &HeaderMap) -> String {
+        self.origin(host_of(headers).map(|host| host.to_string()))
+    }
+
+    fn origin(&self, reached_at: Option<String>) -> String {
+        let address = reached_at.unwrap_or_else(|| self.http.to_string());
+        self.configured.clone().unwrap_or_else(|| format!("{}://{address}", self.scheme))
+    }
+
+    pub fn sign_in_path(&self, job: Option<JobId>, now: Millis) -> String {
+        let code = Uuid::new_v4().simple().to_string();
+        self.links().add(Link { code: code.clone(), job, expires: now + LINK_LIFE });
+        format!("{SIGN_IN_PATH}?code={code}")
+    }
+
+    /// The page that the link leads to, if it still works. Then it never does again.
+    pub fn redeem(&self, code: &str, now: Millis) -> Option<String> {
+        let link = self.links().take(code, now)?;
+        Some(link.job.map_or_else(|| "/cluster".into(), |job| job_url("", &job.to_string())))
+    }
+
+    fn links(&self) -> MutexGuard<'_, Links> {
+        self.links.lock().expect("nothing panics under this lock")
+    }
+}
+
+pub fn host_of(headers: &HeaderMap) -> Option<Authority> {
+    headers.get(header::HOST)?.as_bytes().try_into().ok()
+}
+
+struct Link {
+    code: String,
+    job: Option<JobId>,
+    expires: Millis,
+}
+
+#[derive(Default)]
+struct Links(VecDeque<Link>);
+
+impl Links {
+    fn add(&mut self, link: Link) {
+        self.0.push_front(link);
+        self.0.truncate(MAX_LINKS);
+    }
+
+    fn take(&mut self, code: &str, now: Millis) -> Option<Link> {
+        let at = self.0.iter().position(|link| link.code.as_bytes().ct_eq(code.as_bytes()).into())?;
+        self.0.remove(at).filter(|link| now < link.expires)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_works_once_in_time_and_while_it_is_among_the_latest() {
+        let mut links = Links::default();
+        (0..=MAX_LINKS).for_each(|code| links.add(Link { code: code.to_string(), job: None, expires: 10 }));
+        let tries = [("1", 9), ("1", 9), ("2", 10), ("0", 9), ("", 9)];
+        assert_eq!(
+            tries.map(|(code, now)| links.take(code, now).is_some()),
+            [true, false, false, false, false]
+        );
+    }
+}
