@@ -134,7 +134,7 @@ class Timeline(unittest.TestCase):
         self.assertEqual(counts, {"pending": 1, "scheduled": 0, "assigned": 0, "completed": 1})
         after = [of_job(20, "started", node="b:1", container="c2"), run("m1.1000", 21), of_job(30, "failed")]
         model = self.fold(*before, *after)
-        self.assertEqual(self.each(model, "outcome"), ["failed", "succeeded", "killed", "failed", "killed"])
+        self.assertEqual(self.each(model, "outcome"), ["failed", "succeeded", "killed", "ended", "killed"])
         self.assertEqual(self.each(model, "end"), [10, 5, 10, 30, 30])
         self.assertEqual(self.each(model, "isSpeculative")[-1], False)
         self.assertEqual(model["findings"], [["Failure", "AM"], ["Retry", "map 1"]])
