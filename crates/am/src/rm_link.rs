@@ -32,7 +32,7 @@ enum Outgoing {
     Listening(String),
     Allocate(Vec<Request>, Vec<u32>),
     Avoid(Vec<NodeId>),
-    Report(Option<Progress>, Vec<Entry>),
+    Report(Box<Option<Progress>>, Vec<Entry>),
     Propose(Finish),
     Finish(Finish),
 }
@@ -55,7 +55,7 @@ impl RmLink {
     }
 
     pub fn report(&self, progress: Option<Progress>, entries: Vec<Entry>) {
-        let _ = self.0.send(Outgoing::Report(progress, entries));
+        let _ = self.0.send(Outgoing::Report(progress.into(), entries));
     }
 
     pub fn propose(&self, proposal: Finish) {

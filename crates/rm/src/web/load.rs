@@ -23,8 +23,8 @@ impl Load {
         let (mut capacity, mut used, mut containers) = (Resources::ZERO, Resources::ZERO, 0);
         for node in &nodes {
             let offered = if node.state() == NodeState::Running { node.capacity } else { node.used };
-            capacity = capacity + offered.unwrap_or_default().into();
-            used = used + node.used.unwrap_or_default().into();
+            capacity += offered.unwrap_or_default().into();
+            used += node.used.unwrap_or_default().into();
             containers += u64::from(node.containers);
         }
         let state = rm.lock();
