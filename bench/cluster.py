@@ -17,6 +17,8 @@ CORES = len(os.sched_getaffinity(0))
 # The nodes share out the vcores that one NM would offer here. Memory is not what limits them.
 NODE_VCORES = max(2, 2 * CORES // NODES)
 NODE_MEMORY_MB = 2048 * NODE_VCORES
+# The usual default, as a hard limit too, so that no process can raise it.
+OPEN_FILES = 1024
 PATIENCE_SECONDS = 60
 
 T = TypeVar("T")

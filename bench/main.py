@@ -1,12 +1,14 @@
 """Times mr beside DuckDB, GNU sort and the floor, and prints a Markdown table.
 
-Needs Linux on x86-64, Python 3.11 and Rust. All that it makes stays under target/bench.
+Needs Linux on x86-64, Python 3.11 and Rust. All that it makes stays under target/bench: 25 GB, and
+20 GB more while it runs, unless the two -x10 workloads are left out.
 A failed command or a differing output ends the run with status 1; a missed target is only marked.
 """
 
 import argparse
 import fcntl
 import os
+import resource
 import secrets
 import shutil
 import signal
@@ -18,9 +20,10 @@ import memory
 import prepare
 import report
 import scheduler
+from contenders import Setup
 from measure import Runner
 from prepare import CACHE, BenchError
-from workloads import WORKLOADS, Setup
+from workloads import WORKLOADS
 
 NAMES = [*WORKLOADS, scheduler.NAME]
 
@@ -38,7 +41,8 @@ def parse_arguments() -> argparse.Namespace:
         type=positive,
         default=1000,
         metavar="MB",
-        help="input of word count and sort; streaming gets a tenth (default: 1000, which the targets assume)",
+        help="input of word count and sort; streaming gets a tenth, and the other shapes of data a quarter "
+        "(default: 1000, which the targets assume)",
     )
     parser.add_argument("--runs", type=positive, default=3, metavar="N", help="timed runs (default: 3)")
     parser.add_argument(
@@ -49,6 +53,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar="NAME",
         help=f"any of {', '.join(NAMES)} (default: all)",
     )
+    parser.add_argument("--spark", action="store_true", help="time Spark too, which needs Java 17 or 21")
     parser.add_argument("--binaries", type=Path, metavar="DIR", help="time these, and build none")
     return parser.parse_args()
 
@@ -70,8 +75,12 @@ def benchmark(arguments: argparse.Namespace) -> str:
         shutil.rmtree(folder)
     folder.mkdir()
     env = environment(folder)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (cluster.OPEN_FILES, cluster.OPEN_FILES))
     with cluster.start(binaries, folder, env) as running:
-        setup, runner = Setup(binaries, running.address, arguments.size), Runner(running, folder, env)
+        setup, runner = (
+            Setup(binaries, running.address, arguments.size, arguments.spark),
+            Runner(running, folder, env),
+        )
         workloads = [WORKLOADS[name](setup) for name in arguments.workloads if name in WORKLOADS]
         idle_bytes = max(memory.status_bytes(daemon.process.pid, "VmRSS") for daemon in running.daemons)
         measured = [(workload, runner.measure(workload, arguments.runs)) for workload in workloads]

@@ -17,11 +17,13 @@ from pathlib import Path
 
 import memory
 from cluster import Cluster
+from contenders import OUTPUT, Contender, Workload
 from prepare import BenchError, say, show
-from workloads import OUTPUT, Contender, Workload
 
 COMMAND_TIMEOUT_SECONDS = 1800
 SAMPLE_SECONDS = 0.002
+# The kernel keeps the peak of one process, so this need only catch it near its end.
+MASTER_SAMPLE_SECONDS = 0.05
 
 
 @dataclass
@@ -44,18 +46,24 @@ class Runner:
         """Round 0 warms the caches and samples memory, which would slow a timed round."""
         results = {contender.name: Result() for contender in workload.contenders}
         first_digest: str | None = None
-        for round_number in range(runs + 1):
+        for round_number in range(1 if workload.runs_once else runs + 1):
             for contender in workload.contenders:
                 result = results[contender.name]
                 self._reset()
                 if round_number == 0:
+                    start = time.perf_counter()
                     result.peak_bytes = self._peak_bytes(contender)
+                    if workload.runs_once:
+                        result.seconds.append(time.perf_counter() - start)
                     say(f"{workload.title}, warm-up: {contender.name} {result.peak_bytes / 1e6:.0f} MB")
                 else:
                     result.seconds.append(self._seconds(contender))
                     say(f"{workload.title}, run {round_number}: {contender.name} {result.seconds[-1]:.3f} s")
                 self._check_report(contender)
-                if workload.has_output:
+                if contender.check:
+                    if round_number == 0:
+                        self._check_output(contender.name, contender.check)
+                elif workload.has_output:
                     digest = digest_of(output_files(self._cwd), workload.merges_parts)
                     first_digest = first_digest or digest
                     if digest != first_digest:
@@ -92,8 +100,12 @@ class Runner:
         peak = 0
         with self._running(contender) as process:
             while process.poll() is None:
-                peak = max(peak, memory.of_trees([process.pid, *daemons]))
-                time.sleep(SAMPLE_SECONDS)
+                if contender.weighs_master:
+                    peak = max(peak, memory.of_masters(daemons))
+                    time.sleep(MASTER_SAMPLE_SECONDS)
+                else:
+                    peak = max(peak, memory.of_trees([process.pid, *daemons]))
+                    time.sleep(SAMPLE_SECONDS)
         return peak
 
     @contextmanager
@@ -120,6 +132,10 @@ class Runner:
         if process.returncode != 0:
             errors = (self._cwd / "stderr").read_text(errors="replace")
             raise BenchError(f"{show(contender.command)} ended with status {process.returncode}:\n{errors}")
+
+    def _check_output(self, name: str, check: str) -> None:
+        if subprocess.run(["bash", "-eo", "pipefail", "-c", check], cwd=self._cwd, env=self.env).returncode:
+            raise BenchError(f"the output of {name} in {self._cwd} fails this check:\n{check}")
 
     def _check_report(self, contender: Contender) -> None:
         for key, expected in contender.report.items():

@@ -29,3 +29,15 @@ def of_trees(roots: list[int]) -> int:
     """What the trees hold now, or the peak of the first root alone if that was higher."""
     now = sum(status_bytes(pid, "VmRSS") for pid in with_descendants(roots))
     return max(now, status_bytes(roots[0], "VmHWM"))
+
+
+def of_masters(nodes: list[int]) -> int:
+    """The highest peak so far of any AM below these NMs. An AM is its job's first container."""
+
+    def is_master(pid: int) -> bool:
+        with suppress(OSError):
+            variables = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+            return any(one.startswith(b"MR_CONTAINER=") and one.endswith(b"_000001") for one in variables)
+        return False
+
+    return max((status_bytes(pid, "VmHWM") for pid in with_descendants(nodes) if is_master(pid)), default=0)

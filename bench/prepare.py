@@ -1,6 +1,5 @@
-"""Builds the programs and makes the inputs, keeping both under target/bench for the next run."""
+"""Builds and installs the programs, keeping them under target/bench for the next run."""
 
-import itertools
 import os
 import platform
 import shlex
@@ -13,6 +12,7 @@ ROOT = BENCH.parent
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 CACHE = TARGET / "bench"
 DUCKDB_VERSION = "2.0.1"
+SPARK_VERSION = "4.0.1"
 
 Command = list[str | Path]
 
@@ -49,29 +49,12 @@ def floor() -> Path:
     return program
 
 
-def duckdb_python() -> Path:
-    """An interpreter that can import DuckDB."""
-    venv = CACHE / f"duckdb-{DUCKDB_VERSION}"
+def python_with(package: str, version: str) -> Path:
+    """An interpreter that can import this package of PyPI."""
+    venv = CACHE / f"{package}-{version}"
     python, installed = venv / "bin/python", venv / "installed"
     if not (installed.exists() and python.exists()):
         run_step([sys.executable, "-m", "venv", "--clear", venv])
-        run_step([python, "-m", "pip", "install", "--quiet", f"duckdb=={DUCKDB_VERSION}"])
+        run_step([python, "-m", "pip", "install", "--quiet", f"{package}=={version}"])
         installed.touch()
     return python
-
-
-def generated(kind: str, megabytes: int) -> Path:
-    """`kind` is `text` or `records`. An interrupted run leaves no file under the final name."""
-    path = CACHE / f"{kind}-{megabytes}.txt"
-    if not path.exists():
-        partial = path.with_suffix(".partial")
-        run_step([floor(), f"gen-{kind}", str(megabytes), partial])
-        partial.rename(path)
-    return path
-
-
-def first_lines_of_text(count: int) -> Path:
-    path = CACHE / f"text-{count}-lines.txt"
-    with generated("text", 1).open("rb") as text:
-        path.write_bytes(b"".join(itertools.islice(text, count)))
-    return path

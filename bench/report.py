@@ -3,11 +3,11 @@
 import platform
 from pathlib import Path
 
-from cluster import CORES, NODE_VCORES, NODES
+from cluster import CORES, NODE_VCORES, NODES, OPEN_FILES
+from contenders import GrowthTarget, MemoryTarget, Target, Workload
 from measure import Result
 from prepare import DUCKDB_VERSION
 from scheduler import MAX_COST_RATIO, Rate
-from workloads import MemoryTarget, TimeTarget, Workload
 
 IDLE_DAEMON_MB = 20
 COLUMNS = ["Workload", "Program", "Median", "Range", "Peak memory", "Against the targets"]
@@ -38,8 +38,10 @@ def render(
         f"{table}\n\n"
         f"{hardware()}. DuckDB {DUCKDB_VERSION}.\n"
         f"The cluster is an RM and {NODES} NMs of {NODE_VCORES} vcores, all on this machine.\n"
+        f"Every process may open {OPEN_FILES:,} files.\n"
         f"Times are whole commands until their output is synced, interleaved, {runs} of each.\n"
-        "All outputs of a workload were the same.\n"
+        "All outputs from one input were the same;\n"
+        "the tenfold ones were checked for order and size.\n"
         "Memory is resident memory summed over all processes, the cluster's included, and sampled in an\n"
         "untimed run, so it may miss the peak of a very short command."
     )
@@ -58,12 +60,16 @@ def scheduler_row(rate: Rate, smallest: Rate) -> list[str]:
     ]
 
 
-def judge(target: TimeTarget | MemoryTarget, results: dict[str, Result]) -> str:
+def judge(target: Target, results: dict[str, Result]) -> str:
     result = results[target.contender]
     if isinstance(target, MemoryTarget):
         return judge_memory(result.peak_bytes, target.under_mb)
-    ratio = result.median / results[target.times].median
-    return f"{ratio:.2f} x {target.times} (at most {target.at_most:g}: {verdict(ratio <= target.at_most)})"
+    other = results[target.times]
+    if isinstance(target, GrowthTarget):
+        ratio, what = result.peak_bytes / other.peak_bytes, "its memory"
+    else:
+        ratio, what = result.median / other.median, target.times
+    return f"{ratio:.2f} x {what} (at most {target.at_most:g}: {verdict(ratio <= target.at_most)})"
 
 
 def judge_memory(peak_bytes: int, under_mb: int) -> str:

@@ -1,88 +1,49 @@
 """What is run, by whom, and how fast mr must be."""
 
+import shlex
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 
+import inputs
 import prepare
 from cluster import CORES
+from contenders import (
+    CLUSTER,
+    DUCKDB,
+    EXAMPLE,
+    FLOOR,
+    GNU_SORT,
+    LOCAL,
+    NO_FLAGS,
+    OUTPUT,
+    PIPELINE,
+    UBER,
+    Contender,
+    GrowthTarget,
+    MemoryTarget,
+    Setup,
+    TimeTarget,
+    Workload,
+    duckdb,
+)
 from prepare import BENCH, Command
 
-# Each command runs in an empty folder, and writes `out`, `out.N` or `out/part-N` there.
-OUTPUT = "out"
 SHORT_TASKS = 2000
+SMALL_FILES = 10_000
+MANY_MAPS, MANY_REDUCES = 10_000, 200
 TUNED = ["-r", "2", "--split-size", "128M"]
-
-LOCAL, CLUSTER, UBER, NO_FLAGS = "mr local", "mr cluster", "mr uber", "mr local, no flags"
-EXAMPLE = "SDK example, local"
-DUCKDB, FLOOR, GNU_SORT, PIPELINE = "DuckDB", "floor", "GNU sort", "pipeline"
-
-
-@dataclass(frozen=True)
-class Contender:
-    name: str
-    command: Command
-    # Fields that its JSON report must have, so that a job in another mode cannot pass for this one.
-    report: dict[str, str | int] = field(default_factory=dict)
-    uses_cluster: bool = False
-
-
-@dataclass(frozen=True)
-class TimeTarget:
-    contender: str
-    at_most: float
-    times: str
-
-
-@dataclass(frozen=True)
-class MemoryTarget:
-    contender: str
-    under_mb: int
-
-
-@dataclass(frozen=True)
-class Workload:
-    title: str
-    contenders: list[Contender]
-    targets: list[TimeTarget | MemoryTarget]
-    # Hash partitioning leaves sorted parts that must be merged, not joined, to be compared.
-    merges_parts: bool = False
-    has_output: bool = True
-
-
-@dataclass(frozen=True)
-class Setup:
-    binaries: Path
-    rm: str
-    megabytes: int
-
-    def local(self, job: Command, name: str = LOCAL) -> Contender:
-        return Contender(name, self._submit(job), {"mode": "local"})
-
-    def containers(self, job: Command, **report: int) -> Contender:
-        command = self._submit(["--rm", self.rm, *job])
-        return Contender(CLUSTER, command, {"mode": "containers", **report}, uses_cluster=True)
-
-    def uber(self, job: Command) -> Contender:
-        command = self._submit(["--rm", self.rm, "--uber", *job])
-        return Contender(UBER, command, {"mode": "uber"}, uses_cluster=True)
-
-    def _submit(self, arguments: Command) -> Command:
-        return [self.binaries / "mr-client", "submit", "--json", *arguments]
-
-
-def duckdb(query: str, source: Path) -> Contender:
-    return Contender(DUCKDB, [prepare.duckdb_python(), BENCH / "duckdb_peer.py", query, source, OUTPUT])
 
 
 def wordcount(setup: Setup) -> Workload:
-    text = prepare.generated("text", setup.megabytes)
+    text = inputs.generated("text", setup.megabytes)
     job: Command = ["wordcount", "-i", text, "-o", OUTPUT]
     return Workload(
         f"Word count, {setup.megabytes} MB",
         [
             Contender(FLOOR, [prepare.floor(), "wordcount", text, OUTPUT]),
             duckdb("wordcount", text),
+            *setup.spark("wordcount", text),
             setup.local([*job, *TUNED]),
             setup.local(job, NO_FLAGS),
             Contender(
@@ -104,13 +65,14 @@ def wordcount(setup: Setup) -> Workload:
 
 
 def sort(setup: Setup) -> Workload:
-    records = prepare.generated("records", setup.megabytes)
+    records = inputs.generated("records", setup.megabytes)
     job: Command = ["sort", "-i", records, "-o", OUTPUT, *TUNED]
     return Workload(
         f"Sort, {setup.megabytes} MB",
         [
             Contender(FLOOR, [prepare.floor(), "sort", records, OUTPUT]),
             duckdb("sort", records),
+            *setup.spark("sort", records),
             Contender(GNU_SORT, ["sort", f"--parallel={CORES}", "-S", "4G", "-o", OUTPUT, records]),
             setup.local(job),
             setup.containers(job),
@@ -129,7 +91,7 @@ def sort(setup: Setup) -> Workload:
 
 def streaming(setup: Setup) -> Workload:
     megabytes = max(1, setup.megabytes // 10)
-    text = prepare.generated("text", megabytes)
+    text = inputs.generated("text", megabytes)
     mapper, reducer = BENCH / "map.awk", BENCH / "reduce.awk"
     pipeline = f'awk -f "$1" "$2" | sort --parallel={CORES} -S 2G | awk -f "$3" > {OUTPUT}'
     job: Command = ["--file", mapper, "--mapper", "awk -f map.awk"]
@@ -148,11 +110,17 @@ def streaming(setup: Setup) -> Workload:
 
 
 def tiny(setup: Setup) -> Workload:
-    text = prepare.first_lines_of_text(100)
+    text = inputs.first_lines_of_text(100)
     job: Command = ["wordcount", "-i", text, "-o", OUTPUT]
     return Workload(
         "Tiny job, 100 lines",
-        [duckdb("wordcount", text), setup.local(job), setup.uber(job), setup.containers(job)],
+        [
+            duckdb("wordcount", text),
+            *setup.spark("wordcount", text),
+            setup.local(job),
+            setup.uber(job),
+            setup.containers(job),
+        ],
         [TimeTarget(CLUSTER, 0.5, DUCKDB), TimeTarget(UBER, 1, CLUSTER)],
     )
 
@@ -169,10 +137,71 @@ def short_tasks(setup: Setup) -> Workload:
     )
 
 
+def users_data(title: str, query: str, make: Callable[[int], Path]) -> Callable[[Setup], Workload]:
+    """With no flags, as a newcomer would run it."""
+
+    def workload(setup: Setup) -> Workload:
+        megabytes = max(1, setup.megabytes // 4)
+        source = make(megabytes)
+        contenders = [duckdb(query, source), setup.local([query, "-i", source, "-o", OUTPUT], NO_FLAGS)]
+        return Workload(f"{title}, {megabytes} MB", contenders, [TimeTarget(NO_FLAGS, 1, DUCKDB)])
+
+    return workload
+
+
+def tenfold(title: str, job: str, kind: str, check: str) -> Callable[[Setup], Workload]:
+    def workload(setup: Setup) -> Workload:
+        def contender(megabytes: int) -> Contender:
+            source = inputs.generated(kind, megabytes)
+            local = setup.local([job, "-i", source, "-o", OUTPUT, *TUNED], f"{LOCAL}, {megabytes} MB")
+            return replace(local, check=f"input={shlex.quote(str(source))}; {check}")
+
+        small, large = contender(setup.megabytes), contender(10 * setup.megabytes)
+        targets = TimeTarget(large.name, 12, small.name), GrowthTarget(large.name, 1.2, small.name)
+        return Workload(f"{title}, ten times the input", [small, large], [*targets])
+
+    return workload
+
+
+# No peer is quick enough to repeat these at 10 GB. Each word is followed by one space or line feed.
+COUNTS_ADD_UP = f"""for part in {OUTPUT}/part-*; do sort -c "$part"; done
+bytes=$(awk '{{ bytes += (length($1) + 1) * $2 }} END {{ printf "%.0f", bytes }}' {OUTPUT}/part-*)
+[ "$bytes" = "$(stat -c %s "$input")" ]"""
+ALL_IN_ORDER = f"""cat {OUTPUT}/part-* | sort -c
+[ "$(du -cb {OUTPUT}/part-* | tail -1 | cut -f1)" = "$(stat -c %s "$input")" ]"""
+
+
+def many_tasks(setup: Setup) -> Workload:
+    files = inputs.small_files(max(1, setup.megabytes // 4), MANY_MAPS)
+    job = setup.containers(["wordcount", "-i", files, "-o", OUTPUT, "-r", str(MANY_REDUCES)], maps=MANY_MAPS)
+    job = replace(job, name=f"{CLUSTER} (the AM's memory)", weighs_master=True)
+    return Workload(
+        f"{MANY_MAPS:,} maps and {MANY_REDUCES} reduces",
+        [duckdb("wordcount", files), job],
+        [MemoryTarget(job.name, 200)],
+        merges_parts=True,
+        runs_once=True,
+    )
+
+
 WORKLOADS: dict[str, Callable[[Setup], Workload]] = {
     "wordcount": wordcount,
     "sort": sort,
     "streaming": streaming,
     "tiny": tiny,
     "short-tasks": short_tasks,
+    "real-text": users_data("Word count of real text", "wordcount", inputs.real_text),
+    "small-files": users_data(
+        f"Word count of {SMALL_FILES:,} files",
+        "wordcount",
+        lambda size: inputs.small_files(size, SMALL_FILES),
+    ),
+    "gzip": users_data("Word count of one gzip file", "wordcount", inputs.gzipped_text),
+    "logs": users_data("Sort of log lines", "sort", inputs.log_lines),
+    "sorted": users_data("Sort of sorted lines", "sort", inputs.sorted_records),
+    "few-keys": users_data("Sort of 16 distinct lines", "sort", inputs.few_keys),
+    "heavy-key": users_data("Sort with one heavy line", "sort", inputs.one_heavy_key),
+    "many-tasks": many_tasks,
+    "wordcount-x10": tenfold("Word count", "wordcount", "text", COUNTS_ADD_UP),
+    "sort-x10": tenfold("Sort", "sort", "records", ALL_IN_ORDER),
 }
