@@ -106,6 +106,8 @@ class Runner:
                 else:
                     peak = max(peak, memory.of_trees([process.pid, *daemons]))
                     time.sleep(SAMPLE_SECONDS)
+        if peak == 0 and contender.weighs_master:
+            raise BenchError(f"no AM was seen while {show(contender.command)} ran")
         return peak
 
     @contextmanager

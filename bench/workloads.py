@@ -167,13 +167,15 @@ def tenfold(title: str, job: str, kind: str, check: str) -> Callable[[Setup], Wo
 COUNTS_ADD_UP = f"""for part in {OUTPUT}/part-*; do sort -c "$part"; done
 bytes=$(awk '{{ bytes += (length($1) + 1) * $2 }} END {{ printf "%.0f", bytes }}' {OUTPUT}/part-*)
 [ "$bytes" = "$(stat -c %s "$input")" ]"""
-ALL_IN_ORDER = f"""cat {OUTPUT}/part-* | sort -c
+# No two generated records are equal, so one that is lost cannot hide behind one that is repeated.
+ALL_IN_ORDER = f"""cat {OUTPUT}/part-* | sort -cu
 [ "$(du -cb {OUTPUT}/part-* | tail -1 | cut -f1)" = "$(stat -c %s "$input")" ]"""
 
 
 def many_tasks(setup: Setup) -> Workload:
     files = inputs.small_files(max(1, setup.megabytes // 4), MANY_MAPS)
-    job = setup.containers(["wordcount", "-i", files, "-o", OUTPUT, "-r", str(MANY_REDUCES)], maps=MANY_MAPS)
+    flags = ["-r", str(MANY_REDUCES), "-D", "mr.input.pack=false"]
+    job = setup.containers(["wordcount", "-i", files, "-o", OUTPUT, *flags], maps=MANY_MAPS)
     job = replace(job, name=f"{CLUSTER} (the AM's memory)", weighs_master=True)
     return Workload(
         f"{MANY_MAPS:,} maps and {MANY_REDUCES} reduces",

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 
-use crate::harness::{Cluster, Mode, Sandbox};
+use crate::harness::{Cluster, MODES, Mode, Sandbox};
 
 pub fn compressed(extension: &str, text: &[u8]) -> Vec<u8> {
     let mut packed = Vec::new();
@@ -103,5 +103,23 @@ fn files_as_people_save_them_give_the_clean_result() {
             .submit(Mode::Containers, &format!("sort -i \"{name}\" -o 'out {number}' --split-size 3"))
             .ok();
         assert_eq!(cluster.output(&format!("out {number}")), "b a\nc\n", "{name}");
+    }
+}
+
+#[test]
+fn many_small_files_share_maps_and_give_the_same_output() {
+    let cluster = Cluster::new();
+    (0..160).for_each(|n| cluster.write(&format!("in/{n:03}"), format!("\u{feff}w{} all\r\nlast", n % 7)));
+    let apart = cluster.submit(Mode::Local, "wordcount -D mr.input.pack=false -i in -o apart").ok().json();
+    assert_eq!(apart["maps"], 160);
+    let failing = "-D mr.input.pack=true --mapper 'cat; exit 3' --reducer cat -i in -o failed";
+    cluster.submit(Mode::Local, failing).exits(1).says(&["and 19 more pieces"]);
+    assert!(cluster.output("apart").starts_with("all\t160\nlast\t160\nw0\t23\n"));
+    for mode in MODES {
+        assert_eq!(
+            cluster.submit(mode, &format!("wordcount -i in -o {}", mode.name())).ok().json()["maps"],
+            8
+        );
+        assert_eq!(cluster.output(mode.name()), cluster.output("apart"));
     }
 }

@@ -168,7 +168,10 @@ pub fn prepare(spec: &mut JobSpec) -> Result<()> {
         spec.properties.set(REDUCES.key(), fewest.to_string())?;
     }
     mr_engine::check_output_codec(&spec.properties)?;
-    resolve(spec).map(drop)
+    match &spec.program {
+        Program::Streaming(_) => resolve(spec).map(drop),
+        Program::Native { name, args } => Builtin::from_words(name, args)?.job(spec)?.set_defaults(spec),
+    }
 }
 
 /// Plays the AM or a task of any streaming or built-in job.

@@ -1,11 +1,12 @@
 //! The jobs that read lines.
 
-use mr::{AnyJob, Format, Job, Mapped, Output, Result, Values, anyhow, for_each_word};
+use mr::{AnyJob, Format, Job, Mapped, Output, Result, Start, Values, anyhow, for_each_word};
+use mr_core::properties::PACK_FILES;
 use regex::bytes::Regex;
 
 pub(crate) fn wordcount() -> AnyJob {
     counted(
-        Job::new("wordcount")
+        of_lines("wordcount")
             .map_blocks(Format::Lines, |block, out| for_each_word(block.bytes, |word| out.emit(word, &1))),
     )
 }
@@ -14,7 +15,7 @@ pub(crate) fn grep(pattern: &str) -> Result<AnyJob> {
     let regex = Regex::new(pattern).map_err(|error| {
         anyhow!("grep cannot use the pattern {pattern:?}: {error}\nhint: put \\ before a character that is meant literally")
     })?;
-    Ok(counted(Job::new("grep").map(move |line: &[u8], out| {
+    Ok(counted(of_lines("grep").map(move |line: &[u8], out| {
         regex
             .find_iter(line)
             .filter(|found| !found.is_empty())
@@ -23,7 +24,12 @@ pub(crate) fn grep(pattern: &str) -> Result<AnyJob> {
 }
 
 pub(crate) fn sort() -> AnyJob {
-    Job::new("sort").map(|line: &[u8], out| out.emit(line, &())).total_order().into()
+    of_lines("sort").map(|line: &[u8], out| out.emit(line, &())).total_order().into()
+}
+
+/// None of them cares which file a line is from.
+fn of_lines(name: &str) -> Job<Start> {
+    Job::new(name).set(PACK_FILES.key(), true)
 }
 
 fn counted(job: Job<Mapped<[u8], u64>>) -> AnyJob {

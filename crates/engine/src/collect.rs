@@ -31,19 +31,14 @@ pub(crate) struct Collector<'a> {
 
 impl Sink for Collector<'_> {
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        let len = key.len() + value.len();
-        if len > self.context.limits.record_bytes {
-            return Err(too_long("a record of the map's output", self.context.limits.record_bytes));
-        }
-        if !self.buffer.has_room(key, value) {
-            self.spill()?;
-        }
-        let partition =
-            if self.boundaries.is_some() { 0 } else { self.logic.partition(key, self.reducers)? };
-        ensure!(partition < self.reducers, "the partitioner chose reducer {partition} of {}", self.reducers);
+        let partition = self.admit(key, value, 1)?;
         self.buffer.push(partition, key, value);
-        self.records += 1;
-        self.bytes += len as u64;
+        Ok(())
+    }
+
+    fn put_repeated(&mut self, key: &[u8], value: &[u8], count: u32) -> Result<()> {
+        let partition = self.admit(key, value, count.into())?;
+        self.buffer.push_repeated(partition, key, value, count);
         Ok(())
     }
 }
@@ -62,6 +57,24 @@ impl<'a> Collector<'a> {
             records: 0,
             bytes: 0,
         }
+    }
+
+    /// Counts a record, makes room for it, and gives its partition.
+    #[inline(always)]
+    fn admit(&mut self, key: &[u8], value: &[u8], count: u64) -> Result<u32> {
+        let len = key.len() + value.len();
+        if len > self.context.limits.record_bytes {
+            return Err(too_long("a record of the map's output", self.context.limits.record_bytes));
+        }
+        if !self.buffer.has_room(key, value) {
+            self.spill()?;
+        }
+        let partition =
+            if self.boundaries.is_some() { 0 } else { self.logic.partition(key, self.reducers)? };
+        ensure!(partition < self.reducers, "the partitioner chose reducer {partition} of {}", self.reducers);
+        self.records += count;
+        self.bytes += len as u64 * count;
+        Ok(partition)
     }
 
     /// Writes the map's output, and gives its digest and its load.
@@ -94,13 +107,17 @@ impl<'a> Collector<'a> {
                 Some(Some(boundary)) if partition + 1 < self.reducers => sorted.count_below(boundary),
                 Some(_) => sorted.len(),
             };
+            let mut scale = self.scales.of(partition, sorted.records);
             writer.write_run(sorted.widest, |writer| {
-                sorted.for_each(start..end, |record, arena| writer.push(record.whole(arena)))
+                sorted.for_each(start..end, |record, arena, count| {
+                    scale.weigh(record, arena, count);
+                    (0..count).try_for_each(|_| writer.push(record, arena))
+                })
             })?;
-            self.scales.weigh(partition, &sorted, start..end);
+            scale.finish();
             start = end;
         }
-        self.context.count(SPILLED_RECORDS, sorted.len() as u64);
+        self.context.count(SPILLED_RECORDS, sorted.records);
         writer.finish()
     }
 

@@ -136,7 +136,7 @@ impl<V: Copy + Default> FoldTable<V> {
     fn add_long(&mut self, key: &[u8], value: V) -> bool {
         let hash = self.hasher.hash_one(key).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let slot = Slot { key: [hash, LONG + self.batch_keys.len() as u64], value };
-        record::append(&mut self.batch_keys, key, &[]);
+        record::append_key(&mut self.batch_keys, key);
         self.key_bytes += key.len() as u64;
         self.enqueue(hash, slot) || self.batch_keys.len() >= BATCH_KEY_BYTES
     }
@@ -188,7 +188,7 @@ impl<V: Copy + Default> FoldTable<V> {
                         let key = new.long_key(&self.batch_keys);
                         let most = self.capacity / 4 + 2 * BATCH_KEY_BYTES;
                         reserve(&mut self.long_keys, MAX_LENGTHS_BYTES + key.len(), most);
-                        record::append(&mut self.long_keys, key, &[]);
+                        record::append_key(&mut self.long_keys, key);
                     }
                     added += 1;
                     break;

@@ -16,7 +16,7 @@ const MAX_RECORD_BYTES: u64 = 1 << 30;
 pub(crate) struct Limits {
     /// The longest line, and the most in a key and its value together.
     pub record_bytes: usize,
-    /// For the sort buffer, and as much again for a combiner.
+    /// For the sort buffer, and as much again for a combiner or for counting repeats.
     pub sort_bytes: usize,
     /// For the blocks of all the runs in one merge.
     pub merge_bytes: usize,

@@ -68,6 +68,10 @@ pub enum MapOutput<'a, 't> {
 
 pub trait Sink {
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()>;
+
+    fn put_repeated(&mut self, key: &[u8], value: &[u8], count: u32) -> Result<()> {
+        (0..count).try_for_each(|_| self.put(key, value))
+    }
 }
 
 impl<F: FnMut(&[u8], &[u8]) -> Result<()>> Sink for F {

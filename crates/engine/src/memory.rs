@@ -1,24 +1,86 @@
 //! Large buffers that are read at random.
 
-const HUGE_PAGE: usize = 2 << 20;
+use std::mem::MaybeUninit;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// An empty vector whose room is in huge pages, where the system has them. They cost far fewer page
-/// faults and TLB misses. Room that is never written costs nothing.
+const HUGE_PAGE: usize = 2 << 20;
+/// A room of this size is cheap, and is not kept.
+pub(crate) const SMALL_ROOM_BYTES: usize = 256 << 10;
+
+/// No more than were once in use together.
+fn spares() -> MutexGuard<'static, Vec<Vec<u128>>> {
+    static SPARES: Mutex<Vec<Vec<u128>>> = Mutex::new(Vec::new());
+    SPARES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A buffer of fixed size and any content, which is kept for the next spill or map, since to get fresh
+/// pages takes about as long as to fill them. What is never written costs nothing.
+#[derive(Default)]
+pub(crate) struct Room(Vec<u128>);
+
+impl Room {
+    #[cold]
+    pub fn of(bytes: usize) -> Self {
+        let len = bytes.div_ceil(size_of::<u128>());
+        let spare = (bytes > SMALL_ROOM_BYTES).then(|| spares().pop()).flatten();
+        Self(spare.filter(|spare| spare.len() == len).unwrap_or_else(|| {
+            let mut words = vec![0; len];
+            ask_for_huge_pages(&mut words);
+            words
+        }))
+    }
+
+    pub fn free_spares() {
+        spares().clear();
+    }
+}
+
+impl Drop for Room {
+    fn drop(&mut self) {
+        if size_of_val(&self.0[..]) > SMALL_ROOM_BYTES {
+            spares().push(std::mem::take(&mut self.0));
+        }
+    }
+}
+
+impl Deref for Room {
+    type Target = [u128];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u128] {
+        &self.0
+    }
+}
+
+impl DerefMut for Room {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [u128] {
+        &mut self.0
+    }
+}
+
+/// An empty vector whose room is in huge pages.
 pub(crate) fn huge_vec<T>(capacity: usize) -> Vec<T> {
-    let mut vec = Vec::<T>::with_capacity(capacity);
+    let mut vec = Vec::with_capacity(capacity);
+    ask_for_huge_pages::<MaybeUninit<T>>(vec.spare_capacity_mut());
+    vec
+}
+
+/// Where the system has them, they cost far fewer page faults and TLB misses.
+fn ask_for_huge_pages<T>(_items: &mut [T]) {
     #[cfg(target_os = "linux")]
     {
-        let start = vec.as_mut_ptr().cast::<std::ffi::c_void>();
+        let start = _items.as_mut_ptr().cast::<std::ffi::c_void>();
         let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
-        let len = (capacity * size_of::<T>()).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+        let len = size_of_val(_items).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
         if len > 0 {
-            // SAFETY: the range lies within the vector's allocation, and this advice changes no byte.
+            // SAFETY: the range lies within the slice, and this advice changes no byte.
             let _ = unsafe {
                 rustix::mm::madvise(start.byte_add(skipped), len, rustix::mm::Advice::LinuxHugepage)
             };
         }
     }
-    vec
 }
 
 /// Makes room for `extra` more. A small vector doubles, so that a tiny task stays cheap; a larger one

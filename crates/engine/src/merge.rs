@@ -8,6 +8,7 @@ use anyhow::Result;
 use mr_core::counters::SPILLED_RECORDS;
 
 use crate::Context;
+use crate::memory::Room;
 use crate::record::pack;
 use crate::run::{Origin, Run, RunReader, RunWriter, SegmentData};
 
@@ -60,6 +61,8 @@ pub(crate) struct Merger<'a> {
 impl<'a> Merger<'a> {
     /// Merges neighbours to disk until one merge can take all that are left.
     pub fn open(context: &Context<'a>, runs: impl IntoIterator<Item = Run>) -> Result<Self> {
+        // The sort buffers' memory is now the merge's.
+        Room::free_spares();
         let mut waiting: VecDeque<_> = runs.into_iter().filter(|run| run.data.len() > 0).collect();
         let mut merged = VecDeque::new();
         let mut factor = context.limits.merge_factor;
@@ -117,7 +120,7 @@ impl<'a> Merger<'a> {
         let mut records = 0;
         writer.write_run(widest, |writer| {
             while let Some(reader) = self.current() {
-                writer.push(reader.record.whole(&reader.buffer))?;
+                writer.push(reader.record, &reader.buffer)?;
                 records += 1;
                 self.advance()?;
             }
@@ -217,7 +220,7 @@ impl<'a> Groups<'a> {
     }
 
     /// `key` is the one that `next_key` gave.
-    #[inline]
+    #[inline(always)]
     pub fn next_value(&mut self, key: &[u8]) -> Result<Option<&[u8]>> {
         if self.is_taken {
             self.merger.advance()?;

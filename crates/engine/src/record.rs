@@ -3,19 +3,53 @@
 /// The most bytes that the two lengths take.
 pub(crate) const MAX_LENGTHS_BYTES: usize = 10;
 
-#[inline]
-pub(crate) fn append(bytes: &mut Vec<u8>, key: &[u8], value: &[u8]) {
+/// How far past a record's end `write` may write.
+pub(crate) const SLACK_BYTES: usize = 16;
+
+/// Writes a record at the start of `bytes`, and gives its length.
+#[inline(always)]
+pub(crate) fn write(bytes: &mut [u8], key: &[u8], value: &[u8]) -> usize {
+    let mut at = 0;
     for mut len in [key.len(), value.len()] {
         while len >= 0x80 {
-            bytes.push(len as u8 | 0x80);
-            len >>= 7;
+            bytes[at] = len as u8 | 0x80;
+            (at, len) = (at + 1, len >> 7);
         }
-        bytes.push(len as u8);
+        bytes[at] = len as u8;
+        at += 1;
     }
+    for part in [key, value] {
+        if part.len() < SLACK_BYTES {
+            bytes[at..at + SLACK_BYTES].copy_from_slice(&pack_short(part).to_le_bytes());
+        } else {
+            bytes[at..at + part.len()].copy_from_slice(part);
+        }
+        at += part.len();
+    }
+    at
+}
+
+/// As `extend_from_slice`, with no call for a few bytes.
+#[inline(always)]
+pub(crate) fn extend(bytes: &mut Vec<u8>, more: &[u8]) {
+    if more.len() >= SLACK_BYTES {
+        return bytes.extend_from_slice(more);
+    }
+    let end = bytes.len() + more.len();
+    bytes.extend_from_slice(&pack_short(more).to_le_bytes());
+    bytes.truncate(end);
+}
+
+/// Adds a record with no value.
+#[inline]
+pub(crate) fn append_key(bytes: &mut Vec<u8>, key: &[u8]) {
+    let mut len = key.len();
+    while len >= 0x80 {
+        bytes.push(len as u8 | 0x80);
+        len >>= 7;
+    }
+    bytes.extend([len as u8, 0]);
     bytes.extend_from_slice(key);
-    if !value.is_empty() {
-        bytes.extend_from_slice(value);
-    }
 }
 
 /// Where the parts of a record begin, and where it ends.
@@ -45,9 +79,15 @@ impl Span {
         &bytes[self.value..self.end]
     }
 
+    /// Appends the whole record. To copy too much and cut it off spares a branch on a short one's length.
     #[inline(always)]
-    pub fn whole(self, bytes: &[u8]) -> &[u8] {
-        &bytes[self.start..self.end]
+    pub fn copy(self, bytes: &[u8], to: &mut Vec<u8>) {
+        let end = to.len() + (self.end - self.start);
+        match bytes[self.start..].first_chunk::<32>() {
+            Some(chunk) if self.end - self.start <= chunk.len() => to.extend_from_slice(chunk),
+            _ => to.extend_from_slice(&bytes[self.start..self.end]),
+        }
+        to.truncate(end);
     }
 }
 
@@ -80,7 +120,7 @@ pub(crate) fn pack(bytes: &[u8], len: usize) -> u128 {
 }
 
 /// Two loads that overlap are much quicker than a copy of unknown length.
-#[inline]
+#[inline(always)]
 fn pack_short(bytes: &[u8]) -> u128 {
     let len = bytes.len();
     if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
@@ -114,11 +154,19 @@ mod tests {
 
     #[test]
     fn records_of_any_length_read_back() {
-        for len in [0, 1, 127, 128, 16_383, 16_384] {
-            let (key, value, mut bytes) = (vec![1; len], vec![2; len + 1], vec![9]);
-            append(&mut bytes, &key, &value);
-            let span = Span::at(&bytes, 1);
-            assert_eq!((span.key(&bytes), span.value(&bytes), span.end), (&key[..], &value[..], bytes.len()));
+        for len in (0..40).chain([127, 128, 16_383, 16_384]) {
+            let (key, value) = (vec![1; len], vec![2; len + 1]);
+            let mut bytes = vec![9; 1 + MAX_LENGTHS_BYTES + 2 * len + 1 + SLACK_BYTES];
+            let end = 1 + write(&mut bytes[1..], &key, &value);
+            let (span, mut copy) = (Span::at(&bytes, 1), vec![9]);
+            assert_eq!((span.key(&bytes), span.value(&bytes), span.end), (&key[..], &value[..], end));
+            span.copy(&bytes, &mut copy);
+            assert_eq!(copy, bytes[..end]);
+            let mut joined = key.clone();
+            extend(&mut joined, &value);
+            assert_eq!(joined, [&key[..], &value].concat());
+            append_key(&mut copy, &key);
+            assert_eq!((Span::at(&copy, end).key(&copy), Span::at(&copy, end).end), (&key[..], copy.len()));
         }
     }
 }

@@ -122,12 +122,12 @@ impl<'a> RunWriter<'a> {
         Ok(())
     }
 
-    #[inline]
-    pub fn push(&mut self, record: &[u8]) -> Result<()> {
-        if self.block_len() + record.len() > BLOCK_BYTES && self.block_len() > 0 {
+    #[inline(always)]
+    pub fn push(&mut self, record: Span, bytes: &[u8]) -> Result<()> {
+        if self.block_len() + (record.end - record.start) > BLOCK_BYTES && self.block_len() > 0 {
             self.seal(VERSION)?;
         }
-        self.buffer.extend_from_slice(record);
+        record.copy(bytes, &mut self.buffer);
         Ok(())
     }
 
@@ -148,6 +148,7 @@ impl<'a> RunWriter<'a> {
         self.buffer.len() - self.block_start - HEADER_BYTES
     }
 
+    #[cold]
     fn seal(&mut self, flags: u32) -> Result<()> {
         let (header, records) = self.buffer[self.block_start..].split_at_mut(HEADER_BYTES);
         let mut crc = crc32fast::Hasher::new();

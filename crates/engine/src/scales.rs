@@ -1,15 +1,14 @@
-//! Weighing a map's output by reduce and by key. It looks at a few places of each sorted buffer, so it
-//! costs nothing for each record.
+//! Weighing a map's output by reduce and by key. It looks at the keys in only a few places of each sorted buffer.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use mr_core::task::{Load, heaviest};
 
 use crate::Logic;
-use crate::sort::Sorted;
+use crate::record::Span;
 
-const PLACES_PER_BUFFER: usize = 256;
+const PLACES_PER_BUFFER: u64 = 256;
+const KEPT_KEYS: usize = 128;
 const MAX_REDUCES: usize = 8;
 const MAX_KEYS: usize = 8;
 const MAX_KEY_BYTES: usize = 60;
@@ -18,29 +17,71 @@ pub(crate) struct Scales<'a> {
     logic: &'a dyn Logic,
     reduces: Vec<u64>,
     keys: BTreeMap<(u32, String), u64>,
+    /// The records still to pass before the next place.
+    to_next_place: u64,
+}
+
+/// Takes one reduce's records of one buffer, in order.
+pub(crate) struct Scale<'s, 'a> {
+    scales: &'s mut Scales<'a>,
+    reduce: u32,
+    stride: u64,
+    /// The key at the last place, and at how many places in a row it lay.
+    key: Vec<u8>,
+    places: u64,
+    records: u64,
+}
+
+impl Scale<'_, '_> {
+    #[inline(always)]
+    pub fn weigh(&mut self, record: Span, bytes: &[u8], count: u32) {
+        self.records += u64::from(count);
+        while self.records > self.scales.to_next_place {
+            self.look_at(record.key(bytes));
+        }
+    }
+
+    #[cold]
+    fn look_at(&mut self, key: &[u8]) {
+        if key != self.key {
+            self.note_key();
+            (self.key, self.places) = (key.into(), 0);
+        }
+        self.places += 1;
+        self.scales.to_next_place += self.stride;
+    }
+
+    /// Any key may lie at one place, but only a heavy one reaches the next.
+    fn note_key(&mut self) {
+        if self.places > 1 {
+            let key = self.scales.logic.print_key(&self.key);
+            let start = String::from_utf8_lossy(&key[..key.len().min(MAX_KEY_BYTES)]);
+            let text = format!("{start}{}", if key.len() > MAX_KEY_BYTES { "..." } else { "" });
+            *self.scales.keys.entry((self.reduce, text)).or_default() +=
+                (self.places * self.stride).min(self.records);
+        }
+    }
+
+    pub fn finish(mut self) {
+        self.note_key();
+        let scales = self.scales;
+        scales.reduces[self.reduce as usize] += self.records;
+        scales.to_next_place -= self.records;
+        if scales.keys.len() > 2 * KEPT_KEYS {
+            scales.keys = heaviest(std::mem::take(&mut scales.keys), KEPT_KEYS).into_iter().collect();
+        }
+    }
 }
 
 impl<'a> Scales<'a> {
     pub fn new(logic: &'a dyn Logic, reducers: u32) -> Self {
-        Self { logic, reduces: vec![0; reducers as usize], keys: BTreeMap::new() }
+        Self { logic, reduces: vec![0; reducers as usize], keys: BTreeMap::new(), to_next_place: 0 }
     }
 
-    /// `records` are those of `sorted` that go to `reduce`.
-    pub fn weigh(&mut self, reduce: u32, sorted: &Sorted, records: Range<usize>) {
-        self.reduces[reduce as usize] += records.len() as u64;
-        let stride = (sorted.len() / PLACES_PER_BUFFER).max(1);
-        let places = (records.start.next_multiple_of(stride)..records.end).step_by(stride);
-        let keys: Vec<_> = places.map(|place| sorted.key(place)).collect();
-        // Any key may lie at one place, but only a heavy one reaches the next.
-        for same in keys.chunk_by(|a, b| a == b).filter(|same| same.len() > 1) {
-            let key = self.logic.print_key(same[0]);
-            let start = String::from_utf8_lossy(&key[..key.len().min(MAX_KEY_BYTES)]);
-            let text = format!("{start}{}", if key.len() > MAX_KEY_BYTES { "..." } else { "" });
-            *self.keys.entry((reduce, text)).or_default() += (same.len() * stride).min(records.len()) as u64;
-        }
-        if self.keys.len() > PLACES_PER_BUFFER {
-            self.keys = heaviest(std::mem::take(&mut self.keys), PLACES_PER_BUFFER / 2).into_iter().collect();
-        }
+    /// `buffered` is how many records the buffer has for all the reduces.
+    pub fn of(&mut self, reduce: u32, buffered: u64) -> Scale<'_, 'a> {
+        let stride = (buffered / PLACES_PER_BUFFER).max(1);
+        Scale { scales: self, reduce, stride, key: Vec::new(), places: 0, records: 0 }
     }
 
     pub fn into_load(self, bytes: u64) -> Load {

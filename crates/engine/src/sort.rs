@@ -1,9 +1,10 @@
-//! The sort buffer: records in one arena, and a number for each that sorts as the record does.
+//! The sort buffer: records from its front, and from its back a number for each that sorts as the record does.
 
 use anyhow::Result;
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
-use crate::memory::{prefetch, reserve};
-use crate::record::{self, MAX_LENGTHS_BYTES, Span, pack};
+use crate::memory::{Room, SMALL_ROOM_BYTES, prefetch};
+use crate::record::{self, MAX_LENGTHS_BYTES, SLACK_BYTES, Span, pack};
 
 /// How many bytes of a key an entry holds.
 const PREFIX_BYTES: usize = 9;
@@ -16,7 +17,8 @@ const LOOKAHEAD: usize = 16;
 
 /// From the top: the partition (20 bits), some bytes of the key (72), how many of those are real or
 /// one more if the key goes on (4), and the record's offset (32), which keeps the sort stable.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(transparent)]
 struct Entry(u128);
 
 impl Entry {
@@ -48,45 +50,85 @@ impl Entry {
 }
 
 pub(crate) struct SortBuffer {
-    arena: Vec<u8>,
-    entries: Vec<Entry>,
+    room: Room,
+    /// The bytes that the records take.
+    front: usize,
+    /// The first word that is an entry.
+    back: usize,
+    /// The records up to here are each followed by how often they came.
+    counted: usize,
+    repeats: u64,
     widest: usize,
     capacity: usize,
 }
 
 impl SortBuffer {
     pub fn new(capacity: usize) -> Self {
-        Self { arena: Vec::new(), entries: Vec::new(), widest: 0, capacity }
+        Self { room: Room::default(), front: 0, back: 0, counted: 0, repeats: 0, widest: 0, capacity }
     }
 
     /// An empty buffer has room for any one record.
     #[inline]
     pub fn has_room(&self, key: &[u8], value: &[u8]) -> bool {
-        let entries = (self.entries.len() + 1) * size_of::<Entry>();
-        self.arena.len() + MAX_LENGTHS_BYTES + key.len() + value.len() + entries <= self.capacity
-            || self.is_empty()
+        self.used() + needed(key, value) <= self.capacity || self.is_empty()
+    }
+
+    #[inline(always)]
+    fn used(&self) -> usize {
+        self.front + size_of_val(&self.room[self.back..])
+    }
+
+    /// A tiny task stays in a small room. Any other moves once, to all that it may have.
+    #[cold]
+    fn grow(&mut self, more: usize) {
+        let least = self.used() + more;
+        let mut room =
+            Room::of(if least <= SMALL_ROOM_BYTES { SMALL_ROOM_BYTES } else { self.capacity.max(least) });
+        let (words, back) =
+            (self.front.div_ceil(size_of::<Entry>()), room.len() - (self.room.len() - self.back));
+        room[..words].copy_from_slice(&self.room[..words]);
+        room[back..].copy_from_slice(&self.room[self.back..]);
+        (self.room, self.back) = (room, back);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.front == 0
     }
 
     #[inline]
     pub fn push(&mut self, partition: u32, key: &[u8], value: &[u8]) {
-        reserve(&mut self.arena, MAX_LENGTHS_BYTES + key.len() + value.len(), self.capacity);
-        reserve(&mut self.entries, 1, self.capacity / size_of::<Entry>());
-        let offset = self.arena.len();
-        self.entries.push(Entry::new(partition, key, key.len(), offset));
-        record::append(&mut self.arena, key, value);
-        self.widest = self.widest.max(self.arena.len() - offset);
+        if self.front + needed(key, value) > self.back * size_of::<Entry>() {
+            self.grow(needed(key, value));
+        }
+        self.back -= 1;
+        self.room[self.back] = Entry::new(partition, key, key.len(), self.front).0;
+        let len = record::write(&mut cast_slice_mut(&mut self.room)[self.front..], key, value);
+        (self.front, self.widest) = (self.front + len, self.widest.max(len));
     }
 
-    /// Sorts by partition, key and arrival, and leaves this buffer empty, with its memory given up.
-    pub fn take_sorted(&mut self) -> Sorted {
-        let Self { arena, mut entries, widest, .. } = std::mem::replace(self, Self::new(self.capacity));
-        sort(&arena, &mut entries, 0, 0);
-        Sorted { arena, entries, widest }
+    /// Not after a `push`, until the buffer is empty again.
+    pub fn push_repeated(&mut self, partition: u32, key: &[u8], value: &[u8], count: u32) {
+        assert_eq!(self.counted, self.front);
+        self.push(partition, key, value);
+        self.counted = self.front + size_of::<u32>();
+        cast_slice_mut(&mut self.room)[self.front..self.counted].copy_from_slice(&count.to_le_bytes());
+        (self.front, self.repeats) = (self.counted, self.repeats + u64::from(count) - 1);
     }
+
+    /// Sorts by partition, key and arrival, and leaves this buffer empty.
+    pub fn take_sorted(&mut self) -> Sorted {
+        let Self { mut room, front, back, counted, repeats, widest, .. } =
+            std::mem::replace(self, Self::new(self.capacity));
+        let (arena, entries) = room.split_at_mut(back);
+        sort(cast_slice(arena), cast_slice_mut(entries), 0, 0);
+        let records = entries.len() as u64 + repeats;
+        Sorted { room, front, back, counted, records, widest }
+    }
+}
+
+#[inline(always)]
+fn needed(key: &[u8], value: &[u8]) -> usize {
+    MAX_LENGTHS_BYTES + key.len() + value.len() + SLACK_BYTES + size_of::<Entry>()
 }
 
 /// The entries hold the bytes of their keys from `depth` on, and the keys agree before that.
@@ -136,48 +178,62 @@ fn fetch_ahead(arena: &[u8], entries: &[Entry], index: usize, depth: usize) {
 }
 
 pub struct Sorted {
-    arena: Vec<u8>,
-    entries: Vec<Entry>,
+    room: Room,
+    front: usize,
+    back: usize,
+    counted: usize,
+    /// With their repeats.
+    pub(crate) records: u64,
     /// The length of the longest record.
     pub(crate) widest: usize,
 }
 
 impl Sorted {
-    pub(crate) fn len(&self) -> usize {
-        self.entries.len()
+    #[inline(always)]
+    fn arena(&self) -> &[u8] {
+        cast_slice(&self.room)
     }
 
-    pub(crate) fn key(&self, index: usize) -> &[u8] {
-        self.entries[index].key(&self.arena)
+    #[inline(always)]
+    fn entries(&self) -> &[Entry] {
+        cast_slice(&self.room[self.back..])
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.entries().len()
     }
 
     /// The key and the value. It is quickest to ask in order.
     #[inline]
     pub fn record(&self, index: usize) -> Option<(&[u8], &[u8])> {
-        fetch_ahead(&self.arena, &self.entries, index, 0);
-        let span = Span::at(&self.arena, self.entries.get(index)?.offset());
-        Some((span.key(&self.arena), span.value(&self.arena)))
+        fetch_ahead(self.arena(), self.entries(), index, 0);
+        let span = Span::at(self.arena(), self.entries().get(index)?.offset());
+        Some((span.key(self.arena()), span.value(self.arena())))
     }
 
     pub(crate) fn end_of_partition(&self, partition: u32) -> usize {
-        self.entries.partition_point(|entry| entry.partition() <= partition)
+        self.entries().partition_point(|entry| entry.partition() <= partition)
     }
 
     /// Only for records of one partition.
     pub(crate) fn count_below(&self, key: &[u8]) -> usize {
-        self.entries.partition_point(|entry| entry.key(&self.arena) < key)
+        self.entries().partition_point(|entry| entry.key(self.arena()) < key)
     }
 
-    #[inline]
+    /// Gives each record, the bytes that it lies in, and how often it came.
+    #[inline(always)]
     pub(crate) fn for_each(
         &self,
         range: std::ops::Range<usize>,
-        mut visit: impl FnMut(Span, &[u8]) -> Result<()>,
+        mut visit: impl FnMut(Span, &[u8], u32) -> Result<()>,
     ) -> Result<()> {
-        let usual_len = (self.arena.len() / self.len().max(1)).min(128);
+        let (arena, entries) = (self.arena(), self.entries());
+        let usual_len = (self.front / self.len().max(1)).min(128);
         range.into_iter().try_for_each(|index| {
-            fetch_ahead(&self.arena, &self.entries, index, usual_len);
-            visit(Span::at(&self.arena, self.entries[index].offset()), &self.arena)
+            fetch_ahead(arena, entries, index, usual_len);
+            let span = Span::at(arena, entries[index].offset());
+            let count = arena.get(span.end..self.counted).and_then(<[u8]>::first_chunk);
+            visit(span, arena, count.map_or(1, |count| u32::from_le_bytes(*count)))
         })
     }
 }
@@ -200,7 +256,7 @@ mod tests {
         let sorted = buffer.take_sorted();
         records.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
         let mut expected = records.iter();
-        let check = |span: Span, arena: &[u8]| {
+        let check = |span: Span, arena: &[u8], _| {
             let (_, key, value) = expected.next().unwrap();
             assert_eq!((span.key(arena), span.value(arena)), (&key[..], &value[..]));
             Ok(())

@@ -174,17 +174,21 @@ impl AnyJob {
         self.logic.clone()
     }
 
+    /// Sets what [`Job::set`] was given, where the user has not.
+    #[doc(hidden)]
+    pub fn set_defaults(&self, spec: &mut JobSpec) -> Result<()> {
+        self.common.defaults.iter().rev().try_for_each(|(key, value)| set_default(spec, key, value))
+    }
+
     /// Sets the job's defaults. Errors are usage errors.
     pub(crate) fn prepare(&self, spec: &mut JobSpec) -> Result<()> {
-        let (name, settings) = (&self.name, &mut spec.properties);
-        let implied =
-            [(REDUCES.key(), "0", !self.is_shuffled), (IS_CHAIN.key(), "true", self.common.is_chain)];
-        let implied = implied.into_iter().filter_map(|(key, value, holds)| holds.then_some((key, value)));
-        let given = self.common.defaults.iter().rev().map(|(key, value)| (key.as_str(), value.as_str()));
-        for (key, value) in given.chain(implied) {
-            if settings.text(current_key(key)).is_none() {
-                settings.set(key, value)?;
-            }
+        let name = &self.name;
+        self.set_defaults(spec)?;
+        if !self.is_shuffled {
+            set_default(spec, REDUCES.key(), "0")?;
+        }
+        if self.common.is_chain {
+            set_default(spec, IS_CHAIN.key(), "true")?;
         }
         ensure!(
             self.has_reducer || !self.has_combiner,
@@ -211,4 +215,11 @@ impl AnyJob {
         );
         mr_engine::check_output_codec(&spec.properties)
     }
+}
+
+fn set_default(spec: &mut JobSpec, key: &str, value: &str) -> Result<()> {
+    if spec.properties.text(current_key(key)).is_none() {
+        spec.properties.set(key, value)?;
+    }
+    Ok(())
 }

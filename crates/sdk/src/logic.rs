@@ -131,6 +131,9 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Runnable<K, V> {
                 );
                 format!("{unit} {} of {file}, {}", found.number, excerpt(&found.value))
             }
+            _ if !split.more.is_empty() => {
+                format!("line {} of the files from {} on", before + 1, file.location)
+            }
             _ => format!("line {} after byte {} of {}", before + 1, split.start, file.location),
         };
         error.context(format!("the mapper failed on {place}"))

@@ -1,8 +1,8 @@
 //! Finding words 64 bytes at a time, which spares a mispredicted branch at the end of each.
 
-use crate::Result;
+use mr_engine::scan::{CHUNK, mask};
 
-const CHUNK: usize = 64;
+use crate::Result;
 
 /// The six bytes of C's `isspace`.
 fn is_space(byte: u8) -> bool {
@@ -25,7 +25,7 @@ pub fn for_each_word(text: &[u8], mut visit: impl FnMut(&[u8]) -> Result<()>) ->
     // Where the word that runs on from earlier chunks began.
     let mut open_word = None;
     for index in 0..=chunks.len() {
-        let (base, spaces) = (index * CHUNK, spaces(chunks.get(index).unwrap_or(&last)));
+        let (base, spaces) = (index * CHUNK, mask(chunks.get(index).unwrap_or(&last), is_space));
         let after_space = spaces << 1 | u64::from(open_word.is_none());
         let (mut starts, mut ends) = (!spaces & after_space, spaces & !after_space);
         let mut next_start = || {
@@ -42,15 +42,6 @@ pub fn for_each_word(text: &[u8], mut visit: impl FnMut(&[u8]) -> Result<()>) ->
         open_word = (spaces >> (CHUNK - 1) == 0).then_some(start);
     }
     Ok(())
-}
-
-/// A bit for each byte that is white space.
-#[inline(always)]
-fn spaces(chunk: &[u8; CHUNK]) -> u64 {
-    // The compiler vectorises the comparisons. The multiplication gathers eight of them into a byte.
-    let flags = chunk.map(|byte| u8::from(is_space(byte)));
-    let gather = |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().rev().fold(0, |bits, flags| bits << 8 | gather(flags))
 }
 
 #[cfg(test)]

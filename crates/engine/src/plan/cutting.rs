@@ -22,6 +22,14 @@ const MIN_SEQUENCE_SPLIT: u64 = 100 << 10;
 /// A split travels in one message, so its list of pieces may take only so much: each its names and some numbers.
 const MAX_PIECES_BYTES: usize = 1 << 20;
 const NUMBERS_BYTES: usize = 48;
+/// A job with no more files keeps a map for each file, as in Hadoop.
+const MAX_UNPACKED_FILES: usize = 100;
+/// Packing leaves at least about this many maps, so that the work can still be shared out.
+const MIN_PACKED_MAPS: u64 = 8;
+/// Files are small if they average less than this.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
+/// So many of them earn a warning, if they are not packed.
+const MANY_FILES: u64 = 1000;
 
 impl Plan {
     pub(super) fn cut(&mut self, files: &[InputFile], layout: &Layout, settings: &Properties) -> Result<()> {
@@ -42,7 +50,52 @@ impl Plan {
         match layout.format {
             InputFormat::Combine => self.combine(files, layout, settings.get(&MAX_SPLIT_SIZE)),
             InputFormat::NLine => files.iter().try_for_each(|file| self.cut_by_lines(file, layout, settings)),
-            _ => files.iter().try_for_each(|file| self.cut_by_size(file, layout, size)),
+            _ => {
+                files.iter().try_for_each(|file| self.cut_by_size(file, layout, size))?;
+                if layout.record_len.is_none()
+                    && settings.get(&REDUCES) > 0
+                    && files.len() > MAX_UNPACKED_FILES
+                {
+                    self.deal_with_small_files(files, size, settings);
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn deal_with_small_files(&mut self, files: &[InputFile], size: u64, settings: &Properties) {
+        let (count, total) = (files.len() as u64, files.iter().map(|file| file.len).sum::<u64>());
+        if total / count >= SMALL_FILE_BYTES {
+            return;
+        }
+        if settings.get(&PACK_FILES) {
+            self.pack(size.min(total / MIN_PACKED_MAPS));
+        } else if !settings.is_set(&PACK_FILES) && count >= MANY_FILES {
+            self.warnings.push(format!(
+                "{count} files of {} on average get a map each\n\
+                 hint: -D {}=true is much faster, if the mapper does not need its file's name",
+                text::bytes(total / count),
+                PACK_FILES.key()
+            ));
+        }
+    }
+
+    /// Joins neighbouring splits of the same input, up to `max` bytes. So records keep their order.
+    fn pack(&mut self, max: u64) {
+        let (mut size, mut described) = (0, 0);
+        for split in std::mem::take(&mut self.splits) {
+            let Some(file) = &split.file else { continue };
+            (size, described) = (size + split.len, described + description_bytes(file));
+            let is_kin = |last: &Split| last.file.as_ref().is_some_and(|first| first.input == file.input);
+            match self.splits.last_mut() {
+                Some(last) if is_kin(last) && size <= max && described <= MAX_PIECES_BYTES => {
+                    last.more.push(Piece { file: file.clone(), start: split.start, len: split.len });
+                }
+                _ => {
+                    (size, described) = (split.len, description_bytes(file));
+                    self.splits.push(Split { order: self.splits.len() as u32, ..split });
+                }
+            }
         }
     }
 
@@ -92,7 +145,7 @@ impl Plan {
         let (mut size, mut described) = (0, 0);
         for file in files {
             let (is_whole, mut start) = (layout.is_whole(file)?, 0);
-            let description = file.location.to_bytes().len() + file.version.len() + NUMBERS_BYTES;
+            let description = description_bytes(file);
             loop {
                 let len = match file.len - start {
                     left if is_whole || left <= max => left,
@@ -118,6 +171,10 @@ impl Plan {
     }
 }
 
+fn description_bytes(file: &InputFile) -> usize {
+    file.location.to_bytes().len() + file.version.len() + NUMBERS_BYTES
+}
+
 #[cfg(test)]
 mod tests {
     use mr_core::location::Location;
@@ -135,6 +192,29 @@ mod tests {
             .iter()
             .map(|split| split.pieces().map(|(_, range)| range.end - range.start).collect())
             .collect()
+    }
+
+    #[test]
+    fn many_small_files_are_packed_in_order_and_by_input_or_else_warned_of() {
+        let cut = |count: u32, settings: &[(&str, &str)]| {
+            let file = |n: u32| InputFile {
+                location: Location::File(format!("/{n}").into()),
+                len: 10,
+                version: String::new(),
+                input: n / 990,
+            };
+            let (files, settings) =
+                (Vec::from_iter((0..count).map(file)), Properties::new(settings.iter().copied()).unwrap());
+            let mut plan = Plan::default();
+            plan.cut(&files, &Layout::new(Format::Lines, &settings), &settings).unwrap();
+            assert!(plan.splits.iter().flat_map(Split::pieces).map(|(file, _)| file).eq(&files));
+            assert!(plan.splits.iter().zip(0..).all(|(split, order)| split.order == order));
+            (plan.splits.len(), plan.warnings.len())
+        };
+        let on = (PACK_FILES.key(), "true");
+        assert_eq!([cut(1000, &[on]), cut(100, &[on])], [(9, 0), (100, 0)]);
+        assert_eq!(cut(1000, &[on, (REDUCES.key(), "0")]), (1000, 0));
+        assert_eq!([cut(1000, &[]), cut(1000, &[(PACK_FILES.key(), "false")])], [(1000, 1), (1000, 0)]);
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::process::ExitStatus;
 
 use mr_core::properties::VARIABLE_LIMIT;
 use mr_core::task::{Split, TaskError, TaskErrorKind};
+use mr_core::text::count;
 use rustix::io::Errno;
 
 use super::CommandLine;
@@ -24,6 +25,9 @@ pub(super) struct Failure<'a> {
 impl Failure<'_> {
     pub fn into_error(self) -> anyhow::Error {
         let place = match self.shell.split {
+            Some(Split { file: Some(file), more, .. }) if !more.is_empty() => {
+                format!(" from {} and {}", file.location, count(more.len() as u64, "more piece"))
+            }
             Some(Split { file: Some(file), start: 0, .. }) => format!(" from {}", file.location),
             Some(Split { file: Some(file), start, .. }) => {
                 format!(" from {}, past byte {start}", file.location)

@@ -9,6 +9,7 @@ mod hints;
 mod key_spec;
 mod keys;
 mod launch;
+mod pace;
 mod pipeline;
 mod process;
 mod protocol;
@@ -31,6 +32,7 @@ use self::records::{Records, Shape, TextOutput, pack_value, unpack_value};
 pub(crate) use self::records::{Type, java_float};
 pub use self::script::Script;
 use self::selection::Selection;
+use crate::repeats::Repeats;
 use crate::{Combining, Context, Groups, Input, Logic, MapOutput, Part, Sink, Sorted};
 
 pub struct Streaming {
@@ -66,7 +68,11 @@ impl Logic for Streaming {
             (MapOutput::Part(part), _) => {
                 self.run_mapper(&shell, input, &mut self.output(part, self.shuffled))
             }
-            (MapOutput::Shuffle(sink), None) => self.run_mapper(&shell, input, &mut self.packing(sink)),
+            (MapOutput::Shuffle(sink), None) => {
+                let mut repeats = Repeats::new(context, sink);
+                self.run_mapper(&shell, input, &mut self.packing(&mut repeats))?;
+                repeats.finish()
+            }
             (MapOutput::Shuffle(sink), Some(chain)) => {
                 let mut combiner =
                     Combining::new(context, |sorted: &Sorted| self.run_combiner(&shell, chain, sorted, sink));
@@ -110,7 +116,7 @@ impl Streaming {
     }
 
     /// Gives records the form that they have in the shuffle.
-    fn packing(&self, sink: &mut dyn Sink) -> impl Records {
+    fn packing(&self, sink: &mut (impl Sink + ?Sized)) -> impl Records {
         let (mut key_scratch, mut value_scratch) = (Vec::new(), Vec::new());
         move |key: &[u8], value: Option<&[u8]>| {
             sink.put(self.keys.pack(key, &mut key_scratch), pack_value(value, &mut value_scratch))

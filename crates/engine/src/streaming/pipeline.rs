@@ -57,7 +57,7 @@ impl Chain {
 }
 
 impl<R: Records> Records for Pipeline<'_, R> {
-    #[inline]
+    #[inline(always)]
     fn put(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
         self.joining.append(self.shape, key, value, &mut self.batch);
         if self.batch.len() >= BATCH_BYTES {

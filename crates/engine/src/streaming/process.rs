@@ -21,6 +21,7 @@ use super::environment::Shell;
 use super::failure::{Failure, ending};
 use super::hints::{CANNOT_RUN, NOT_FOUND};
 use super::launch::launch;
+use super::pace::Pace;
 use super::stderr::Stderr;
 use crate::input::{Filled, RecordBuffer, count_lines};
 use crate::limits::too_long;
@@ -58,6 +59,7 @@ pub(super) struct Process<'a> {
     last_held: Instant,
     /// Set once the next command has stopped reading. A closed pipe would crash some, such as Python.
     drain: Option<Drain>,
+    pace: Pace,
     has_told_wait: bool,
     is_reaped: bool,
 }
@@ -83,7 +85,7 @@ impl<'a> Process<'a> {
     pub fn start(shell: &'a Shell, line: CommandLine<'a>, reads: Protocol, writes: Protocol) -> Result<Self> {
         let child = launch(shell, line)?;
         shell.context.task.control.adopt_group(Pid::from_child(&child));
-        let process = Self {
+        let mut process = Self {
             shell,
             line,
             child,
@@ -99,6 +101,7 @@ impl<'a> Process<'a> {
             last_active: Instant::now(),
             last_held: Instant::now(),
             drain: None,
+            pace: Pace::default(),
             has_told_wait: false,
             is_reaped: false,
         };
@@ -106,9 +109,11 @@ impl<'a> Process<'a> {
             rustix::io::ioctl_fionbio(pipe, true)?;
         }
         #[cfg(target_os = "linux")]
-        for pipe in process.pipes().into_iter().take(2).flatten() {
-            // Past the user's quota the pipe keeps its size, which is only slower.
-            let _ = rustix::pipe::fcntl_setpipe_size(pipe, PIPE_BYTES);
+        {
+            // Past the user's quota a pipe keeps its size, which is only slower.
+            let widen = |pipe| rustix::pipe::fcntl_setpipe_size(pipe, PIPE_BYTES).is_ok();
+            let are_wide = process.pipes().into_iter().take(2).flatten().all(widen);
+            process.pace.has_wide_pipes = are_wide;
         }
         Ok(process)
     }
@@ -124,6 +129,7 @@ impl<'a> Process<'a> {
                 Ok(len) => {
                     self.lines_fed = self.lines_fed.map(|lines| lines + count_lines(&block[..len]));
                     self.bytes_fed += len as u64;
+                    self.pace.count(len);
                     block = &block[len..];
                     if let Some(drain) = &mut self.drain {
                         *drain = Drain::default();
@@ -208,6 +214,9 @@ impl<'a> Process<'a> {
     /// Waits until a pipe is ready or a moment has passed, and reads what there is.
     fn serve(&mut self, next: Next) -> Result<()> {
         self.shell.context.task.control.check()?;
+        if let Some(pause) = self.pace.pause() {
+            std::thread::sleep(pause);
+        }
         let pipes = self.pipes();
         let events = pipes.iter().zip([PollFlags::OUT, PollFlags::IN, PollFlags::IN]);
         let mut polled: Vec<_> =
@@ -274,6 +283,7 @@ impl<'a> Process<'a> {
         match self.lines.fill(stdout) {
             Ok(Filled::More) => {
                 self.shell.context.task.control.tick()?;
+                self.pace.count(self.lines.records().len());
                 if !next(self.lines.records())? {
                     self.drain = Some(Drain::default());
                 }

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use memchr::{memchr, memmem};
+use memchr::memmem;
 use mr_core::properties::classes::Protocol;
 
 use super::records::{Records, Shape, Type};
 use super::typed_bytes;
 use crate::limits::too_long;
-use crate::lines;
+use crate::{lines, record, scan};
 
 /// How a command reads records.
 #[derive(Clone, Debug)]
@@ -19,7 +19,7 @@ pub(super) struct Joining {
 }
 
 impl Joining {
-    #[inline]
+    #[inline(always)]
     pub fn append(&self, shape: Shape, key: &[u8], value: Option<&[u8]>, bytes: &mut Vec<u8>) {
         if self.protocol != Protocol::Text {
             self.append_binary(shape.key, key, bytes);
@@ -29,14 +29,14 @@ impl Joining {
         if shape.key == Type::Offset {
             shape.key.print(key, bytes)
         } else {
-            bytes.extend_from_slice(key)
+            record::extend(bytes, key)
         }
         if let Some(value) = value {
             match self.separator[..] {
                 [byte] => bytes.push(byte),
                 _ => bytes.extend_from_slice(&self.separator),
             }
-            bytes.extend_from_slice(value);
+            record::extend(bytes, value);
         }
         bytes.push(b'\n');
     }
@@ -95,16 +95,14 @@ impl Cutting {
         if !self.pads_bare_key && records.put_lines(block, &self.separator)? {
             return Ok(());
         }
+        let bare = self.pads_bare_key.then_some(&[][..]);
+        if let ([byte], 1) = (&self.separator[..], self.key_fields) {
+            return scan::cut_lines(block, *byte, |key, value| records.put(key, value.or(bare)));
+        }
         let finder = memmem::Finder::new(&self.separator);
-        lines(block).try_for_each(|line| {
-            let end = match (&self.separator[..], self.key_fields) {
-                ([byte], 1) => memchr(*byte, line),
-                (_, fields) => finder.find_iter(line).nth(fields - 1),
-            };
-            match end {
-                Some(end) => records.put(&line[..end], Some(&line[end + self.separator.len()..])),
-                None => records.put(line, self.pads_bare_key.then_some(&[])),
-            }
+        lines(block).try_for_each(|line| match finder.find_iter(line).nth(self.key_fields - 1) {
+            Some(end) => records.put(&line[..end], Some(&line[end + self.separator.len()..])),
+            None => records.put(line, bare),
         })
     }
 

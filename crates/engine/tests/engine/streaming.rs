@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, Instant};
 
-use mr_core::counters::{COMBINE_INPUT_RECORDS, MAP_INPUT_RECORDS};
+use mr_core::counters::{COMBINE_INPUT_RECORDS, MAP_INPUT_RECORDS, MAP_OUTPUT_RECORDS, REDUCE_INPUT_RECORDS};
 use mr_core::job::Commands;
 use mr_core::task::TaskErrorKind;
 use mr_engine::{Control, Streaming};
@@ -230,4 +230,25 @@ fn cancelling_ends_a_blocked_command_and_a_sleep() {
         control.cancel();
         assert!(task.join().unwrap().is_err());
     });
+}
+
+#[test]
+fn counted_repeats_come_out_as_from_a_plain_stable_sort() {
+    let key = |n: usize| format!("{}{}", "k".repeat(n % 3 * 9), n * n % 5003);
+    let inputs: [&dyn Fn(usize) -> String; 5] = [
+        &|n| format!("{}\t1\n", key(n)),
+        &|n| format!("{}{}\n", key(n), ["", "\t", "\t\0", "\tabc", "\tab"][n / 7000 % 5]),
+        &|n| format!("{}\t{}\n", key(n), if n == 40_000 { "too long to count" } else { "1" }),
+        &|n| format!("{}\t{}\n", key(n % 7), n % 1000),
+        &|n| format!("{}\t1\n", if n % 2 == 0 { key(n % 8) } else { n.to_string() }),
+    ];
+    for line in inputs {
+        let mut lines: Vec<_> = (0..80_000).map(line).collect();
+        let rig = Rig::new(&[("mapreduce.task.io.sort.mb", "1")]).input("in", lines.concat());
+        let outcome = rig.run(&commands(&["cat"], None, Some("cat"))).unwrap();
+        lines.sort_by_cached_key(|line| line.split(['\t', '\n']).next().map(String::from));
+        assert!(outcome.parts.concat() == lines.concat().as_bytes(), "{}", line(1));
+        let counted = [MAP_OUTPUT_RECORDS, REDUCE_INPUT_RECORDS].map(|counter| outcome.counters.get(counter));
+        assert_eq!(counted, [Some(80_000); 2]);
+    }
 }
