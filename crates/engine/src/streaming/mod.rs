@@ -9,6 +9,7 @@ mod hints;
 mod key_spec;
 mod keys;
 mod launch;
+mod leftovers;
 mod pace;
 mod pipeline;
 mod process;

@@ -1,10 +1,8 @@
 //! One running command. The task's own thread serves its three pipes, so none of them can block another.
 
-use std::fs;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
@@ -21,6 +19,7 @@ use super::environment::Shell;
 use super::failure::{Failure, ending};
 use super::hints::{CANNOT_RUN, NOT_FOUND};
 use super::launch::launch;
+use super::leftovers::{Drain, is_held_by};
 use super::pace::Pace;
 use super::stderr::Stderr;
 use crate::input::{Filled, RecordBuffer, count_lines};
@@ -31,10 +30,6 @@ const PIPE_BYTES: usize = 512 << 10;
 const EXIT_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 /// How long a process that has left a command's group may hold its output open while writing nothing.
 const LINGER: Duration = Duration::from_secs(1);
-/// How much unwanted output is dropped, and for how long, while a command takes no input. Past
-/// either it may be endless, like `yes`, and its pipe is closed.
-const MAX_DRAIN_BYTES: usize = 256 << 20;
-const MAX_DRAIN_TIME: Duration = Duration::from_secs(10);
 /// How many reads of stderr follow the command's death: more than its pipe holds.
 const LAST_READS: usize = 256;
 
@@ -62,23 +57,6 @@ pub(super) struct Process<'a> {
     pace: Pace,
     has_told_wait: bool,
     is_reaped: bool,
-}
-
-/// The output that was dropped since the command last took input.
-#[derive(Default)]
-struct Drain {
-    bytes: usize,
-    since: Option<Instant>,
-}
-
-impl Drain {
-    /// Drops what one read gives, and tells whether the pipe should stay open.
-    fn read(&mut self, stdout: &mut impl Read) -> io::Result<bool> {
-        let len = stdout.read(&mut [0; 64 << 10])?;
-        self.bytes += len;
-        let since = self.since.get_or_insert_with(Instant::now);
-        Ok(len > 0 && self.bytes < MAX_DRAIN_BYTES && since.elapsed() < MAX_DRAIN_TIME)
-    }
 }
 
 impl<'a> Process<'a> {
@@ -347,18 +325,4 @@ impl Drop for Process<'_> {
 
 fn is_transient(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
-}
-
-/// Whether a process of the group has the pipe open. False where there is no `/proc`.
-fn is_held_by(group: Pid, pipe: BorrowedFd) -> bool {
-    let Ok(pipe) = fs::read_link(format!("/proc/self/fd/{}", pipe.as_raw_fd())) else { return false };
-    let group = group.as_raw_nonzero().to_string();
-    let entries =
-        |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    entries(Path::new("/proc")).any(|process| {
-        let stat = fs::read(process.join("stat")).unwrap_or_default();
-        let stat = String::from_utf8_lossy(&stat);
-        stat.rsplit(") ").next().and_then(|fields| fields.split(' ').nth(2)) == Some(&group)
-            && entries(&process.join("fd")).any(|fd| fs::read_link(fd).is_ok_and(|open| open == pipe))
-    })
 }
