@@ -44,6 +44,8 @@ class Sandbox:
         script = script.replace("cargo run --release -- ", "mr-client ")
         if EXAMPLE_JOB in script:
             script = script.replace(EXAMPLE_JOB, self.job(failed="mr-client replay" in script))
+        if re.match(r"mr-client fs (ls|cat|get|rm) ", script):
+            self.fill_store()
         self.shell(script)
 
     def own_address(self, documented: str) -> str:
@@ -61,6 +63,11 @@ class Sandbox:
     @cached_property
     def node(self) -> str:
         return json.loads(self.shell("mr-client nodes --json"))[0]["id"]
+
+    def fill_store(self) -> None:
+        """For examples that begin by reading it."""
+        self.shell(f"mr-client fs put --rm {self.rm} books /data/")
+        self.shell(f"mr-client submit --rm {self.rm} wordcount -i books -o cluster:///counts")
 
     def job(self, failed: bool) -> str:
         """A job of four maps that has ended. If it failed, its script has since been mended."""
