@@ -224,3 +224,30 @@ fn reports_have_a_prefix_that_may_change_and_end_like_any_line() {
     let ran = run(&sandbox, "--json -D stream.stderr.reporter.prefix=@ --file m.sh --mapper 'sh m.sh'");
     assert_eq!(ran.ok().json()["counters"]["g"]["n"], 3);
 }
+
+#[test]
+fn a_script_with_lone_carriage_returns_is_named_with_a_fix_that_works() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "a\n");
+    sandbox.write("m.sh", "#!/bin/sh\rcat\r");
+    sandbox
+        .client("submit --file m.sh --mapper 'sh m.sh' -i in -o empty")
+        .ok()
+        .says(&["old Mac (CR) line ends"]);
+    let job = "submit --file m.sh --mapper ./m.sh -i in -o out";
+    let refusal = sandbox.client(job).exits(1).stderr;
+    sandbox.shell(refusal.split_once("fix that with: ").unwrap().1.lines().next().unwrap());
+    sandbox.client(job).ok();
+    assert_eq!(sandbox.output("out"), "a\n");
+}
+
+#[test]
+fn a_shipped_script_with_a_space_in_its_name_must_be_quoted() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in", "a\n");
+    sandbox.write("mon é [1].sh", "#!/bin/sh\ncat\n");
+    let job =
+        |mapper| sandbox.client(&format!("submit --file 'mon é [1].sh' --mapper {mapper} -i in -o out"));
+    job("'mon é [1].sh'").exits(1).says(&["write it as 'mon é [1].sh'"]);
+    job("\"'mon é [1].sh'\"").ok();
+}

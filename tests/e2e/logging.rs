@@ -48,7 +48,8 @@ fn a_job_of_many_tasks_and_retries_is_a_short_story_under_one_id() {
     let story = of_job(&cluster.rm);
     let mut chapters = messages(&story);
     assert!(chapters.len() < 25 && chapters.contains(&"AM: progress"), "{story:#?}");
-    chapters.retain(|message| *message != "AM: progress");
+    // On a busy machine, even an AM's start is a wait.
+    chapters.retain(|message| !["AM: progress", "job waits"].contains(message));
     let retried = ["AM: task retried"; 4];
     assert_eq!(
         chapters,
@@ -78,6 +79,17 @@ fn an_idle_cluster_is_silent_and_a_peer_that_is_down_is_one_line() {
     let log = events(&cluster.nodes[0]);
     let told: Vec<_> = messages(&log).into_iter().skip_while(|message| *message != "registered").collect();
     assert_eq!(told, ["registered", "lost the RM; containers keep running until it is back"]);
+}
+
+#[test]
+fn a_wait_is_logged_and_explains_why_there_are_no_logs() {
+    let cluster = Cluster::of(&[(4096, 2)]);
+    let job = cluster.detach("sleep --maps 1 --map-ms 600000");
+    cluster.wait_for_event(&job, |event| event["state"] == "assigned");
+    let second = cluster.detach("sleep");
+    let is_told = |event: &Value| event["message"] == "job waits" && event["job"] == second;
+    wait_until("the wait to be logged", || events(&cluster.rm).iter().any(is_told));
+    cluster.ask(&format!("logs {second}")).ok().says(&["has not started", "waiting for another job to end"]);
 }
 
 #[test]

@@ -25,5 +25,6 @@ mod sdk;
 mod shipping;
 mod store;
 mod streaming;
+mod surface;
 mod tls;
 mod web;

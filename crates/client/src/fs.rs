@@ -27,6 +27,7 @@ pub struct FsFlags {
 #[derive(clap::Subcommand, Debug)]
 enum Verb {
     /// List files, or what folders hold
+    #[command(after_help = "Examples:\n  mr-client fs ls --rm host:8032 /data")]
     Ls {
         #[arg(value_name = "PATH", default_value = "/")]
         paths: Vec<PathBuf>,
@@ -41,15 +42,19 @@ enum Verb {
         json: bool,
     },
     /// Print files. A job's output is printed as its parts, joined
+    #[command(after_help = "Examples:\n  mr-client fs cat --rm host:8032 counts")]
     Cat {
         #[arg(value_name = "PATH", required = true)]
         paths: Vec<PathBuf>,
     },
     /// Copy local files or folders, or - for stdin, to the store
+    #[command(after_help = "Examples:\n  mr-client fs put --rm host:8032 books/ /data/")]
     Put(Copying),
     /// Copy files or folders from the store to this machine
+    #[command(after_help = "Examples:\n  mr-client fs get --rm host:8032 counts fetched-counts")]
     Get(Copying),
     /// Remove files
+    #[command(after_help = "Examples:\n  mr-client fs rm --rm host:8032 -r counts")]
     Rm {
         #[arg(value_name = "PATH", required = true)]
         paths: Vec<PathBuf>,

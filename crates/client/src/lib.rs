@@ -92,6 +92,7 @@ async fn run(command: Command, program_flags: Vec<String>) -> Result<(), Failure
             connect(&rm).await?.events(job, follow.then_some(&console as &dyn Printer), each).await?;
         }
         Command::Ui { job, rm } => print(connect(&rm).await?.sign_in_link(job).await?)?,
+        Command::Completions { shell } => stream(arguments::completions(shell)).map(drop)?,
         Command::Fs(flags) => fs::run(flags).await?,
         Command::HadoopHome { folder } => hadoop::home::run(folder)?,
         Command::Logs(flags) => logs::run(&flags).await?,

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use mr_core::ids::{ContainerId, JobId, TaskId, TaskKind};
 use mr_core::layout::LogDir;
 use mr_core::text::{one_line, printable};
-use mr_proto::LogChunk;
+use mr_proto::{JobState, LogChunk};
 use mr_submit::local::{KEPT_LOGS, log_dir};
 use mr_submit::output::{say, stream};
 use mr_submit::{Cluster, Console, Failure, Printer, RmFlags};
@@ -169,6 +169,7 @@ pub async fn run(flags: &LogsFlags) -> Result<(), Failure> {
         true => stream(pager.render(&name, &node, &data)),
         false => Ok(Continue(())),
     };
+    let mut waiting_for = None;
     if let Some(folder) = local_folder(flags.job) {
         read_local(&folder, &wanted.filter(), show)?;
         if flags.follow {
@@ -185,9 +186,14 @@ pub async fn run(flags: &LogsFlags) -> Result<(), Failure> {
         let console = Console::new(true);
         let follow = flags.follow.then_some(&console as &dyn Printer);
         cluster.logs(flags.job, &wanted.filter(), follow, show).await?;
+        let report = cluster.status(flags.job).await?;
+        waiting_for = (report.state() == JobState::Waiting).then_some(report.waiting_for);
     }
     if pager.current.is_none() && json.unfinished.is_empty() {
-        say(&format!("{} has no such logs: a task or AM has one once it writes to stderr", flags.job));
+        say(&match waiting_for {
+            Some(what) => format!("{} has not started: it is waiting for {what}", flags.job),
+            None => format!("{} has no such logs: a task or AM has one once it writes to stderr", flags.job),
+        });
     }
     Ok(stream(json.finish()).map(drop)?)
 }

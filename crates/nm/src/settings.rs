@@ -18,7 +18,13 @@ pub const HTTP_PORT: u16 = 8042;
 
 /// The NodeManager of mr: offers this machine to a cluster, and runs its containers
 #[derive(clap::Parser)]
-#[command(name = "mr-nm", version)]
+#[command(
+    name = "mr-nm",
+    version,
+    after_help = "Examples:
+  mr-nm --rm localhost:8032
+  mr-nm --rm host:8032 --memory-mb 8192 --vcores 4 --work-dir work"
+)]
 pub struct Flags {
     /// The ResourceManager to join [env: MR_RM]
     #[arg(long, value_name = "HOST:PORT")]

@@ -15,6 +15,7 @@ mod store;
 mod story;
 mod submission;
 mod user_store;
+mod waits;
 mod web;
 
 use std::fs::{self, File, TryLockError};
@@ -50,7 +51,7 @@ use web::Site;
 
 /// The ResourceManager: takes jobs from clients, and shares the cluster's nodes between them.
 #[derive(Parser)]
-#[command(name = "mr-rm", version, after_help = QUEUES_HELP)]
+#[command(name = "mr-rm", version, after_help = MORE_HELP)]
 struct Flags {
     /// Where clients, nodes and AMs reach the RM. Port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8032", value_parser = address)]
@@ -75,11 +76,15 @@ struct Flags {
 }
 
 const HTTP_PORT: u16 = 8088;
-const QUEUES_HELP: &str = "Queues beside `default` go in the --config file. Each needs one setting or more:
+const MORE_HELP: &str = "Queues beside `default` go in the --config file. Each needs one setting or more:
   [queues.nightly]
   weight = 2
   max-memory-mb = 65536
-  max-vcores = 32";
+  max-vcores = 32
+
+Examples:
+  mr-rm
+  mr-rm --listen 0.0.0.0:8032 --state-dir state --store /srv/mr";
 
 fn address(typed: &str) -> Result<String> {
     with_port(typed, RM_PORT)
@@ -151,6 +156,7 @@ async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<(
         result = server => result.context("the server stopped")?,
         never = http.serve(web::routes(rm.clone())) => match never {},
         never = rm.keep_time() => match never {},
+        never = rm.tell_of_waits() => match never {},
         never = rm.sweep_files() => match never {},
         never = rm.sweep_uploads() => match never {},
         signal = signals.next() => info!(signal, "stopping"),

@@ -18,13 +18,20 @@ const HIDDEN_ENDINGS: [&str; 7] = ["token", "key", "passwd", "pwd", "credential"
 const REDACTED: &str = "mapreduce.job.redacted-properties";
 
 impl Rm {
-    pub fn report(&self, job: JobId, record: &mut Receiver<Record>) -> JobReport {
+    /// What the scheduler cannot give the job, or else a wait that only its AM can see.
+    pub fn waiting_for(&self, job: JobId, record: &Receiver<Record>) -> Option<String> {
         let seen_here = self.lock().scheduler.waiting_for(job, self.now());
+        seen_here.or_else(|| {
+            let report = &record.borrow().report;
+            let progress = report.progress.as_ref().filter(|_| report.state() == JobState::Running)?;
+            Some(progress.waiting_for.clone()).filter(|what| !what.is_empty())
+        })
+    }
+
+    pub fn report(&self, job: JobId, record: &mut Receiver<Record>) -> JobReport {
         let report = record.borrow_and_update().report.clone();
-        let progress = report.progress.as_ref().filter(|_| report.state() == JobState::Running);
-        let waiting_for =
-            seen_here.or(progress.map(|progress| progress.waiting_for.clone())).unwrap_or_default();
-        JobReport { waiting_for, ..report }
+        let waiting_for = self.waiting_for(job, record).filter(|_| !report.state().is_final());
+        JobReport { waiting_for: waiting_for.unwrap_or_default(), ..report }
     }
 
     pub fn report_with_usage(&self, job: JobId, record: &mut Receiver<Record>) -> JobReport {

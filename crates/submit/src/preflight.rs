@@ -70,6 +70,11 @@ fn is_program(line: CommandLine, name: &str) -> bool {
     line.stages().iter().any(|words| words[0] == name)
 }
 
+fn is_interpreter(program: &str) -> bool {
+    let name = program.rsplit('/').next().unwrap_or_default();
+    INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+}
+
 /// Whether a task has it with no flag, as the engine arranges.
 fn sees_callers_file(job: &Job, line: CommandLine, name: &str) -> bool {
     job.rm.is_none() && !line.uses_shell && is_below(name)
@@ -82,8 +87,10 @@ fn damaged(job: &Job, line: CommandLine, name: &str) -> Option<Finding> {
         None => Some(Path::new(name))
             .filter(|path| sees_callers_file(job, line, name) || (job.rm.is_none() && path.is_absolute())),
     };
-    let path = path.filter(|_| is_program(line, name))?;
-    let script = Script::read(path)?;
+    let path = path?;
+    let is_interpreted = matches!(decisive_words(line)[..], [program, script, ..] if script == name && is_interpreter(program));
+    let script = Script::read(path)
+        .filter(|script| is_program(line, name) || (is_interpreted && script.has_lone_cr()))?;
     let is_fatal = script.cannot_start() && decisive_words(line).first() == Some(&name);
     Some(Finding { text: script.flaw(&path.to_string_lossy())?, is_fatal })
 }
@@ -114,10 +121,7 @@ fn unshipped(job: &Job, line: CommandLine, name: &str) -> Option<Finding> {
     let is_fatal = match decisive_words(line)[..] {
         // A bare name may be on a node's PATH.
         [program, ..] if program == name => name.contains('/') || job.rm.is_none(),
-        [program, script, ..] if script == name => {
-            let program = program.rsplit('/').next().unwrap_or_default();
-            INTERPRETERS.contains(&program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
-        }
+        [program, script, ..] if script == name => is_interpreter(program),
         _ => false,
     };
     let has_own_path = job.spec.env.iter().any(|(name, _)| name == "PATH");

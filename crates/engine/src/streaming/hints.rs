@@ -94,9 +94,23 @@ impl Evidence<'_> {
         })
     }
 
+    fn shipped_name_cut_at(&self, word: &str) -> Option<String> {
+        let start = format!("{} ", word.trim_start_matches("./"));
+        let files = fs::read_dir(self.shell.context.task.files_dir).ok()?.flatten();
+        files
+            .filter_map(|file| file.file_name().into_string().ok())
+            .filter(|name| name.starts_with(&start))
+            .min()
+    }
+
     fn about_missing_program(&self, name: &str) -> String {
         if self.line.uses_shell && self.line.role == "reducer" && name == "NONE" {
             "for a job with no reducer, pass -r 0 instead of --reducer NONE".into()
+        } else if let Some(whole) = self.shipped_name_cut_at(name) {
+            one_line(&format!(
+                "a space ends the program's name; inside the command, write it as {}",
+                shell_word(&whole)
+            ))
         } else if is_relative_file(name) && (name.contains('/') || !name.ends_with(char::is_numeric)) {
             self.line.not_shipped(name)
         } else {

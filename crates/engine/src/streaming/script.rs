@@ -36,16 +36,22 @@ impl Script {
 
     /// A CR has become a part of the interpreter's name. Other flaws let some scripts work.
     pub fn cannot_start(&self) -> bool {
-        self.interpreter().is_some_and(|name| name.ends_with('\r')) && !self.first_line.contains(" -S")
+        self.interpreter().is_some_and(|name| name.contains('\r')) && !self.first_line.contains(" -S")
     }
 
     pub fn has_crlf(&self) -> bool {
         self.first_line.ends_with('\r')
     }
 
+    /// As a whole it is then one line, which a shell may take for a comment.
+    pub fn has_lone_cr(&self) -> bool {
+        self.first_line.trim_end_matches('\r').contains('\r')
+    }
+
     /// What an editor has done to it, and the command that undoes that in the file `path`.
     pub fn flaw(&self, path: &str) -> Option<String> {
         let (what, edit) = match (self.first_line.starts_with("\u{feff}#!"), self.has_crlf()) {
+            _ if self.has_lone_cr() => ("old Mac (CR) line ends", r"s/\r\n?/\n/g"),
             (false, false) => return None,
             (false, true) => ("Windows (CRLF) line ends", r"s/\r$//"),
             (true, false) => ("a byte order mark (BOM) before its #!", r"s/^\xef\xbb\xbf//"),

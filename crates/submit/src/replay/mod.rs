@@ -190,8 +190,8 @@ impl Session<'_> {
         .map(|counter| count(output.counters.get(counter).unwrap_or(0).max(0) as u64, "record"));
         say(&format!(
             "{kind} {index} passed: it read {read} and wrote {wrote}, which were dropped\n\
-             hint: if you have changed nothing, the failure does not reproduce here: it depends on chance, or on \
-             the node's programs, variables or memory limit"
+             hint: if you have mended it, submit the job again; if you have changed nothing, the failure does not \
+             reproduce here: it depends on chance, or on the node's programs, variables or memory limit"
         ));
         Ok(())
     }
