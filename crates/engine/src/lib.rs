@@ -7,6 +7,8 @@ mod combine;
 mod control;
 mod encoder;
 mod fold;
+#[cfg(test)]
+mod fuzzing;
 mod input;
 mod limits;
 mod logic;

@@ -62,11 +62,18 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    /// For a record that this task has written in memory.
     #[inline(always)]
     pub fn at(bytes: &[u8], start: usize) -> Self {
-        let (key_len, after) = read_length(bytes, start);
-        let (value_len, key) = read_length(bytes, after);
-        Self { start, key, value: key + key_len, end: key + key_len + value_len }
+        Self::parse(bytes, start).expect("a record starts with its lengths")
+    }
+
+    /// None if there are no two lengths. The record may still end beyond `bytes`.
+    #[inline(always)]
+    pub fn parse(bytes: &[u8], start: usize) -> Option<Self> {
+        let (key_len, after) = read_length(bytes, start)?;
+        let (value_len, key) = read_length(bytes, after)?;
+        Some(Self { start, key, value: key + key_len, end: key + key_len + value_len })
     }
 
     #[inline(always)]
@@ -92,13 +99,16 @@ impl Span {
 }
 
 #[inline(always)]
-fn read_length(bytes: &[u8], mut at: usize) -> (usize, usize) {
+fn read_length(bytes: &[u8], mut at: usize) -> Option<(usize, usize)> {
     let (mut len, mut shift) = (0, 0);
-    while bytes[at] >= 0x80 {
+    while *bytes.get(at)? >= 0x80 {
+        if shift >= u32::BITS - 7 {
+            return None;
+        }
         len |= usize::from(bytes[at] & 0x7f) << shift;
         (at, shift) = (at + 1, shift + 7);
     }
-    (len | usize::from(bytes[at]) << shift, at + 1)
+    Some((len | usize::from(bytes[at]) << shift, at + 1))
 }
 
 /// The first `len` of `bytes`, at most 15, as a little-endian number. It takes no branch on `len`

@@ -232,8 +232,16 @@ impl<'a> RunReader<'a> {
         if self.record.end == self.block_len && !self.next_block()? {
             return Ok(false);
         }
-        self.record = Span::at(&self.buffer, self.record.end);
+        match Span::parse(&self.buffer, self.record.end) {
+            Some(record) if record.end <= self.block_len => self.record = record,
+            _ => return Err(self.malformed()),
+        }
         Ok(true)
+    }
+
+    #[cold]
+    fn malformed(&self) -> anyhow::Error {
+        self.blame(io::Error::other("a record does not end within its block"))
     }
 
     #[cold]
@@ -293,6 +301,85 @@ impl<'a> RunReader<'a> {
                 TaskError::new(TaskErrorKind::BadMapOutput(map), message).into()
             }
             _ => anyhow::Error::new(error).context("cannot read sorted records back from the local disk"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mr_core::ids::TaskId;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fuzzing::{damaged, in_little_memory, seeded};
+    use crate::record;
+
+    type Record = (Vec<u8>, Vec<u8>);
+
+    fn records() -> impl Strategy<Value = Vec<Record>> {
+        let part =
+            || (any::<u8>(), prop_oneof![0..20usize, 120..140usize]).prop_map(|(byte, len)| vec![byte; len]);
+        vec((part(), part()), 1..5)
+    }
+
+    fn encode(records: &[Record]) -> Vec<u8> {
+        let mut room = [0; 400];
+        let encode = |(key, value): &Record| {
+            let len = record::write(&mut room, key, value);
+            room[..len].to_vec()
+        };
+        records.iter().flat_map(encode).collect()
+    }
+
+    /// Two blocks that hold the same bytes, with checksums that are right.
+    fn sealed(content: &[u8]) -> Vec<u8> {
+        let block = |flags, number| {
+            let (mut crc, len) = (crc32fast::Hasher::new(), content.len() as u32);
+            crc.update(content);
+            let header = [flags, len, len, checksum(crc, [flags, len, len], number)];
+            [header.map(u32::to_le_bytes).as_flattened(), content].concat()
+        };
+        [block(VERSION, 0), block(VERSION | LAST, 1)].concat()
+    }
+
+    /// None if the map is blamed.
+    fn read(bytes: &[u8]) -> Option<Vec<Record>> {
+        let (map, control, mut records) = (TaskId::map(0).attempt(0), Control::default(), Vec::new());
+        let run = Run { data: SegmentData::Memory(bytes.to_vec().into()), origin: Origin::Map(map) };
+        let result = in_little_memory(|| {
+            let mut reader = RunReader::open(run, 1 << 30, &control)?;
+            while reader.advance()? {
+                records.push((
+                    reader.record.key(&reader.buffer).into(),
+                    reader.record.value(&reader.buffer).into(),
+                ));
+            }
+            anyhow::Ok(records)
+        });
+        let kind = |error: anyhow::Error| error.downcast::<TaskError>().unwrap().kind;
+        result.map_err(|error| assert_eq!(kind(error), TaskErrorKind::BadMapOutput(map))).ok()
+    }
+
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn a_run_reads_back_exactly_if_it_is_intact(
+            (records, bytes) in records().prop_flat_map(|all| (Just(all.clone()), damaged(Just(sealed(&encode(&all)))))),
+        ) {
+            let (whole, twice) = (sealed(&encode(&records)), [&records[..], &records].concat());
+            prop_assert_eq!(read(&bytes).is_some(), bytes == whole);
+            prop_assert_eq!(read(&whole), Some(twice));
+        }
+
+        #[test]
+        fn no_record_leaves_its_block_even_if_the_checksum_is_right(
+            content in damaged(records().prop_map(|records| encode(&records))),
+        ) {
+            let records = read(&sealed(&content)).unwrap_or_default();
+            let (first, second) = records.split_at(records.len() / 2);
+            prop_assert_eq!(first, second);
         }
     }
 }

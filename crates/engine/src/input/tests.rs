@@ -8,9 +8,9 @@ use mr_core::task::{TaskError, TaskErrorKind};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::fuzzing::{LARGE_NUMBERS, damaged, in_little_memory, seeded};
 
 type Record = (Vec<u8>, Vec<u8>);
 
@@ -116,19 +116,25 @@ fn sequence_file(groups: &[Vec<Record>], codec: &str, has_blocks: bool) -> Vec<u
 }
 
 fn sequence() -> impl Strategy<Value = (Vec<Record>, Vec<u8>)> {
+    sequence_of(&["", "", "DefaultCodec", "GzipCodec", "BZip2Codec", "ZStandardCodec"])
+}
+
+fn sequence_of(codecs: &'static [&str]) -> impl Strategy<Value = (Vec<Record>, Vec<u8>)> {
     let field = || vec(select(&[b'a', b'\n', 0, 0xff][..]), 0..9);
-    let codecs = select(&["", "", "DefaultCodec", "GzipCodec", "BZip2Codec", "ZStandardCodec"][..]);
-    (vec(vec((field(), field()), 0..3), 0..4), codecs, any::<bool>())
+    (vec(vec((field(), field()), 0..3), 0..4), select(codecs), any::<bool>())
         .prop_map(|(groups, codec, has_blocks)| (groups.concat(), sequence_file(&groups, codec, has_blocks)))
 }
 
+/// As a stream, whose length is not known.
+fn assert_printed_or_explained(file: &[u8]) {
+    let print = || anyhow::Ok(decompress(&Location::File("/in".into()), file)?.read_to_end(&mut Vec::new())?);
+    if let Err(error) = in_little_memory(print).map_err(|error| error.to_string()) {
+        assert!(error.contains("/in ") && error.contains("\nhint: "), "{error}");
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 300,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(300))]
 
     #[test]
     fn text_has_the_same_records_however_it_is_cut(
@@ -158,6 +164,13 @@ proptest! {
     }
 
     #[test]
+    fn any_bytes_of_a_sequence_file_are_printed_or_explained(
+        rest in damaged(sequence_of(&["", "DefaultCodec"]).prop_map(|(_, file)| file[4..].to_vec())),
+    ) {
+        assert_printed_or_explained(&[b"SEQ\x06", &rest[..]].concat());
+    }
+
+    #[test]
     fn a_damaged_sequence_file_fails_for_good_or_loses_only_what_was_hit(
         (expected, mut file) in sequence(),
         (place, flipped, is_cut) in (any::<Index>(), 1..=255u8, any::<bool>()),
@@ -172,6 +185,17 @@ proptest! {
                 let error: TaskError = error.downcast().unwrap();
                 prop_assert!(error.kind == TaskErrorKind::Permanent && error.message.contains("/in "), "{}", error);
             }
+        }
+    }
+}
+
+#[test]
+fn no_length_in_a_sequence_file_is_believed() {
+    let groups = [vec![(b"key".to_vec(), b"value".to_vec())]];
+    for (codec, has_blocks) in [("", false), ("DefaultCodec", false), ("DefaultCodec", true)] {
+        let file = sequence_file(&groups, codec, has_blocks);
+        for (at, length) in (4..file.len()).flat_map(|at| LARGE_NUMBERS.map(|length| (at, length))) {
+            assert_printed_or_explained(&[&file[..at], length, &file[at..]].concat());
         }
     }
 }

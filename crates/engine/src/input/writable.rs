@@ -68,7 +68,41 @@ pub(super) fn read_varint(reader: &mut impl Read) -> io::Result<i64> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::fuzzing::{damaged, in_little_memory, seeded};
+
+    fn encode_varint(number: i64) -> Vec<u8> {
+        let (size, base) = if number < 0 { (!number, -120) } else { (number, -112) };
+        let digits = &size.to_be_bytes()[size.leading_zeros() as usize / 8..];
+        match number {
+            -112..=127 => vec![number as u8],
+            _ => [&[(base - digits.len() as i32) as u8], digits].concat(),
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn a_varint_reads_back_only_when_whole(number: i64, shift in 0..64) {
+            let bytes = encode_varint(number >> shift);
+            prop_assert_eq!(read_varint(&mut &bytes[..]).unwrap(), number >> shift);
+            prop_assert!(read_varint(&mut &bytes[..bytes.len() - 1]).is_err());
+        }
+
+        #[test]
+        fn any_bytes_print_briefly_or_not_at_all(
+            bytes in damaged(prop::sample::select(vec![b"\x03abc".to_vec(), b"\0\0\0\x04abcd".to_vec()])),
+        ) {
+            for (class, print) in WRITABLES {
+                let mut text = Vec::new();
+                let most = in_little_memory(|| print(&bytes, &mut text)).map_or(0, |()| 6 + 3 * bytes.len());
+                prop_assert!(text.len() <= most, "{}", class);
+            }
+        }
+    }
 
     #[test]
     fn values_print_as_in_java_and_must_be_whole() {

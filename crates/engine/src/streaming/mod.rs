@@ -19,6 +19,8 @@ mod script;
 mod selection;
 mod setup;
 mod stderr;
+#[cfg(test)]
+mod tests;
 mod typed_bytes;
 
 use anyhow::Result;

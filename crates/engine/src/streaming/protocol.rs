@@ -185,25 +185,6 @@ mod tests {
     }
 
     #[test]
-    fn binary_records_come_back_however_the_pipe_cuts_them() {
-        let (cutting, mut bytes) = (cutting(Protocol::RawBytes), Vec::new());
-        let joining = Joining { protocol: Protocol::RawBytes, separator: Vec::new() };
-        let records = [(b"k\n".to_vec(), vec![]), (vec![], vec![0; 300]), (vec![1], vec![2])];
-        records.iter().for_each(|(key, value)| joining.append(cutting.shape(), key, Some(value), &mut bytes));
-        for size in [1, 3, 1000] {
-            let mut found = Vec::new();
-            let mut keep = |key: &[u8], value: Option<&[u8]>| {
-                found.push((key.to_vec(), value.unwrap().to_vec()));
-                Ok(())
-            };
-            let mut cutter = Cutter::new(&cutting, "mapper", 1000, &mut keep);
-            bytes.chunks(size).for_each(|block| cutter.take(block).unwrap());
-            cutter.finish().unwrap();
-            assert_eq!(found, records);
-        }
-    }
-
-    #[test]
     fn text_where_bytes_are_expected_is_explained() {
         let (cutting, mut ignore) = (cutting(Protocol::RawBytes), |_: &[u8], _: Option<&[u8]>| Ok(()));
         let mut cutter = Cutter::new(&cutting, "mapper", 1000, &mut ignore);

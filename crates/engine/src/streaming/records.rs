@@ -23,12 +23,16 @@ impl Type {
         match self {
             Self::Text => text.extend_from_slice(bytes),
             Self::Offset => text.extend_from_slice(itoa::Buffer::new().format(offset(bytes)).as_bytes()),
-            Self::Raw => {
-                let pairs: Vec<_> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-                text.extend_from_slice(pairs.join(" ").as_bytes());
-            }
+            Self::Raw => print_hex(bytes, b" ", text),
             Self::Typed => typed_bytes::print(bytes, text),
         }
+    }
+}
+
+pub(super) fn print_hex(bytes: &[u8], separator: &[u8], text: &mut Vec<u8>) {
+    for (index, byte) in bytes.iter().enumerate() {
+        text.extend_from_slice(if index == 0 { b"" } else { separator });
+        text.extend([byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
     }
 }
 

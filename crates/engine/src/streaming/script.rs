@@ -24,7 +24,7 @@ impl Script {
     }
 
     /// The program that its `#!` line names, by itself or through `env`.
-    pub fn interpreter(&self) -> Option<&str> {
+    pub(super) fn interpreter(&self) -> Option<&str> {
         let mut words =
             self.first_line.strip_prefix("#!")?.split([' ', '\t']).filter(|word| !word.is_empty());
         let first = words.next()?;
@@ -39,7 +39,7 @@ impl Script {
         self.interpreter().is_some_and(|name| name.ends_with('\r')) && !self.first_line.contains(" -S")
     }
 
-    pub fn has_crlf(&self) -> bool {
+    pub(super) fn has_crlf(&self) -> bool {
         self.first_line.ends_with('\r')
     }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::records::java_float;
+use super::records::{java_float, print_hex};
 
 pub(super) const BYTES: u8 = 0;
 const BYTE: u8 = 1;
@@ -70,7 +70,7 @@ pub(super) fn print(item: &[u8], text: &mut Vec<u8>) {
         STRING => return text.extend_from_slice(content),
         VECTOR | MAP => return print_items(content, code == MAP, text),
         LIST => return print_items(payload, false, text),
-        _ => content.iter().map(|byte| format!("{byte:02x}")).collect(),
+        _ => return print_hex(content, b"", text),
     };
     text.extend_from_slice(scalar.as_bytes());
 }
