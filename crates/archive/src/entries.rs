@@ -1,5 +1,6 @@
 //! The entries of a zip or tar archive, in one form.
 
+use std::cell::Cell;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -9,7 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use tar::EntryType;
 
-const MAX_LINK_BYTES: u64 = 4096;
+/// For what precedes the content of a tar entry. The library holds all of it in memory.
+const MAX_HEADER_BYTES: u64 = 4 << 20;
 const UNREADABLE: &str = "it is damaged, or is no zip or tar archive (plain, gzip, bzip2 or zstd)";
 
 pub enum Entry<'a> {
@@ -43,7 +45,7 @@ fn of_zip(file: BufReader<File>, visit: Visitor) -> Result<()> {
             visit(&name, Entry::Folder)?;
         } else if entry.is_symlink() {
             let mut target = Vec::new();
-            entry.take(MAX_LINK_BYTES).read_to_end(&mut target)?;
+            entry.take(crate::MAX_PATH_BYTES as u64 + 1).read_to_end(&mut target)?;
             visit(&name, Entry::Link(OsString::from_vec(target).into()))?;
         } else {
             visit(&name, Entry::File(&mut entry))?;
@@ -52,9 +54,25 @@ fn of_zip(file: BufReader<File>, visit: Visitor) -> Result<()> {
     Ok(())
 }
 
+/// Like `Take`, with a limit that can be changed while the library has the reader.
+struct Rationed<'a> {
+    stream: &'a mut dyn Read,
+    left: &'a Cell<u64>,
+}
+
+impl Read for Rationed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.stream.read(buffer)?;
+        self.left.update(|left| left.saturating_sub(len as u64));
+        if self.left.get() == 0 { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(len) }
+    }
+}
+
 fn of_tar(stream: &mut dyn Read, visit: Visitor) -> Result<()> {
-    let mut archive = tar::Archive::new(stream);
+    let left = Cell::new(MAX_HEADER_BYTES);
+    let mut archive = tar::Archive::new(Rationed { stream, left: &left });
     for entry in archive.entries()? {
+        ensure!(left.replace(u64::MAX) > 0, "the header of an entry is over {MAX_HEADER_BYTES} bytes long");
         // The library's own message quotes the bytes that it took for a header.
         let mut entry = entry.ok().context(UNREADABLE)?;
         let name = entry.path()?.into_owned();
@@ -70,9 +88,10 @@ fn of_tar(stream: &mut dyn Read, visit: Visitor) -> Result<()> {
             EntryType::XGlobalHeader => {}
             _ => bail!("its entry {name:?} is a device or pipe"),
         }
+        left.set(MAX_HEADER_BYTES);
     }
     // A compressed stream's checksum comes after the last entry.
-    let rest = io::copy(&mut archive.into_inner().take(crate::MAX_UNPACKED_BYTES), &mut io::sink())
+    let rest = io::copy(&mut archive.into_inner().stream.take(crate::MAX_UNPACKED_BYTES), &mut io::sink())
         .context(UNREADABLE)?;
     ensure!(rest < crate::MAX_UNPACKED_BYTES, UNREADABLE);
     Ok(())

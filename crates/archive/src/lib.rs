@@ -8,15 +8,19 @@ mod tests;
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use entries::Entry;
 
-pub const MAX_ENTRIES: usize = 1_000_000;
-pub const MAX_UNPACKED_BYTES: u64 = 32 << 30;
+const MAX_ENTRIES: usize = 1_000_000;
+const MAX_UNPACKED_BYTES: u64 = 32 << 30;
 const MAX_DEPTH: usize = 200;
+/// What Linux takes for a path or the target of a link, and for one name in a path.
+const MAX_PATH_BYTES: usize = 4095;
+const MAX_NAME_BYTES: usize = 255;
 /// Any file may be a script, and every task of the job shares it.
 const READ_AND_RUN: u32 = 0o555;
 
@@ -50,6 +54,7 @@ struct Unpacker<'a> {
 fn walk(archive: &Path, root: Option<&Path>) -> Result<()> {
     let mut unpacker = Unpacker { root, made: BTreeMap::new(), entries: 0, bytes_left: MAX_UNPACKED_BYTES };
     entries::for_each(archive, &mut |name, entry| {
+        check_path(name).context("the name of an entry")?;
         unpacker.add(name, entry).with_context(|| format!("its entry {name:?}"))
     })?;
     // Links come last, so that nothing can go through one even where names ignore case.
@@ -75,7 +80,11 @@ impl Unpacker<'_> {
         }
         let made = match entry {
             Entry::Folder => return Ok(()),
-            Entry::Link(target) => self.vacate(&path).map(|_| Made::Link(target))?,
+            Entry::Link(target) => {
+                ensure!(target != Path::new(""), "it is a link to nothing");
+                check_path(&target).context("its target")?;
+                self.vacate(&path).map(|_| Made::Link(target))?
+            }
             Entry::File(content) => self.write(&path, content).map(|()| Made::File)?,
             Entry::HardLink(target) => {
                 let target = within(&target)?;
@@ -138,6 +147,13 @@ impl Unpacker<'_> {
     }
 }
 
+fn check_path(path: &Path) -> Result<()> {
+    let bytes = path.as_os_str().as_bytes();
+    ensure!(bytes.len() <= MAX_PATH_BYTES, "it is over {MAX_PATH_BYTES} bytes long");
+    ensure!(!bytes.contains(&0), "it holds a zero byte");
+    Ok(())
+}
+
 fn within(name: &Path) -> Result<PathBuf> {
     let parts: Vec<_> = name.components().filter(|part| *part != Component::CurDir).collect();
     ensure!(
@@ -145,5 +161,9 @@ fn within(name: &Path) -> Result<PathBuf> {
         "it leads out of the archive's folder"
     );
     ensure!(parts.len() <= MAX_DEPTH, "it is over {MAX_DEPTH} folders deep");
+    ensure!(
+        parts.iter().all(|part| part.as_os_str().len() <= MAX_NAME_BYTES),
+        "a name in it is over {MAX_NAME_BYTES} bytes long"
+    );
     Ok(parts.into_iter().collect())
 }

@@ -1,6 +1,10 @@
 use std::io::Write;
 
-use tar::EntryType::{self, Link, Regular, Symlink};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+use tar::EntryType::{self, Directory, GNULongName, Link, Regular, Symlink};
 
 use super::*;
 
@@ -8,13 +12,14 @@ use super::*;
 fn tar_of(entries: &[(EntryType, &str, &str)]) -> Vec<u8> {
     let mut builder = tar::Builder::new(Vec::new());
     for (kind, name, text) in entries {
-        let mut header = tar::Header::new_old();
+        let mut header = tar::Header::new_gnu();
         header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
         header.set_entry_type(*kind);
-        let content = if *kind == Regular { text } else { "" };
+        let has_content = matches!(kind, Regular | GNULongName);
+        let content = if has_content { text } else { "" };
         header.set_size(content.len() as u64);
-        if *kind != Regular {
-            header.set_link_name(text).unwrap();
+        if !has_content {
+            header.set_link_name_literal(text).unwrap();
         }
         header.set_cksum();
         builder.append(&header, content.as_bytes()).unwrap();
@@ -87,5 +92,50 @@ fn what_is_no_whole_archive_is_refused() {
     let tar = tar_of(&[(Regular, "a", &"x".repeat(2000))]);
     for bytes in [&b""[..], b"text\n", b"PK\x03\x04", b"\x1f\x8b\x08", &tar[..1000]] {
         assert!(unpacked(bytes).is_err(), "{bytes:?}");
+    }
+}
+
+#[test]
+fn names_and_headers_have_limits_but_content_may_be_longer() {
+    let long = "x".repeat(5 << 20);
+    for (name, cause) in [
+        (&long[..256], "over 255 bytes"),
+        (&long[..5000], "over 4095 bytes"),
+        (&long, "the header of an entry"),
+        ("a\0b", "zero byte"),
+    ] {
+        let error = unpacked(&tar_of(&[(GNULongName, "n", name), (Regular, "a", "")])).unwrap_err();
+        assert!(format!("{error:#}").contains(cause), "{cause}");
+    }
+    unpacked(&tar_of(&[(Regular, "a", &long), (Regular, "b", "")])).unwrap();
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(60)
+    })]
+
+    #[test]
+    fn any_archive_stays_in_its_folder_and_a_dry_run_agrees(
+        entries in vec(
+            (
+                select(&[Regular, Directory, Symlink, Link][..]),
+                select(&["a", "a/b", "b", "./b", "b/victim", "c", ".", "../victim"][..]),
+                select(&["a", "b", "..", "../victim", ""][..]),
+            ),
+            1..4,
+        ),
+        (place, flipped) in (any::<Index>(), 1..=255u8),
+    ) {
+        let mut tar = tar_of(&entries);
+        let is_good = unpacked(&tar).is_ok();
+        prop_assert!(!is_good || entries.iter().all(|(_, name, _)| !name.contains("..")));
+        let at = place.index(tar.len());
+        tar[at] ^= flipped;
+        for bytes in [&tar, &tar[..at]] {
+            let _ = unpacked(bytes);
+        }
     }
 }

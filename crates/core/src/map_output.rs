@@ -53,6 +53,10 @@ pub fn find_segment(file: &File, partition: u32, partitions: u32) -> io::Result<
 mod tests {
     use std::io::Write;
 
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     fn segments_of(bytes: &[u8]) -> io::Result<Vec<Range<u64>>> {
@@ -71,6 +75,33 @@ mod tests {
             flipped[at] ^= 1;
             assert!(segments_of(&flipped).is_err(), "flipped byte {at}");
             assert!(segments_of(&whole[..at]).is_err(), "cut at {at}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_segment_is_found_only_where_it_was_put_and_within_the_data(
+            data in vec(any::<u8>(), 0..60),
+            bounds in vec((0..30u64, prop_oneof![0..60u64, any::<u64>()]), 0..4),
+            claimed in prop_oneof![4 => Just(None), 1 => (0..5u32).prop_map(Some), 1 => Just(Some(u32::MAX))],
+            cut in prop_oneof![4 => Just(0), 1 => 1..=8usize],
+        ) {
+            let segments: Vec<_> = bounds.into_iter().map(|(start, end)| start..end).collect();
+            let (index, mut file) = (encode_index(&segments), tempfile::tempfile().unwrap());
+            file.write_all(&[&data, &index[..index.len() - cut]].concat()).unwrap();
+            let count = claimed.unwrap_or(segments.len() as u32);
+            for partition in [0, 1, 2, 3, u32::MAX] {
+                let expected = segments.get(partition as usize).filter(|range| {
+                    cut == 0 && count as usize == segments.len() && (range.start..=data.len() as u64).contains(&range.end)
+                });
+                prop_assert_eq!(find_segment(&file, partition, count).ok(), expected.cloned());
+            }
         }
     }
 }
