@@ -12,7 +12,7 @@ use mr_core::location::Location;
 use rustix::fs::{CWD, RenameFlags};
 use rustix::io::Errno;
 
-use crate::staging::{Occupant, PREFIX, SUCCESS, files_are_gone, staged_name};
+use crate::output::{Occupant, PREFIX, SUCCESS, files_are_gone, staged_name};
 
 /// How much of a staged file may pile up in the page cache before the disk is told to start on it.
 const WRITEBACK_BYTES: u64 = 8 << 20;

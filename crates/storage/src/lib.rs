@@ -3,6 +3,7 @@
 mod folder;
 mod glob;
 mod listing;
+mod output;
 mod reading;
 pub mod s3;
 mod staging;

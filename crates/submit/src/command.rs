@@ -10,6 +10,7 @@ use mr_engine::Resolve;
 use mr_proto::{JobReport, JobState, json};
 use mr_rpc::process::DivertedStdout;
 
+use crate::cluster::Cluster;
 use crate::flags::{JobFlags, ShowFlags};
 use crate::output::{print, say};
 use crate::progress::Console;
@@ -17,7 +18,6 @@ use crate::runner::{Job, Runner, run, ticking};
 use crate::summary;
 use crate::target::Rm;
 use crate::upload::Upload;
-use crate::yarn::Cluster;
 
 /// Why a command ends with a status other than 0.
 #[derive(Debug)]

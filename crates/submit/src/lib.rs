@@ -3,6 +3,7 @@
 //! `flags` turns a command line into a `Job`, `run` takes it through the local or the YARN runner,
 //! and a `Printer` shows what happens. `submit` joins the three as `mr-client submit` does.
 
+mod cluster;
 mod command;
 mod fetch;
 mod files;
@@ -23,6 +24,7 @@ mod target;
 mod upload;
 mod yarn;
 
+pub use cluster::Cluster;
 pub use command::{Failure, leaving_no_process, submit, wait};
 pub use files::split_name;
 pub use progress::{Console, Story};
@@ -30,4 +32,3 @@ pub use replay::{ReplayFlags, replay};
 pub use runner::{Job, Printer, run, second_signal, user};
 pub use session::{Session, Step};
 pub use target::{Rm, RmFlags, flag_settings};
-pub use yarn::Cluster;

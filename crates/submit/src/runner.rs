@@ -12,12 +12,12 @@ use mr_proto::{JobReport, JobState};
 use mr_rpc::process::StopSignals;
 use tokio::sync::oneshot;
 
+use crate::cluster::Cluster;
 use crate::fetch::Fetched;
 use crate::files::Files;
 use crate::local::LocalRunner;
 use crate::target::Rm;
 use crate::upload::Upload;
-use crate::yarn::Cluster;
 
 const TICK: Duration = Duration::from_millis(100);
 /// A signal this soon after another is the same one: `timeout` signals its child and then its group.

@@ -12,8 +12,8 @@ use mr_proto::{FileIdentity, Findings, ProbeRequest};
 use mr_rpc::channel::Backoff;
 use mr_rpc::sharing::{MAX_PROBED, decode_path, encode_path, home_of, identify};
 
+use crate::cluster::Cluster;
 use crate::runner::Printer;
-use crate::yarn::Cluster;
 
 /// How many of an input's files stand for it.
 const SAMPLE_FILES: usize = 8;

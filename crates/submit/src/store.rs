@@ -23,8 +23,8 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
+use crate::cluster::Cluster;
 use crate::target::{Rm, RmFlags, rm_from_environment};
-use crate::yarn::Cluster;
 
 /// How long a transfer that was told to stop may take to clean up.
 const STOP_LIMIT: Duration = Duration::from_secs(2);

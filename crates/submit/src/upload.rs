@@ -17,11 +17,11 @@ use mr_rpc::process::{StopSignals, now};
 use mr_storage::Staging;
 use mr_storage::store::{self, Piece, Store, UPLOADS, uri};
 
+use crate::cluster::Cluster;
 use crate::runner::{Job, Printer};
 use crate::sharing::Unshared;
 use crate::store::{Remote, Stop, transfer_until};
 use crate::target::Rm;
-use crate::yarn::Cluster;
 
 /// More than this is uploaded only with `--upload`.
 const MAX_UNASKED_BYTES: u64 = 1_000_000_000;

@@ -19,7 +19,7 @@ use object_store::{Attribute, Attributes, GetOptions, ObjectStore, ObjectStoreEx
 use super::bucket::{Bucket, found};
 use super::upload::Upload;
 use super::{block_on, explain};
-use crate::staging::{Occupant, PREFIX, SUCCESS, files_are_gone, staged_name};
+use crate::output::{Occupant, PREFIX, SUCCESS, files_are_gone, staged_name};
 
 /// Ends the folder's name. The number is the format's version.
 const SUFFIX: &str = "-uploads1";

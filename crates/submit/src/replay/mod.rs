@@ -23,10 +23,10 @@ use mr_proto::{JobReport, JobState, Mode, Progress};
 use self::bench::{Bench, Stderr};
 use self::inputs::Inputs;
 use self::narrow::Finding;
+use crate::cluster::Cluster;
 use crate::output::{print, say};
 use crate::store::{Remote, transfer};
 use crate::target::{Rm, RmFlags};
-use crate::yarn::Cluster;
 use crate::{Failure, local, program};
 
 #[derive(clap::Args, Debug)]

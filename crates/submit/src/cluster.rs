@@ -1,0 +1,320 @@
+//! A client's connection to the RM: its calls, and how they outlast a lost connection.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::ops::ControlFlow::{self, Continue};
+use std::time::{Duration, Instant};
+
+use anyhow::{Error, Result, anyhow, bail};
+use mr_core::ids::JobId;
+use mr_proto::jobs_client::JobsClient;
+use mr_proto::{
+    DrainRequest, Empty, Event, EventsRequest, JobRef, JobReport, KillRequest, LogChunk, LogsRequest,
+    NodeReport, Recipe,
+};
+use mr_rpc::channel::{self, Backoff, Connection, describe, is_broken};
+use mr_rpc::token::Token;
+use tonic::{Code, Response, Status, Streaming};
+
+use crate::replay::offer;
+use crate::runner::{Printer, user};
+use crate::target::Rm;
+
+/// How long an RM may take over its first answer.
+const FIRST_ANSWER_LIMIT: Duration = Duration::from_secs(4);
+/// How long a client tries to get a lost connection back.
+const RECONNECT_LIMIT: Duration = Duration::from_secs(300);
+/// A stream that stays open this long has ended an outage, even if it carried nothing.
+const STEADY: Duration = Duration::from_secs(1);
+
+/// An RM that has answered.
+#[derive(Clone)]
+pub struct Cluster {
+    rm: Rm,
+    token: Token,
+    pub(crate) connection: Connection,
+}
+
+/// The time since a connection was lost.
+pub(crate) struct Outage {
+    since: Instant,
+    backoff: Backoff,
+}
+
+impl Cluster {
+    pub async fn connect(rm: &Rm) -> Result<Self> {
+        Self::probe(rm, rm.token(), "only jobs that were submitted to a cluster are known there").await
+    }
+
+    pub async fn connect_with(rm: &Rm, token: Token) -> Result<Self> {
+        Self::probe(rm, Ok(token), "a token is saved only once its RM has accepted it").await
+    }
+
+    pub(crate) async fn connect_to_submit(rm: &Rm) -> Result<Self> {
+        Self::probe(
+            rm,
+            rm.token(),
+            "to run the job on this machine alone, pass -D mapreduce.framework.name=local",
+        )
+        .await
+    }
+
+    async fn probe(rm: &Rm, found: Result<Token>, advice: &str) -> Result<Self> {
+        // An RM that never started has written no token, and then the RM is the thing to report.
+        let token = found
+            .as_ref()
+            .map_or_else(|_| Token::new("no token was found", "nowhere"), |token| Ok(token.clone()))?;
+        let connection = channel::connect(&rm.address, &token)?;
+        let cluster = Self { rm: rm.clone(), token, connection };
+        // The cheapest call that only an RM answers as expected: it refuses the empty id.
+        let answer =
+            tokio::time::timeout(FIRST_ANSWER_LIMIT, cluster.client().status(JobRef::default())).await;
+        let cause = match answer {
+            Err(_) => format!("no answer within {} s", FIRST_ANSWER_LIMIT.as_secs()),
+            Ok(Err(status)) if is_broken(&status) => {
+                match mr_rpc::tls::mismatch(&rm.address, &status).await {
+                    Some(mismatch) => {
+                        bail!("cannot talk to the RM at {} ({}): {mismatch}", rm.address, rm.origin)
+                    }
+                    None => describe(&status),
+                }
+            }
+            Ok(Err(status))
+                if status.code() == Code::Unauthenticated || status.message().contains("same release") =>
+            {
+                return Err(found.err().unwrap_or_else(|| cluster.explain(&status)));
+            }
+            Ok(Err(status)) if matches!(status.code(), Code::InvalidArgument | Code::NotFound) => {
+                return found.map(|_| cluster);
+            }
+            Ok(_) => "what answers there is not an mr-rm".into(),
+        };
+        bail!(
+            "cannot reach an RM at {} ({}): {cause}\n\
+             hint: check the address and that mr-rm runs there, or start a cluster with `mr-client cluster`; {advice}",
+            rm.address,
+            rm.origin
+        )
+    }
+
+    pub fn rm(&self) -> &Rm {
+        &self.rm
+    }
+
+    pub(crate) fn client(&self) -> JobsClient<Connection> {
+        mr_rpc::client!(JobsClient, self.connection.clone())
+    }
+
+    pub(crate) fn explain(&self, status: &Status) -> Error {
+        let address = &self.rm.address;
+        if is_broken(status) {
+            anyhow!(
+                "lost the connection to the RM at {address}: {}\nhint: check that it runs, and try again",
+                describe(status)
+            )
+        } else if status.code() == Code::Unauthenticated {
+            anyhow!(
+                "the RM at {address} refused the token from {}\n\
+                 hint: give the RM's own to `mr-client login --rm {}`, or pass it with --token-file or MR_TOKEN; \
+                 unless it was given one, it is in ~/.config/mr/token on its machine",
+                self.token.source(),
+                mr_core::text::shell_word(address)
+            )
+        } else if status.code() == Code::OutOfRange && status.message().contains("message length too large") {
+            anyhow!(
+                "{}\nhint: name a folder instead of many inputs, and ship data with --file",
+                describe(status)
+            )
+        } else {
+            anyhow!(describe(status))
+        }
+    }
+
+    fn answer<T>(&self, result: Result<Response<T>, Status>) -> Result<T> {
+        result.map(Response::into_inner).map_err(|status| self.explain(&status))
+    }
+
+    /// Waits until a failed call is worth making again, or gives the error to end with.
+    pub(crate) async fn pause(
+        &self,
+        outage: &mut Option<Outage>,
+        status: &Status,
+        printer: Option<&dyn Printer>,
+    ) -> Result<()> {
+        if !is_broken(status) {
+            return Err(self.explain(status));
+        }
+        let (address, minutes) = (&self.rm.address, RECONNECT_LIMIT.as_secs() / 60);
+        if let (None, Some(printer)) = (&outage, printer) {
+            printer.notice(&format!(
+                "lost the connection to the RM at {address} ({}); trying again for up to {minutes} minutes",
+                describe(status)
+            ));
+        }
+        let outage =
+            outage.get_or_insert_with(|| Outage { since: Instant::now(), backoff: Backoff::default() });
+        if outage.since.elapsed() > RECONNECT_LIMIT {
+            bail!(
+                "the RM at {address} has not answered for {minutes} minutes: {}\n\
+                 hint: the job was not killed; once the RM is back, see `mr-client list {}`",
+                describe(status),
+                self.rm.flags()
+            );
+        }
+        outage.backoff.wait().await;
+        Ok(())
+    }
+
+    /// Makes a call that is safe to repeat until it is answered.
+    pub(crate) async fn insist<T>(
+        &self,
+        printer: Option<&dyn Printer>,
+        call: impl AsyncFn() -> Result<Response<T>, Status>,
+    ) -> Result<T> {
+        let mut outage = None;
+        loop {
+            match call().await {
+                Ok(answer) => return Ok(answer.into_inner()),
+                Err(status) => self.pause(&mut outage, &status, printer).await?,
+            }
+        }
+    }
+
+    /// Reads a stream to its end. With a printer to tell, it opens a broken one again.
+    pub(crate) async fn read<T>(
+        &self,
+        patient: Option<&dyn Printer>,
+        open: impl AsyncFn() -> Result<Response<Streaming<T>>, Status>,
+        mut each: impl FnMut(T) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let mut outage = None;
+        loop {
+            let status = match open().await {
+                Err(status) => status,
+                Ok(answer) => {
+                    let (mut stream, opened) = (answer.into_inner(), Instant::now());
+                    loop {
+                        let message = stream.message().await;
+                        if message.is_ok() || opened.elapsed() > STEADY {
+                            outage = None;
+                        }
+                        match message {
+                            Ok(Some(message)) => {
+                                if each(message)?.is_break() {
+                                    return Ok(());
+                                }
+                            }
+                            Ok(None) => return Ok(()),
+                            Err(status) => break status,
+                        }
+                    }
+                }
+            };
+            if patient.is_none() {
+                return Err(self.explain(&status));
+            }
+            self.pause(&mut outage, &status, patient).await?;
+        }
+    }
+
+    pub async fn status(&self, job: JobId) -> Result<JobReport> {
+        let report = self.answer(self.client().status(JobRef { job: job.to_string() }).await)?;
+        Ok(offer(report, Some(&self.rm)))
+    }
+
+    pub(crate) async fn recipe(&self, job: JobId) -> Result<Recipe> {
+        let recipe = self.answer(self.client().get_recipe(JobRef { job: job.to_string() }).await)?;
+        Ok(Recipe { progress: self.status(job).await?.progress, ..recipe })
+    }
+
+    /// Like `status`, for callers that have their own words for an unknown job.
+    pub async fn find(&self, job: JobId) -> Result<Option<JobReport>> {
+        match self.client().status(JobRef { job: job.to_string() }).await {
+            Err(status) if status.code() == Code::NotFound => Ok(None),
+            answer => self.answer(answer).map(Some),
+        }
+    }
+
+    /// Returns once the job has ended, in whichever state.
+    pub async fn kill_now(&self, job: JobId, reason: Option<&str>) -> Result<JobReport> {
+        let reason = reason.map_or_else(|| format!("{} ran `mr-client kill`", user()), Into::into);
+        self.answer(self.client().kill(KillRequest { job: job.to_string(), reason }).await)
+    }
+
+    /// Oldest first, with no counters.
+    pub async fn jobs(&self) -> Result<Vec<JobReport>> {
+        let mut jobs = Vec::new();
+        let open = async || self.client().list(Empty {}).await;
+        self.read(None, open, |page| {
+            jobs.extend(page.jobs);
+            Ok(Continue(()))
+        })
+        .await?;
+        Ok(jobs)
+    }
+
+    pub async fn sign_in_link(&self, job: Option<JobId>) -> Result<String> {
+        let job = job.map(|job| job.to_string()).unwrap_or_default();
+        Ok(self.answer(self.client().sign_in(JobRef { job }).await)?.url)
+    }
+
+    pub async fn nodes(&self) -> Result<Vec<NodeReport>> {
+        Ok(self.answer(self.client().nodes(Empty {}).await)?.nodes)
+    }
+
+    /// Like `nodes`, but across lost connections.
+    pub async fn nodes_patiently(&self, printer: &dyn Printer) -> Result<Vec<NodeReport>> {
+        Ok(self.insist(Some(printer), async || self.client().nodes(Empty {}).await).await?.nodes)
+    }
+
+    pub async fn drain(&self, node: &str, undo: bool) -> Result<NodeReport> {
+        self.answer(self.client().drain(DrainRequest { node: node.into(), undo }).await)
+    }
+
+    /// Each event once, in order. With `follow`, until the job ends and across lost connections.
+    pub async fn events(
+        &self,
+        job: JobId,
+        follow: Option<&dyn Printer>,
+        mut each: impl FnMut(&[Event]) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let seen = Cell::new(0);
+        let open = async || {
+            let request = EventsRequest { job: job.to_string(), skip: seen.get(), follow: follow.is_some() };
+            self.client().events(request).await
+        };
+        self.read(follow, open, |page| {
+            seen.set(seen.get() + page.events.len() as u64);
+            each(&page.events)
+        })
+        .await
+    }
+
+    /// Each byte of the logs whose name contains `filter` once. `follow` is as for `events`.
+    pub async fn logs(
+        &self,
+        job: JobId,
+        filter: &str,
+        follow: Option<&dyn Printer>,
+        mut each: impl FnMut(LogChunk) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        // A new stream starts every log again.
+        let (mut passed_on, to_skip) = (HashMap::<String, usize>::new(), RefCell::new(None));
+        let open = async || {
+            to_skip.take();
+            let request =
+                LogsRequest { job: job.to_string(), filter: filter.into(), follow: follow.is_some() };
+            self.client().logs(request).await
+        };
+        self.read(follow, open, |mut chunk| {
+            if let Some(left) =
+                to_skip.borrow_mut().get_or_insert_with(|| passed_on.clone()).get_mut(&chunk.name)
+            {
+                *left -= chunk.data.drain(..chunk.data.len().min(*left)).len();
+            }
+            *passed_on.entry(chunk.name.clone()).or_default() += chunk.data.len();
+            if chunk.data.is_empty() { Ok(Continue(())) } else { each(chunk) }
+        })
+        .await
+    }
+}
