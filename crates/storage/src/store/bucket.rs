@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt};
+use mr_core::location::Location;
 use mr_core::properties::Properties;
 use mr_core::text;
 use object_store::aws::AmazonS3;
@@ -30,6 +31,8 @@ const FOLDER_MARK: &str = ".mr-folder";
 pub struct Bucket {
     client: Arc<AmazonS3>,
     prefix: PathBuf,
+    /// What errors call the top.
+    shown_root: Location,
 }
 
 /// A file that is not visible yet.
@@ -68,15 +71,29 @@ impl Upload {
 }
 
 impl Bucket {
-    pub fn open(bucket: &str, prefix: &str, settings: &Properties) -> Result<Self> {
-        Ok(Self { client: s3::client(bucket, settings)?, prefix: prefix.into() })
+    pub(super) fn store(bucket: &str, prefix: &str, settings: &Properties) -> Result<Self> {
+        Ok(Self {
+            client: s3::client(bucket, settings)?,
+            prefix: prefix.into(),
+            shown_root: uri(Path::new("")),
+        })
+    }
+
+    /// A whole bucket, which the user names with `s3://`.
+    pub fn of_user(bucket: &str, settings: &Properties) -> Result<Self> {
+        let shown_root = Location::S3 { bucket: bucket.into(), key: String::new() };
+        Ok(Self { shown_root, ..Self::store(bucket, "", settings)? })
+    }
+
+    fn shown(&self, path: &Path) -> Location {
+        self.shown_root.join(path)
     }
 
     fn key(&self, path: &Path) -> Result<Key> {
         names(path)?;
         let key = join(&self.prefix, path);
         let key = key.to_str().and_then(|key| Key::parse(key).ok());
-        key.with_context(|| format!("{} cannot be a name on S3\nhint: use printable UTF-8", uri(path)))
+        key.with_context(|| format!("{} cannot be a name on S3\nhint: use printable UTF-8", self.shown(path)))
     }
 
     /// Removes the files at and below `path`, a job's mark of success first.
@@ -122,7 +139,7 @@ impl Bucket {
     /// What is left in `uploads` after an error has not been completed.
     fn publish(&self, path: &Path, replace: bool, pieces: Pieces, uploads: &mut Vec<Upload>) -> Result<()> {
         let kind = top_kind(pieces)?;
-        let check = || check_free(&uri(path), self.stat(path)?.map(|old| old.kind), kind, replace);
+        let check = || check_free(&self.shown(path), self.stat(path)?.map(|old| old.kind), kind, replace);
         check()?;
         for above in path.ancestors().skip(1) {
             ensure!(
@@ -178,13 +195,13 @@ impl Store for Bucket {
                 object => object.map(|object| Some(file(path.into(), &object))),
             }
         });
-        found.with_context(|| format!("cannot look at {}", uri(path)))
+        found.with_context(|| format!("cannot look at {}", self.shown(path)))
     }
 
     fn children(&self, path: &Path) -> Result<Vec<Entry>> {
         let key = self.key(path)?;
         let listed = call(self.client.list_with_delimiter(Some(&key)))
-            .with_context(|| format!("cannot list {}", uri(path)))?;
+            .with_context(|| format!("cannot list {}", self.shown(path)))?;
         let below = |child: &Key| path.join(child.filename().unwrap_or_default());
         // Some tools mark a folder with an object of its own name.
         let files = listed
@@ -200,7 +217,7 @@ impl Store for Bucket {
     }
 
     fn read_from(&self, path: &Path, offset: u64) -> Result<Chunks> {
-        let source = uri(path);
+        let source = self.shown(path);
         let cannot_read = move || format!("cannot read {source}");
         let options =
             GetOptions { range: (offset > 0).then_some(GetRange::Offset(offset)), ..GetOptions::default() };
@@ -218,26 +235,46 @@ impl Store for Bucket {
         for mut upload in uploads {
             let _ = call(upload.parts.abort());
         }
-        published.with_context(|| format!("cannot write {}", uri(path)))
+        published.with_context(|| format!("cannot write {}", self.shown(path)))
     }
 
     fn remove(&self, path: &Path) -> Result<()> {
         check_not_root(path)?;
-        self.remove_all_but(path, &HashSet::new()).with_context(|| format!("cannot remove {}", uri(path)))
+        self.remove_all_but(path, &HashSet::new())
+            .with_context(|| format!("cannot remove {}", self.shown(path)))
     }
 
     fn remove_empty(&self, path: &Path) -> Result<()> {
         check_not_root(path)?;
-        ensure!(self.children(path)?.is_empty(), "{} is not empty", uri(path));
+        ensure!(self.children(path)?.is_empty(), "{} is not empty", self.shown(path));
         call(self.client.delete(&self.key(&path.join(FOLDER_MARK))?))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        ensure!(!to.starts_with(from), "{} cannot be moved into itself", uri(from));
+        ensure!(!to.starts_with(from), "{} cannot be moved into itself", self.shown(from));
         super::move_by_copying(self, from, to)
     }
 
     fn set_mode(&self, _: &Path, _: u32) -> Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_spells_its_path_as_the_user_does() {
+        // The name is refused before any request is made.
+        let keys = [("fs.s3a.access.key", "id"), ("fs.s3a.secret.key", "secret")];
+        let settings = &Properties::new(keys).unwrap();
+        for (bucket, start) in [
+            (Bucket::store("b", "p", settings), "cluster:///a/"),
+            (Bucket::of_user("b", settings), "s3://b/a/"),
+        ] {
+            let error = bucket.unwrap().key(Path::new("a/\x01")).unwrap_err().to_string();
+            assert!(error.starts_with(start), "{error}");
+        }
     }
 }

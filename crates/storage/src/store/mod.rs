@@ -19,6 +19,7 @@ use mr_core::location::Location;
 use mr_core::properties::{OVERWRITE, Properties};
 use mr_core::text::shell_word;
 
+pub use bucket::Bucket;
 pub use folder::Folder;
 pub use machine::Machine;
 
@@ -92,7 +93,7 @@ impl Root {
     pub fn open(location: Location, settings: &Properties) -> Result<Self> {
         let store: Arc<dyn Store> = match &location {
             Location::File(path) => Arc::new(Folder::store(path)?),
-            Location::S3 { bucket, key } => Arc::new(bucket::Bucket::open(bucket, key, settings)?),
+            Location::S3 { bucket, key } => Arc::new(Bucket::store(bucket, key, settings)?),
             Location::Store(_) => bail!("it must be a folder or s3://BUCKET/PREFIX"),
         };
         Ok(Self { location, store })
@@ -320,7 +321,7 @@ fn out_of_order() -> io::Error {
     io::Error::other("the pieces of the upload are out of order")
 }
 
-pub fn not_plain(path: &Path) -> Error {
+fn not_plain(path: &Path) -> Error {
     anyhow!(
         "{} is a symbolic link, pipe or device, which could lead out of the store\nhint: put the data itself there",
         uri(path)

@@ -10,7 +10,7 @@ use anyhow::{Error, Result, anyhow, bail};
 use mr_core::location::Location;
 use mr_core::properties::Properties;
 use mr_core::text::one_line;
-use mr_storage::store::{self, Entry, Kind, Machine, Root, Store};
+use mr_storage::store::{self, Bucket, Entry, Kind, Machine, Store};
 use mr_submit::RmFlags;
 use mr_submit::output::{say, stream};
 use mr_submit::store::Stop;
@@ -210,8 +210,8 @@ impl Shell {
             Location::File(path) => (System::Local, Arc::new(Machine), path),
             Location::Store(path) => (System::Store, self.store()?, path),
             Location::S3 { bucket, key } => {
-                let root = Location::S3 { bucket: bucket.clone(), key: String::new() };
-                (System::Bucket(bucket), Root::open(root, &self.settings)?.store, key.into())
+                let store = Arc::new(Bucket::of_user(&bucket, &self.settings)?);
+                (System::Bucket(bucket), store, key.into())
             }
         };
         if system == System::Store && path.starts_with(home()) {
