@@ -146,18 +146,7 @@ pub fn prepare(spec: &mut JobSpec) -> Result<()> {
         }
         Program::Native { name, args } => (name.as_str(), Builtin::from_words(name, args)?.needs()),
     };
-    match (needs.input, spec.inputs.is_empty()) {
-        (true, true) => bail!("{name} needs an input\nhint: add -i PATH"),
-        (false, false) => bail!("{name} reads no input\nhint: leave out -i"),
-        _ => {}
-    }
-    match (needs.output, spec.output.is_none()) {
-        (true, true) => {
-            bail!("{name} needs an output\nhint: add -o DIR, naming a folder that does not exist yet")
-        }
-        (false, false) => bail!("{name} writes no output\nhint: leave out -o"),
-        _ => {}
-    }
+    spec.check_paths(name, needs.input, needs.output)?;
     let (reducers, fewest) = (spec.reduces(), *needs.reducers.start());
     if !needs.reducers.contains(&reducers) {
         ensure!(

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::ids::TaskKind;
 use crate::location::Location;
@@ -59,6 +59,22 @@ impl JobSpec {
         match &self.program {
             Program::Streaming(commands) => commands.mappers.len() > 1 || !commands.after_reduce.is_empty(),
             Program::Native { .. } => self.properties.get(&properties::IS_CHAIN),
+        }
+    }
+
+    /// Checks that `-i` and `-o` were given if, and only if, the program that errors call `name` uses them.
+    pub fn check_paths(&self, name: &str, reads_input: bool, writes_output: bool) -> Result<()> {
+        match (reads_input, self.inputs.is_empty()) {
+            (true, true) => bail!("{name} needs an input\nhint: add -i PATH"),
+            (false, false) => bail!("{name} reads no input\nhint: leave out -i"),
+            _ => {}
+        }
+        match (writes_output, self.output.is_none()) {
+            (true, true) => {
+                bail!("{name} needs an output\nhint: add -o DIR, naming a folder that does not exist yet")
+            }
+            (false, false) => bail!("{name} writes no output\nhint: leave out -o"),
+            _ => Ok(()),
         }
     }
 

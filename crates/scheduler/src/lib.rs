@@ -39,17 +39,17 @@ pub use usage::{QueueStatus, Usage};
 /// A node or an AM that says nothing for this long is dead.
 pub const EXPIRY: Millis = 10_000;
 /// How long an AM may take from its launch to its first word. Its node fetches the job's files first.
-pub const MASTER_START: Millis = 120_000;
+const MASTER_START: Millis = 120_000;
 /// How long an AM has to stop its tasks after a kill, before its container is stopped.
-pub const KILL_GRACE: Millis = 5_000;
+const KILL_GRACE: Millis = 5_000;
 /// How long a failed or killed job with no AM waits for room for one, to remove its staging folder.
-pub const CLEANUP_WAIT: Millis = 10_000;
+const CLEANUP_WAIT: Millis = 10_000;
 /// How long a job's result is held back for its containers to exit.
-pub const DRAIN: Millis = 2_000;
+const DRAIN: Millis = 2_000;
 /// A job that has run no task for this long, though it asks for one, goes ahead of fairness.
-pub const STARVED_AFTER: Millis = 3_000;
+const STARVED_AFTER: Millis = 3_000;
 /// The most jobs that may wait or run at once.
-pub const MAX_LIVE_JOBS: usize = 10_000;
+const MAX_LIVE_JOBS: usize = 10_000;
 
 pub struct Scheduler {
     min_allocation_mb: u64,

@@ -194,16 +194,8 @@ impl AnyJob {
             self.has_reducer || !self.has_combiner,
             "{name} has a combiner but no reducer, so a key's results would stay apart\nhint: add .reduce()"
         );
-        match self.common.format {
-            Format::Rows { .. } => {
-                ensure!(spec.inputs.is_empty(), "{name} reads no input\nhint: leave out -i")
-            }
-            _ => ensure!(!spec.inputs.is_empty(), "{name} needs an input\nhint: add -i PATH"),
-        }
-        ensure!(
-            spec.output.is_some(),
-            "{name} needs an output\nhint: add -o DIR, naming a folder that does not exist yet"
-        );
+        let reads_input = !matches!(self.common.format, Format::Rows { .. });
+        spec.check_paths(name, reads_input, true)?;
         ensure!(
             !self.has_reducer || spec.reduces() > 0,
             "{name} has a reducer, so it cannot run with none\nhint: leave out -r 0"

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::time::Instant;
 
-use mr_core::ids::AttemptId;
+use mr_core::ids::{AttemptId, JobId};
 use mr_core::text::one_line;
 use mr_proto::{JobReport, JobState, Mode, Progress, decode_counters};
 use mr_submit::output::say;
@@ -79,11 +79,10 @@ fn task_failed(attempt: &str, details: &str) {
     record("INFO", JOB, &format!("Task Id : {attempt}, Status : FAILED\n{details}"));
 }
 
-/// The attempt whose failure ended the job.
-fn culprit(report: &JobReport) -> Option<&str> {
-    let prefix = report.id.replacen("job", "attempt", 1);
-    let mut words = report.diagnostics.lines().next()?.split(|c: char| !c.is_alphanumeric() && c != '_');
-    words.find(|word| word.starts_with(&prefix)).filter(|_| report.state() == JobState::Failed)
+/// The name of the attempt whose failure ended the job.
+fn culprit(report: &JobReport) -> Option<String> {
+    let attempt = AttemptId::from(report.progress.as_ref()?.culprit.as_ref()?.attempt?);
+    Some(attempt.name(report.id.parse().ok()?)).filter(|_| report.state() == JobState::Failed)
 }
 
 pub fn counters(progress: &Progress) -> String {
@@ -128,7 +127,7 @@ impl<'a> JobLog<'a> {
             let mut why = cause.to_owned();
             if let Some(attempt) = culprit(report) {
                 let details = exception(cause).map_or_else(|| "Error: ".into(), |line| line + "\n") + cause;
-                task_failed(attempt, &details);
+                task_failed(&attempt, &details);
                 why = format!("the failure of {attempt}, shown above");
             }
             why.extend(
@@ -147,12 +146,12 @@ impl<'a> JobLog<'a> {
     }
 
     /// Without the whole cause, which the last attempt shows.
-    fn tell_retries(&self, job: &str, progress: &Progress) {
+    fn tell_retries(&self, job: JobId, progress: &Progress) {
         for retry in &progress.retries {
             let attempt = AttemptId::from(retry.failed.unwrap_or_default());
             if self.told_retries.borrow_mut().insert(attempt) {
                 let details = exception(&retry.cause).unwrap_or_else(|| format!("Error: {}", retry.cause));
-                task_failed(&format!("{}_{attempt}", job.replacen("job", "attempt", 1)), &details);
+                task_failed(&attempt.name(job), &details);
             }
         }
     }
@@ -183,7 +182,9 @@ impl Printer for JobLog<'_> {
             0 => 0,
             total => tasks.percent().min(if tasks.completed == total { 100 } else { 99 }),
         }));
-        self.tell_retries(id, progress);
+        if let Ok(job) = id.parse() {
+            self.tell_retries(job, progress);
+        }
     }
 
     fn notice(&self, text: &str) {

@@ -27,6 +27,8 @@ pub struct Definition {
     pub key: &'static str,
     pub default: &'static str,
     pub old_keys: &'static [&'static str],
+    /// Hadoop's own ways to ask for the default.
+    unset_by: &'static [&'static str],
     pub doc: &'static str,
     pub describe: fn() -> String,
     check: fn(&str) -> Result<(), String>,
@@ -43,11 +45,12 @@ impl<K: Kind> Property<K> {
         key: &'static str,
         default: &'static str,
         old_keys: &'static [&'static str],
+        unset_by: &'static [&'static str],
         doc: &'static str,
     ) -> Self {
         let check = |text: &str| K::parse(text).map(drop).ok_or_else(|| K::advice(text));
         Self {
-            definition: Definition { key, default, old_keys, doc, describe: K::describe, check },
+            definition: Definition { key, default, old_keys, unset_by, doc, describe: K::describe, check },
             kind: PhantomData,
         }
     }
@@ -123,12 +126,12 @@ impl Properties {
         if self.0.len() >= MAX_PROPERTIES && !self.0.contains_key(key) {
             return Err(PropertyError::TooMany);
         }
-        // Hadoop's own way to ask for the default size.
-        if [MAP_MEMORY_MB.key(), REDUCE_MEMORY_MB.key()].contains(&key) && value.trim() == "-1" {
+        let row = definition(key);
+        if row.is_some_and(|row| row.unset_by.contains(&value.trim())) {
             self.0.remove(key);
             return Ok(());
         }
-        if let Some(Err(advice)) = definition(key).map(|row| (row.check)(&value)) {
+        if let Some(Err(advice)) = row.map(|row| (row.check)(&value)) {
             return Err(PropertyError::BadValue { key: key.into(), value, advice });
         }
         self.0.insert(key.into(), value);

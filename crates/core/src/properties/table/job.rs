@@ -3,8 +3,8 @@
 use crate::properties::kinds::*;
 
 /// Container sizes stop far above any machine, and far below an overflow in their sums.
-pub type Megabytes = Whole<1, 100_000_000>;
-pub type Vcores = Whole<1, 100_000>;
+pub(super) type Megabytes = Whole<1, 100_000_000>;
+pub(super) type Vcores = Whole<1, 100_000>;
 
 properties! {
     /// Where the job runs: `local`, in the client, or `yarn`, on a cluster.
@@ -22,9 +22,11 @@ properties! {
     /// Set by the SDK for a job with chained mappers, which is never uber.
     IS_CHAIN: Flag = "mr.job.chain", "false";
     /// Memory of a map's container, in MB.
-    MAP_MEMORY_MB: Megabytes = "mapreduce.map.memory.mb", "1024", old ["mapred.job.map.memory.mb"];
+    MAP_MEMORY_MB: Megabytes = "mapreduce.map.memory.mb", "1024", old ["mapred.job.map.memory.mb"],
+        unset by ["-1"];
     /// Memory of a reduce's container, in MB.
-    REDUCE_MEMORY_MB: Megabytes = "mapreduce.reduce.memory.mb", "1024", old ["mapred.job.reduce.memory.mb"];
+    REDUCE_MEMORY_MB: Megabytes = "mapreduce.reduce.memory.mb", "1024", old ["mapred.job.reduce.memory.mb"],
+        unset by ["-1"];
     /// Memory of the AM's container, in MB.
     AM_MEMORY_MB: Megabytes = "yarn.app.mapreduce.am.resource.mb", "1536";
     /// Vcores of a map's container.

@@ -2,20 +2,22 @@
 
 /// Declares a constant for each row, and `ROWS` to list them. The doc comment is the reference text.
 macro_rules! properties {
-    ($($(#[doc = $doc:literal])+ $name:ident: $kind:ty = $key:literal, $default:literal $(, old $old:expr)?;)+) => {
+    ($($(#[doc = $doc:literal])+ $name:ident: $kind:ty = $key:literal, $default:literal $(, old $old:expr)?
+        $(, unset by $unset:expr)?;)+) => {
         $(
             $(#[doc = $doc])+
             pub static $name: $crate::properties::Property<$kind> = $crate::properties::Property::new(
                 $key,
                 $default,
-                properties!(@old $($old)?),
+                properties!(@list $($old)?),
+                properties!(@list $($unset)?),
                 concat!($($doc),+),
             );
         )+
         pub(super) static ROWS: &[&$crate::properties::Definition] = &[$(&$name.definition),+];
     };
-    (@old) => { &[] };
-    (@old $old:expr) => { &$old };
+    (@list) => { &[] };
+    (@list $list:expr) => { &$list };
 }
 
 mod attempts;
