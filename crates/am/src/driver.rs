@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use mr_core::allocation::Request;
 use mr_core::counters::{self, Counters};
+use mr_core::events::Note;
 use mr_core::ids::{AttemptId, ContainerId, NodeId, TaskKind};
 use mr_core::task::{Completion, Split, add_warning};
 use mr_core::{Millis, properties};
@@ -52,11 +53,12 @@ pub struct Driver<'a> {
     site: Arc<Site>,
     supervisor: &'a mut Supervisor,
     mode: Mode,
+    tolerated: usize,
 }
 
 impl<'a> Driver<'a> {
     pub fn new(own: ContainerId, job: JobContext, site: Arc<Site>, supervisor: &'a mut Supervisor) -> Self {
-        Self { own, job: job.into(), site, supervisor, mode: Mode::Undecided }
+        Self { own, job: job.into(), site, supervisor, mode: Mode::Undecided, tolerated: 0 }
     }
 
     async fn choose_launcher(&mut self, pad: Launchpad, splits: &[Split]) -> Result<Box<dyn Launcher>> {
@@ -95,7 +97,7 @@ impl<'a> Driver<'a> {
             }
         };
         let name = mode.name().unwrap_or_default();
-        self.note("mode", format!("{name}: {reason}"));
+        self.supervisor.note("mode", format!("{name}: {reason}"));
         self.mode = mode;
         self.supervisor.progress().set_mode(mode);
         self.supervisor.progress().mode_reason = reason;
@@ -150,7 +152,7 @@ impl<'a> Driver<'a> {
                         self.supervisor
                             .add_records(std::iter::once(completion).map(journal::completion_record));
                     }
-                    Action::Note(what, details) => self.note(what, details),
+                    Action::Note(note, details) => self.note(note, details),
                     Action::Record(change) => self.record(change),
                     Action::Reached(attempt, milestone) => {
                         self.supervisor.add_event(event_of(attempt, milestone))
@@ -197,20 +199,21 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn note(&mut self, what: &str, details: String) {
-        let warnings = &mut self.supervisor.progress().warnings;
-        let lack = "the output lacks the share of a task";
-        if what == "tolerated" && warnings.iter().filter(|told| told.starts_with(lack)).count() < MAX_WARNINGS
-        {
-            warnings.push(format!("{lack}, since {details}"));
-        }
-        if what == "skew" {
-            warnings.push(details.clone());
-        }
-        if what == "recovered" {
-            warnings.push(format!("the job's AM was replaced (`mr-client events` says why); {details}"));
-        }
-        self.supervisor.note(what, details);
+    fn note(&mut self, note: Note, details: String) {
+        let warning = match note {
+            Note::Tolerated => {
+                self.tolerated += 1;
+                (self.tolerated <= MAX_WARNINGS)
+                    .then(|| format!("the output lacks the share of a task, since {details}"))
+            }
+            Note::Skew => Some(details.clone()),
+            Note::Recovered => {
+                Some(format!("the job's AM was replaced (`mr-client events` says why); {details}"))
+            }
+            Note::Attempt | Note::Blacklist => None,
+        };
+        self.supervisor.progress().warnings.extend(warning);
+        self.supervisor.note(note.name(), details);
     }
 
     fn record(&mut self, Change { attempt, state, reason, place }: Change) {

@@ -2,6 +2,7 @@
 
 pub mod allocation;
 pub mod counters;
+pub mod events;
 pub mod ids;
 pub mod job;
 pub mod layout;

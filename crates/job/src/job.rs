@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 
 use mr_core::Millis;
 use mr_core::counters::Counters;
+use mr_core::events::JOB_STARTED;
 use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
 use mr_core::task::TaskState;
 
@@ -81,7 +82,7 @@ impl Job {
         };
         job.recover(recovered);
         for task in job.unfinished_tasks() {
-            job.start_over(task, false, "job started".into());
+            job.start_over(task, false, JOB_STARTED.into());
         }
         job.advance();
         job

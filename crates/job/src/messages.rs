@@ -1,6 +1,7 @@
 //! What goes into a job's state machine, and what comes out.
 
 use mr_core::allocation::{Exit, Headroom, Request};
+use mr_core::events::Note;
 use mr_core::ids::{AttemptId, NodeId, TaskKind};
 use mr_core::task::{Completion, TaskResult, TaskState};
 
@@ -73,8 +74,8 @@ pub enum Action {
     Remember(Completion),
     Record(Change),
     Reached(AttemptId, Milestone),
-    /// Worth telling, though no task has changed its state: one word, and the details.
-    Note(&'static str, String),
+    /// With its details.
+    Note(Note, String),
     /// The last action.
     Finish(Outcome),
 }

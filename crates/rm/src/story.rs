@@ -1,9 +1,10 @@
 //! The AM's part of a job's story in the RM's log: a few lines, however many tasks the job has.
 
 use mr_core::Millis;
+use mr_core::events::{JOB_STARTED, Note, RAMP_DOWN};
 use mr_core::ids::JobId;
 use mr_core::text::one_line;
-use mr_proto::{Event, Progress, TaskChange, TaskKind, TaskState, event};
+use mr_proto::{Event, Milestone, Progress, TaskChange, TaskKind, TaskState, event};
 use tracing::{info, warn};
 
 /// Progress gets a line for each of this many parts of the tasks, at most.
@@ -19,7 +20,8 @@ const MAX_TEXT_CHARS: usize = 500;
 pub struct Story {
     pub retries: Repeats,
     pub preemptions: Repeats,
-    /// Notes that are about one task, and so may be as many as the tasks.
+    /// The last event was a preemption's milestone. The task's next attempt follows that at once.
+    just_preempted: bool,
     task_notes: Repeats,
     job_notes: Repeats,
     progress_step: u64,
@@ -45,9 +47,13 @@ impl Repeats {
 impl Story {
     pub fn on_event(&mut self, job: JobId, event: &Event, now: Millis) {
         let reason = || clip(&event.reason);
+        let follows_preemption = std::mem::take(&mut self.just_preempted);
         match &event.subject {
+            Some(event::Subject::Milestone(reached)) => {
+                self.just_preempted = reached.milestone() == Milestone::Preempted;
+            }
             Some(event::Subject::Job(what)) => {
-                let is_of_task = ["attempt", "tolerated"].contains(&what.as_str());
+                let is_of_task = Note::OF_TASKS.map(Note::name).contains(&what.as_str());
                 if if is_of_task { &mut self.task_notes } else { &mut self.job_notes }.admit(now).is_some() {
                     info!(%job, reason = reason(), "AM: {}", one_line(&clip(what)));
                 }
@@ -56,7 +62,7 @@ impl Story {
                 let attempt = change.attempt.unwrap_or_default();
                 let kind = if attempt.kind() == TaskKind::Map { "map" } else { "reduce" };
                 let task = format!("{kind} {}", attempt.task);
-                if is_preemption(&event.reason) {
+                if follows_preemption {
                     if let Some(so_far) = self.preemptions.admit(now) {
                         info!(%job, task, so_far, reason = reason(), "AM: task preempted");
                     }
@@ -95,14 +101,7 @@ fn starts_over(change: &TaskChange, reason: &str) -> bool {
         TaskKind::Map => TaskState::Scheduled,
         TaskKind::Reduce => TaskState::Pending,
     };
-    change.state() == first_state && reason != "job started" && !reason.starts_with("ramp-down")
-}
-
-/// A failure's cause is the user's text, and may hold any word.
-fn is_preemption(reason: &str) -> bool {
-    reason
-        .split_once(": ")
-        .is_some_and(|(what, why)| what.contains("was killed") && why.starts_with("preempted"))
+    change.state() == first_state && reason != JOB_STARTED && !reason.starts_with(RAMP_DOWN)
 }
 
 pub fn clip(text: &str) -> String {
@@ -136,18 +135,21 @@ mod tests {
     #[test]
     fn a_preemption_is_not_a_retry_and_a_ramp_down_is_neither() {
         let mut story = Story::default();
-        for reason in [
-            "job started",
-            "ramp-down: maps wait",
-            "attempt 0 was killed on n:1: preempted, as maps wait",
-            "attempt 1 failed on n:1: preempted is what the mapper said",
-            "attempt 2 was killed on n:1: its node was lost",
+        let attempt = Some(mr_proto::Attempt { kind: TaskKind::Reduce.into(), task: 0, number: 0 });
+        for (end, reason) in [
+            (None, "job started"),
+            (None, "ramp-down: maps wait"),
+            (Some(Milestone::Preempted), "attempt 0 was killed on n:1: preempted, as maps wait"),
+            (Some(Milestone::Failed), "attempt 1 failed on n:1: preempted is what the mapper said"),
+            (Some(Milestone::Killed), "attempt 2 was killed on n:1: its node was lost"),
         ] {
-            let attempt = Some(mr_proto::Attempt { kind: TaskKind::Reduce.into(), task: 0, number: 0 });
-            let subject =
-                Some(event::Subject::Task(TaskChange { attempt, state: TaskState::Pending.into() }));
-            let event = Event { subject, reason: reason.into(), ..Event::default() };
-            story.on_event(JobId { cluster: 1, number: 1 }, &event, 0);
+            let end =
+                end.map(|end| mr_proto::AttemptMilestone { attempt, milestone: end.into(), records: 0 });
+            let next = event::Subject::Task(TaskChange { attempt, state: TaskState::Pending.into() });
+            for subject in end.map(event::Subject::Milestone).into_iter().chain([next]) {
+                let event = Event { subject: Some(subject), reason: reason.into(), ..Event::default() };
+                story.on_event(JobId { cluster: 1, number: 1 }, &event, 0);
+            }
         }
         assert_eq!((story.preemptions.count, story.retries.count), (1, 2));
     }

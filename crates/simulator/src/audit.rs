@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use mr_core::events::Note;
 use mr_core::ids::{AttemptId, ContainerId, TaskId, TaskKind};
 use mr_core::task::TaskState::{self, Assigned, Completed, Pending, Scheduled};
 use mr_job::{Action, Change, Counts};
@@ -92,7 +93,7 @@ impl Audit {
                     tally.count(Seen::MapOutputsLost);
                 }
                 Action::Avoid(nodes) if !nodes.is_empty() => tally.count(Seen::Blacklistings),
-                Action::Note("tolerated", _) => tally.count(Seen::ToleratedFailures),
+                Action::Note(Note::Tolerated, _) => tally.count(Seen::ToleratedFailures),
                 _ => {}
             }
         }

@@ -296,7 +296,7 @@ impl World {
             Action::Record(it) => {
                 self.trace(format_args!("{master}: {} is {}: {}", it.attempt, it.state.name(), it.reason));
             }
-            Action::Note(what, details) => self.trace(format_args!("{master}: {what}: {details}")),
+            Action::Note(what, details) => self.trace(format_args!("{master}: {}: {details}", what.name())),
             Action::Finish(outcome) => self.trace(format_args!("{master}: {outcome:?}")),
             _ => {}
         }

@@ -1,6 +1,7 @@
 //! How attempts begin and end, and what follows for their task.
 
 use mr_core::counters::{self, MAX_COUNTERS};
+use mr_core::events::Note;
 use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
 use mr_core::task::{Completion, TaskErrorKind, TaskResult, TaskState};
 use mr_core::text::count;
@@ -160,8 +161,10 @@ impl Job {
             }
         }
         if self.pool(kind).has_live_attempt(task) {
-            self.actions
-                .push(Action::Note("attempt", format!("{kind} {}: {reason}; its twin goes on", task.index)));
+            self.actions.push(Action::Note(
+                Note::Attempt,
+                format!("{kind} {}: {reason}; its twin goes on", task.index),
+            ));
         } else {
             self.start_over(task, kind == TaskKind::Map, reason);
         }
@@ -187,7 +190,7 @@ impl Job {
         );
         let place = container.map(|container| (container, node.clone()));
         if u64::from(pool.failed + 1) * 100 <= u64::from(config.tolerated_percent) * u64::from(config.tasks) {
-            self.actions.push(Action::Note("tolerated", failure));
+            self.actions.push(Action::Note(Note::Tolerated, failure));
             return self.complete(Completion { attempt, success: None }, reason, place);
         }
         self.abandon_attempts(attempt.task, "its task has failed");

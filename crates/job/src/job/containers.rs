@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use mr_core::allocation::{Exit, ExitCause, Headroom, MAX_OPEN_CONTAINERS, Request};
 use mr_core::counters;
+use mr_core::events::Note;
 use mr_core::ids::{AttemptId, ContainerId, NodeId, TaskKind};
 use mr_core::resources::Resources;
 use mr_core::task::TaskState;
@@ -166,6 +167,6 @@ impl Job {
             count(nodes.len() as u64, "node"),
             names.join(", ")
         );
-        self.actions.extend([Action::Note("blacklist", note), Action::Avoid(nodes)]);
+        self.actions.extend([Action::Note(Note::Blacklist, note), Action::Avoid(nodes)]);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use mr_core::events::Note;
 use mr_core::ids::{TaskId, TaskKind};
 use mr_core::task::Completion;
 use mr_core::text::count;
@@ -53,7 +54,7 @@ impl Job {
             let [maps, reduces] =
                 TaskKind::BOTH.map(|kind| count(self.counts(kind).completed.into(), &kind.to_string()));
             self.actions
-                .push(Action::Note("recovered", format!("{maps} and {reduces} were finished already")));
+                .push(Action::Note(Note::Recovered, format!("{maps} and {reduces} were finished already")));
         }
     }
 

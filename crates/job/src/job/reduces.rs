@@ -1,5 +1,6 @@
 //! Carrying out the reduce policy.
 
+use mr_core::events::RAMP_DOWN;
 use mr_core::ids::{AttemptId, TaskKind};
 use mr_core::properties::PREEMPT_DELAY;
 use mr_core::task::TaskState;
@@ -89,8 +90,9 @@ impl Job {
             if !self.pool(TaskKind::Reduce).has_live_attempt(attempt.task) {
                 self.pool_mut(TaskKind::Reduce).add_pending(attempt, false);
             }
-            let prefix = if reason.starts_with("ramp-down") { "" } else { "ramp-down: " };
-            self.record(attempt, TaskState::Pending, format!("{prefix}{reason}"), None);
+            let reason =
+                if reason.starts_with(RAMP_DOWN) { reason.into() } else { format!("{RAMP_DOWN}: {reason}") };
+            self.record(attempt, TaskState::Pending, reason, None);
         }
     }
 

@@ -1,5 +1,6 @@
 //! Attempts that are silent or slow.
 
+use mr_core::events::Note;
 use mr_core::ids::{TaskId, TaskKind};
 use mr_core::properties::{TASK_STUCK_TIMEOUT, TASK_TIMEOUT};
 
@@ -62,7 +63,7 @@ impl Job {
             self.pool(TaskKind::Reduce).running().range(busiest.attempt(0)..=busiest.attempt(u32::MAX));
         let busy_for = runs.map(|(_, run)| self.now.saturating_sub(run.working_since)).max();
         let busy_for = busy_for.filter(|_| maps.completed == maps.total).unwrap_or(0);
-        self.actions.extend(self.skew.warning(busy_for).map(|warning| Action::Note("skew", warning)));
+        self.actions.extend(self.skew.warning(busy_for).map(|warning| Action::Note(Note::Skew, warning)));
     }
 
     pub(super) fn speculate(&mut self) {
