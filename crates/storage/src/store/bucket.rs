@@ -267,7 +267,11 @@ mod tests {
     #[test]
     fn an_error_spells_its_path_as_the_user_does() {
         // The name is refused before any request is made.
-        let keys = [("fs.s3a.access.key", "id"), ("fs.s3a.secret.key", "secret")];
+        let keys = [
+            ("fs.s3a.endpoint", "http://127.0.0.1:1"),
+            ("fs.s3a.access.key", "id"),
+            ("fs.s3a.secret.key", "secret"),
+        ];
         let settings = &Properties::new(keys).unwrap();
         for (bucket, start) in [
             (Bucket::store("b", "p", settings), "cluster:///a/"),
