@@ -251,3 +251,10 @@ fn a_shipped_script_with_a_space_in_its_name_must_be_quoted() {
     job("'mon é [1].sh'").exits(1).says(&["write it as 'mon é [1].sh'"]);
     job("\"'mon é [1].sh'\"").ok();
 }
+
+#[test]
+fn a_second_file_after_one_flag_is_told_to_get_its_own() {
+    let sandbox = Sandbox::new();
+    ["in", "m.sh", "r.sh"].iter().for_each(|name| sandbox.write(name, "cat\n"));
+    sandbox.client("submit --file m.sh r.sh --mapper 'sh m.sh' -i in -o out").exits(2).says(&["--file r.sh"]);
+}

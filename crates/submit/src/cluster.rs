@@ -91,7 +91,8 @@ impl Cluster {
         };
         bail!(
             "cannot reach an RM at {} ({}): {cause}\n\
-             hint: check the address and that mr-rm runs there, or start a cluster with `mr-client cluster`; {advice}",
+             hint: check the address (the RM's own port is usually 8032, and is not that of its web UI) and that \
+             mr-rm runs there, or start a cluster with `mr-client cluster`; {advice}",
             rm.address,
             rm.origin
         )

@@ -46,10 +46,14 @@ impl ProgramFlags {
         let commands =
             || self.mapper.iter().chain(&self.combiner).chain(&self.reducer).chain(&self.after_reduce);
         if let Some((name, words)) = self.words.split_first() {
+            let hint = match std::path::Path::new(name).is_file() {
+                true => format!("to ship it, write --file {}; ", mr_core::text::shell_word(name)),
+                false => String::new(),
+            };
             ensure!(
                 commands().next().is_none(),
                 "{name:?} is taken for a built-in, which cannot have a --mapper, --reducer or other command\n\
-                 hint: quote a command of several words, as in --mapper 'python3 map.py'"
+                 hint: {hint}quote a command of several words, as in --mapper 'python3 map.py'"
             );
             own_flags.extend(words.iter().any(|word| word.starts_with('-')).then(|| "--".into()));
             own_flags.extend_from_slice(words);
