@@ -1,6 +1,7 @@
 //! When reduces are asked for, taken back and preempted: Hadoop's five rules, as one pure function.
 
 use mr_core::Millis;
+use mr_core::events::RAMP_DOWN;
 use mr_core::properties::kinds::Fraction;
 use mr_core::properties::{self as keys, Properties};
 use mr_core::resources::Resources;
@@ -119,8 +120,8 @@ impl Policy {
             return Moves::default();
         }
         let reason = format!(
-            "ramp-{}: {}, so reduces may hold {budget} of the job's {total}; {live_reduces} are scheduled or assigned",
-            if up > 0 { "up" } else { "down" },
+            "{}: {}, so reduces may hold {budget} of the job's {total}; {live_reduces} are scheduled or assigned",
+            if up > 0 { "ramp-up" } else { RAMP_DOWN },
             job.maps_done_text()
         );
         Moves { up, down, preempt: 0, reason }

@@ -5,7 +5,7 @@ mod glob;
 mod listing;
 mod output;
 mod reading;
-pub mod s3;
+mod s3;
 mod staging;
 pub mod store;
 

@@ -21,8 +21,7 @@ use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 use tokio::runtime::Runtime;
 use url::Url;
 
-pub(crate) use bucket::Bucket;
-pub use bucket::explain;
+pub(crate) use bucket::{Bucket, explain};
 pub(crate) use reading::Reader;
 pub(crate) use staging::Uploads;
 pub(crate) use upload::Upload;

@@ -2,17 +2,21 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{env, io};
 
+use anyhow::{Context, Result, anyhow};
 use mr_core::ids::{ContainerId, JobId};
+use mr_core::layout::JobDir;
 use mr_core::location::Location;
 use mr_core::process_tree::{Mark, Watchdog};
 use mr_core::properties::Properties;
 use mr_storage::Staging;
 use tempfile::TempDir;
+
+use crate::files::{Files, Source};
 
 const PREFIX: &str = "mr-job-";
 /// Made once the folder is locked, so a folder that has it and is not locked has lost its client.
@@ -28,6 +32,16 @@ pub(crate) struct JobFolder {
 }
 
 impl JobFolder {
+    pub fn in_temp_dir() -> Result<Self> {
+        let parent = env::temp_dir();
+        Self::create(&parent).map_err(|error| {
+            anyhow!(
+                "cannot make the job's working folder in {parent:?}: {}\nhint: set TMPDIR to a folder that you can write",
+                error.kind()
+            )
+        })
+    }
+
     pub fn create(parent: &Path) -> io::Result<Self> {
         let folder = tempfile::Builder::new()
             .prefix(PREFIX)
@@ -39,6 +53,18 @@ impl JobFolder {
             File::create(folder.path().join(MARK))?;
         }
         Ok(Self { folder, lock, watchdog: None })
+    }
+
+    /// Puts the shipped files where tasks find them.
+    pub async fn install(&self, files: &Files) -> Result<()> {
+        let shipped = JobDir(self.path().into()).files();
+        fs::create_dir(&shipped)?;
+        for (name, source) in files {
+            install_file(source.clone(), shipped.join(name))
+                .await
+                .with_context(|| format!("cannot ship {:?}", source.path))?;
+        }
+        Ok(())
     }
 
     /// `output` and `settings` are this job's.
@@ -59,7 +85,7 @@ impl JobFolder {
         }
         let mark = Mark::new(&self.lock)?;
         // This program may be a user's own, which cannot serve. Without `mr-am`, the next job ends them.
-        let program = std::env::current_exe().map(|own| own.with_file_name("mr-am"));
+        let program = env::current_exe().map(|own| own.with_file_name("mr-am"));
         self.watchdog = program.and_then(|program| Watchdog::start(&program, &mark)).ok();
         Ok(mark)
     }
@@ -67,6 +93,15 @@ impl JobFolder {
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
+}
+
+async fn install_file(Source { path, unpack }: Source, to: PathBuf) -> Result<()> {
+    to.parent().map_or(Ok(()), fs::create_dir_all)?;
+    if unpack {
+        return tokio::task::spawn_blocking(move || mr_archive::unpack(&path, &to)).await?;
+    }
+    tokio::fs::copy(path, &to).await?;
+    Ok(fs::set_permissions(to, Permissions::from_mode(0o555))?)
 }
 
 fn remove_if_stale(entry: &fs::DirEntry, own: Option<&Location>, settings: &Properties) -> io::Result<()> {

@@ -1,10 +1,9 @@
 //! The local runner: the job's driver and tasks run in this process.
 
+mod kept;
+
 use std::cell::RefCell;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::{env, process};
+use std::process;
 
 use anyhow::{Context, Result};
 use mr_am::{LocalJob, run_local};
@@ -19,13 +18,11 @@ use mr_rpc::process::{StopSignals, now};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
-use crate::files::{Files, Source};
 use crate::job_folder::JobFolder;
 use crate::replay::{offer, recipe};
 use crate::runner::{Job, Printer, Runner, user};
-
-/// How many local jobs' logs are kept, and how many recipes. A job that has none does not count.
-pub const KEPT_LOGS: usize = 50;
+pub use kept::{KEPT_LOGS, log_dir};
+pub(crate) use kept::{remove_old_jobs, state_folder};
 
 /// Runs one job.
 pub(crate) struct LocalRunner {
@@ -52,8 +49,8 @@ impl Runner for LocalRunner {
     type Shipped = (JobFolder, Option<Recipe>);
 
     async fn ship(&self, job: &Job) -> Result<Self::Shipped> {
-        let folder = job_folder()?;
-        install_all(&job.files, &folder).await?;
+        let folder = JobFolder::in_temp_dir()?;
+        folder.install(&job.files).await?;
         Ok((folder, recipe::of(job)))
     }
 
@@ -148,73 +145,5 @@ impl Runner for LocalRunner {
 
     fn abandoned(&self, _: Option<JobId>) -> String {
         "hint: its unfinished output may remain, in a hidden folder beside the output folder".into()
-    }
-}
-
-pub(crate) fn job_folder() -> Result<JobFolder> {
-    JobFolder::create(&env::temp_dir()).map_err(|error| {
-        anyhow::anyhow!(
-            "cannot make the job's working folder in {:?}: {}\nhint: set TMPDIR to a folder that you can write",
-            env::temp_dir(),
-            error.kind()
-        )
-    })
-}
-
-pub(crate) async fn install_all(files: &Files, folder: &JobFolder) -> Result<()> {
-    let shipped = JobDir(folder.path().into()).files();
-    fs::create_dir(&shipped)?;
-    for (name, source) in files {
-        install(source.clone(), shipped.join(name))
-            .await
-            .with_context(|| format!("cannot ship {:?}", source.path))?;
-    }
-    Ok(())
-}
-
-async fn install(Source { path, unpack }: Source, to: PathBuf) -> Result<()> {
-    to.parent().map_or(Ok(()), fs::create_dir_all)?;
-    if unpack {
-        return tokio::task::spawn_blocking(move || mr_archive::unpack(&path, &to)).await?;
-    }
-    tokio::fs::copy(path, &to).await?;
-    Ok(fs::set_permissions(to, Permissions::from_mode(0o555))?)
-}
-
-pub(crate) fn state_folder(name: &str) -> Option<PathBuf> {
-    Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("mr").join(name))
-}
-
-/// Where a local job's task logs are, if it has any. None if the user has no home folder.
-pub fn log_dir(job: JobId) -> Option<LogDir> {
-    Some(LogDir(state_folder("logs")?.join(job.to_string())))
-}
-
-/// Failures are ignored: another client may be doing the same, and the next job tries again.
-pub(crate) fn remove_old_jobs(root: &Path, current: JobId) {
-    let entries = fs::read_dir(root).into_iter().flatten().flatten();
-    let mut jobs: Vec<(JobId, PathBuf)> =
-        entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path()))).collect();
-    jobs.sort_by_key(|(job, _)| (*job == current, *job));
-    for (_, path) in jobs.iter().rev().skip(KEPT_LOGS) {
-        let _ = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_latest_logs_and_the_current_ones_are_kept() {
-        let root = tempfile::tempdir().unwrap();
-        let job = |cluster| JobId { cluster, number: 1 };
-        let folder = |cluster| root.path().join(job(cluster).to_string());
-        let last = KEPT_LOGS as u64 + 2;
-        (1..=last).for_each(|cluster| fs::create_dir(folder(cluster)).unwrap());
-        fs::create_dir(root.path().join("other")).unwrap();
-        remove_old_jobs(root.path(), job(1));
-        assert_eq!((1..=last).filter(|cluster| !folder(*cluster).exists()).collect::<Vec<_>>(), [2, 3]);
-        assert!(root.path().join("other").exists());
     }
 }

@@ -81,7 +81,7 @@ impl Session {
                 (uri(&folder).to_string().into(), Scratch::Store(rm, folder))
             }
             None => {
-                let folder = crate::local::job_folder()?;
+                let folder = JobFolder::in_temp_dir()?;
                 (folder.path().join("scratch").into(), Scratch::Local { _folder: folder })
             }
         };

@@ -1,21 +1,19 @@
 //! Reaching a store from a client: a cluster's through its RM, or the user's own.
 
+mod stopping;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use mr_core::location::Location;
-use mr_core::properties::kinds::Framework;
-use mr_core::properties::{FRAMEWORK, Properties};
+use mr_core::properties::Properties;
 use mr_proto::put_piece::Piece as WirePiece;
 use mr_proto::store_client::StoreClient;
 use mr_proto::{
     Empty, EntryKind, PutPiece, PutTarget, StoreEntry, StoreMode, StorePath, StoreRead, StoreRename,
 };
 use mr_rpc::channel::Connection;
-use mr_rpc::process::StopSignals;
 use mr_rpc::sharing::{decode_path, encode_path};
 use mr_storage::store::{Chunks, Entry, Kind, Piece, Pieces, Root, Store};
 use tokio::runtime::Handle;
@@ -24,21 +22,9 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
 use crate::cluster::Cluster;
-use crate::target::{Rm, RmFlags, rm_from_environment};
-
-/// How long a transfer that was told to stop may take to clean up.
-const STOP_LIMIT: Duration = Duration::from_secs(2);
-
-impl RmFlags {
-    /// The RM that a job would go to. None if it would run locally.
-    pub fn cluster(&self) -> Result<Option<Rm>> {
-        let variable = rm_from_environment();
-        let properties = self.properties(variable.as_deref(), Vec::new())?;
-        (properties.get(&FRAMEWORK) == Framework::Yarn)
-            .then(|| self.rm(&properties, variable.as_deref()))
-            .transpose()
-    }
-}
+use crate::target::Rm;
+pub(crate) use stopping::transfer_until;
+pub use stopping::{Stop, transfer};
 
 /// Its calls block, so make them inside `transfer`.
 pub async fn open(rm: Option<&Rm>) -> Result<Arc<dyn Store>> {
@@ -59,47 +45,6 @@ pub(crate) fn of_user() -> Result<Root> {
     let folder = Location::File(folder);
     Root::open(folder.clone(), &Properties::default())
         .with_context(|| format!("cannot use your store, {folder}"))
-}
-
-/// Tells a transfer that a signal has come.
-#[derive(Clone, Default)]
-pub struct Stop(Arc<AtomicBool>);
-
-impl Stop {
-    pub fn check(&self) -> Result<()> {
-        ensure!(!self.0.load(Relaxed), "stopped");
-        Ok(())
-    }
-
-    /// Also checks after the last piece, so that a transfer that was stopped is never published.
-    pub fn guard(&self, pieces: impl Iterator<Item = Result<Piece>>) -> impl Iterator<Item = Result<Piece>> {
-        let at_end = std::iter::once_with(|| self.check().err()).flatten().map(Err);
-        pieces.map(|piece| self.check().and(piece)).chain(at_end)
-    }
-}
-
-/// Runs blocking work. A signal to stop gives it a moment to clean up, and is then the error.
-pub async fn transfer<T: Send + 'static>(work: impl FnOnce(Stop) -> Result<T> + Send + 'static) -> Result<T> {
-    transfer_until(&mut StopSignals::catch_all_but_hang_up()?, work).await?
-}
-
-/// The outer error is the signal, and the inner the work's.
-pub(crate) async fn transfer_until<T: Send + 'static>(
-    signals: &mut StopSignals,
-    work: impl FnOnce(Stop) -> Result<T> + Send + 'static,
-) -> Result<Result<T>> {
-    let stop = Stop::default();
-    let told = stop.clone();
-    let mut thread = tokio::task::spawn_blocking(move || work(told));
-    let signal = tokio::select! {
-        done = &mut thread => return Ok(done?),
-        signal = signals.next() => signal,
-    };
-    stop.0.store(true, Relaxed);
-    match tokio::time::timeout(STOP_LIMIT, thread).await {
-        Ok(Ok(Ok(done))) => Ok(Ok(done)),
-        _ => bail!("stopped by {signal}"),
-    }
 }
 
 #[derive(Clone)]

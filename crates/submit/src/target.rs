@@ -66,6 +66,15 @@ pub fn flag_settings<'a>(flags: &[(&str, &'a str, &Option<String>)]) -> Result<V
 }
 
 impl RmFlags {
+    /// The RM that a job would go to. None if it would run locally.
+    pub fn cluster(&self) -> Result<Option<Rm>> {
+        let variable = rm_from_environment();
+        let properties = self.properties(variable.as_deref(), Vec::new())?;
+        (properties.get(&FRAMEWORK) == Framework::Yarn)
+            .then(|| self.rm(&properties, variable.as_deref()))
+            .transpose()
+    }
+
     /// The keys that were set with `-D`.
     fn defined_keys(&self) -> Vec<&str> {
         self.common.defines.iter().map(|(key, _)| key.as_str()).collect()

@@ -24,6 +24,7 @@ use self::bench::{Bench, Stderr};
 use self::inputs::Inputs;
 use self::narrow::Finding;
 use crate::cluster::Cluster;
+use crate::job_folder::JobFolder;
 use crate::output::{print, say};
 use crate::store::{Remote, transfer};
 use crate::target::{Rm, RmFlags};
@@ -132,10 +133,10 @@ pub async fn replay(flags: &ReplayFlags, resolve: Resolve) -> Result<(), Failure
     let (store, narrows) = (cluster.as_ref().map(Remote::of), flags.narrow);
     let runtime = tokio::runtime::Handle::current();
     let work = move |stop| {
-        let mut folder = local::job_folder()?;
+        let mut folder = JobFolder::in_temp_dir()?;
         folder.remove_stale_siblings(None, &Properties::default());
         let files = recipe::files(&recipe, &folder.path().join("kept"))?;
-        runtime.block_on(local::install_all(&files, &folder))?;
+        runtime.block_on(folder.install(&files))?;
         spec.env.push((Mark::VARIABLE.into(), folder.guard(job, None)?.value().into()));
         let logic = resolve(&spec)?;
         let inputs = Inputs::new(store, folder.path(), &stop);
