@@ -38,6 +38,14 @@ impl JobReport {
         }
     }
 
+    /// YARN has one field for why a job waits and for why it ended.
+    pub fn yarn_diagnostics(&self) -> String {
+        match self.waiting_for.as_str() {
+            "" => self.diagnostics.clone(),
+            what => format!("waiting for {what}"),
+        }
+    }
+
     /// From 0 to 1. Maps and reduces weigh the same, and any job that has ended is at 1.
     pub fn yarn_progress(&self) -> f32 {
         if self.state().is_final() {

@@ -172,12 +172,13 @@ fn the_client_waits_for_a_node_and_says_so() {
 #[test]
 fn an_old_upload_expires() {
     let mut cluster = Cluster::of(&[]);
-    let names = ["1-old".into(), format!("{}-new", mr_rpc::process::now())];
-    let [old, new] = names.map(|name| cluster.aside("rm/store/.mr-uploads").join(name));
+    let names = ["0-too-deep-to-remove".into(), "1-old".into(), format!("{}-new", mr_rpc::process::now())];
+    let [stuck, old, new] = names.map(|name| cluster.aside("rm/store/.mr-uploads").join(name));
+    fs::create_dir_all(stuck.join("a/".repeat(200))).unwrap();
     [&old, &new].into_iter().for_each(|upload| fs::create_dir_all(upload.join("in")).unwrap());
     cluster.restart_rm();
     wait_until("the old upload to go", || !old.exists());
-    assert!(new.exists());
+    assert!(new.exists() && stuck.exists());
 }
 
 #[test]
@@ -194,5 +195,9 @@ fn what_a_user_keeps_is_not_replaced_and_the_token_stays_out_of_the_store() {
     fs("put clone raw").ok().says(&["left out"]);
     fs("cat raw/.mr/token").exits(1);
     fs("get -f raw out").exits(1).says(&["remove it first"]);
+    fs("put clone out").ok();
+    fs("get -f out").exits(1).says(&["remove it first"]);
     assert!(cluster.path("out/raw/mine").exists());
+    // A setting for jobs does not turn a command from the cluster that it names to the user's own store.
+    assert_eq!(fs("cat raw/file -D mapreduce.framework.name=local").ok().stdout, "new");
 }

@@ -79,8 +79,12 @@ async fn bind(host: &str, ports: std::ops::RangeInclusive<u16>) -> Result<(TcpIn
             }
             bound => bound,
         };
-        if let Ok((incoming, address)) = bound {
-            return Ok((incoming, address.port()));
+        match bound {
+            Ok((incoming, address)) => return Ok((incoming, address.port())),
+            Err(error) if port == *ports.end() && error.kind() != std::io::ErrorKind::AddrInUse => {
+                bail!("the AM cannot listen on {host}:{port}: {error}")
+            }
+            Err(_) => {}
         }
     }
     bail!(

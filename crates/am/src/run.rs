@@ -72,7 +72,14 @@ impl Run<'_> {
         if let Some(staging) = staging
             && let Err(error) = blocking(move || staging.remove()).await
         {
-            self.supervisor.progress().warnings.push(format!("{error:#}"));
+            let warning = format!("{error:#}");
+            match &mut self.supervisor.progress {
+                Some(progress) => progress.warnings.push(warning),
+                // To report any progress would replace its predecessor's.
+                None => {
+                    tracing::warn!(job = %self.own.job, reason = warning, "cannot remove the staging folder")
+                }
+            }
             self.supervisor.report();
         }
         on_step();

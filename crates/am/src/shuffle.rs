@@ -198,10 +198,7 @@ impl Gathered {
                 Source::Nothing => continue,
                 Source::OnThisNode(output) => find_on_this_node(reduce, &output)?,
             };
-            let len = match &segment.data {
-                SegmentData::Memory(bytes) => bytes.len() as i64,
-                SegmentData::File { range, .. } => (range.end - range.start) as i64,
-            };
+            let len = segment.data.size() as i64;
             all_bytes += len;
             remote_bytes += if is_remote { len } else { 0 };
             segments.push(segment);

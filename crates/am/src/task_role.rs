@@ -29,6 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 pub async fn run(env: &ContainerEnv, token: &Token, site: Site, resolve: Resolve) -> Result<()> {
     let mut client = mr_rpc::client!(TasksClient, channel::connect_to_master(&env.parent, token)?);
     // Only the latest progress matters, and the end comes last, so one value is the whole outbox.
+    // A failed fetch whose report is overwritten is reported again by the next try.
     let latest = watch::Sender::new(None);
     let maps = watch::Sender::new(Vec::new());
     let mut site = Some(site);

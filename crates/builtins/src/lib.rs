@@ -1,4 +1,5 @@
 //! The jobs that come with `mr`, written on its SDK. `mr-am` is this program.
+//! Internal: only `mr-sdk` is a public API.
 
 mod sleep;
 mod tera;

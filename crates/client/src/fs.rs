@@ -10,7 +10,7 @@ use mr_core::location::Location;
 use mr_core::text;
 use mr_rpc::process::now;
 use mr_storage::store::{self, Entry, Folder, Kind, MAX_DEPTH, MAX_ENTRIES, Piece, Store, uri};
-use mr_submit::output::{print, stream};
+use mr_submit::output::{print, say, stream};
 use mr_submit::store::{Stop, transfer};
 use mr_submit::{Failure, RmFlags, summary};
 use serde_json::{Value, json};
@@ -90,7 +90,7 @@ impl Copying {
 }
 
 pub async fn run(FsFlags { verb, rm }: FsFlags) -> Result<(), Failure> {
-    let store = mr_submit::store::open(rm.cluster().map_err(Failure::Usage)?.as_ref()).await?;
+    let store = mr_submit::store::open(rm.typed_or_cluster().map_err(Failure::Usage)?.as_ref()).await?;
     let work = move |stop| match verb {
         Verb::Ls { paths, recursive, all, json } => list(&*store, &paths, recursive, all, json),
         Verb::Cat { paths } => cat(&*store, &paths, &stop),
@@ -265,8 +265,8 @@ pub(crate) fn local_pieces(top: &Path) -> Result<Box<dyn Iterator<Item = Result<
     while let Some(below) = ahead.pop() {
         let path = store::join(&top, &below);
         // Every task can read the store.
-        if path.ends_with(".mr/token") && path != top {
-            eprintln!("warning: the cluster token {path:?} is left out");
+        if path.ends_with(mr_rpc::token::NEARBY_FILE) && path != top {
+            say(&format!("warning: the cluster token {path:?} is left out"));
             continue;
         }
         let unreadable = |error| anyhow!("cannot read {path:?}: {error}\nhint: mend it, or leave it out");
@@ -299,9 +299,7 @@ pub(crate) fn local_pieces(top: &Path) -> Result<Box<dyn Iterator<Item = Result<
 /// Even `-f` replaces only a plain file or a job's output on this machine.
 fn check_replaceable(path: &Path) -> Result<()> {
     ensure!(
-        path.symlink_metadata()
-            .ok()
-            .is_none_or(|old| old.is_file() || old.is_dir() && path.join("_SUCCESS").is_file()),
+        path.symlink_metadata().ok().is_none_or(|old| old.is_file() || mr_storage::holds_only_output(path)),
         "{path:?} already exists, and is neither a plain file nor a job's output\n\
          hint: remove it first, choose another name, or write to standard output with the target -"
     );

@@ -45,13 +45,8 @@ async fn run(command: Command, program_flags: Vec<String>) -> Result<(), Failure
     match command {
         Command::Submit { program, job: flags } => {
             let program = program.program(program_flags).map_err(Failure::Usage)?;
-            let job = flags.job(program, mr_builtins::prepare).await.map_err(Failure::Usage)?;
-            let submit = mr_submit::submit(&job, &flags, mr_builtins::resolve);
-            if job.rm.is_some() {
-                submit.await?
-            } else {
-                leaving_no_process(submit).await?
-            };
+            let job = flags.job(program, mr_builtins::prepare).await?;
+            mr_submit::submit(&job, &flags, mr_builtins::resolve).await?;
         }
         Command::List { json, rm } => {
             let jobs = connect(&rm).await?.jobs().await?;

@@ -1,6 +1,7 @@
 //! The folders of one job on one machine, and how an NM tells a container about them.
 
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -63,7 +64,11 @@ impl LogDir {
         };
         let mut logs: Vec<_> = entries
             .flatten()
-            .filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.metadata().ok()?.len())))
+            .filter_map(|entry| {
+                // A task can make anything here, and a link could lead to a file that it may not read.
+                let file = entry.metadata().ok().filter(|file| file.is_file() && file.nlink() == 1)?;
+                Some((entry.file_name().into_string().ok()?, file.len()))
+            })
             .filter(|(name, len)| *len > 0 && name.contains(filter))
             .collect();
         logs.sort();
@@ -81,7 +86,7 @@ pub struct ContainerEnv {
     pub parent: String,
     /// `HOST:PORT` of the RM.
     pub rm: String,
-    /// Opens this job only.
+    /// Opens this job and the store.
     pub token: String,
     pub job_dir: JobDir,
     pub log_dir: LogDir,

@@ -63,7 +63,7 @@ impl<'a> Merger<'a> {
     pub fn open(context: &Context<'a>, runs: impl IntoIterator<Item = Run>) -> Result<Self> {
         // The sort buffers' memory is now the merge's.
         Room::free_spares();
-        let mut waiting: VecDeque<_> = runs.into_iter().filter(|run| run.data.len() > 0).collect();
+        let mut waiting: VecDeque<_> = runs.into_iter().filter(|run| run.data.size() > 0).collect();
         let mut merged = VecDeque::new();
         let mut factor = context.limits.merge_factor;
         loop {

@@ -35,7 +35,7 @@ pub enum SegmentData {
 }
 
 impl SegmentData {
-    pub(crate) fn len(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         match self {
             Self::Memory(bytes) => bytes.len() as u64,
             Self::File { range, .. } => range.end.saturating_sub(range.start),
@@ -219,11 +219,11 @@ impl<'a> RunReader<'a> {
 
     /// The most that this reader will hold.
     pub fn memory(&self) -> usize {
-        (self.widest.max(BLOCK_BYTES) as u64).min(self.run.data.len()) as usize
+        (self.widest.max(BLOCK_BYTES) as u64).min(self.run.data.size()) as usize
     }
 
     pub fn bytes_left(&self) -> u64 {
-        self.run.data.len() - self.offset
+        self.run.data.size() - self.offset
     }
 
     /// Moves to the next record, if there is one.

@@ -165,7 +165,7 @@ fn send_logs(
 }
 
 /// Neither follows a link nor waits on a pipe that stands in the file's place.
-pub fn open_written_by_task(path: &Path) -> io::Result<File> {
+fn open_written_by_task(path: &Path) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
     let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
     if std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) > 1 {
@@ -242,11 +242,15 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn logs_are_filtered_and_resume_at_their_offsets() {
+    async fn logs_are_filtered_pass_over_links_and_resume_at_their_offsets() {
         let (service, _root) = service();
         for name in ["attempt_a", "attempt_b", "attempt_c", "container_a"] {
             fs::write(service.work_dir.logs(JOB).file(name), "12345").unwrap();
         }
+        let path = |name| service.work_dir.logs(JOB).file(name);
+        fs::create_dir(path("attempt_1")).unwrap();
+        std::os::unix::fs::symlink(path("container_a"), path("attempt_2")).unwrap();
+        fs::hard_link(path("container_a"), path("attempt_3")).unwrap();
         let offsets = [("attempt_b".into(), 3), ("attempt_c".into(), 99)].into();
         let request = ReadLogsRequest { job: JOB.to_string(), filter: "attempt".into(), offsets };
 

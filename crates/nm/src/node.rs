@@ -205,11 +205,6 @@ impl Node {
             return Ok(());
         }
         metrics::LAUNCHED.add(1);
-        if let Some(refusal) = self.health.refusal(id) {
-            self.on_exit(id, Exit::new(ExitCause::Failed, refusal));
-            return Ok(());
-        }
-        debug!(job = %id.job, container = %id, "launching");
         let env = ContainerEnv {
             container: id,
             node: self.id.clone(),
@@ -228,6 +223,12 @@ impl Node {
             };
             JobSetup::new(env.job_dir.clone(), env.log_dir.clone(), files, source)
         });
+        // After the setup is made, since only a job's first launch here names its files.
+        if let Some(refusal) = self.health.refusal(id) {
+            self.on_exit(id, Exit::new(ExitCause::Failed, refusal));
+            return Ok(());
+        }
+        debug!(job = %id.job, container = %id, "launching");
         let (job_is_ready, program, launcher) = (setup.ready(), setup.program(), self.launcher.clone());
         let (leash, stop) = oneshot::channel();
         self.leashes.insert(id, leash);

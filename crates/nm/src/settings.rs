@@ -51,7 +51,7 @@ pub struct Flags {
     /// Run containers as this user, who must not be able to read the token. Needs root
     #[arg(long, value_name = "USER")]
     run_as: Option<String>,
-    /// How to write logs; RUST_LOG sets their level
+    /// How log lines are written, on stderr. RUST_LOG sets their level
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
     pub log_format: LogFormat,
     #[command(flatten)]

@@ -11,7 +11,7 @@ use tonic::{Request, Response, Status, Streaming};
 use tracing::info;
 
 use crate::history::{self, Record};
-use crate::links::{self, Replies, Writer};
+use crate::links::{self, Replies, Reply, Writer};
 use crate::reports::node_report;
 use crate::state::Rm;
 use crate::web::job_url;
@@ -19,8 +19,6 @@ use crate::web::job_url;
 /// Why a job waits depends on every other job, so a watcher looks at it this often. Changes to the
 /// job itself are pushed at once.
 const WAITING_REFRESH: Duration = Duration::from_millis(500);
-
-type Reply<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl Jobs for Rm {

@@ -12,6 +12,7 @@ use tonic::{Response, Status};
 const MAX_UNSENT: usize = 4 * MAX_OPEN_CONTAINERS;
 
 pub type Outbox<T> = Sender<Result<T, Status>>;
+pub type Reply<T> = Result<Response<T>, Status>;
 pub type Replies<T> = ReceiverStream<Result<T, Status>>;
 
 pub fn link<T>() -> (Outbox<T>, Response<Replies<T>>) {

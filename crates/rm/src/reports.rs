@@ -1,21 +1,13 @@
 //! Jobs and nodes as they are shown, over gRPC and HTTP alike.
 
-use std::collections::BTreeMap;
-
 use mr_core::ids::JobId;
-use mr_core::properties::is_secret;
-use mr_proto::{self as wire, JobReport, JobState, NodeReport, NodeState};
+use mr_proto::{JobReport, JobState, NodeReport, NodeState};
 use mr_scheduler::NodeStatus;
 use tokio::sync::watch::Receiver;
 use tonic::Status;
 
 use crate::history::{self, Record};
 use crate::state::Rm;
-
-pub const MAX_SHOWN_INPUTS: usize = 20;
-/// Wider than the secrets that are kept from tasks, since hiding too much from a page does no harm.
-const HIDDEN_ENDINGS: [&str; 7] = ["token", "key", "passwd", "pwd", "credential", "credentials", ".env"];
-const REDACTED: &str = "mapreduce.job.redacted-properties";
 
 impl Rm {
     /// What the scheduler cannot give the job, or else a wait that only its AM can see.
@@ -73,23 +65,6 @@ impl Rm {
     pub fn node_reports(&self) -> Vec<NodeReport> {
         self.lock().scheduler.node_statuses().into_iter().map(node_report).collect()
     }
-}
-
-pub fn is_hidden(key: &str, properties: &BTreeMap<String, String>) -> bool {
-    let lower = key.to_ascii_lowercase();
-    is_secret(key)
-        || HIDDEN_ENDINGS.iter().any(|ending| lower.ends_with(ending))
-        || properties.get(REDACTED).is_some_and(|list| list.split(',').any(|listed| listed.trim() == key))
-}
-
-/// Without variables, the values of secret properties, and all but the first inputs.
-pub fn fit_to_show(mut spec: wire::JobSpec) -> wire::JobSpec {
-    spec.env.clear();
-    spec.inputs.truncate(MAX_SHOWN_INPUTS);
-    let hidden: Vec<_> =
-        spec.properties.keys().filter(|key| is_hidden(key, &spec.properties)).cloned().collect();
-    spec.properties.extend(hidden.into_iter().map(|key| (key, String::new())));
-    spec
 }
 
 pub fn node_report(node: NodeStatus) -> NodeReport {

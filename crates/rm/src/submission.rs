@@ -16,6 +16,7 @@ use tracing::info;
 use crate::history::Record;
 use crate::state::{LiveJob, Rm, State};
 use crate::store::{Survives, Write};
+use crate::story::clip;
 
 /// The longest nonce or name of a user.
 const MAX_WORD_BYTES: usize = 256;
@@ -34,13 +35,19 @@ impl Rm {
         }
         if let Err(refusal) = self.resolve_paths(&mut submission).await {
             self.lock().files.claim(&submission.files, false);
-            info!(user = submission.user, reason = refusal.message().lines().next(), "job refused");
+            log_refusal(&submission.user, &refusal);
             return Err(refusal);
         }
         let job = self.step(|state, now| state.submit(submission, now))?;
         self.stored(0).await?;
         Ok(job)
     }
+}
+
+/// Either text may be long, since that can be the cause.
+fn log_refusal(user: &str, refusal: &Status) {
+    let reason = refusal.message().lines().next().map(clip);
+    info!(user = clip(user), reason, "job refused");
 }
 
 impl State {
@@ -54,9 +61,7 @@ impl State {
             .and_then(|spec| Ok((self.scheduler.submit(needs(&spec), now).map_err(status)?, spec)));
         let wire::Submission { nonce, files, user, .. } = submission.clone();
         self.files.claim(&files, admitted.is_ok());
-        let (job, spec) = admitted.inspect_err(|refusal| {
-            info!(user, reason = refusal.message().lines().next(), "job refused");
-        })?;
+        let (job, spec) = admitted.inspect_err(|refusal| log_refusal(&user, refusal))?;
         let (name, queue) = (spec.name(), spec.properties.get(&properties::QUEUE));
         info!(%job, name, user, queue, waiting_for = self.scheduler.waiting_for(job, now), "job submitted");
         let submitted_ms = mr_rpc::process::now();

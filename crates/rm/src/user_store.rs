@@ -1,35 +1,22 @@
-//! The cluster's store: serving it to clients, resolving jobs' paths in it, and removing stale uploads.
+//! Serving the cluster's store to clients.
 
-use std::collections::HashMap;
-use std::convert::Infallible;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use mr_core::Millis;
-use mr_core::job::JobSpec;
-use mr_core::location::Location;
 use mr_proto::put_piece::Piece as WirePiece;
-use mr_proto::{self as wire, Empty, EntryKind, EntryPage, FileChunk, ProbeRequest, PutPiece, StorePath};
+use mr_proto::{self as wire, Empty, EntryKind, EntryPage, FileChunk, PutPiece, StorePath};
 use mr_rpc::sharing::{decode_path, encode_path};
-use mr_storage::store::{self, Entry, Kind, Piece, Root, UPLOADS};
+use mr_storage::store::{self, Entry, Kind, Piece, Root};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::{Request, Response, Status, Streaming};
-use tracing::{info, warn};
 
-use crate::links::{self, Replies};
-use crate::state::Rm;
+use crate::links::{self, Replies, Reply};
 
 /// Reads and puts at once, each on a thread.
 const MAX_TRANSFERS: usize = 64;
 const PAGE_ENTRIES: usize = 500;
-/// How long an upload stays after it was made, or last seen in use.
-const UPLOAD_LIFE: Millis = 24 * 3600 * 1000;
-const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
-
-type Reply<T> = Result<Response<T>, Status>;
 
 /// Any caller that passes the gate may use it.
 pub struct StoreService {
@@ -55,7 +42,7 @@ impl StoreService {
     }
 }
 
-async fn on_thread<T: Send + 'static>(
+pub async fn on_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T, Status> {
     let done =
@@ -161,76 +148,5 @@ impl wire::store_server::Store for StoreService {
         let (store, wire::StoreMode { path, mode }) = (self.root.store.clone(), request.into_inner());
         on_thread(move || store.set_mode(decode_path(&path), mode)).await?;
         Ok(Response::new(Empty {}))
-    }
-}
-
-impl Rm {
-    /// Gives the job the real paths for those in the store.
-    pub async fn resolve_paths(&self, submission: &mut wire::Submission) -> Result<(), Status> {
-        // One that cannot be read is refused later.
-        let spec = submission.spec.clone().and_then(|spec| JobSpec::try_from(spec).ok());
-        let Some(mut spec) = spec.filter(store::is_used_by) else { return Ok(()) };
-        let (root, is_written) = (self.user_store().clone(), matches!(spec.output, Some(Location::Store(_))));
-        if let Location::File(folder) = &root.location {
-            self.check_nodes_share(folder, is_written).await?;
-        }
-        submission.spec = Some(on_thread(move || root.resolve(&mut spec).map(|()| (&spec).into())).await?);
-        Ok(())
-    }
-
-    /// Otherwise an output would land in some node's own folder of that name.
-    async fn check_nodes_share(&self, folder: &Path, is_written: bool) -> Result<(), Status> {
-        let home = folder.to_owned();
-        let make =
-            move || Ok(tempfile::Builder::new().prefix(".mr-probe-").rand_bytes(16).tempfile_in(home).ok());
-        // A store that is read-only takes no output.
-        let Some(marker) = on_thread(make).await? else { return Ok(()) };
-        let path = encode_path(marker.path());
-        let found =
-            self.ask_nodes(ProbeRequest { output: path.clone(), marker: path, inputs: Vec::new() }).await;
-        if found.nodes == 0 || found.sees_marker && (found.writes_output || !is_written) {
-            return Ok(());
-        }
-        Err(Status::failed_precondition(format!(
-            "not every node's tasks can {} the cluster's store, {folder:?}\n\
-             hint: start mr-rm with --store s3://BUCKET/PREFIX, or with a folder that every node mounts at the \
-             same path and that the tasks' user or group may write",
-            if found.sees_marker { "write in" } else { "see" }
-        )))
-    }
-
-    /// Removes what clients that were killed have left.
-    pub async fn sweep_uploads(&self) -> Infallible {
-        let mut last_used = HashMap::new();
-        loop {
-            if let Err(status) = self.sweep_uploads_once(&mut last_used).await {
-                warn!(reason = status.message().lines().next(), "cannot remove stale uploads");
-            }
-            tokio::time::sleep(SWEEP_INTERVAL).await;
-        }
-    }
-
-    async fn sweep_uploads_once(&self, last_used: &mut HashMap<PathBuf, Millis>) -> Result<(), Status> {
-        let (root, now) = (self.user_store(), mr_rpc::process::now());
-        let store = root.store.clone();
-        last_used.retain(|_, used| now < *used + UPLOAD_LIFE);
-        for Entry { path, .. } in on_thread(move || store.children(UPLOADS.as_ref())).await? {
-            let made =
-                path.file_name().and_then(|name| name.to_str()?.split_once('-')?.0.parse::<Millis>().ok());
-            let prefix = root.location.join(&path).to_bytes();
-            let uses = |spec: &wire::JobSpec| {
-                spec.inputs.iter().chain(&spec.output).any(|it| it.starts_with(&prefix))
-            };
-            if self.lock().live.values().any(|job| uses(&job.spec)) {
-                last_used.insert(path, now);
-            } else if !last_used.contains_key(&path)
-                && made.is_some_and(|made| now.saturating_sub(made) > UPLOAD_LIFE)
-            {
-                let (store, upload) = (root.store.clone(), store::uri(&path));
-                on_thread(move || store.remove(&path)).await?;
-                info!(%upload, "stale upload removed");
-            }
-        }
-        Ok(())
     }
 }

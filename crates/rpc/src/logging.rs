@@ -14,10 +14,17 @@ pub enum LogFormat {
 }
 
 /// `RUST_LOG` takes a level, or a list such as `info,mr_rm=debug`.
+fn filter(typed: &str) -> Targets {
+    match typed.parse::<Targets>().ok().filter(|_| !typed.is_empty()) {
+        None => Targets::new().with_default(Level::INFO),
+        // A mistyped level reads as a module's name, and must not hide errors.
+        Some(targets) if targets.default_level().is_none() => targets.with_default(Level::WARN),
+        Some(targets) => targets,
+    }
+}
+
 pub fn init(format: LogFormat) {
-    let from_environment = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty());
-    let filter = from_environment.and_then(|text| text.parse().ok());
-    let filter = filter.unwrap_or_else(|| Targets::new().with_default(Level::INFO));
+    let filter = filter(&std::env::var("RUST_LOG").unwrap_or_default());
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
         .with_target(false)
@@ -27,4 +34,18 @@ pub fn init(format: LogFormat) {
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(filter).init();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn warnings_show_unless_a_level_hides_them() {
+        let shows =
+            |typed| [Level::WARN, Level::INFO].map(|level| filter(typed).would_enable("mr_rm", &level));
+        assert_eq!(["", "mr_rm=debug", "a=b=c"].map(shows), [[true, true]; 3]);
+        assert_eq!(["WARN", "warning", "mr_nm=debug"].map(shows), [[true, false]; 3]);
+        assert_eq!(["error", "off"].map(shows), [[false, false]; 2]);
+    }
 }

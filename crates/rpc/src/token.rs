@@ -14,6 +14,8 @@ use mr_core::text::shell_word;
 use sha2::Sha256;
 use uuid::Uuid;
 
+/// Where Compose leaves the cluster's token, below its folder. It is never shipped or uploaded.
+pub const NEARBY_FILE: &str = ".mr/token";
 pub const TOKEN_VARIABLE: &str = "MR_TOKEN";
 const MIN_CHARS: usize = 16;
 pub const MAX_BYTES: usize = 4096;
@@ -99,7 +101,7 @@ impl Token {
         )
     }
 
-    /// The token that opens only `job`: its id, a dot, and an HMAC of the id.
+    /// The token that opens only `job` and the store: its id, a dot, and an HMAC of the id.
     pub fn for_job(&self, job: JobId) -> Self {
         let secret = format!("{job}.{}", hex::encode(self.derive(&job.to_string())));
         Self { secret: secret.into(), source: self.source.clone() }
@@ -134,7 +136,7 @@ fn login_path(rm: &str) -> Option<PathBuf> {
 fn own_token_nearby() -> Option<PathBuf> {
     let is_own =
         |path: &PathBuf| path.metadata().is_ok_and(|file| file.uid() == rustix::process::getuid().as_raw());
-    env::current_dir().ok()?.ancestors().map(|folder| folder.join(".mr/token")).find(is_own)
+    env::current_dir().ok()?.ancestors().map(|folder| folder.join(NEARBY_FILE)).find(is_own)
 }
 
 /// A whole file of mode 600, ready to be renamed to `path`.

@@ -81,9 +81,14 @@ pub struct Outcome {
     pub diagnostics: String,
 }
 
+/// An outcome travels in one message with the rest of its job's report.
+const MAX_DIAGNOSTICS_BYTES: usize = 1 << 20;
+
 impl Outcome {
     pub fn new(state: FinalState, diagnostics: impl Into<String>) -> Self {
-        Self { state, diagnostics: diagnostics.into() }
+        let mut diagnostics = diagnostics.into();
+        diagnostics.truncate(diagnostics.floor_char_boundary(MAX_DIAGNOSTICS_BYTES));
+        Self { state, diagnostics }
     }
 }
 
@@ -226,4 +231,15 @@ pub struct NodeStatus {
     /// The running jobs that have containers or map output here.
     pub jobs: usize,
     pub heard: mr_core::Millis,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_diagnostics_are_cut_between_characters() {
+        let outcome = Outcome::new(FinalState::Killed, "€".repeat(1 << 20));
+        assert_eq!(outcome.diagnostics, "€".repeat(MAX_DIAGNOSTICS_BYTES / 3));
+    }
 }

@@ -1,5 +1,6 @@
 //! Drives the real `Scheduler` and real `Job`s through a cluster that one number makes up, faults
 //! and all. An invariant is an `assert!`, so it ends a run just as a panic in a state machine does.
+//! Internal: only `mr-sdk` is a public API.
 
 mod audit;
 mod commit;

@@ -206,6 +206,11 @@ fn is_written_by_jobs(name: &str) -> bool {
         || ["-m-", "-r-"].into_iter().any(is_named_output)
 }
 
+/// Whether this is a job's output to which nothing has been added, and so may be replaced.
+pub fn holds_only_output(path: &Path) -> bool {
+    occupant(path).is_ok_and(|occupant| occupant == Occupant::Output)
+}
+
 pub(crate) fn occupant(path: &Path) -> io::Result<Occupant> {
     match path.symlink_metadata() {
         Ok(metadata) if metadata.is_dir() && path.join(SUCCESS).is_file() => {

@@ -9,6 +9,7 @@ mod s3;
 mod staging;
 pub mod store;
 
+pub use folder::holds_only_output;
 pub use listing::{Listing, expand, list};
 pub use reading::{check_unchanged, open};
 pub use staging::{StagedFile, Staging, check_output};

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
@@ -20,7 +19,7 @@ use crate::target::Rm;
 
 /// The copies, which are removed when this is dropped.
 #[derive(Default)]
-pub struct Fetched(Option<JobFolder>);
+pub(crate) struct Fetched(Option<JobFolder>);
 
 impl fmt::Debug for Fetched {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -85,10 +84,7 @@ fn copy(store: &dyn Store, from: &Path, to: &Path, stop: &Stop) -> Result<()> {
             continue;
         }
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let mut file = File::create(path)?;
-        for chunk in store.read(&entry.path)? {
-            file.write_all(&stop.check().and(chunk)?)?;
-        }
+        stop.copy(store.read(&entry.path)?, &mut File::create(path)?)?;
     }
     Ok(())
 }

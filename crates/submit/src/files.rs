@@ -111,7 +111,7 @@ fn add(path: &Path, name: &Path, unpack: bool, files: &mut Files) -> Result<()> 
         for entry in fs::read_dir(path).map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
             // Tasks must not get the cluster's token along with a shipped clone.
-            if !entry.path().ends_with(".mr/token") {
+            if !entry.path().ends_with(mr_rpc::token::NEARBY_FILE) {
                 add(&entry.path(), &name.join(entry.file_name()), unpack, files)?;
             }
         }

@@ -12,6 +12,7 @@ use mr_core::properties::kinds::Framework;
 use mr_core::properties::{FRAMEWORK, JOB_NAME, OVERWRITE, QUEUE, REDUCES, RM_ADDRESS, SPLIT_SIZE, UBER};
 use mr_rpc::flags::key_and_value;
 
+use crate::Failure;
 use crate::fetch::Fetched;
 use crate::files::{self, Files};
 use crate::runner::Job;
@@ -87,8 +88,20 @@ pub struct ShowFlags {
 }
 
 impl JobFlags {
-    /// `prepare` checks the program's own arguments and sets its defaults. Every error is one of usage.
-    pub async fn job(&self, program: Program, prepare: impl Fn(&mut JobSpec) -> Result<()>) -> Result<Job> {
+    /// `prepare` checks the program's own arguments and sets its defaults.
+    pub async fn job(
+        &self,
+        program: Program,
+        prepare: impl Fn(&mut JobSpec) -> Result<()>,
+    ) -> Result<Job, Failure> {
+        let mut job = self.prepared(program, prepare).map_err(Failure::Usage)?;
+        let mut shipments = files::parse(&self.file, &self.archive).map_err(Failure::Usage)?;
+        job.fetched = Fetched::localize(&mut shipments, job.rm.as_ref(), &job.spec.properties).await?;
+        job.files = files::collect(&shipments).map_err(Failure::Usage)?;
+        Ok(job)
+    }
+
+    fn prepared(&self, program: Program, prepare: impl Fn(&mut JobSpec) -> Result<()>) -> Result<Job> {
         let mut job = self.describe(program, rm_from_environment().as_deref())?;
         let as_typed = job.spec.clone();
         prepare(&mut job.spec).map_err(|error| match self.swallowed_argument(as_typed, prepare) {
@@ -97,9 +110,6 @@ impl JobFlags {
             ),
             None => error,
         })?;
-        let mut shipments = files::parse(&self.file, &self.archive)?;
-        job.fetched = Fetched::localize(&mut shipments, job.rm.as_ref(), &job.spec.properties).await?;
-        job.files = files::collect(&shipments)?;
         Ok(job)
     }
 

@@ -13,6 +13,7 @@ use mr_rpc::process::StopSignals;
 use tokio::sync::oneshot;
 
 use crate::cluster::Cluster;
+use crate::command::leaving_no_process;
 use crate::fetch::Fetched;
 use crate::files::Files;
 use crate::local::LocalRunner;
@@ -27,13 +28,13 @@ const ECHO: Duration = Duration::from_millis(100);
 #[derive(Debug)]
 pub struct Job {
     pub spec: JobSpec,
-    pub files: Files,
+    pub(crate) files: Files,
     /// Holds those of the files that came from a store.
-    pub fetched: Fetched,
+    pub(crate) fetched: Fetched,
     /// None for a local job.
     pub rm: Option<Rm>,
     /// Whether local paths go through the store even if the nodes share them, and whatever their size.
-    pub upload: bool,
+    pub(crate) upload: bool,
     /// What is doubtful about its flags.
     pub warnings: Vec<String>,
 }
@@ -83,7 +84,7 @@ pub async fn run(job: &Job, resolve: Resolve, printer: &dyn Printer) -> Result<J
         if mr_storage::store::is_used_by(&spec) {
             crate::store::of_user()?.resolve(&mut spec)?;
         }
-        return run_on(&LocalRunner::new(resolve), &spec, job, &id, printer).await;
+        return leaving_no_process(run_on(&LocalRunner::new(resolve), &spec, job, &id, printer)).await;
     };
     let cluster = Cluster::connect_to_submit(rm).await?;
     let Some(upload) = Upload::start(&cluster, job, false, printer).await? else {

@@ -16,7 +16,7 @@ use mr_proto::decode_counters;
 use mr_rpc::process::{StopSignals, block_on, fail};
 use mr_storage::store::uri;
 
-use crate::command::{Failure, leaving_no_process, submit};
+use crate::command::{Failure, submit};
 use crate::flags::JobFlags;
 use crate::job_folder::JobFolder;
 use crate::target::Rm;
@@ -116,11 +116,10 @@ impl Session {
             prepare(spec)
         };
         let work = async {
-            let mut job = self.flags.job(step.program.clone(), describe).await.map_err(Failure::Usage)?;
+            let mut job = self.flags.job(step.program.clone(), describe).await?;
             job.warnings.retain(|warning| !self.warned.contains(warning));
             self.warned.extend_from_slice(&job.warnings);
-            let submit = submit(&job, &self.flags, self.resolve);
-            let report = if job.rm.is_some() { submit.await? } else { leaving_no_process(submit).await? };
+            let report = submit(&job, &self.flags, self.resolve).await?;
             Ok(decode_counters(&report.progress.unwrap_or_default().counters))
         };
         block_on(async { Ok(work.await) })?

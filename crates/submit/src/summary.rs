@@ -29,7 +29,6 @@ pub fn elapsed(report: &JobReport, now: Millis) -> Millis {
     end.saturating_sub(report.submitted_ms)
 }
 
-/// Rounded down, so that 100 means done.
 pub(crate) fn where_to_follow(report: &JobReport) -> String {
     format!("{} is at {}", report.id, one_line(&report.url))
 }

@@ -75,6 +75,11 @@ impl RmFlags {
             .transpose()
     }
 
+    /// Like `cluster`, but no setting about where jobs run overrules `--rm`.
+    pub fn typed_or_cluster(&self) -> Result<Option<Rm>> {
+        if self.rm.is_some() { self.locate().map(Some) } else { self.cluster() }
+    }
+
     /// The keys that were set with `-D`.
     fn defined_keys(&self) -> Vec<&str> {
         self.common.defines.iter().map(|(key, _)| key.as_str()).collect()

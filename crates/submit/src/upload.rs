@@ -1,15 +1,15 @@
 //! Carrying the local paths that the nodes do not share through the store: inputs in, and the output back.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{iter, process, slice};
 
-use anyhow::{Error, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use mr_core::ids::{ContainerId, JobId, TaskId};
 use mr_core::job::JobSpec;
 use mr_core::location::Location;
+use mr_core::properties::is_secret;
 use mr_core::properties::{INPUT_NAMES, Properties};
 use mr_core::task::InputFile;
 use mr_core::text::{self, count, shell_word};
@@ -236,9 +236,7 @@ fn fetch(
             let name = part.path.file_name().and_then(|name| name.to_str());
             let name = name.ok_or_else(|| anyhow!("{} has an odd name", uri(&part.path)))?;
             let mut file = staging.create_file(attempt, name)?;
-            store
-                .read(&part.path)?
-                .try_for_each(|chunk| Ok::<_, Error>(file.write_all(&stop.check().and(chunk)?)?))?;
+            stop.copy(store.read(&part.path)?, &mut file)?;
             file.finish()?;
             files.push((attempt, name.to_owned()));
         }
@@ -285,8 +283,9 @@ fn commands(spec: &JobSpec, unshared: &Unshared, rm: &Rm) -> String {
     let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     let words = without_paths(typed);
     let (flags, rest) = words.split_at(words.iter().position(|word| word == "--").unwrap_or(words.len()));
-    let quoted =
-        |words: &[String]| words.iter().map(|word| format!(" {}", shell_word(word))).collect::<String>();
+    let quoted = |words: &[String]| {
+        words.iter().map(|word| format!(" {}", shell_word(&without_secret(word)))).collect::<String>()
+    };
     // It may be `hadoop`, which takes -i and -o too.
     let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     let program = match crate::program::own() {
@@ -294,6 +293,14 @@ fn commands(spec: &JobSpec, unshared: &Unshared, rm: &Rm) -> String {
         None => shell_word(&program.file_name().unwrap_or_default().to_string_lossy()),
     };
     format!("{lines}\n  {program}{}{paths}{}{fetch}", quoted(flags), quoted(rest))
+}
+
+/// The hint may end in a log that others read.
+fn without_secret(word: &str) -> String {
+    match word.split_once('=') {
+        Some((key, _)) if is_secret(key) => format!("{key}=..."),
+        _ => word.into(),
+    }
 }
 
 /// A command line without its inputs, its output, `--upload`, and `--detach`, after which there would be nothing to get.
@@ -311,4 +318,15 @@ fn without_paths(words: impl Iterator<Item = String>) -> Vec<String> {
     }
     kept.extend(words);
     kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_suggested_command_has_no_secret() {
+        let typed = ["-Dfs.s3a.secret.key=a=b", "db.password=c", "mapreduce.job.name=d"];
+        assert_eq!(typed.map(without_secret), ["-Dfs.s3a.secret.key=...", "db.password=...", typed[2]]);
+    }
 }

@@ -15,7 +15,7 @@ use mr_submit::output::{print, say};
 use super::Generic;
 use super::jar_log::{JobLog, STREAM_JOB, has_tasks, record};
 use super::jar_options::{HELP, Options};
-use mr_submit::leaving_no_process;
+use mr_submit::Failure;
 
 const FAILED: u8 = 1;
 const REFUSED: u8 = 5;
@@ -30,9 +30,8 @@ pub async fn run(generic: Generic, words: &[OsString]) -> ExitCode {
     };
     job.warnings.iter().for_each(|warning| record("WARN", STREAM_JOB, warning));
     let log = JobLog::new(job.rm.as_ref());
-    let run = mr_submit::run(&job, mr_builtins::resolve, &log);
     let refuse = |cause: &str| fail(&format!("Error Launching job : {}", cause.trim_end()), REFUSED);
-    match if job.rm.is_some() { run.await } else { leaving_no_process(run).await } {
+    match mr_submit::run(&job, mr_builtins::resolve, &log).await {
         Err(error) if log.was_submitted() => fail(&format!("{error:#}"), FAILED),
         Err(error) => refuse(&format!("{error:#}")),
         // Hadoop's client plans the job by itself, so to its users this is a refusal.
@@ -56,7 +55,10 @@ async fn describe(generic: Generic, words: &[OsString]) -> Result<Option<(Job, S
         return print(format!("{HELP}\n\n{NUMERIC_ORDER_HELP}")).map(|()| None);
     };
     let (flags, program) = options.translate()?;
-    let mut job = flags.job(program, mr_builtins::prepare).await?;
+    let mut job = flags
+        .job(program, mr_builtins::prepare)
+        .await
+        .map_err(|(Failure::Failed(error) | Failure::Usage(error))| error)?;
     job.warnings.append(&mut options.generic.warnings);
     Ok(Some((job, options.output()?.to_string_lossy().into())))
 }

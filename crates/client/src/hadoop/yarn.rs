@@ -212,10 +212,6 @@ fn application_report(job: &JobReport) -> String {
     let usage = job.usage.unwrap_or_default();
     let spent = format!("{} MB-seconds, {} vcore-seconds", usage.memory_mb_seconds, usage.vcore_seconds);
     let host = job.master_node.rsplit_once(':').map_or(UNAVAILABLE, |(host, _)| host);
-    let diagnostics = match job.waiting_for.as_str() {
-        "" => job.diagnostics.clone(),
-        what => format!("waiting for {what}"),
-    };
     let fields = [
         ("Application-Id", job.application_id()),
         ("Application-Name", one_line(&job.name)),
@@ -233,7 +229,7 @@ fn application_report(job: &JobReport) -> String {
         ("RPC Port", "-1".into()),
         ("AM Host", one_line(host)),
         ("Aggregate Resource Allocation", spent),
-        ("Diagnostics", continued(&diagnostics)),
+        ("Diagnostics", continued(&job.yarn_diagnostics())),
     ];
     report("Application", &fields)
 }

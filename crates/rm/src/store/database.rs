@@ -218,7 +218,7 @@ impl Database {
 /// What is kept of an ended job: what its page shows, and what replays it if it did not succeed.
 fn remains_of(submission: wire::Submission, state: wire::JobState) -> wire::Submission {
     wire::Submission {
-        spec: submission.spec.map(crate::reports::fit_to_show),
+        spec: submission.spec.map(crate::redaction::fit_to_show),
         recipe: submission.recipe.filter(|_| state != wire::JobState::Succeeded),
         ..Default::default()
     }

@@ -16,9 +16,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::load::Load;
-use super::site::host_of;
 use super::{Answer, Asked, Job};
-use crate::reports::{MAX_SHOWN_INPUTS, fit_to_show, is_hidden};
+use crate::redaction::{MAX_SHOWN_INPUTS, fit_to_show, is_hidden};
 use crate::state::Rm;
 
 const MAX_LISTED_JOBS: usize = 200;
@@ -53,13 +52,11 @@ async fn cluster(State(rm): State<Rm>, headers: HeaderMap) -> Json<Value> {
         object["heard_ms"] = node.heard_ms.into();
         object
     };
-    let host =
-        host_of(&headers).filter(|_| site.grpc.ip().is_unspecified() || site.grpc.ip() == site.http.ip());
     Json(json!({
         "version": mr_core::VERSION,
         "now_ms": rm.now(),
         "started_ms": rm.started_ms(),
-        "rm": host.map_or_else(|| site.grpc.to_string(), |host| format!("{}:{}", host.host(), site.grpc.port())),
+        "rm": site.rm_for_page(&headers),
         "uses_tls": site.scheme == "https",
         "memory_mb": load.capacity.memory_mb,
         "vcores": load.capacity.vcores,
@@ -95,7 +92,7 @@ async fn jobs(State(rm): State<Rm>, Asked(search): Asked<Search>) -> Answer {
     Ok(Json(json!({ "now_ms": now(), "known": known, "matching": found.len(), "jobs": jobs })))
 }
 
-async fn job(Job { id, report }: Job) -> Json<Value> {
+async fn job(Job { id, report, .. }: Job) -> Json<Value> {
     let mut object = shapes::job(&report);
     let (progress, usage) = (report.progress.unwrap_or_default(), report.usage.unwrap_or_default());
     let (culprit, held) =
@@ -117,7 +114,7 @@ async fn job(Job { id, report }: Job) -> Json<Value> {
 async fn settings(State(rm): State<Rm>, Job { id, .. }: Job) -> Answer {
     let submission = rm.read(move |database| database.submission(id)).await?;
     let spec = fit_to_show(submission.and_then(|submission| submission.spec).unwrap_or_default());
-    let commands = match spec.program.clone() {
+    let commands = match spec.program {
         Some(Program::Native(native)) => {
             let words = [&native.name].into_iter().chain(&native.args);
             vec![("job", words.map(|word| mr_core::text::shell_word(word)).collect::<Vec<_>>().join(" "))]
@@ -158,10 +155,10 @@ struct Position {
 
 async fn events(
     State(rm): State<Rm>,
-    Job { id, .. }: Job,
+    Job { id, record, .. }: Job,
     Asked(Position { from, .. }): Asked<Position>,
 ) -> Answer {
-    let total = rm.follow(id).await?.borrow().events;
+    let total = record.borrow().events;
     let from = from.min(total);
     let page = rm.read(move |database| database.events(id, from)).await?;
     let events = Value::from_iter(page.items.iter().map(shapes::event));
@@ -170,12 +167,12 @@ async fn events(
 
 async fn log(
     State(rm): State<Rm>,
-    Job { id, .. }: Job,
+    Job { id, record, .. }: Job,
     Path((_, name)): Path<(String, String)>,
     Asked(Position { from, node }): Asked<Position>,
 ) -> Result<impl IntoResponse, Refusal> {
     // A request only chooses among the job's own nodes, and so cannot send the RM elsewhere.
-    let mut nodes = rm.follow(id).await?.borrow().nodes.clone();
+    let mut nodes = record.borrow().nodes.clone();
     nodes.retain(|known| node.as_ref().is_none_or(|node| known.address() == node));
     let (token, mut found) = (rm.token().for_job(id), Ok(None));
     for node in nodes {

@@ -11,7 +11,7 @@ mod site;
 
 use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, Query};
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{from_fn, from_fn_with_state, map_response};
 use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
@@ -22,8 +22,10 @@ use mr_proto::JobReport;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::watch::Receiver;
 use tonic::Status;
 
+use crate::history::Record;
 use crate::state::Rm;
 pub use site::{Site, job_url};
 
@@ -75,6 +77,16 @@ fn bad_request(message: impl ToString) -> Refusal {
     Status::invalid_argument(message.to_string()).into()
 }
 
+/// For a body that could not be read or parsed.
+fn bad_body(status: StatusCode, cause: String) -> Refusal {
+    match status {
+        StatusCode::PAYLOAD_TOO_LARGE => {
+            bad_request(format!("the request's body is over {MAX_BODY_BYTES} bytes"))
+        }
+        _ => bad_request(cause),
+    }
+}
+
 /// A query string, refused in our shape.
 struct Asked<T>(T);
 
@@ -92,6 +104,7 @@ impl<T: DeserializeOwned> FromRequestParts<Rm> for Asked<T> {
 struct Job {
     id: JobId,
     report: JobReport,
+    record: Receiver<Record>,
 }
 
 impl FromRequestParts<Rm> for Job {
@@ -104,6 +117,7 @@ impl FromRequestParts<Rm> for Job {
         }
         let Path(Named { job }) = Path::from_request_parts(parts, rm).await.map_err(bad_request)?;
         let id = job.parse().map_err(bad_request)?;
-        Ok(Self { id, report: rm.report_with_usage(id, &mut rm.follow(id).await?) })
+        let mut record = rm.follow(id).await?;
+        Ok(Self { id, report: rm.report_with_usage(id, &mut record), record })
     }
 }

@@ -21,7 +21,7 @@ use tonic::Status;
 
 use super::app_filter::{self, Words};
 use super::load::Load;
-use super::{Answer, Asked, Job, bad_request, job_url};
+use super::{Answer, Asked, Job, bad_body, bad_request, job_url};
 use crate::state::Rm;
 
 /// Most kills take less, and are then answered with the final state.
@@ -157,10 +157,6 @@ async fn scheduler(State(rm): State<Rm>) -> Json<Value> {
 fn describe_app(job: &JobReport, origin: &str) -> Value {
     let (usage, url) = (job.usage.unwrap_or_default(), job_url(origin, &job.id));
     let (held, has_ended) = (usage.held.unwrap_or_default(), job.state().is_final());
-    let diagnostics = match job.waiting_for.as_str() {
-        "" => job.diagnostics.clone(),
-        what => format!("waiting for {what}"),
-    };
     json!({
         "id": job.application_id(),
         "user": job.user,
@@ -171,7 +167,7 @@ fn describe_app(job: &JobReport, origin: &str) -> Value {
         "progress": 100.0 * job.yarn_progress(),
         "trackingUI": if has_ended { "History" } else { "ApplicationMaster" },
         "trackingUrl": url,
-        "diagnostics": diagnostics,
+        "diagnostics": job.yarn_diagnostics(),
         "clusterId": job.id.parse::<JobId>().ok().map(|id| id.cluster),
         "applicationType": APPLICATION_TYPE,
         "applicationTags": "",
@@ -206,16 +202,16 @@ fn state_of(job: &JobReport) -> Json<Value> {
 
 async fn kill(
     State(rm): State<Rm>,
-    Job { id, .. }: Job,
+    Job { id, mut record, .. }: Job,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<(StatusCode, Json<Value>), Refusal> {
-    let wish = body.ok().and_then(|body| serde_json::from_slice::<Value>(&body).ok());
+    let body = body.map_err(|error| bad_body(error.status(), error.body_text()))?;
+    let wish = serde_json::from_slice::<Value>(&body).ok();
     if wish.is_none_or(|wish| wish["state"] != "KILLED") {
         return Err(bad_request(
             "a job's state can only be set to KILLED\nhint: send {\"state\":\"KILLED\"}",
         ));
     }
-    let mut record = rm.follow(id).await?;
     rm.step(|state, now| state.scheduler.kill(id, "killed from the web UI or the REST API", now));
     let _ = tokio::time::timeout(KILL_WAIT, record.wait_for(|record| record.report.state().is_final()))
         .await
@@ -224,7 +220,7 @@ async fn kill(
     Ok((if report.state().is_final() { StatusCode::OK } else { StatusCode::ACCEPTED }, state_of(&report)))
 }
 
-async fn attempts(State(rm): State<Rm>, headers: HeaderMap, Job { id, report }: Job) -> Answer {
+async fn attempts(State(rm): State<Rm>, headers: HeaderMap, Job { id, report, .. }: Job) -> Answer {
     let url = job_url(&rm.site().origin_for_page(&headers), &report.id);
     let describe = |start: &Event| {
         json!({

@@ -17,7 +17,7 @@ use subtle::ConstantTimeEq;
 use tonic::Status;
 
 use super::site::host_of;
-use super::{Asked, bad_request};
+use super::{Asked, bad_body};
 use crate::state::Rm;
 
 const SESSION_LIFE: Millis = 7 * 24 * 3600 * 1000;
@@ -90,7 +90,7 @@ pub async fn sign_in(
     headers: HeaderMap,
     form: Result<Json<Form>, JsonRejection>,
 ) -> Result<impl IntoResponse, Refusal> {
-    let Json(form) = form.map_err(|error| bad_request(error.body_text()))?;
+    let Json(form) = form.map_err(|error| bad_body(error.status(), error.body_text()))?;
     if !is_token(rm.token(), form.token.trim().as_bytes()) {
         return Err(Status::unauthenticated(
             "the token is wrong\nhint: `mr-client ui` prints a link that signs you in",

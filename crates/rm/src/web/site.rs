@@ -23,7 +23,7 @@ const MAX_LINKS: usize = 100;
 pub struct Site {
     pub scheme: &'static str,
     pub http: SocketAddr,
-    pub grpc: SocketAddr,
+    grpc: SocketAddr,
     configured: Option<String>,
     links: Mutex<Links>,
 }
@@ -53,8 +53,13 @@ impl Site {
     /// Only the caller knows a name by which it reaches this machine.
     pub fn origin_for_call<T>(&self, request: &tonic::Request<T>) -> String {
         let dialled = request.extensions().get::<OriginalUri>().and_then(|uri| uri.host());
-        let shares_address = self.http.ip().is_unspecified() || self.http.ip() == self.grpc.ip();
-        self.origin(dialled.filter(|_| shares_address).map(|host| format!("{host}:{}", self.http.port())))
+        self.origin(dialled.and_then(|host| on_same_host(host, self.grpc, self.http)))
+    }
+
+    /// What the reader of a page would pass as `--rm`.
+    pub fn rm_for_page(&self, headers: &HeaderMap) -> String {
+        let reached = host_of(headers).and_then(|host| on_same_host(host.host(), self.http, self.grpc));
+        reached.unwrap_or_else(|| self.grpc.to_string())
     }
 
     pub fn origin_for_page(&self, headers: &HeaderMap) -> String {
@@ -81,6 +86,11 @@ impl Site {
     fn links(&self) -> MutexGuard<'_, Links> {
         self.links.lock().expect("nothing panics under this lock")
     }
+}
+
+/// The address of `other`, if the name by which a caller reached `reached` leads to it too.
+fn on_same_host(host: &str, reached: SocketAddr, other: SocketAddr) -> Option<String> {
+    (other.ip().is_unspecified() || other.ip() == reached.ip()).then(|| format!("{host}:{}", other.port()))
 }
 
 pub fn host_of(headers: &HeaderMap) -> Option<Authority> {

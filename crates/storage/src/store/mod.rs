@@ -280,7 +280,7 @@ fn names(path: &Path) -> Result<Vec<&OsStr>> {
 }
 
 fn check_count(count: usize, path: &Path) -> Result<()> {
-    ensure!(count <= MAX_ENTRIES, "{} has over {MAX_ENTRIES} entries\nhint: take it in parts", uri(path));
+    ensure!(count <= MAX_ENTRIES, "{path:?} has over {MAX_ENTRIES} entries\nhint: take it in parts");
     Ok(())
 }
 

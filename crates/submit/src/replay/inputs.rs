@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -105,13 +104,9 @@ impl<'a> Inputs<'a> {
         let Some(store) = self.store.as_ref().filter(|_| !entries.is_empty()) else { return Ok(()) };
         let bytes = text::bytes(entries.iter().map(|entry| entry.len).sum());
         say(&format!("fetching {} ({bytes}) from the cluster's store", count(entries.len() as u64, "file")));
-        entries.iter().try_for_each(|entry| {
-            self.write(entry, |file| {
-                store
-                    .read(&entry.path)?
-                    .try_for_each(|chunk| Ok(file.write_all(&self.stop.check().and(chunk)?)?))
-            })
-        })
+        entries
+            .iter()
+            .try_for_each(|entry| self.write(entry, |file| self.stop.copy(store.read(&entry.path)?, file)))
     }
 
     fn write(&self, entry: &Entry, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {

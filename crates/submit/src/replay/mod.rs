@@ -5,9 +5,7 @@ mod inputs;
 mod narrow;
 pub(crate) mod recipe;
 
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use mr_core::counters::{MAP_INPUT_RECORDS, MAP_OUTPUT_RECORDS, REDUCE_INPUT_RECORDS, REDUCE_OUTPUT_RECORDS};
@@ -90,7 +88,7 @@ pub(crate) fn offer(mut report: JobReport, rm: Option<&Rm>) -> JobReport {
 /// A task that fails is an error, narrowed or not.
 pub async fn replay(flags: &ReplayFlags, resolve: Resolve) -> Result<(), Failure> {
     let job = flags.job;
-    let (recipe, cluster) = match (recipe::load(job)?, flags.rm.cluster().map_err(Failure::Usage)?) {
+    let (recipe, cluster) = match (recipe::load(job)?, flags.rm.typed_or_cluster().map_err(Failure::Usage)?) {
         (Some(recipe), _) => (recipe, None),
         (None, Some(rm)) => {
             let cluster = Cluster::connect(&rm).await?;
@@ -110,7 +108,7 @@ pub async fn replay(flags: &ReplayFlags, resolve: Resolve) -> Result<(), Failure
         }
         (path @ [_, ..], None) => {
             let error =
-                program::hand_over(OsStr::from_bytes(path).as_ref(), std::env::args_os().skip(1)).await;
+                program::hand_over(mr_rpc::sharing::decode_path(path), std::env::args_os().skip(1)).await;
             return Err(anyhow!(
                 "{job} is replayed by its own program, as `PROGRAM replay {job}`, but {error}"
             )

@@ -1,16 +1,15 @@
 //! What is kept of a job in order to replay it: by the RM, or for a local job in the user's state folder.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::io::{ErrorKind, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use mr_core::ids::JobId;
 use mr_core::job::{JobSpec, check_file_name};
 use mr_core::properties::{Properties, is_secret};
 use mr_proto::{Recipe, RecipeFile};
+use mr_rpc::sharing::{decode_path, encode_path};
 use prost::Message;
 use tempfile::NamedTempFile;
 
@@ -37,13 +36,13 @@ pub(crate) fn of(job: &Job) -> Option<Recipe> {
         total = total.saturating_add(len);
         Some(RecipeFile {
             name: name.clone(),
-            path: std::path::absolute(path).ok()?.as_os_str().as_bytes().into(),
+            path: encode_path(&std::path::absolute(path).ok()?),
             unpack: *unpack,
             content: (total <= MAX_KEPT_BYTES).then(|| fs::read(path).ok()).flatten(),
         })
     };
     let files = files.into_iter().map(describe).collect::<Option<_>>()?;
-    let program = crate::program::own().map(|own| own.path.as_os_str().as_bytes().into()).unwrap_or_default();
+    let program = crate::program::own().map(|own| encode_path(&own.path)).unwrap_or_default();
     Some(Recipe { format: FORMAT, spec: Some(spec), withheld, files, progress: None, program })
         .filter(|recipe| recipe.encoded_len() <= MAX_RECIPE_BYTES)
 }
@@ -96,7 +95,7 @@ pub(super) fn files(recipe: &Recipe, spare: &Path) -> Result<Files> {
     let (mut files, mut notes) = (Files::new(), Vec::new());
     for (number, RecipeFile { name, path, unpack, content }) in recipe.files.iter().enumerate() {
         check_file_name(name)?;
-        let mut path = PathBuf::from(OsStr::from_bytes(path));
+        let mut path = decode_path(path).to_owned();
         let is_same = |shipped: &Vec<u8>| {
             path.metadata().is_ok_and(|now| now.len() == shipped.len() as u64)
                 && fs::read(&path).is_ok_and(|now| now == *shipped)

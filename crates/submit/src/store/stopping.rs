@@ -1,12 +1,13 @@
 //! Blocking work, such as a transfer, that a signal can stop.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use mr_rpc::process::StopSignals;
-use mr_storage::store::Piece;
+use mr_storage::store::{Chunks, Piece};
 
 /// How long a transfer that was told to stop may take to clean up.
 const STOP_LIMIT: Duration = Duration::from_secs(2);
@@ -19,6 +20,10 @@ impl Stop {
     pub fn check(&self) -> Result<()> {
         ensure!(!self.0.load(Relaxed), "stopped");
         Ok(())
+    }
+
+    pub(crate) fn copy(&self, mut chunks: Chunks, to: &mut impl Write) -> Result<()> {
+        chunks.try_for_each(|chunk| Ok(to.write_all(&self.check().and(chunk)?)?))
     }
 
     /// Also checks after the last piece, so that a transfer that was stopped is never published.

@@ -108,7 +108,7 @@ fn copy(shell: &Shell, source: &Item, target: &Place) -> Result<()> {
     // A folder is never replaced: it keeps what it holds, and gains the source's files.
     if source.is_folder() && target.kind()? == Some(Kind::Folder) {
         let mut children = source.children()?;
-        children.retain(|child| !child.place.path.ends_with(".mr/token"));
+        children.retain(|child| !child.place.path.ends_with(mr_rpc::token::NEARBY_FILE));
         return shell.each_of(&children, |child| {
             copy(shell, child, &target.child(child.place.path.file_name().unwrap_or_default()))
         });

@@ -12,7 +12,7 @@ use mr_storage::store::{Entry, Kind, MAX_DEPTH};
 use super::shell::{Item, Shell, System, line};
 use super::{Usage, mode};
 
-/// Hadoop's usual block size, and the usual size of a split.
+/// Hadoop's usual block size.
 const BLOCK_BYTES: u64 = 128 << 20;
 
 fn modified(entry: &Entry) -> DateTime<Utc> {

@@ -1,0 +1,101 @@
+//! Jobs' paths in the cluster's store: resolving them, and removing the uploads that no job uses.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use mr_core::Millis;
+use mr_core::job::JobSpec;
+use mr_core::location::Location;
+use mr_proto::{self as wire, ProbeRequest};
+use mr_rpc::sharing::encode_path;
+use mr_storage::store::{self, Entry, UPLOADS};
+use tonic::Status;
+use tracing::{info, warn};
+
+use crate::state::Rm;
+use crate::user_store::on_thread;
+
+/// How long an upload stays after it was made, or last seen in use.
+const UPLOAD_LIFE: Millis = 24 * 3600 * 1000;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
+
+impl Rm {
+    /// Gives the job the real paths for those in the store.
+    pub async fn resolve_paths(&self, submission: &mut wire::Submission) -> Result<(), Status> {
+        // One that cannot be read is refused later.
+        let spec = submission.spec.clone().and_then(|spec| JobSpec::try_from(spec).ok());
+        let Some(mut spec) = spec.filter(store::is_used_by) else { return Ok(()) };
+        let (root, is_written) = (self.user_store().clone(), matches!(spec.output, Some(Location::Store(_))));
+        if let Location::File(folder) = &root.location {
+            self.check_nodes_share(folder, is_written).await?;
+        }
+        submission.spec = Some(on_thread(move || root.resolve(&mut spec).map(|()| (&spec).into())).await?);
+        Ok(())
+    }
+
+    /// Otherwise an output would land in some node's own folder of that name.
+    async fn check_nodes_share(&self, folder: &Path, is_written: bool) -> Result<(), Status> {
+        let home = folder.to_owned();
+        let make =
+            move || Ok(tempfile::Builder::new().prefix(".mr-probe-").rand_bytes(16).tempfile_in(home).ok());
+        // A store that is read-only takes no output.
+        let Some(marker) = on_thread(make).await? else { return Ok(()) };
+        let path = encode_path(marker.path());
+        let found =
+            self.ask_nodes(ProbeRequest { output: path.clone(), marker: path, inputs: Vec::new() }).await;
+        if found.nodes == 0 || found.sees_marker && (found.writes_output || !is_written) {
+            return Ok(());
+        }
+        Err(Status::failed_precondition(format!(
+            "not every node's tasks can {} the cluster's store, {folder:?}\n\
+             hint: start mr-rm with --store s3://BUCKET/PREFIX, or with a folder that every node mounts at the \
+             same path and that the tasks' user or group may write",
+            if found.sees_marker { "write in" } else { "see" }
+        )))
+    }
+
+    /// Removes what clients that were killed have left.
+    pub async fn sweep_uploads(&self) -> Infallible {
+        let mut last_used = HashMap::new();
+        loop {
+            if let Err(status) = self.sweep_uploads_once(&mut last_used).await {
+                warn!(reason = status.message().lines().next(), "cannot remove stale uploads");
+            }
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+        }
+    }
+
+    async fn sweep_uploads_once(&self, last_used: &mut HashMap<PathBuf, Millis>) -> Result<(), Status> {
+        let (root, now) = (self.user_store(), mr_rpc::process::now());
+        let store = root.store.clone();
+        last_used.retain(|_, used| now < *used + UPLOAD_LIFE);
+        for Entry { path, .. } in on_thread(move || store.children(UPLOADS.as_ref())).await? {
+            let made =
+                path.file_name().and_then(|name| name.to_str()?.split_once('-')?.0.parse::<Millis>().ok());
+            let prefix = root.location.join(&path).to_bytes();
+            let uses = |spec: &wire::JobSpec| {
+                spec.inputs.iter().chain(&spec.output).any(|it| it.starts_with(&prefix))
+            };
+            if self.lock().live.values().any(|job| uses(&job.spec)) {
+                last_used.insert(path, now);
+            } else if !last_used.contains_key(&path)
+                && made.is_some_and(|made| now.saturating_sub(made) > UPLOAD_LIFE)
+            {
+                let (store, upload) = (root.store.clone(), store::uri(&path).to_string());
+                match on_thread(move || store.remove(&path)).await {
+                    Ok(()) => info!(upload, "stale upload removed"),
+                    Err(status) => {
+                        warn!(
+                            upload,
+                            reason = status.message().lines().next(),
+                            "cannot remove a stale upload"
+                        );
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
