@@ -1,7 +1,7 @@
 # A cluster of one ResourceManager and three NodeManagers. See docs/cluster.md.
 #
 #   docker compose up
-#   mr-client submit --rm localhost:8032 wordcount -i README.md -o counts
+#   mr-client submit --rm localhost:8032 wordcount -i README.md -o readme-counts
 #   mr-client ui --rm localhost:8032
 
 x-daemon: &daemon

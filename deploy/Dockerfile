@@ -12,9 +12,10 @@ RUN if [ -n "$MR_PREBUILT" ]; then install -D -t /out/bin deploy/prebuilt/mr-*; 
  && install deploy/mr-compose /out/bin/
 
 FROM $MR_DEBIAN_IMAGE
-# Add here what your mappers and reducers need.
+# Add here what your mappers and reducers need. mrjob's tasks import distutils.
 RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends bash ca-certificates mawk python3 \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+    bash ca-certificates mawk python3 python3-distutils \
  && apt-get clean && rm -rf /var/lib/apt/lists/*
 # The RM and the tasks are two users, who share only the store. A new volume takes its folder's owner and mode.
 RUN groupadd --gid 10000 mr \

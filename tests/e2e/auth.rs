@@ -202,7 +202,7 @@ fn login_saves_only_a_token_that_works_and_only_for_that_rm() {
     run("", &list).ok();
     run("", &format!("list --rm {}", other.address)).exits(1).says(&["mr/token", "mr-client login"]);
     cluster.write(".mr/token", WRONG);
-    run("", &list).exits(1).says(&[".mr/token"]);
+    run("", &list).exits(1).says(&[".mr/token", "remove it"]);
     run(TOKEN, &login).ok().says(&["warning:", ".mr/token"]);
 }
 

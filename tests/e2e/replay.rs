@@ -37,6 +37,8 @@ fn a_failed_map_is_replayed_narrowed_and_fixed_in_every_mode() {
         let failed =
             cluster.submit(mode, &format!("{JOB} {upload} -i in --split-size 5000")).says(&["--narrow"]);
         assert_eq!(failed.stderr.matches("cannot take b 1").count(), 1, "{}", failed.stderr);
+        let original = format!("the uploaded copy of {:?}", cluster.path("in/data"));
+        assert_eq!(failed.stderr.contains(&original), !upload.is_empty(), "{}", failed.stderr);
         let (job, replay) = (failed.json()["id"].as_str().unwrap().to_owned(), offered(failed));
         if mode != Mode::Local {
             assert_eq!(offered(cluster.ask(&format!("wait {job}"))), replay);
@@ -66,6 +68,27 @@ fn a_map_fetches_only_its_own_file_from_the_store_even_after_a_restart() {
     cluster.restart_rm();
     let found = cluster.client(&format!("{replay} --narrow")).exits(1).says(&["fetching 1 file"]);
     assert_eq!(found.stdout, "line 2500 of cluster:///in/data.gz: \"b 1\"\n");
+}
+
+#[test]
+fn files_that_were_shipped_from_a_store_are_fetched_again() {
+    let cluster = Cluster::new();
+    for rm in [String::new(), format!("--rm {}", cluster.address)] {
+        prepare(&cluster);
+        cluster.write("large", "x".repeat(300_000));
+        cluster.client(&format!("fs put {rm} m.awk large /lib/")).ok();
+        let job =
+            "--file cluster:///lib/m.awk --file hdfs:///lib --mapper 'awk -f m.awk lib/large -' -i in -o out";
+        let replay = offered(cluster.client(&format!("submit {rm} {job}")));
+        cluster.client(&replay).exits(1).says(&["\"cluster:///lib/large\" as it is now", "cannot take b 1"]);
+        cluster.write("m.awk", "{ print }");
+        cluster.client(&format!("fs put {rm} -f m.awk /lib/")).ok();
+        cluster.client(&replay).ok().says(&["\"cluster:///lib/m.awk\", which has changed", "passed"]);
+        cluster.client(&format!("fs rm {rm} /lib/m.awk")).ok();
+        cluster.client(&replay).exits(1).says(&["the shipped copy", "cannot take b 1"]);
+        cluster.client(&format!("fs rm {rm} /lib/large")).ok();
+        cluster.client(&replay).exits(1).says(&["\"cluster:///lib/large\" cannot be read", "too large"]);
+    }
 }
 
 #[test]

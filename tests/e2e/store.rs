@@ -201,3 +201,20 @@ fn what_a_user_keeps_is_not_replaced_and_the_token_stays_out_of_the_store() {
     // A setting for jobs does not turn a command from the cluster that it names to the user's own store.
     assert_eq!(fs("cat raw/file -D mapreduce.framework.name=local").ok().stdout, "new");
 }
+
+#[test]
+fn an_output_that_is_fetched_again_takes_the_place_of_the_earlier_copy() {
+    let sandbox = Sandbox::new();
+    let count = |word: &str| {
+        sandbox.write("in", word);
+        sandbox.client("submit wordcount --overwrite -i in -o cluster:///counts").ok();
+    };
+    count("old");
+    sandbox.client("fs get counts copy").ok();
+    count("new");
+    sandbox.client("fs get counts copy").exits(1).says(&["already exists"]);
+    assert_eq!(sandbox.output("copy"), "old\t1\n");
+    sandbox.client("fs get -f counts copy").ok();
+    assert_eq!(sandbox.output("copy"), "new\t1\n");
+    assert!(!sandbox.path("copy/counts").exists());
+}

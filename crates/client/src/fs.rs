@@ -313,7 +313,12 @@ fn get(store: &dyn Store, copying: &Copying, stop: &Stop) -> Result<()> {
     }
     let (sources, target) = (find(store, sources, false)?, local(typed)?);
     let paths: Vec<_> = sources.iter().map(|source| source.path.as_path()).collect();
-    for (source, path) in sources.iter().zip(destinations(&paths, typed, &target, target.is_dir())?) {
+    // To fetch a result again must not hide the new one inside the old.
+    let is_earlier_copy = matches!(&sources[..], [only] if only.kind == Kind::Folder)
+        && typed.file_name().is_some()
+        && mr_storage::holds_only_output(&target);
+    let is_folder = target.is_dir() && !is_earlier_copy;
+    for (source, path) in sources.iter().zip(destinations(&paths, typed, &target, is_folder)?) {
         check_replaceable(&path)?;
         let pieces = store::tree_pieces(store, source, |_| true)?;
         let home = mr_rpc::sharing::home_of(&path);

@@ -85,7 +85,7 @@ impl Jobs for Rm {
         });
         let status = status.ok_or_else(|| {
             Status::not_found(format!(
-                "no node {typed:?} is up\nhint: `mr-client nodes` shows the nodes' ids"
+                "no node {typed:?} is up\nhint: a node's id is HOST:PORT, as `mr-client nodes` shows it"
             ))
         })?;
         self.stored(0).await?;

@@ -50,7 +50,8 @@ impl Token {
         Self::search(file, rm)?.with_context(|| {
             format!(
                 "no cluster token was found in --token-file, {TOKEN_VARIABLE} or {}\n\
-                 hint: mr-rm writes that file when it first starts; give its content to `mr-client login --rm {}`",
+                 hint: mr-rm writes that file when it first starts, and Compose writes {NEARBY_FILE} in its folder; \
+                 give the content to `mr-client login --rm {}`",
                 default_path().unwrap_or_default().display(),
                 shell_word(rm)
             )

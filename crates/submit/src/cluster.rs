@@ -13,6 +13,7 @@ use mr_proto::{
     NodeReport, Recipe,
 };
 use mr_rpc::channel::{self, Backoff, Connection, describe, is_broken};
+use mr_rpc::token::NEARBY_FILE;
 use mr_rpc::token::Token;
 use tonic::{Code, Response, Status, Streaming};
 
@@ -113,11 +114,18 @@ impl Cluster {
                 "lost the connection to the RM at {address}: {}\nhint: check that it runs, and try again",
                 describe(status)
             )
+        } else if status.code() == Code::Unauthenticated && self.token.source().ends_with(NEARBY_FILE) {
+            anyhow!(
+                "the RM at {address} refused the token from {}\n\
+                 hint: Compose left that file; if this RM is another, remove it, or pass the RM's own with --token-file",
+                self.token.source()
+            )
         } else if status.code() == Code::Unauthenticated {
             anyhow!(
                 "the RM at {address} refused the token from {}\n\
                  hint: give the RM's own to `mr-client login --rm {}`, or pass it with --token-file or MR_TOKEN; \
-                 unless it was given one, it is in ~/.config/mr/token on its machine",
+                 unless it was given one, it is in ~/.config/mr/token on its machine, or in {NEARBY_FILE} of the \
+                 folder where Compose or it was started",
                 self.token.source(),
                 mr_core::text::shell_word(address)
             )

@@ -19,11 +19,14 @@ use crate::target::Rm;
 
 /// The copies, which are removed when this is dropped.
 #[derive(Default)]
-pub(crate) struct Fetched(Option<JobFolder>);
+pub(crate) struct Fetched {
+    folder: Option<JobFolder>,
+    copies: BTreeMap<Location, PathBuf>,
+}
 
 impl fmt::Debug for Fetched {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.as_ref().map(JobFolder::path).fmt(f)
+        self.folder.as_ref().map(JobFolder::path).fmt(f)
     }
 }
 
@@ -35,7 +38,7 @@ impl Fetched {
         settings: &Properties,
     ) -> Result<Self> {
         if shipments.iter().all(|shipment| shipment.remote.is_none()) {
-            return Ok(Self(None));
+            return Ok(Self::default());
         }
         let folder = JobFolder::create(&env::temp_dir()).context(
             "cannot make a folder for the shipped files\nhint: set TMPDIR to one that you can write",
@@ -50,11 +53,24 @@ impl Fetched {
             }
             shipment.path = copies.entry(remote).or_insert(fresh).clone();
         }
-        Ok(Self(Some(folder)))
+        Ok(Self { folder: Some(folder), copies })
+    }
+
+    /// Where `path` came from, if it is a copy or lies in one.
+    pub(crate) fn origin(&self, path: &Path) -> Option<Location> {
+        self.copies.iter().find_map(|(remote, copy)| {
+            let below = path.strip_prefix(copy).ok()?;
+            Some(remote.join(below))
+        })
     }
 }
 
-async fn fetch(remote: &Location, to: PathBuf, rm: Option<&Rm>, settings: &Properties) -> Result<()> {
+pub(crate) async fn fetch(
+    remote: &Location,
+    to: PathBuf,
+    rm: Option<&Rm>,
+    settings: &Properties,
+) -> Result<()> {
     let (store, path) = match remote {
         Location::S3 { bucket, key } => {
             let root = Location::S3 { bucket: bucket.clone(), key: String::new() };

@@ -97,7 +97,11 @@ pub async fn run(job: &Job, resolve: Resolve, printer: &dyn Printer) -> Result<J
         Err(_) if id.get().is_some() => {
             upload.stranded_output(rm).inspect(|text| printer.notice(text));
         }
-        _ => upload.remove().await,
+        Ok(report) => {
+            upload.original_named_in(&report.diagnostics).inspect(|text| printer.notice(text));
+            upload.remove().await;
+        }
+        Err(_) => upload.remove().await,
     }
     end
 }

@@ -36,6 +36,8 @@ pub(crate) struct Upload {
     pub spec: JobSpec,
     /// Where the output is wanted, if that is not where the job writes it.
     fetch_to: Option<Location>,
+    /// Each input's path in the store, and the file that it is a copy of.
+    originals: Vec<(String, Location)>,
 }
 
 /// Files of rising names, which keep their order when they share a folder.
@@ -89,7 +91,13 @@ impl Upload {
         let cause = if job.upload { "" } else { "the nodes do not share these paths: " };
         printer.remark(&format!("{cause}{}", steps.into_iter().flatten().collect::<Vec<_>>().join(", and ")));
 
-        let upload = Self { store: Remote::of(cluster), folder, spec, fetch_to };
+        let originals = runs.iter().enumerate().flat_map(|(number, run)| {
+            let folder = folder.join("in").join(number.to_string());
+            let copy = move |file: &InputFile| folder.join(file.location.file_name()).display().to_string();
+            run.iter().map(move |file| (copy(file), file.location.clone()))
+        });
+        let upload =
+            Self { store: Remote::of(cluster), originals: originals.collect(), folder, spec, fetch_to };
         let (store, folder) = (upload.store.clone(), upload.folder.clone());
         match transfer_until(&mut signals, move |stop| send(&*store, &folder, runs, &stop)).await.flatten() {
             Ok(()) => Ok(Some(upload)),
@@ -117,6 +125,14 @@ impl Upload {
         }
         self.remove().await;
         Ok(())
+    }
+
+    /// Tells which of the user's files `diagnostics` mean, as they name its copy.
+    pub fn original_named_in(&self, diagnostics: &str) -> Option<String> {
+        let named = &diagnostics[diagnostics.find(self.folder.to_str()?)?..];
+        let matches = self.originals.iter().filter(|(copy, _)| named.starts_with(copy));
+        let (_, original) = matches.max_by_key(|(copy, _)| copy.len())?;
+        Some(format!("the input that the error names is the uploaded copy of {:?}", original.to_string()))
     }
 
     /// How to get an output that this process will not fetch.

@@ -24,7 +24,7 @@ use self::narrow::Finding;
 use crate::cluster::Cluster;
 use crate::job_folder::JobFolder;
 use crate::output::{print, say};
-use crate::store::{Remote, transfer};
+use crate::store::{Remote, Stop, transfer};
 use crate::target::{Rm, RmFlags};
 use crate::{Failure, local, program};
 
@@ -130,10 +130,12 @@ pub async fn replay(flags: &ReplayFlags, resolve: Resolve) -> Result<(), Failure
     }
     let (store, narrows) = (cluster.as_ref().map(Remote::of), flags.narrow);
     let runtime = tokio::runtime::Handle::current();
-    let work = move |stop| {
+    let work = move |stop: Stop| {
         let mut folder = JobFolder::in_temp_dir()?;
         folder.remove_stale_siblings(None, &Properties::default());
-        let files = recipe::files(&recipe, &folder.path().join("kept"))?;
+        let (spare, rm) = (folder.path().join("kept"), cluster.as_ref().map(Cluster::rm));
+        let files = runtime.block_on(recipe::files(&recipe, &spare, rm, &spec.properties))?;
+        stop.check()?;
         runtime.block_on(folder.install(&files))?;
         spec.env.push((Mark::VARIABLE.into(), folder.guard(job, None)?.value().into()));
         let logic = resolve(&spec)?;

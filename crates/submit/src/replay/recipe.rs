@@ -7,16 +7,19 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use mr_core::ids::JobId;
 use mr_core::job::{JobSpec, check_file_name};
+use mr_core::location::Location;
 use mr_core::properties::{Properties, is_secret};
 use mr_proto::{Recipe, RecipeFile};
 use mr_rpc::sharing::{decode_path, encode_path};
 use prost::Message;
 use tempfile::NamedTempFile;
 
+use crate::fetch::fetch;
 use crate::files::{Files, Source};
 use crate::local::{remove_old_jobs, state_folder};
 use crate::output::say;
 use crate::runner::Job;
+use crate::target::Rm;
 
 const FORMAT: u32 = 1;
 /// For the copies of all of a job's files. The smallest come first, as scripts are small.
@@ -36,7 +39,10 @@ pub(crate) fn of(job: &Job) -> Option<Recipe> {
         total = total.saturating_add(len);
         Some(RecipeFile {
             name: name.clone(),
-            path: encode_path(&std::path::absolute(path).ok()?),
+            path: match job.fetched.origin(path) {
+                Some(remote) => remote.to_bytes(),
+                None => encode_path(&std::path::absolute(path).ok()?),
+            },
             unpack: *unpack,
             content: (total <= MAX_KEPT_BYTES).then(|| fs::read(path).ok()).flatten(),
         })
@@ -90,34 +96,51 @@ pub(super) fn spec(recipe: &Recipe, settings: &Properties) -> Result<JobSpec> {
     Ok(spec)
 }
 
-/// The job's files as they are now, or else the kept copies, which are written in `spare`. It tells which.
-pub(super) fn files(recipe: &Recipe, spare: &Path) -> Result<Files> {
+/// The job's files as they are now, or else the kept copies. It tells which, and makes its copies in `spare`.
+pub(super) async fn files(
+    recipe: &Recipe,
+    spare: &Path,
+    rm: Option<&Rm>,
+    settings: &Properties,
+) -> Result<Files> {
     let (mut files, mut notes) = (Files::new(), Vec::new());
     for (number, RecipeFile { name, path, unpack, content }) in recipe.files.iter().enumerate() {
         check_file_name(name)?;
-        let mut path = decode_path(path).to_owned();
-        let is_same = |shipped: &Vec<u8>| {
-            path.metadata().is_ok_and(|now| now.len() == shipped.len() as u64)
-                && fs::read(&path).is_ok_and(|now| now == *shipped)
+        let (origin, copy) = (decode_path(path), spare.join(number.to_string()));
+        let now = match Location::parse(origin.as_os_str())? {
+            Location::File(_) if origin.is_file() => Ok(origin.to_owned()),
+            Location::File(_) => Err(format!("there is no {origin:?}")),
+            remote => match fetch(&remote, copy.clone(), rm, settings).await {
+                Ok(()) => Ok(copy.clone()),
+                Err(error) => {
+                    let cause = format!("{error:#}");
+                    Err(format!("{origin:?} cannot be read ({})", cause.lines().next().unwrap_or_default()))
+                }
+            },
         };
-        notes.push(match (path.is_file(), content) {
-            (true, Some(shipped)) if is_same(shipped) => {
-                (2, format!("using {path:?}, which is as it was shipped"))
+        let is_same = |path: &Path, shipped: &[u8]| {
+            path.metadata().is_ok_and(|now| now.len() == shipped.len() as u64)
+                && fs::read(path).is_ok_and(|now| now == shipped)
+        };
+        let (path, rank, note) = match (now, content) {
+            (Ok(path), Some(shipped)) if is_same(&path, shipped) => {
+                (path, 2, format!("using {origin:?}, which is as it was shipped"))
             }
-            (true, Some(_)) => (0, format!("using {path:?}, which has changed since it was shipped")),
-            (true, None) => (1, format!("using {path:?} as it is now")),
-            (false, Some(shipped)) => {
-                let note = format!("using the shipped copy of {name:?}, as there is no {path:?}");
+            (Ok(path), Some(_)) => {
+                (path, 0, format!("using {origin:?}, which has changed since it was shipped"))
+            }
+            (Ok(path), None) => (path, 1, format!("using {origin:?} as it is now")),
+            (Err(lack), Some(shipped)) => {
                 fs::create_dir_all(spare)?;
-                path = spare.join(number.to_string());
-                fs::write(&path, shipped)?;
-                (0, note)
+                fs::write(&copy, shipped)?;
+                (copy, 0, format!("using the shipped copy of {name:?}, as {lack}"))
             }
-            (false, None) => bail!(
-                "the job shipped {path:?}, which is not here and was too large to keep\n\
+            (Err(lack), None) => bail!(
+                "{lack}, and what the job shipped from there was too large to keep\n\
                  hint: put it back, or replay on the machine that submitted the job"
             ),
-        });
+        };
+        notes.push((rank, note));
         files.insert(name.clone(), Source { path, unpack: *unpack });
     }
     notes.sort();
