@@ -229,7 +229,8 @@ impl World {
             Notice::JobQueuedAgain { job, reason } => {
                 self.tally.count(Seen::AmsQueuedAgain);
                 let is_for_room = reason.contains("left no room") || reason.contains("cannot hold its tasks");
-                let is_cut_short = self.record(job).has_lost_live_master && !is_for_room;
+                // Each loss is judged once, though every restart queues a job that still waits again.
+                let is_cut_short = std::mem::take(&mut self.record(job).has_lost_live_master) && !is_for_room;
                 assert!(
                     !(self.scenario.only_rm_crashes && is_cut_short),
                     "a restart of the RM has cost {job} its AM: {reason}"
