@@ -90,6 +90,9 @@ fn a_wait_is_logged_and_explains_why_there_are_no_logs() {
     let is_told = |event: &Value| event["message"] == "job waits" && event["job"] == second;
     wait_until("the wait to be logged", || events(&cluster.rm).iter().any(is_told));
     cluster.ask(&format!("logs {second}")).ok().says(&["has not started", "waiting for another job to end"]);
+    let table = cluster.ask("list").ok().stdout;
+    let row = table.lines().find(|row| row.starts_with(&second)).unwrap();
+    assert!(table.contains("WAITING FOR") && row.contains("another job to end"), "{table}");
 }
 
 #[test]

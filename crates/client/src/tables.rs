@@ -24,9 +24,11 @@ pub fn jobs(jobs: &[JobReport], now: Millis) -> String {
             job.user.clone(),
             job.queue.clone(),
             job.name.clone(),
+            job.waiting_for.clone(),
         ]
     });
-    table(["JOB", "STATE", "MODE", "MAPS", "REDUCES", "TIME", "USER", "QUEUE", "NAME"], rows)
+    let wait = if jobs.iter().all(|job| job.waiting_for.is_empty()) { "" } else { "WAITING FOR" };
+    table(["JOB", "STATE", "MODE", "MAPS", "REDUCES", "TIME", "USER", "QUEUE", "NAME", wait], rows)
 }
 
 pub fn nodes(nodes: &[NodeReport]) -> String {
