@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, IsTerminal, Read};
 
 use anyhow::{Context, Result, bail};
-use mr_rpc::process::StopSignals;
+use mr_rpc::signals::StopSignals;
 use mr_rpc::token::{self, Token};
 use mr_submit::output::say;
 use mr_submit::{Cluster, Rm};

@@ -28,7 +28,8 @@ use clap::Parser;
 use mr_core::process_tree::Watchdog;
 use mr_core::properties::MEMORY_CHECK;
 use mr_proto::node_data_server::NodeDataServer;
-use mr_rpc::process::{self, StopSignals};
+use mr_rpc::process;
+use mr_rpc::signals::StopSignals;
 use mr_rpc::{logging, server, sibling};
 use tracing::{info, warn};
 

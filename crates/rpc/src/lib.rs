@@ -11,6 +11,7 @@ pub mod program;
 pub mod server;
 pub mod sharing;
 pub mod sibling;
+pub mod signals;
 pub mod tls;
 pub mod token;
 

@@ -1,4 +1,4 @@
-//! The clock, signals and exit status of a process.
+//! The clock, standard output and exit status of a process.
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use std::time::SystemTime;
 
 use mr_core::Millis;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub fn now() -> Millis {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as Millis)
@@ -47,52 +46,4 @@ fn replace_stdout(with: BorrowedFd) {
     let _ = io::stdout().flush();
     // SAFETY: `with` is open, and standard output stays open, since it is replaced in one step.
     unsafe { libc::dup2(with.as_raw_fd(), libc::STDOUT_FILENO) };
-}
-
-/// Ctrl-C, SIGTERM, SIGQUIT and SIGHUP. From the moment that this is made, they no longer end the
-/// process. The last two stay ignored if they were, as under `nohup`.
-pub struct StopSignals {
-    interrupt: Signal,
-    terminate: Signal,
-    quit: Option<Signal>,
-    hang_up: Option<Signal>,
-}
-
-impl StopSignals {
-    pub fn catch() -> io::Result<Self> {
-        Ok(Self { hang_up: unless_ignored(SignalKind::hangup())?, ..Self::catch_all_but_hang_up()? })
-    }
-
-    pub fn catch_all_but_hang_up() -> io::Result<Self> {
-        Ok(Self {
-            interrupt: signal(SignalKind::interrupt())?,
-            terminate: signal(SignalKind::terminate())?,
-            quit: unless_ignored(SignalKind::quit())?,
-            hang_up: None,
-        })
-    }
-
-    /// The name of the next signal.
-    pub async fn next(&mut self) -> &'static str {
-        tokio::select! {
-            _ = self.interrupt.recv() => "Ctrl-C",
-            _ = self.terminate.recv() => "SIGTERM",
-            Some(()) = async { self.quit.as_mut()?.recv().await } => "SIGQUIT",
-            Some(()) = async { self.hang_up.as_mut()?.recv().await } => {
-                // Both the shell and the kernel tell of one hang-up.
-                self.hang_up = None;
-                "SIGHUP"
-            }
-        }
-    }
-}
-
-fn unless_ignored(kind: SignalKind) -> io::Result<Option<Signal>> {
-    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills in the old one.
-    let is_ignored = unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(kind.as_raw_value(), std::ptr::null(), &mut action) == 0
-            && action.sa_sigaction == libc::SIG_IGN
-    };
-    (!is_ignored).then(|| signal(kind)).transpose()
 }

@@ -14,7 +14,7 @@ use crate::cluster::Cluster;
 use crate::flags::{JobFlags, ShowFlags};
 use crate::output::{print, say};
 use crate::progress::Console;
-use crate::runner::{Job, Runner, run, ticking};
+use crate::runner::{Job, Runner, run, ship_unless_stopped, ticking};
 use crate::summary;
 use crate::target::Rm;
 use crate::upload::Upload;
@@ -50,14 +50,15 @@ pub async fn submit(job: &Job, flags: &JobFlags, resolve: Resolve) -> Result<Job
         let console = Console::new(flags.show.quiet);
         crate::preflight::check(job, &console)?;
         let cluster = Cluster::connect_to_submit(rm).await?;
-        let shipped = cluster.ship(job).await?;
+        let shipped = ship_unless_stopped(&cluster, job, &mut cluster.catch_signals()?).await?;
         // An upload of inputs alone is left for the RM to remove.
         let upload = Upload::start(&cluster, job, true, &console).await?;
         let spec = upload.as_ref().map_or(&job.spec, |upload| &upload.spec);
         let mut signals = cluster.catch_signals()?;
         let submitted = tokio::select! {
-            submitted = cluster.submit(spec, shipped, &console) => submitted,
+            biased;
             signal = signals.next() => bail!("stopped by {signal}\n{}", cluster.abandoned(None)),
+            submitted = cluster.submit(spec, shipped, &console) => submitted,
         };
         if let (Err(_), Some(upload)) = (&submitted, upload) {
             upload.remove().await;

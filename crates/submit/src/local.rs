@@ -14,7 +14,8 @@ use mr_core::process_tree::Mark;
 use mr_core::properties::QUEUE;
 use mr_engine::Resolve;
 use mr_proto::{Finish, JobReport, JobState, Mode, Progress, Recipe};
-use mr_rpc::process::{StopSignals, now};
+use mr_rpc::process::now;
+use mr_rpc::signals::StopSignals;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 

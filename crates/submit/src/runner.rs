@@ -9,7 +9,7 @@ use mr_core::ids::JobId;
 use mr_core::job::JobSpec;
 use mr_engine::Resolve;
 use mr_proto::{JobReport, JobState};
-use mr_rpc::process::StopSignals;
+use mr_rpc::signals::StopSignals;
 use tokio::sync::oneshot;
 
 use crate::cluster::Cluster;
@@ -115,10 +115,7 @@ async fn run_on(
     printer: &dyn Printer,
 ) -> Result<JobReport> {
     let mut signals = runner.catch_signals()?;
-    let shipped = tokio::select! {
-        shipped = runner.ship(job) => shipped?,
-        signal = signals.next() => bail!("stopped by {signal} before the job was submitted"),
-    };
+    let shipped = ship_unless_stopped(runner, job, &mut signals).await?;
     let (tell_submitted, submitted) = oneshot::channel();
     let work = async {
         let first = runner.submit(spec, shipped, printer).await?;
@@ -154,6 +151,18 @@ async fn run_on(
         }
     })
     .await
+}
+
+pub(crate) async fn ship_unless_stopped<R: Runner>(
+    runner: &R,
+    job: &Job,
+    signals: &mut StopSignals,
+) -> Result<R::Shipped> {
+    tokio::select! {
+        biased;
+        signal = signals.next() => bail!("stopped by {signal} before the job was submitted"),
+        shipped = runner.ship(job) => shipped,
+    }
 }
 
 /// Waits for the user to repeat a signal. Every one that comes after `tell` was called counts.

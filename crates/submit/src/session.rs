@@ -13,7 +13,8 @@ use mr_core::location::Location;
 use mr_core::properties::OVERWRITE;
 use mr_engine::Resolve;
 use mr_proto::decode_counters;
-use mr_rpc::process::{StopSignals, block_on, fail};
+use mr_rpc::process::{block_on, fail};
+use mr_rpc::signals::StopSignals;
 use mr_storage::store::uri;
 
 use crate::command::{Failure, submit};

@@ -13,7 +13,8 @@ use mr_core::properties::is_secret;
 use mr_core::properties::{INPUT_NAMES, Properties};
 use mr_core::task::InputFile;
 use mr_core::text::{self, count, shell_word};
-use mr_rpc::process::{StopSignals, now};
+use mr_rpc::process::now;
+use mr_rpc::signals::StopSignals;
 use mr_storage::Staging;
 use mr_storage::store::{self, Piece, Store, UPLOADS, uri};
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use mr_core::ids::JobId;
 use mr_core::job::JobSpec;
 use mr_proto::{FileChunk, FileDigest, JobFile, JobRef, JobReport, KillRequest, Recipe, Submission};
-use mr_rpc::process::StopSignals;
+use mr_rpc::signals::StopSignals;
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;

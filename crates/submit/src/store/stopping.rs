@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use mr_rpc::process::StopSignals;
+use mr_rpc::signals::StopSignals;
 use mr_storage::store::{Chunks, Piece};
 
 /// How long a transfer that was told to stop may take to clean up.
@@ -52,7 +52,10 @@ pub(crate) async fn transfer_until<T: Send + 'static>(
     };
     stop.0.store(true, Relaxed);
     match tokio::time::timeout(STOP_LIMIT, thread).await {
-        Ok(Ok(Ok(done))) => Ok(Ok(done)),
+        Ok(Ok(Ok(done))) => {
+            signals.put_back(signal);
+            Ok(Ok(done))
+        }
         _ => bail!("stopped by {signal}"),
     }
 }
