@@ -1,15 +1,16 @@
 //! Users' own programs: how they are started, shipped, refused and replayed.
 
-use std::fs;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::{fs, io, thread};
 
 use mr_proto::jobs_client::JobsClient;
 use mr_proto::{FileChunk, JobFile, JobSpec, NativeProgram, Submission, job_spec};
 use mr_rpc::token::Token;
 use rustix::process::Signal;
 
-use crate::harness::{Cluster, MODES, Mode, Ran, Sandbox, TOKEN, wait_until};
+use crate::harness::{Cluster, MODES, Mode, Ran, Sandbox, TOKEN, wait_for, wait_until};
 
 /// `cargo test` builds them, and so does `cargo build --examples`.
 fn example(name: &str) -> String {
@@ -192,6 +193,29 @@ fn a_signal_between_jobs_ends_the_program() {
     program.signal(Signal::INT);
     program.finish().exits(1).says(&["stopped by Ctrl-C"]);
     sandbox.assert_no_strays();
+}
+
+#[test]
+fn a_signal_while_the_first_job_connects_stops_it() {
+    let cluster = Cluster::of(&[(4096, 3)]);
+    with_errands_input(&cluster);
+    let (relay, rm) = (TcpListener::bind("127.0.0.1:0").unwrap(), cluster.address.clone());
+    let flags = format!("--rm {} {ERRANDS_PATHS}", relay.local_addr().unwrap());
+    let mut program = cluster.spawn(&example("errands"), &flags);
+    relay.set_nonblocking(true).unwrap();
+    let (first, _) = wait_for("the program to connect", || relay.accept().ok());
+    program.signal(Signal::INT);
+    relay.set_nonblocking(false).unwrap();
+    thread::spawn(move || {
+        for near in [first].into_iter().chain(relay.incoming().flatten()) {
+            let far = TcpStream::connect(&rm).unwrap();
+            for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
+                thread::spawn(move || io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    program.finish().exits(1).says(&["stopped by Ctrl-C before the job was submitted"]);
+    assert_eq!(cluster.ask("list --json").ok().json(), serde_json::json!([]));
 }
 
 #[test]

@@ -58,6 +58,15 @@ impl StopSignals {
         name
     }
 
+    /// The name of a signal that has come already.
+    pub async fn pending(&mut self) -> Option<&'static str> {
+        tokio::select! {
+            biased;
+            name = self.next() => Some(name),
+            () = async {} => None,
+        }
+    }
+
     /// For a signal that came too late to stop one step, so that it stops the next.
     pub fn put_back(&mut self, name: &'static str) {
         self.0.put_back = Some(name);
@@ -91,14 +100,6 @@ mod tests {
 
     use super::*;
 
-    async fn waiting(signals: &mut StopSignals) -> Option<&'static str> {
-        tokio::select! {
-            biased;
-            name = signals.next() => Some(name),
-            () = async {} => None,
-        }
-    }
-
     #[tokio::test]
     async fn a_signal_between_two_listeners_reaches_the_second_once() {
         drop(StopSignals::catch().unwrap());
@@ -107,13 +108,13 @@ mod tests {
         witness.recv().await;
 
         let mut second = StopSignals::catch().unwrap();
-        assert_eq!(waiting(&mut second).await, Some("SIGTERM"));
-        assert_eq!(waiting(&mut second).await, None);
+        assert_eq!(second.pending().await, Some("SIGTERM"));
+        assert_eq!(second.pending().await, None);
 
         second.put_back("SIGTERM");
         drop(second);
         let mut third = StopSignals::catch().unwrap();
-        assert_eq!(waiting(&mut third).await, Some("SIGTERM"));
-        assert_eq!(waiting(&mut third).await, None);
+        assert_eq!(third.pending().await, Some("SIGTERM"));
+        assert_eq!(third.pending().await, None);
     }
 }

@@ -14,7 +14,7 @@ use crate::cluster::Cluster;
 use crate::flags::{JobFlags, ShowFlags};
 use crate::output::{print, say};
 use crate::progress::Console;
-use crate::runner::{Job, Runner, run, ship_unless_stopped, ticking};
+use crate::runner::{Job, Runner, run, ship_unless_stopped, stopped_before_submission, ticking};
 use crate::summary;
 use crate::target::Rm;
 use crate::upload::Upload;
@@ -55,10 +55,13 @@ pub async fn submit(job: &Job, flags: &JobFlags, resolve: Resolve) -> Result<Job
         let upload = Upload::start(&cluster, job, true, &console).await?;
         let spec = upload.as_ref().map_or(&job.spec, |upload| &upload.spec);
         let mut signals = cluster.catch_signals()?;
-        let submitted = tokio::select! {
-            biased;
-            signal = signals.next() => bail!("stopped by {signal}\n{}", cluster.abandoned(None)),
-            submitted = cluster.submit(spec, shipped, &console) => submitted,
+        let submitted = match signals.pending().await {
+            Some(signal) => Err(stopped_before_submission(signal)),
+            None => tokio::select! {
+                submitted = cluster.submit(spec, shipped, &console) => submitted,
+                // The RM may have the job, which then needs its upload.
+                signal = signals.next() => bail!("stopped by {signal}\n{}", cluster.abandoned(None)),
+            },
         };
         if let (Err(_), Some(upload)) = (&submitted, upload) {
             upload.remove().await;

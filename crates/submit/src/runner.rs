@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::future::pending;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use mr_core::ids::JobId;
 use mr_core::job::JobSpec;
 use mr_engine::Resolve;
@@ -160,9 +160,13 @@ pub(crate) async fn ship_unless_stopped<R: Runner>(
 ) -> Result<R::Shipped> {
     tokio::select! {
         biased;
-        signal = signals.next() => bail!("stopped by {signal} before the job was submitted"),
+        signal = signals.next() => Err(stopped_before_submission(signal)),
         shipped = runner.ship(job) => shipped,
     }
+}
+
+pub(crate) fn stopped_before_submission(signal: &str) -> Error {
+    anyhow!("stopped by {signal} before the job was submitted")
 }
 
 /// Waits for the user to repeat a signal. Every one that comes after `tell` was called counts.

@@ -139,8 +139,10 @@ impl Shared {
         let (tell_ready, ready) = mpsc::channel();
         let is_local = matches!(self.scratch.lock().as_deref(), Ok(Some(Scratch::Local { .. })));
         let listen = async move {
-            let mut signals =
-                if is_local { StopSignals::catch() } else { StopSignals::catch_all_but_hang_up() }?;
+            let catch = if is_local { StopSignals::catch } else { StopSignals::catch_all_but_hang_up };
+            let mut signals = catch()?;
+            // Handed on, so that the first job hears a signal that comes while it is being prepared.
+            drop(catch()?);
             tell_ready.send(())?;
             loop {
                 let signal = signals.next().await;

@@ -19,7 +19,7 @@ use mr_storage::Staging;
 use mr_storage::store::{self, Piece, Store, UPLOADS, uri};
 
 use crate::cluster::Cluster;
-use crate::runner::{Job, Printer};
+use crate::runner::{Job, Printer, stopped_before_submission};
 use crate::sharing::Unshared;
 use crate::store::{Remote, Stop, transfer_until};
 use crate::target::Rm;
@@ -55,7 +55,7 @@ impl Upload {
         let mut signals = StopSignals::catch_all_but_hang_up()?;
         let unshared = tokio::select! {
             unshared = Unshared::find(cluster, &job.spec, job.upload, detach, printer) => unshared?,
-            signal = signals.next() => bail!("stopped by {signal} before the job was submitted"),
+            signal = signals.next() => return Err(stopped_before_submission(signal)),
         };
         if !unshared.output && !unshared.inputs.contains(&true) {
             return Ok(None);
