@@ -184,6 +184,45 @@ fn failed_and_killed_jobs_leave_no_upload_and_spare_the_old_output() {
 }
 
 #[test]
+fn an_upload_that_no_task_noted_is_aborted_and_other_writers_are_spared() {
+    let cluster = Cluster::new();
+    let Some(s3) = Remote::new(&cluster) else { return };
+    cluster.write("in", "a\n");
+    let start_upload = |key: &str| s3.curl(&format!("/{}/{key}?uploads=", s3.folder), "-X POST");
+    let others = ["out/notes", "out/part-1/part-00000", "out2/part-00000"];
+    for key in others {
+        start_upload(key);
+    }
+    let job = s3.job("-i in -r 0 -D mr.output.overwrite=true -o @/out");
+    for mode in MODES {
+        for (mapper, code) in [("false", 1), ("cat", 0)] {
+            start_upload("out/part-00000");
+            cluster.submit(mode, &format!("{job} --mapper {mapper}")).exits(code);
+            assert_eq!(s3.open_uploads(), others);
+        }
+    }
+    start_upload("%C3%A9%20%26%2B/part-00000");
+    assert_eq!(s3.open_uploads().len(), others.len() + 1);
+    cluster.submit(Mode::Local, &s3.job("sort -i in -o '@/é &+'")).ok();
+    assert_eq!(s3.open_uploads(), others);
+}
+
+#[test]
+fn a_job_that_ends_spares_the_uploads_of_another_with_the_same_output() {
+    let cluster = Cluster::of(&[]);
+    let Some(s3) = Remote::new(&cluster) else { return };
+    cluster.write("in", "a\n");
+    let job = s3.job("-i in -o @/out -r 0 -D mapreduce.map.maxattempts=1 --mapper");
+    let mut slow = cluster.start(Mode::Local, &format!("{job} 'cat; {}'", cluster.gate("go")));
+    wait_until("an upload", || s3.objects().iter().any(|key| key.contains("/started/")));
+    cluster.submit(Mode::Local, &format!("{job} false")).exits(1).says(&["map 0 failed"]);
+    assert_eq!(s3.open_uploads(), ["out/part-00000"]);
+    cluster.open_gate("go");
+    slow.finish().ok();
+    s3.assert_holds_only(&TWO_PARTS[..2]);
+}
+
+#[test]
 fn the_next_local_job_aborts_the_uploads_of_a_killed_client() {
     let cluster = Cluster::of(&[]);
     let Some(s3) = Remote::new(&cluster) else { return };

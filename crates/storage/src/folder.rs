@@ -12,7 +12,7 @@ use mr_core::location::Location;
 use rustix::fs::{CWD, RenameFlags};
 use rustix::io::Errno;
 
-use crate::output::{Occupant, PREFIX, SUCCESS, files_are_gone, staged_name};
+use crate::output::{Occupant, PART, PREFIX, SUCCESS, files_are_gone, staged_name};
 
 /// How much of a staged file may pile up in the page cache before the disk is told to start on it.
 const WRITEBACK_BYTES: u64 = 8 << 20;
@@ -201,9 +201,7 @@ fn is_written_by_jobs(name: &str) -> bool {
             number.len() >= 5 && number.bytes().all(|byte| byte.is_ascii_digit())
         })
     };
-    name.starts_with(['_', '.'])
-        || name.starts_with("part-")
-        || ["-m-", "-r-"].into_iter().any(is_named_output)
+    name.starts_with(['_', '.']) || name.starts_with(PART) || ["-m-", "-r-"].into_iter().any(is_named_output)
 }
 
 /// Whether this is a job's output to which nothing has been added, and so may be replaced.

@@ -7,6 +7,7 @@ use mr_core::properties::OVERWRITE;
 use mr_core::text::shell_word;
 
 pub(crate) const PREFIX: &str = ".mr-staging-";
+pub(crate) const PART: &str = "part-";
 pub(crate) const SUCCESS: &str = "_SUCCESS";
 
 /// What is in the output's place.

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod listing;
+mod open_uploads;
 mod reading;
 mod staging;
 mod upload;
@@ -116,11 +117,6 @@ impl Access {
 
     fn build(&self) -> Result<AmazonS3> {
         let is_plain = self.endpoint.as_ref().is_some_and(|url| url.starts_with("http://"));
-        let options = ClientOptions::new()
-            .with_allow_http(is_plain)
-            .with_no_system_certificates(is_plain)
-            .with_connect_timeout(CONNECT_TIMEOUT)
-            .with_timeout(REQUEST_TIMEOUT);
         let retry = RetryConfig {
             backoff: BackoffConfig { max_backoff: MAX_PAUSE, ..BackoffConfig::default() },
             max_retries: RETRIES,
@@ -138,8 +134,16 @@ impl Access {
             builder = builder.with_config(object_store::aws::AmazonS3ConfigKey::S3Endpoint, endpoint);
         }
         let builder = builder.with_bucket_name(&self.bucket).with_region(&self.region);
-        Ok(builder.with_client_options(options).with_retry(retry).build()?)
+        Ok(builder.with_client_options(client_options(is_plain)).with_retry(retry).build()?)
     }
+}
+
+fn client_options(is_plain: bool) -> ClientOptions {
+    ClientOptions::new()
+        .with_allow_http(is_plain)
+        .with_no_system_certificates(is_plain)
+        .with_connect_timeout(CONNECT_TIMEOUT)
+        .with_timeout(REQUEST_TIMEOUT)
 }
 
 /// As in Hadoop, a bare host is reached by HTTPS.

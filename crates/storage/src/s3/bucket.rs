@@ -45,10 +45,14 @@ impl Bucket {
     /// An object that only marks `folder` as one is listed under the folder's own key.
     pub async fn list(&self, folder: &Path, depth: Depth) -> Result<ListResult> {
         let prefix = (!folder.as_ref().is_empty()).then(|| format!("{folder}/"));
+        self.list_by_prefix(prefix.as_deref(), depth).await
+    }
+
+    pub async fn list_by_prefix(&self, prefix: Option<&str>, depth: Depth) -> Result<ListResult> {
         let page = async |page_token| {
             let delimiter = (depth == Depth::Children).then(|| "/".into());
             let options = PaginatedListOptions { delimiter, page_token, ..Default::default() };
-            self.client.list_paginated(prefix.as_deref(), options).await.map_err(explain)
+            self.client.list_paginated(prefix, options).await.map_err(explain)
         };
         let first = page(None).await?;
         let (mut all, mut token) = (first.result, first.page_token);
@@ -60,7 +64,7 @@ impl Bucket {
             ensure!(
                 all.objects.len() + all.common_prefixes.len() <= MAX_LISTED,
                 "{} holds over {MAX_LISTED} names\nhint: name a smaller folder",
-                self.location(folder)
+                self.location(&Path::parse(prefix.unwrap_or_default())?)
             );
         }
         Ok(all)

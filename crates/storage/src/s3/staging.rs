@@ -16,10 +16,10 @@ use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
 use object_store::{Attribute, Attributes, GetOptions, ObjectStore, ObjectStoreExt};
 
-use super::bucket::{Bucket, found};
+use super::bucket::{Bucket, Depth, found};
 use super::upload::Upload;
 use super::{block_on, explain};
-use crate::output::{Occupant, PREFIX, SUCCESS, files_are_gone, staged_name};
+use crate::output::{Occupant, PART, PREFIX, SUCCESS, files_are_gone, staged_name};
 
 /// Ends the folder's name. The number is the format's version.
 const SUFFIX: &str = "-uploads1";
@@ -54,8 +54,7 @@ impl Uploads {
         settings: &Properties,
     ) -> Result<(Self, Path)> {
         let (bucket, output) = Bucket::open(bucket, key, settings)?;
-        let parent = key.rsplit_once('/').map_or("", |(parent, _)| parent);
-        let folder = Path::parse(format!("{parent}/{PREFIX}{}{SUFFIX}", master.job))?;
+        let folder = Path::parse(format!("{}{}{SUFFIX}", hidden_prefix(key), master.job))?;
         let owner = below(&folder, &format!("{OWNER}{}", master.master_attempt));
         Ok((Self { bucket, folder, owner }, output))
     }
@@ -195,8 +194,9 @@ impl Uploads {
     /// Aborts every upload that is open, and takes back the files of a commit that failed half way.
     pub async fn remove(&self) -> Result<()> {
         let Some(output) = self.bucket.read(&self.owner).await? else { return Ok(()) };
+        let output = Path::parse(output)?;
         let is_half_done = self.bucket.read(&below(&self.folder, COMMITTING)).await?.is_some()
-            && !self.is_published(&Path::parse(output)?).await?;
+            && !self.is_published(&output).await?;
         self.bucket.delete(vec![self.owner.clone()]).await?;
         let keys = self.bucket.keys_below(&self.folder).await?;
         let undo = async |key| {
@@ -210,7 +210,42 @@ impl Uploads {
         let started = below(&self.folder, STARTED);
         let started = keys.iter().filter(|key| key.prefix_matches(&started));
         stream::iter(started).map(undo).buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>().await?;
+        // These hold no data, and not every key may list them, so a failure must not stop the clean-up.
+        let _ = self.abort_unnoted(&output).await;
         self.bucket.delete(keys).await
+    }
+
+    /// An upload has no record if its task was killed before it could write one, or if S3's answer
+    /// was lost and the request repeated.
+    async fn abort_unnoted(&self, output: &Path) -> Result<()> {
+        let prefix = format!("{output}/{PART}");
+        let mut open = self.bucket.open_uploads(&prefix).await?;
+        open.retain(|upload| upload.key.strip_prefix(&prefix).is_some_and(|rest| !rest.contains('/')));
+        // In this order: a job claims its output before it starts an upload.
+        if open.is_empty() || self.is_claimed(output).await? {
+            return Ok(());
+        }
+        for upload in open {
+            self.abort(&Record { key: Path::parse(upload.key)?, id: upload.upload_id, parts: Vec::new() })
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Whether any job's `owner-N` names this output.
+    async fn is_claimed(&self, output: &Path) -> Result<bool> {
+        let hidden = Path::parse(hidden_prefix(output.as_ref()))?;
+        for folder in
+            self.bucket.list_by_prefix(Some(hidden.as_ref()), Depth::Children).await?.common_prefixes
+        {
+            let owners = format!("{folder}/{OWNER}");
+            for owner in self.bucket.list_by_prefix(Some(&owners), Depth::All).await?.objects {
+                if self.bucket.read(&owner.location).await?.as_deref() == Some(output.as_ref()) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     async fn abort(&self, record: &Record) -> Result<()> {
@@ -256,6 +291,11 @@ impl Bucket {
             _ => Occupant::Other,
         })
     }
+}
+
+/// How the keys of the hidden folders beside this output start.
+fn hidden_prefix(output: &str) -> String {
+    format!("{}/{PREFIX}", output.rsplit_once('/').map_or("", |(parent, _)| parent))
 }
 
 fn below(folder: &Path, name: &str) -> Path {
