@@ -189,14 +189,21 @@ fn an_upload_that_no_task_noted_is_aborted_and_other_writers_are_spared() {
     let Some(s3) = Remote::new(&cluster) else { return };
     cluster.write("in", "a\n");
     let start_upload = |key: &str| s3.curl(&format!("/{}/{key}?uploads=", s3.folder), "-X POST");
-    let others = ["out/notes", "out/part-1/part-00000", "out2/part-00000"];
+    let with_data = "out/part-00007";
+    let others =
+        ["out/notes", "out/part-00000-c000.parquet", with_data, "out/sub/errors-m-00000", "out2/part-00000"];
     for key in others {
-        start_upload(key);
+        let answer = start_upload(key);
+        if key == with_data {
+            let id = answer.split_once("<UploadId>").unwrap().1.split_once('<').unwrap().0;
+            s3.put(&format!("{key}?partNumber=1&uploadId={id}"), "data");
+        }
     }
     let job = s3.job("-i in -r 0 -D mr.output.overwrite=true -o @/out");
     for mode in MODES {
         for (mapper, code) in [("false", 1), ("cat", 0)] {
             start_upload("out/part-00000");
+            start_upload("out/errors-m-00000.gz");
             cluster.submit(mode, &format!("{job} --mapper {mapper}")).exits(code);
             assert_eq!(s3.open_uploads(), others);
         }

@@ -12,7 +12,7 @@ use mr_core::location::Location;
 use rustix::fs::{CWD, RenameFlags};
 use rustix::io::Errno;
 
-use crate::output::{Occupant, PART, PREFIX, SUCCESS, files_are_gone, staged_name};
+use crate::output::{Occupant, PART, PREFIX, SUCCESS, files_are_gone, is_task_file, staged_name};
 
 /// How much of a staged file may pile up in the page cache before the disk is told to start on it.
 const WRITEBACK_BYTES: u64 = 8 << 20;
@@ -193,15 +193,9 @@ impl Folder {
     }
 }
 
-/// A mark, a part, or a named output such as `errors-m-00000.gz`.
+/// A mark, a part as any of Hadoop's tools names it, or a named output.
 fn is_written_by_jobs(name: &str) -> bool {
-    let is_named_output = |kind| {
-        name.rsplit_once(kind).is_some_and(|(_, rest): (_, &str)| {
-            let number = rest.split('.').next().unwrap_or_default();
-            number.len() >= 5 && number.bytes().all(|byte| byte.is_ascii_digit())
-        })
-    };
-    name.starts_with(['_', '.']) || name.starts_with(PART) || ["-m-", "-r-"].into_iter().any(is_named_output)
+    name.starts_with(['_', '.']) || name.starts_with(PART) || is_task_file(name)
 }
 
 /// Whether this is a job's output to which nothing has been added, and so may be replaced.

@@ -10,6 +10,15 @@ pub(crate) const PREFIX: &str = ".mr-staging-";
 pub(crate) const PART: &str = "part-";
 pub(crate) const SUCCESS: &str = "_SUCCESS";
 
+/// A name that our tasks give: `part-00000`, or a named output such as `errors-m-00000.gz`.
+pub(crate) fn is_task_file(name: &str) -> bool {
+    let after = |kind| name.rsplit_once(kind).map(|(_, rest)| rest);
+    [name.strip_prefix(PART), after("-m-"), after("-r-")].into_iter().flatten().any(|rest| {
+        let number = rest.split('.').next().unwrap_or_default();
+        number.len() >= 5 && number.bytes().all(|byte| byte.is_ascii_digit())
+    })
+}
+
 /// What is in the output's place.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Occupant {

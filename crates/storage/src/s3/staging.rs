@@ -17,9 +17,10 @@ use object_store::path::Path;
 use object_store::{Attribute, Attributes, GetOptions, ObjectStore, ObjectStoreExt};
 
 use super::bucket::{Bucket, Depth, found};
+use super::open_uploads::OpenUpload;
 use super::upload::Upload;
 use super::{block_on, explain};
-use crate::output::{Occupant, PART, PREFIX, SUCCESS, files_are_gone, staged_name};
+use crate::output::{Occupant, PREFIX, SUCCESS, files_are_gone, is_task_file, staged_name};
 
 /// Ends the folder's name. The number is the format's version.
 const SUFFIX: &str = "-uploads1";
@@ -216,31 +217,37 @@ impl Uploads {
     }
 
     /// An upload has no record if its task was killed before it could write one, or if S3's answer
-    /// was lost and the request repeated.
+    /// was lost and the request repeated. No part is sent before the record, so one with parts is not ours.
     async fn abort_unnoted(&self, output: &Path) -> Result<()> {
-        let prefix = format!("{output}/{PART}");
+        let prefix = format!("{output}/");
         let mut open = self.bucket.open_uploads(&prefix).await?;
-        open.retain(|upload| upload.key.strip_prefix(&prefix).is_some_and(|rest| !rest.contains('/')));
+        let is_part = |name: &str| !name.contains('/') && is_task_file(name);
+        open.retain(|upload| upload.key.strip_prefix(&prefix).is_some_and(is_part));
         // In this order: a job claims its output before it starts an upload.
-        if open.is_empty() || self.is_claimed(output).await? {
+        if open.is_empty() || self.may_be_claimed(output).await? {
             return Ok(());
         }
-        for upload in open {
-            self.abort(&Record { key: Path::parse(upload.key)?, id: upload.upload_id, parts: Vec::new() })
-                .await?;
-        }
-        Ok(())
+        let abort_if_empty = async |upload: OpenUpload| {
+            let record = Record { key: Path::parse(upload.key)?, id: upload.upload_id, parts: Vec::new() };
+            if self.bucket.has_parts(&record.key, &record.id).await? {
+                Ok(())
+            } else {
+                self.abort(&record).await
+            }
+        };
+        let results = stream::iter(open).map(abort_if_empty).buffer_unordered(REQUESTS_AT_ONCE);
+        results.collect::<Vec<_>>().await.into_iter().collect()
     }
 
-    /// Whether any job's `owner-N` names this output.
-    async fn is_claimed(&self, output: &Path) -> Result<bool> {
+    /// Whether any job's `owner-N` names this output. One that goes while we look counts, as the job's
+    /// next AM may have replaced it.
+    async fn may_be_claimed(&self, output: &Path) -> Result<bool> {
         let hidden = Path::parse(hidden_prefix(output.as_ref()))?;
-        for folder in
-            self.bucket.list_by_prefix(Some(hidden.as_ref()), Depth::Children).await?.common_prefixes
-        {
+        let folders = self.bucket.list_by_prefix(Some(hidden.as_ref()), Depth::Children).await?;
+        for folder in folders.common_prefixes {
             let owners = format!("{folder}/{OWNER}");
             for owner in self.bucket.list_by_prefix(Some(&owners), Depth::All).await?.objects {
-                if self.bucket.read(&owner.location).await?.as_deref() == Some(output.as_ref()) {
+                if self.bucket.read(&owner.location).await?.is_none_or(|named| named == output.as_ref()) {
                     return Ok(true);
                 }
             }
