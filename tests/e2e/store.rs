@@ -172,6 +172,8 @@ fn the_client_waits_for_a_node_and_says_so() {
 #[test]
 fn an_old_upload_expires() {
     let mut cluster = Cluster::of(&[]);
+    // An RM sweeps as it starts, and would take these while they are being made.
+    cluster.rm.kill();
     let names = ["0-too-deep-to-remove".into(), "1-old".into(), format!("{}-new", mr_rpc::process::now())];
     let [stuck, old, new] = names.map(|name| cluster.aside("rm/store/.mr-uploads").join(name));
     fs::create_dir_all(stuck.join("a/".repeat(200))).unwrap();
