@@ -54,7 +54,8 @@ services:
     user: mr-rm
     working_dir: /home/mr-rm
     command: [mr-rm, --listen, "0.0.0.0:8032", --http, "0.0.0.0:${MR_HTTP_PORT:-8088}",
-              --state-dir, /var/lib/mr/rm, --store, "${MR_STORE:-/var/lib/mr/store}"]
+              --state-dir, /var/lib/mr/rm, --store, "${MR_STORE:-/var/lib/mr/store}",
+              -D, "mr.web.url=http://${MR_HTTP_BIND:-localhost}:${MR_HTTP_PORT:-8088}"]
     environment:
       <<: *environment
       # With these, mr-rm and `docker compose exec rm mr-client` find the RM and /etc/mr/token.
@@ -62,8 +63,8 @@ services:
       XDG_CONFIG_HOME: /etc
     ports:
       - "${MR_BIND:-127.0.0.1}:${MR_PORT:-8032}:8032"
-      # The same number inside and out, since the RM puts it in links.
-      - "${MR_BIND:-127.0.0.1}:${MR_HTTP_PORT:-8088}:${MR_HTTP_PORT:-8088}"
+      # It is not encrypted, so MR_BIND does not open it.
+      - "${MR_HTTP_BIND:-127.0.0.1}:${MR_HTTP_PORT:-8088}:${MR_HTTP_PORT:-8088}"
     volumes:
       - token:/etc/mr:ro
       - state:/var/lib/mr/rm

@@ -23,7 +23,7 @@ RUN groupadd --gid 10000 mr \
  && useradd --uid 10002 --gid mr --create-home mr-task \
  && install -d /var/lib/mr/nodes \
  && install -d -o mr-rm -g mr -m 700 /etc/mr /var/lib/mr/rm /home/mr-rm \
- && install -d -o mr-rm -g mr -m 2775 /var/lib/mr/store
+ && install -d -o mr-rm -g mr -m 2770 /var/lib/mr/store
 COPY --from=build /out/bin/ /usr/local/bin/
 ENV HADOOP_HOME=/opt/hadoop PATH=/opt/hadoop/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 RUN mr-client hadoop-home $HADOOP_HOME

@@ -15,8 +15,8 @@ mod generated {
 /// The encoded `FileDescriptorSet`, for reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
-/// Raised only when old and new processes can no longer work together.
-pub const PROTOCOL_VERSION: u32 = 1;
+/// Raised when the protocol changes, and the package's version with it.
+pub const PROTOCOL_VERSION: u32 = 2;
 
 impl JobState {
     pub fn is_final(self) -> bool {

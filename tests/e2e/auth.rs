@@ -52,7 +52,8 @@ async fn every_call_is_refused_with_no_token_a_wrong_one_or_another_jobs() {
     let mut cluster = Cluster::of(&[]);
     let node = cluster.add_node((4096, 2));
     let job = cluster.detach("sleep --maps 1 --map-ms 1000000");
-    let other_job = Token::new(TOKEN, "test").unwrap().for_job(JobId { cluster: 1, number: 1 });
+    let other_job =
+        Token::new(TOKEN, "test").unwrap().for_job(cluster.detach("sleep --maps 1").parse().unwrap());
     let wrong = Token::new(WRONG, "test").unwrap();
     for (token, code) in [
         (None, Code::Unauthenticated),
@@ -73,6 +74,7 @@ async fn every_call_is_refused_with_no_token_a_wrong_one_or_another_jobs() {
             refusal!(jobs.status(JobRef { job: job() })),
             refusal!(jobs.kill(KillRequest { job: job(), ..Default::default() })),
             refusal!(jobs.get_recipe(JobRef { job: job() })),
+            refusal!(stream jobs.tunnel(tokio_stream::empty())),
             refusal!(jobs.nodes(Empty {})),
             refusal!(jobs.drain(DrainRequest { node: node.clone(), undo: false })),
             refusal!(stream jobs.watch(JobRef { job: job() })),
@@ -90,7 +92,7 @@ async fn every_call_is_refused_with_no_token_a_wrong_one_or_another_jobs() {
         ];
         assert_eq!(codes, codes.map(|_| Some(code)));
 
-        // Any job's token opens the store.
+        // The token of any job that has not ended opens the store.
         let (path, end) = (|| StorePath { path: "file".into() }, put_piece::Piece::End(Empty {}));
         let target = put_piece::Piece::Target(PutTarget { path: path().path, replace: false });
         let pieces =
@@ -192,7 +194,7 @@ fn login_saves_only_a_token_that_works_and_only_for_that_rm() {
     let [login, list] = ["login", "list"].map(|command| format!("{command} --rm {}", cluster.address));
     let of_job = Token::new(TOKEN, "test").unwrap().for_job(JobId { cluster: 1, number: 1 });
     run(WRONG, &login).exits(1).says(&["refused the token from standard input"]);
-    run(of_job.secret(), &login).exits(1).says(&["opens only that job"]);
+    run(of_job.secret(), &login).exits(1).says(&["has ended"]);
     run("", &list).exits(1).says(&["no cluster token", &format!("mr-client {login}")]);
 
     cluster.write("../home/.config/mr/token", WRONG);

@@ -1,4 +1,4 @@
-//! TLS on every connection, and what is said when the two ends disagree.
+//! TLS with certificates on every connection, and what is said when the two ends disagree.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -84,8 +84,8 @@ fn clients_and_nodes_explain_each_mismatch() {
     let (_plain, plain) = start_rm(&sandbox, "--state-dir plain");
     let misnamed = secure.replace("127.0.0.1", "localhost");
     for (rm, client, node, said) in [
-        (&secure, "", "", ["it uses TLS, and this process does not", "hint: pass --tls-ca"]),
-        (&plain, "--tls-ca ca.pem", DAEMON, ["it does not use TLS", "hint: start it with"]),
+        (&secure, "", "", ["it uses TLS with certificates", "hint: pass --tls-ca"]),
+        (&plain, "--tls-ca ca.pem", DAEMON, ["not signed by a CA in \"ca.pem\"", "do without --tls-ca"]),
         (&secure, "--tls-ca other/ca.pem", STRANGER, ["not signed by a CA in \"other/ca.pem\"", "hint:"]),
         (&misnamed, "--tls-ca ca.pem", DAEMON, ["not valid for name \"localhost\"", "subjectAltName"]),
     ] {

@@ -1,12 +1,13 @@
 //! The entry point of a process that an NM starts, as an AM or as a task.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
 use mr_core::layout::ContainerEnv;
-use mr_core::process_tree;
+use mr_core::{node_variables, process_tree};
 use mr_engine::Resolve;
 use mr_rpc::logging::{self, LogFormat};
 use mr_rpc::process::{block_on, fail};
@@ -41,10 +42,11 @@ pub fn main(resolve: Resolve) -> ExitCode {
 
 async fn run(env: ContainerEnv, resolve: Resolve) -> Result<()> {
     let mut signals = StopSignals::catch()?;
-    let stdin = io::stdin().as_fd().try_clone_to_owned()?;
-    let mut lifeline = pipe::Receiver::from_owned_fd(stdin).context("standard input is not the NM's pipe")?;
+    let stdin = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    node_variables::receive(&stdin).context("standard input is not the NM's pipe")?;
+    let mut lifeline = pipe::Receiver::from_file(stdin).context("standard input is not the NM's pipe")?;
     let token = Token::new(&env.token, "the NM")?;
-    mr_rpc::tls::configure_container(&token, env.container.is_master())?;
+    mr_rpc::tls::configure_container();
     let site = Site {
         node: env.node.clone(),
         scratch: env.job_dir.scratch(env.container),

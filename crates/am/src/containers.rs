@@ -15,9 +15,9 @@ use mr_proto::task_message::Message;
 use mr_proto::tasks_server::{Tasks, TasksServer};
 use mr_proto::{Assignment, Empty, MapOutputPage, TaskCommand, TaskMessage};
 use mr_rpc::auth::Caller;
+use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::transport::server::TcpIncoming;
 use tonic::{Response, Status, Streaming};
 
 use crate::attempt::inputs_of;
@@ -60,10 +60,11 @@ impl Containers {
     pub async fn listen(pad: Launchpad, own: ContainerId, rm: RmLink) -> Result<Self> {
         let node = pad.site.node.address();
         let host = node.rsplit_once(':').map_or(node, |(host, _)| host).to_owned();
-        let (incoming, port) = bind(&host, pad.job.spec.properties.get(&AM_PORTS)).await?;
+        let (listener, port) = bind(&host, pad.job.spec.properties.get(&AM_PORTS)).await?;
         let token = pad.site.token.clone().context("an AM needs its job's token")?;
         let desk = Desk { own, pad: pad.into(), slots: Arc::default() };
-        let service = mr_rpc::service!(TasksServer, desk.clone(), &token);
+        let service = mr_rpc::service!(TasksServer, desk.clone(), mr_rpc::auth::Gate(token.clone()));
+        let incoming = mr_rpc::server::incoming(listener, &token);
         tokio::spawn(mr_rpc::server::builder().serve_with_incoming(service, incoming));
         rm.listening(format!("{host}:{port}"));
         Ok(Self { rm, desk, requests: Vec::new(), releases: Vec::new() })
@@ -71,7 +72,7 @@ impl Containers {
 }
 
 /// Listens where the node is advertised. Behind a NAT that is no address of this machine, so all must do.
-async fn bind(host: &str, ports: std::ops::RangeInclusive<u16>) -> Result<(TcpIncoming, u16)> {
+async fn bind(host: &str, ports: std::ops::RangeInclusive<u16>) -> Result<(TcpListener, u16)> {
     for port in ports.clone() {
         let bound = match mr_rpc::server::listen(format!("{host}:{port}")).await {
             Err(error) if error.kind() != std::io::ErrorKind::AddrInUse => {
@@ -80,7 +81,7 @@ async fn bind(host: &str, ports: std::ops::RangeInclusive<u16>) -> Result<(TcpIn
             bound => bound,
         };
         match bound {
-            Ok((incoming, address)) => return Ok((incoming, address.port())),
+            Ok((listener, address)) => return Ok((listener, address.port())),
             Err(error) if port == *ports.end() && error.kind() != std::io::ErrorKind::AddrInUse => {
                 bail!("the AM cannot listen on {host}:{port}: {error}")
             }

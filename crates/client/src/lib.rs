@@ -11,6 +11,7 @@ mod logs;
 #[cfg(test)]
 mod properties_page;
 mod tables;
+mod ui;
 
 use std::process::ExitCode;
 
@@ -86,7 +87,7 @@ async fn run(command: Command, program_flags: Vec<String>) -> Result<(), Failure
                 |events: &[_]| stream(events.iter().filter(is_shown).map(&mut line).collect::<String>());
             connect(&rm).await?.events(job, follow.then_some(&console as &dyn Printer), each).await?;
         }
-        Command::Ui { job, rm } => print(connect(&rm).await?.sign_in_link(job).await?)?,
+        Command::Ui { job, rm } => ui::run(&connect(&rm).await?, job).await?,
         Command::Completions { shell } => stream(arguments::completions(shell)).map(drop)?,
         Command::Fs(flags) => fs::run(flags).await?,
         Command::HadoopHome { folder } => hadoop::home::run(folder)?,

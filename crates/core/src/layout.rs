@@ -77,7 +77,8 @@ impl LogDir {
 }
 
 /// What an NM tells a container, through its environment. The container's standard input is a pipe
-/// that the NM holds open: at its end, the container stops whatever it started and exits.
+/// that starts with the `node_variables`, and that the NM holds open: at its end,
+/// the container stops whatever it started and exits.
 #[derive(Clone, Debug)]
 pub struct ContainerEnv {
     pub container: ContainerId,

@@ -8,6 +8,7 @@ pub mod job;
 pub mod layout;
 pub mod location;
 pub mod map_output;
+pub mod node_variables;
 pub mod process_tree;
 pub mod properties;
 pub mod resources;

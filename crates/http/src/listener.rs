@@ -1,7 +1,7 @@
-//! A daemon's HTTP port, with TLS if its gRPC port has it.
+//! A daemon's HTTP port, with TLS if it was given a certificate.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,10 +31,13 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// At `chosen`, or else beside the gRPC port: at the usual port if that is free, since a port that
-    /// nobody asked for must not keep a daemon from starting.
+    /// At `chosen`, or else beside the gRPC port, but with no certificate only on loopback. There it is at the usual
+    /// port if that is free, since a port that nobody asked for must not keep a daemon from starting.
     pub async fn bind(chosen: Option<&str>, beside: SocketAddr, usual_port: u16) -> Result<Self> {
-        let usual = SocketAddr::new(beside.ip(), usual_port);
+        let tls = mr_rpc::tls::for_http().map(|config| Arc::new(config).into());
+        let is_private = tls.is_some() || beside.ip().is_loopback();
+        let usual =
+            SocketAddr::new(if is_private { beside.ip() } else { Ipv4Addr::LOCALHOST.into() }, usual_port);
         let socket = match chosen {
             Some(address) => TcpListener::bind(address).await.map_err(|error| {
                 anyhow!("cannot listen on {address}: {error}\nhint: pass --http with an address of this machine and a free port")
@@ -43,11 +46,10 @@ impl Listener {
                 Ok(socket) => socket,
                 Err(error) => {
                     warn!(%usual, %error, "serving HTTP on a free port instead; pass --http to choose one");
-                    TcpListener::bind((beside.ip(), 0)).await?
+                    TcpListener::bind((usual.ip(), 0)).await?
                 }
             },
         };
-        let tls = mr_rpc::tls::for_http()?.map(|config| Arc::new(config).into());
         Ok(Self { address: socket.local_addr()?, socket, tls })
     }
 

@@ -12,10 +12,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use mr_core::allocation::{Exit, ExitCause};
 use mr_core::layout::ContainerEnv;
+use mr_core::node_variables;
 use mr_core::process_tree::{self, Mark};
 use mr_rpc::program::{self, Unfit};
-use mr_rpc::token::Token;
 use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
@@ -36,8 +37,8 @@ pub struct Launcher {
     limits_memory: bool,
     cgroups: Option<Cgroups>,
     user: Option<TaskUser>,
-    /// Our own variables that hold the cluster token.
-    secret_variables: Vec<OsString>,
+    variables: Vec<(OsString, OsString)>,
+    first_input: Vec<u8>,
     /// The children that may live. Any other is an orphan of a container that has ended.
     spared: Mutex<HashSet<u32>>,
 }
@@ -45,22 +46,21 @@ pub struct Launcher {
 impl Launcher {
     pub fn new(
         program: PathBuf,
-        cluster_token: &Token,
+        variables: Vec<(OsString, OsString)>,
         mark: Mark,
         limits_memory: bool,
         cgroups: Option<Cgroups>,
         user: Option<TaskUser>,
     ) -> Self {
         process_tree::adopt_orphans();
-        let secrets =
-            env::vars_os().filter(|(_, value)| value.to_string_lossy().contains(cluster_token.secret()));
         Self {
             program,
             mark,
             limits_memory,
             cgroups,
             user,
-            secret_variables: secrets.map(|(name, _)| name).collect(),
+            variables,
+            first_input: node_variables::message(),
             // The watchdog, and any that a shell has left us, as in `mr-nm 2> >(tee log)`.
             spared: Mutex::new(process_tree::children().into_iter().collect()),
         }
@@ -130,9 +130,18 @@ impl Launcher {
         let (mut child, pid) = self.spawn(program, env, writer)?;
         let cgroup = self.cgroups.as_ref().and_then(|all| all.confine(env.container, pid, memory_mb));
         let mut memory = MemoryWatch::new(pid, memory_mb);
-        let lifeline = child.stdin.take();
+        let mut lifeline = child.stdin.take().context("the container has no standard input")?;
         let overdue = async {
-            let _ = stop.await;
+            let tell = async {
+                // A container that does not read it has exited, and its log says why.
+                let _ = lifeline.write_all(&self.first_input).await;
+                std::future::pending().await
+            };
+            tokio::select! {
+                biased;
+                () = tell => {}
+                _ = stop => {}
+            }
             drop(lifeline);
             tokio::time::sleep(GRACE).await;
         };
@@ -172,14 +181,11 @@ impl Launcher {
     /// Unless the user changes, it uses nothing, such as `pre_exec`, that would make std fork instead of calling `posix_spawn`.
     fn command(&self, program: &Path, env: &ContainerEnv) -> Result<Command> {
         let mut command = Command::new(program);
-        for name in &self.secret_variables {
-            command.env_remove(name);
-        }
+        command.env_clear().envs(self.variables.iter().cloned());
         if let Some(user) = &self.user {
             user.admit(env).context("cannot open the job's folders to the user of --run-as")?;
             user.impose(command.as_std_mut());
         }
-        command.envs([mr_rpc::tls::container_variable()]);
         command.env(Mark::VARIABLE, self.mark.value());
         command.current_dir(&env.job_dir.0).process_group(0);
         Ok(command)

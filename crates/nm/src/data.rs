@@ -73,7 +73,9 @@ impl NodeData for DataService {
         &self,
         request: Request<ReadLogsRequest>,
     ) -> Result<Response<Self::ReadLogsStream>, Status> {
-        let job = Caller::of(&request)?.require_job(&request.get_ref().job)?;
+        // Logs outlive their job, and its token must not. A job reads its own through the RM.
+        Caller::of(&request)?.require_owner()?;
+        let job = Caller::Owner.require_job(&request.get_ref().job)?;
         let ReadLogsRequest { filter, offsets, .. } = request.into_inner();
         let (log_dir, node) = (self.work_dir.logs(job), self.node.clone());
         let produce = move |sink: &Sink<_>| send_logs(&log_dir, &node, &filter, &offsets, sink);

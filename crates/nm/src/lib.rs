@@ -6,6 +6,7 @@ mod cgroup;
 mod container;
 mod container_log;
 mod data;
+mod environment;
 mod health;
 mod job_setup;
 mod ledger;
@@ -72,7 +73,7 @@ async fn run(settings: Settings) -> Result<()> {
     }
     let prepare =
         async { anyhow::Ok((startup::listen(&settings).await?, startup::find_token(&settings).await?)) };
-    let ((incoming, id, http), token) = tokio::select! {
+    let ((listener, id, http), token) = tokio::select! {
         prepared = prepare => prepared?,
         _ = signals.next() => return Ok(()),
     };
@@ -80,11 +81,12 @@ async fn run(settings: Settings) -> Result<()> {
     let data = mr_rpc::service!(
         NodeDataServer,
         DataService::new(id.clone(), work_dir.clone(), settings.run_as.clone()),
-        &token
+        mr_rpc::auth::Gate(token.clone())
     );
     tokio::spawn(http.serve(metrics::routes(token.clone(), capacity)));
     mr_rpc::health::set_serving(false).await;
     let routes = server::standard_routes(&token)?.add_service(data);
+    let incoming = server::incoming(listener, &token);
     let serving = tokio::spawn(server::builder().add_routes(routes).serve_with_incoming(incoming));
     tokio::spawn(work_dir.clone().expire_logs(settings.log_retention));
     let limits_memory = settings.properties.get(&MEMORY_CHECK);
@@ -94,8 +96,9 @@ async fn run(settings: Settings) -> Result<()> {
     let _watchdog = std::env::current_exe()
         .and_then(|own| Watchdog::start(&own, &mark))
         .context("cannot start the node's watchdog")?;
+    let variables = environment::for_containers(&settings.properties, &token)?;
     let launcher =
-        Launcher::new(program, &token, mark.clone(), limits_memory, cgroups, settings.run_as.clone());
+        Launcher::new(program, variables, mark.clone(), limits_memory, cgroups, settings.run_as.clone());
     let health = Health::new(&settings.properties);
     let mut node = Node::join(id, capacity, settings.rm, token, work_dir, launcher, health)?;
 

@@ -6,6 +6,7 @@ use mr_proto::node_command::Command;
 use mr_proto::nodes_client::NodesClient;
 use mr_proto::{NodeMessage, node_message};
 use mr_rpc::channel::{Backoff, Connection, describe, is_broken};
+use mr_rpc::tls::Mismatch;
 use mr_rpc::token::Token;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -58,9 +59,11 @@ impl Link {
             if !self.is_registered
                 && let Some(mismatch) = mr_rpc::tls::mismatch(&rm, &status).await
             {
-                return self
-                    .emit(LinkEvent::Refused(anyhow!("cannot talk to the RM at {rm}: {mismatch}")))
-                    .await;
+                let error = match mismatch {
+                    Mismatch::Token => refusal(&Status::unauthenticated(""), &rm, &token),
+                    Mismatch::Other(cause) => anyhow!("cannot talk to the RM at {rm}: {cause}"),
+                };
+                return self.emit(LinkEvent::Refused(error)).await;
             }
             let reason = one_line(&describe(&status));
             if self.is_registered {

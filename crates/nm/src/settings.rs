@@ -33,7 +33,7 @@ pub struct Flags {
     /// reaches the RM; port 0 picks a free one
     #[arg(long, value_name = "ADDR:PORT", default_value = ":8041", value_parser = Listen::parse)]
     listen: Listen,
-    /// Where to serve /metrics [default: port 8042 beside --listen, or a free one]
+    /// Where to serve /metrics [default: port 8042 or a free one, on loopback unless there is a certificate]
     #[arg(long, value_name = "ADDR:PORT", value_parser = |typed: &str| with_port(typed, HTTP_PORT))]
     http: Option<String>,
     /// The name by which other machines reach this one [default: the address listened on]

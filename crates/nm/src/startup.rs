@@ -11,19 +11,19 @@ use mr_rpc::address::{local_ip_towards, with_port};
 use mr_rpc::channel::Backoff;
 use mr_rpc::server;
 use mr_rpc::token::{TOKEN_VARIABLE, Token};
-use tonic::transport::server::TcpIncoming;
+use tokio::net::TcpListener;
 use tracing::info;
 
 use crate::settings::{HTTP_PORT, Settings};
 
 /// Opens the node's ports. The first gives the node its id.
-pub async fn listen(settings: &Settings) -> Result<(TcpIncoming, NodeId, Listener)> {
+pub async fn listen(settings: &Settings) -> Result<(TcpListener, NodeId, Listener)> {
     let own_ip = || wait_for("the RM", async || local_ip_towards(&settings.rm).await);
     let address = match &settings.listen.host {
         Some(host) => format!("{host}:{}", settings.listen.port),
         None => SocketAddr::new(own_ip().await, settings.listen.port).to_string(),
     };
-    let (incoming, bound) = server::listen(&address).await.map_err(|error| {
+    let (listener, bound) = server::listen(&address).await.map_err(|error| {
         anyhow!(
             "cannot listen on {address}: {error}\n\
              hint: pass --listen with an address of this machine and a free port; `--listen :0` picks both"
@@ -38,7 +38,7 @@ pub async fn listen(settings: &Settings) -> Result<(TcpIncoming, NodeId, Listene
     let usual_port = if settings.listen.port == 0 { 0 } else { HTTP_PORT };
     let http = Listener::bind(settings.http.as_deref(), bound, usual_port).await?;
     info!(address = %bound, http = %http.address, "listening");
-    Ok((incoming, NodeId::new(&advertised), http))
+    Ok((listener, NodeId::new(&advertised), http))
 }
 
 /// Waits for a file that the RM may yet write. A token that was handed over is judged at once.

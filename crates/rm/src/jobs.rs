@@ -6,7 +6,9 @@ use mr_core::ids::{JobId, NodeId};
 use mr_proto::jobs_server::Jobs;
 use mr_proto::{self as wire, Empty, JobRef, JobReport};
 use mr_rpc::auth::Caller;
+use mr_rpc::tunnel;
 use tokio::sync::watch::Receiver;
+use tokio_stream::StreamExt;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::info;
 
@@ -25,6 +27,7 @@ impl Jobs for Rm {
     type WatchStream = Replies<JobReport>;
     type ListStream = Replies<wire::JobPage>;
     type EventsStream = Replies<wire::EventPage>;
+    type TunnelStream = Replies<wire::FileChunk>;
     type LogsStream = Replies<wire::LogChunk>;
 
     async fn put_file(&self, request: Request<Streaming<wire::FileChunk>>) -> Reply<wire::FileDigest> {
@@ -120,9 +123,32 @@ impl Jobs for Rm {
         Ok(Response::new(wire::Link { url: self.site().origin_for_call(&request) + &path }))
     }
 
+    async fn tunnel(&self, request: Request<Streaming<wire::FileChunk>>) -> Reply<Self::TunnelStream> {
+        Caller::of(&request)?.require_owner()?;
+        let socket = tokio::net::TcpStream::connect(self.site().http).await?;
+        let (from_web, to_web) = socket.into_split();
+        Ok(links::stream(|out| async move {
+            let answer = async {
+                let mut chunks = std::pin::pin!(tunnel::read(from_web));
+                while let Some(chunk) = chunks.next().await {
+                    out.send(chunk).await?;
+                }
+                Ok(())
+            };
+            let ask = async {
+                tunnel::write(request.into_inner(), to_web).await?;
+                std::future::pending().await
+            };
+            tokio::select! {
+                ended = answer => ended,
+                failed = ask => failed,
+            }
+        }))
+    }
+
     async fn logs(&self, request: Request<wire::LogsRequest>) -> Reply<Self::LogsStream> {
         let (job, record) = self.open(&request, &request.get_ref().job).await?;
-        let token = self.token().for_job(job);
+        let token = self.token().clone();
         Ok(links::stream(|out| crate::logs::relay(job, token, record, request.into_inner(), out)))
     }
 }

@@ -2,6 +2,7 @@
 //! Internal: only `mr-sdk` is a public API.
 
 mod files;
+mod gate;
 mod history;
 mod jobs;
 mod links;
@@ -59,7 +60,7 @@ struct Flags {
     /// Where clients, nodes and AMs reach the RM. Port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8032", value_parser = address)]
     listen: String,
-    /// Where to serve the web UI, the REST API and /metrics [default: port 8088 beside --listen, or a free one]
+    /// Where to serve the web UI, the REST API and /metrics [default: port 8088 or a free one, on loopback unless there is a certificate]
     #[arg(long, value_name = "HOST:PORT", value_parser = |typed: &str| with_port(typed, HTTP_PORT))]
     http: Option<String>,
     /// Where the RM keeps its jobs and their history, on a local disk [default: mr/rm in the user's data folder]
@@ -116,7 +117,7 @@ fn read_config(flags: &Flags) -> Result<(Config, Properties)> {
 async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<()> {
     let mut signals = StopSignals::catch()?;
     let token = Token::find_or_create(flags.common.token_file.as_deref(), &flags.listen)?;
-    let (incoming, address) = server::listen(&flags.listen).await.map_err(|error| {
+    let (listener, address) = server::listen(&flags.listen).await.map_err(|error| {
         let hint = match error.kind() {
             ErrorKind::AddrInUse => "is another mr-rm running? Stop it, or pass --listen with another port",
             _ => "pass --listen with an address of this machine, such as 0.0.0.0:8032",
@@ -146,13 +147,13 @@ async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<(
     let rm = Rm::new(config, store, recovered, files, user_store.clone(), token.clone(), site)?;
     let server = server::builder()
         .add_routes(server::standard_routes(&token)?)
-        .add_service(service!(JobsServer, rm.clone(), &token))
-        .add_service(service!(NodesServer, rm.clone(), &token))
-        .add_service(service!(MastersServer, rm.clone(), &token))
-        .add_service(service!(SharingServer, rm.clone(), &token))
-        .add_service(service!(StoreServer, StoreService::new(user_store), &token))
-        .serve_with_incoming(incoming);
-    info!(%address, http = %http.address, tls = mr_rpc::tls::authority_path().is_some(), "listening");
+        .add_service(service!(JobsServer, rm.clone(), rm.clone()))
+        .add_service(service!(NodesServer, rm.clone(), rm.clone()))
+        .add_service(service!(MastersServer, rm.clone(), rm.clone()))
+        .add_service(service!(SharingServer, rm.clone(), rm.clone()))
+        .add_service(service!(StoreServer, StoreService::new(user_store), rm.clone()))
+        .serve_with_incoming(server::incoming(listener, &token));
+    info!(%address, http = %http.address, certificate = mr_rpc::tls::authority_path().is_some(), "listening");
     tokio::select! {
         error = &mut failure => return Err(error.context("the store has stopped")?),
         never = rm.release_effects() => match never {},

@@ -43,7 +43,7 @@ pub async fn relay(
             if let Entry::Vacant(entry) = sources.entry(node) {
                 let request =
                     ReadLogsRequest { job: job.to_string(), filter: filter.clone(), ..Default::default() };
-                let connection = channel::connect(entry.key().address(), &token)?;
+                let connection = channel::connect_verified(entry.key().address(), &token)?;
                 entry.insert(Source { connection, request, failure: None });
             }
         }
@@ -71,7 +71,7 @@ pub async fn read_piece(
     let request =
         ReadLogsRequest { job: job.to_string(), filter: name.into(), offsets: [(name.into(), from)].into() };
     let read = async {
-        let mut client = client!(NodeDataClient, channel::connect(node.address(), token)?);
+        let mut client = client!(NodeDataClient, channel::connect_verified(node.address(), token)?);
         let mut chunks = client.read_logs(request).await?.into_inner();
         while let Some(chunk) = chunks.message().await? {
             // The name of attempt 1 begins that of attempt 10.

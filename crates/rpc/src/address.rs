@@ -31,7 +31,7 @@ pub fn with_port(typed: &str, default_port: u16) -> Result<String> {
 }
 
 /// Judged by its spelling alone, so that no name server has a say in where a token goes.
-pub(crate) fn is_loopback(address: &str) -> bool {
+pub fn is_loopback(address: &str) -> bool {
     address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback())
         || address.rsplit_once(':').is_some_and(|(host, _)| host.eq_ignore_ascii_case("localhost"))
 }

@@ -7,7 +7,7 @@ use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::{Request, Status};
 
-use crate::token::Token;
+use crate::token::{Token, job_named_by};
 
 const AUTHORIZATION: &str = "authorization";
 const PROTOCOL: &str = "mr-protocol";
@@ -71,7 +71,7 @@ impl Gate {
         if is(&self.0) {
             return Some(Caller::Owner);
         }
-        let job = str::from_utf8(presented).ok()?.split_once('.')?.0.parse().ok()?;
+        let job = job_named_by(str::from_utf8(presented).ok()?)?;
         is(&self.0.for_job(job)).then_some(Caller::Job(job))
     }
 }

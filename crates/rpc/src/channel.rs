@@ -19,19 +19,32 @@ pub type Connection = InterceptedService<Channel, Credentials>;
 
 /// Connects on the first call, and again on the first call after a break. Pass it to `client!`.
 pub fn connect(address: &str, token: &Token) -> Result<Connection, Status> {
-    Ok(InterceptedService::new(without_token(address)?, Credentials(token.clone())))
+    with_token(address, token, tls::is_used_towards(address).then(|| tls::trusting_daemons(token)))
+}
+
+/// As `connect`, but the daemon proves itself on loopback too: anyone may have taken the port of a node that has gone.
+pub fn connect_verified(address: &str, token: &Token) -> Result<Connection, Status> {
+    with_token(address, token, Some(tls::trusting_daemons(token)))
 }
 
 /// As `connect`, from a task to its AM.
-pub fn connect_to_master(address: &str, job_token: &Token) -> anyhow::Result<Connection> {
-    Ok(InterceptedService::new(
-        open(address, tls::towards_master(job_token)?)?,
-        Credentials(job_token.clone()),
-    ))
+pub fn connect_to_master(address: &str, job_token: &Token) -> Result<Connection, Status> {
+    with_token(address, job_token, tls::is_used_towards(address).then(|| tls::trusting_holder_of(job_token)))
 }
 
+/// Encrypted only under a CA, so it must carry nothing private.
 pub fn without_token(address: &str) -> Result<Channel, Status> {
-    open(address, tls::towards_daemons())
+    open(address, tls::trusting_authority())
+}
+
+fn with_token(
+    address: &str,
+    token: &Token,
+    tls: Option<anyhow::Result<ClientTlsConfig>>,
+) -> Result<Connection, Status> {
+    let tls =
+        tls.transpose().map_err(|error| Status::internal(format!("cannot derive a TLS key: {error}")))?;
+    Ok(InterceptedService::new(open(address, tls)?, Credentials(token.clone())))
 }
 
 fn open(address: &str, tls: Option<ClientTlsConfig>) -> Result<Channel, Status> {

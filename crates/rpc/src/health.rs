@@ -12,6 +12,7 @@ use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 
 use crate::channel;
+use crate::tls::Mismatch;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(4);
 /// A check names a service and no more, and anyone may send one.
@@ -39,8 +40,8 @@ pub async fn check(address: &str) -> Result<()> {
             "{address} is not serving yet\nhint: an NM serves once it has registered; its log says what it waits for"
         ),
         Ok(Err(status)) => match crate::tls::mismatch(address, &status).await {
-            Some(mismatch) => bail!("cannot talk to {address}: {mismatch}"),
-            None => channel::describe(&status),
+            Some(Mismatch::Other(cause)) => bail!("cannot talk to {address}: {cause}"),
+            _ => channel::describe(&status),
         },
         Err(_) => format!("no answer within {} s", ANSWER_LIMIT.as_secs()),
     };

@@ -5,6 +5,7 @@ pub mod auth;
 pub mod channel;
 pub mod flags;
 pub mod health;
+mod incoming;
 pub mod logging;
 pub mod process;
 pub mod program;
@@ -14,6 +15,7 @@ pub mod sibling;
 pub mod signals;
 pub mod tls;
 pub mod token;
+pub mod tunnel;
 
 use std::time::Duration;
 

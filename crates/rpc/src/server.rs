@@ -7,21 +7,20 @@ use tokio::net::{TcpListener, ToSocketAddrs};
 use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
 
 use crate::auth::Gate;
+pub use crate::incoming::incoming;
 use crate::token::Token;
 
-/// Binds, and tells the address that port 0 led to. Pass the first to `serve_with_incoming`.
-pub async fn listen(address: impl ToSocketAddrs) -> io::Result<(TcpIncoming, SocketAddr)> {
+/// Binds, and tells the address that port 0 led to. Pass the first to `incoming`.
+pub async fn listen(address: impl ToSocketAddrs) -> io::Result<(TcpListener, SocketAddr)> {
     let listener = TcpListener::bind(address).await?;
     let bound = listener.local_addr()?;
-    // `serve_with_incoming` ignores the builder's own setting.
-    Ok((TcpIncoming::from(listener).with_nodelay(Some(true)), bound))
+    Ok((listener, bound))
 }
 
 pub fn builder() -> Server {
-    crate::tls::server()
+    Server::builder()
         .http2_keepalive_interval(Some(crate::PING_INTERVAL))
         .http2_keepalive_timeout(Some(crate::PING_TIMEOUT))
         .max_frame_size(crate::FRAME_BYTES)
@@ -40,13 +39,13 @@ pub fn standard_routes(token: &Token) -> anyhow::Result<Routes> {
 }
 
 /// A generated service behind the token check, with our message limit:
-/// `service!(JobsServer, implementation, &token)`.
+/// `service!(JobsServer, implementation, Gate(token))`.
 #[macro_export]
 macro_rules! service {
-    ($server:ident, $implementation:expr, $token:expr) => {
+    ($server:ident, $implementation:expr, $gate:expr) => {
         ::tonic::service::interceptor::InterceptedService::new(
             $server::new($implementation).max_decoding_message_size($crate::MAX_MESSAGE_BYTES),
-            $crate::auth::Gate($crate::token::Token::clone($token)),
+            $gate,
         )
     };
 }

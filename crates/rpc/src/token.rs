@@ -108,6 +108,11 @@ impl Token {
         Self { secret: secret.into(), source: self.source.clone() }
     }
 
+    /// The job that this token says it is for. Only a `Gate` can tell whether it is.
+    pub fn job(&self) -> Option<JobId> {
+        job_named_by(&self.secret)
+    }
+
     /// A secret for one purpose, which tells nothing about this token or any other purpose's.
     pub fn derive(&self, purpose: &str) -> [u8; 32] {
         let mut mac = Hmac::<Sha256>::new_from_slice(self.secret.as_bytes()).expect("HMAC takes any key");
@@ -122,6 +127,10 @@ impl Token {
     pub fn source(&self) -> &str {
         &self.source
     }
+}
+
+pub(crate) fn job_named_by(secret: &str) -> Option<JobId> {
+    secret.split_once('.')?.0.parse().ok()
 }
 
 fn default_path() -> Option<PathBuf> {

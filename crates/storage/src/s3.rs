@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use mr_core::layout::ContainerEnv;
+use mr_core::node_variables;
 use mr_core::properties::{
     Properties, S3_ACCESS_KEY, S3_ENDPOINT, S3_INSTANCE_CREDENTIALS, S3_REGION, S3_SECRET_KEY,
     S3_SESSION_TOKEN,
@@ -49,7 +50,8 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 /// Contacts nothing yet. Callers with the same settings share their connections.
 pub fn client(bucket: &str, settings: &Properties) -> Result<Arc<AmazonS3>> {
     static CLIENTS: Mutex<BTreeMap<Access, Arc<AmazonS3>>> = Mutex::new(BTreeMap::new());
-    let access = Access::decide(bucket, settings, |name| std::env::var(name).ok())?;
+    let variables = node_variables::for_s3();
+    let access = Access::decide(bucket, settings, |name| variables.get(name).cloned())?;
     let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(client) = clients.get(&access) {
         return Ok(client.clone());
@@ -98,7 +100,9 @@ impl Access {
         let credentials = match keys {
             [Some(id), Some(secret), token] => Credentials::Keys { id, secret, token },
             [None, None, _] if settings.get(&S3_INSTANCE_CREDENTIALS) => Credentials::Instance,
-            [None, None, _] => return Err(no_credentials(bucket, env(ContainerEnv::CONTAINER).is_some())),
+            [None, None, _] => {
+                return Err(no_credentials(bucket, std::env::var_os(ContainerEnv::CONTAINER).is_some()));
+            }
             _ => anyhow::bail!(
                 "only one of the two S3 keys is set\nhint: set both {} and {}, or both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
                 S3_ACCESS_KEY.key(),
@@ -124,7 +128,13 @@ impl Access {
         };
         let mut builder = match &self.credentials {
             // The environment says which service hands out keys in a container or a pod.
-            Credentials::Instance => AmazonS3Builder::from_env(),
+            Credentials::Instance => {
+                let variables =
+                    node_variables::for_s3().into_iter().filter(|(name, _)| name.starts_with("AWS_"));
+                let known = variables
+                    .filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, value)));
+                known.fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value))
+            }
             Credentials::Keys { id, secret, token } => {
                 let builder = AmazonS3Builder::new().with_access_key_id(id).with_secret_access_key(secret);
                 token.iter().fold(builder, AmazonS3Builder::with_token)
@@ -139,7 +149,21 @@ impl Access {
 }
 
 fn client_options(is_plain: bool) -> ClientOptions {
-    ClientOptions::new()
+    let variables = node_variables::for_s3();
+    let either_case = |name: &str| {
+        [name.to_ascii_uppercase(), name.into()]
+            .iter()
+            .find_map(|name| variables.get(name).filter(|text| !text.is_empty()))
+    };
+    let mut options = ClientOptions::new();
+    if let Some(proxy) =
+        either_case(if is_plain { "http_proxy" } else { "https_proxy" }).or(either_case("all_proxy"))
+    {
+        options = either_case("no_proxy")
+            .into_iter()
+            .fold(options.with_proxy_url(proxy), ClientOptions::with_proxy_excludes);
+    }
+    options
         .with_allow_http(is_plain)
         .with_no_system_certificates(is_plain)
         .with_connect_timeout(CONNECT_TIMEOUT)

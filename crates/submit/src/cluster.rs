@@ -13,6 +13,7 @@ use mr_proto::{
     NodeReport, Recipe,
 };
 use mr_rpc::channel::{self, Backoff, Connection, describe, is_broken};
+use mr_rpc::tls::Mismatch;
 use mr_rpc::token::NEARBY_FILE;
 use mr_rpc::token::Token;
 use tonic::{Code, Response, Status, Streaming};
@@ -74,8 +75,13 @@ impl Cluster {
             Err(_) => format!("no answer within {} s", FIRST_ANSWER_LIMIT.as_secs()),
             Ok(Err(status)) if is_broken(&status) => {
                 match mr_rpc::tls::mismatch(&rm.address, &status).await {
-                    Some(mismatch) => {
-                        bail!("cannot talk to the RM at {} ({}): {mismatch}", rm.address, rm.origin)
+                    Some(Mismatch::Token) => {
+                        return Err(found
+                            .err()
+                            .unwrap_or_else(|| cluster.explain(&Status::unauthenticated(""))));
+                    }
+                    Some(Mismatch::Other(cause)) => {
+                        bail!("cannot talk to the RM at {} ({}): {cause}", rm.address, rm.origin)
                     }
                     None => describe(&status),
                 }
@@ -265,6 +271,13 @@ impl Cluster {
     pub async fn sign_in_link(&self, job: Option<JobId>) -> Result<String> {
         let job = job.map(|job| job.to_string()).unwrap_or_default();
         Ok(self.answer(self.client().sign_in(JobRef { job }).await)?.url)
+    }
+
+    /// Joins a browser's connection to the RM's HTTP port, until either closes it.
+    pub async fn tunnel(&self, browser: tokio::net::TcpStream) -> Result<()> {
+        let (requests, answers) = browser.into_split();
+        let chunks = self.answer(self.client().tunnel(mr_rpc::tunnel::read(requests)).await)?;
+        mr_rpc::tunnel::write(chunks, answers).await.map_err(|status| self.explain(&status))
     }
 
     pub async fn nodes(&self) -> Result<Vec<NodeReport>> {

@@ -68,14 +68,14 @@ pub async fn submit(job: &Job, flags: &JobFlags, resolve: Resolve) -> Result<Job
         }
         let report = submitted?;
         if !flags.show.quiet {
-            say(&summary::where_to_follow(&report));
+            say(&summary::where_to_follow(&report, rm));
         }
         print(if flags.show.json { format!("{:#}", json::job(&report)) } else { report.id.clone() })?;
         return Ok(report);
     }
     // What a local task of a user's program prints must not mix with the result.
     let diverted = crate::program::own().map(|_| DivertedStdout::to(std::io::stderr())).transpose()?;
-    let report = run(job, resolve, &Console::new(flags.show.quiet)).await?;
+    let report = run(job, resolve, &Console::new(flags.show.quiet).at(job.rm.as_ref())).await?;
     drop(diverted);
     conclude(&report, job.spec.output.as_ref(), job.rm.as_ref(), flags.show).map(|()| report)
 }
@@ -92,7 +92,7 @@ pub async fn leaving_no_process<T>(work: impl Future<Output = T>) -> T {
 
 /// Follows a job to its end as `submit` does, except that a signal leaves it running.
 pub async fn wait(cluster: &Cluster, job: JobId, show: ShowFlags) -> Result<()> {
-    let console = Console::new(show.quiet);
+    let console = Console::new(show.quiet).at(Some(cluster.rm()));
     let report = ticking(&console, cluster.watch(job, &console)).await?;
     drop(console);
     conclude(&report, None, Some(cluster.rm()), show)

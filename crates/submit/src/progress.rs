@@ -12,6 +12,7 @@ use mr_proto::{JobReport, Mode, TaskCounts};
 use crate::output::say;
 use crate::runner::Printer;
 use crate::summary;
+use crate::target::Rm;
 
 /// The least time between two plain lines of progress.
 const LINE_INTERVAL: Duration = Duration::from_secs(1);
@@ -45,9 +46,9 @@ impl Story {
         new.cloned().collect()
     }
 
-    fn new_url(&mut self) -> Option<String> {
+    fn new_url(&mut self, rm: &Rm) -> Option<String> {
         let is_news = !self.report.url.is_empty() && !std::mem::replace(&mut self.told_url, true);
-        is_news.then(|| summary::where_to_follow(&self.report))
+        is_news.then(|| summary::where_to_follow(&self.report, rm))
     }
 
     fn new_mode(&mut self) -> Option<String> {
@@ -100,6 +101,7 @@ impl Story {
 /// The printer of `submit` and `wait`. Dropping it clears the bar.
 pub struct Console {
     quiet: bool,
+    rm: Option<Rm>,
     has_terminal: bool,
     started: Instant,
     story: RefCell<Story>,
@@ -117,7 +119,13 @@ impl Console {
             started: Instant::now(),
             story: RefCell::default(),
             bar: OnceCell::new(),
+            rm: None,
         }
+    }
+
+    /// For a job that runs there.
+    pub(crate) fn at(self, rm: Option<&Rm>) -> Self {
+        Self { rm: rm.cloned(), ..self }
     }
 }
 
@@ -134,7 +142,10 @@ impl Printer for Console {
     fn report(&self, report: &JobReport) {
         let mut story = self.story.borrow_mut();
         story.update(report, self.started.elapsed());
-        let news = [story.new_url(), story.new_mode()].into_iter().flatten().filter(|_| !self.quiet);
+        let news = [self.rm.as_ref().and_then(|rm| story.new_url(rm)), story.new_mode()]
+            .into_iter()
+            .flatten()
+            .filter(|_| !self.quiet);
         let warnings = story.new_warnings().into_iter().map(|warning| format!("warning: {warning}"));
         news.chain(warnings).for_each(|line| self.notice(&line));
     }

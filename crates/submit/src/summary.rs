@@ -29,7 +29,10 @@ pub fn elapsed(report: &JobReport, now: Millis) -> Millis {
     end.saturating_sub(report.submitted_ms)
 }
 
-pub(crate) fn where_to_follow(report: &JobReport) -> String {
+pub(crate) fn where_to_follow(report: &JobReport, rm: &Rm) -> String {
+    if rm.keeps_to_itself(&report.url) {
+        return format!("{0} is in the web UI: mr-client ui {0} {1}", report.id, rm.flags());
+    }
     format!("{} is at {}", report.id, one_line(&report.url))
 }
 

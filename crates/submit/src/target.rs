@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use mr_core::properties::kinds::Framework;
 use mr_core::properties::{FRAMEWORK, Properties, PropertyError, RM_ADDRESS};
 use mr_core::text::shell_word;
-use mr_rpc::address::{RM_PORT, with_port};
+use mr_rpc::address::{RM_PORT, is_loopback, with_port};
 use mr_rpc::flags::CommonFlags;
 use mr_rpc::token::Token;
 
@@ -35,6 +35,12 @@ pub struct Rm {
 impl Rm {
     pub(crate) fn token(&self) -> Result<Token> {
         Token::find(self.token_file.as_deref(), &self.address)
+    }
+
+    /// Whether `url`, which this RM gave, leads to a page that only its own machine can open.
+    pub fn keeps_to_itself(&self, url: &str) -> bool {
+        let host = url.split('/').nth(2).and_then(|host| with_port(host, 80).ok());
+        host.is_some_and(|host| is_loopback(&host)) && !is_loopback(&self.address)
     }
 
     /// The flags with which another command reaches this RM.

@@ -2,6 +2,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use mr_core::properties::ENV_WHITELIST;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
@@ -69,6 +70,10 @@ impl Sandbox {
             "mr-nm" => env!("CARGO_BIN_EXE_mr-nm"),
             other => other,
         });
+        if program == "mr-nm" {
+            let whitelist = ENV_WHITELIST.definition.default;
+            command.arg(format!("-D{}={whitelist},{MARK}", ENV_WHITELIST.key()));
+        }
         command.args(words(args)).current_dir(self.aside("cwd")).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("LC_ALL", "C").env("MR_TOKEN", TOKEN);
         command.env("HOME", self.aside("home")).env("TMPDIR", self.aside("tmp")).env(MARK, self.root.path());

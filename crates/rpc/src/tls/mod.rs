@@ -1,8 +1,10 @@
-//! Optional TLS. A process has one configuration, which it sets as it starts; without one it is plain.
+//! TLS. A process has one configuration, which it sets as it starts.
 //!
-//! Daemons show certificates that the operator's CA has signed. An AM must not have its node's key,
-//! so it shows one that it derives from the job's token, and its tasks derive the same to trust it.
+//! With a CA, every connection uses TLS, and daemons show certificates that it has signed. Without one they show a
+//! key that is derived from the cluster's token, and a caller speaks plainly to a loopback address alone.
+//! An AM must not have its node's key, so it always shows one that is derived from its job's token.
 
+mod derived;
 mod mismatch;
 
 use std::fs::File;
@@ -12,26 +14,25 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use mr_core::properties::{Properties, TLS_CA, TLS_CERT, TLS_KEY};
-use rustls::RootCertStore;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use tonic::transport::{Certificate, ClientTlsConfig, Identity, Server, ServerTlsConfig};
+use tonic::transport::{Certificate, ClientTlsConfig};
 
+use crate::address::is_loopback;
 use crate::token::Token;
-pub use mismatch::mismatch;
+pub use mismatch::{Mismatch, mismatch};
+use rustls::{RootCertStore, ServerConfig};
 
 /// The CA's file goes to containers in an environment variable, which Linux caps at 128 KiB.
 const MAX_FILE_BYTES: usize = 100_000;
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Holds the certificates themselves, since a container's user may be unable to read their file.
 const CONTAINER_VARIABLE: &str = "MR_CONTAINER_CA";
-/// The name in an AM's certificate. It is never looked up.
-const MASTER_NAME: &str = "mr-am.invalid";
-/// What comes before the 32 bytes of an Ed25519 key in PKCS #8 (RFC 8410, section 10.3).
-const ED25519_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
+/// Holds the daemons' derived certificate, which a job's token cannot make.
+const DAEMONS_VARIABLE: &str = "MR_CONTAINER_DAEMONS";
 
 static AUTHORITY: OnceLock<Pem> = OnceLock::new();
 static OWN: OnceLock<Own> = OnceLock::new();
@@ -41,11 +42,10 @@ struct Pem {
     text: String,
 }
 
-/// What this process serves with.
+/// The certificate that a daemon was given.
 struct Own {
     certificate: Pem,
-    key: String,
-    server: Server,
+    config: ServerConfig,
 }
 
 impl Pem {
@@ -119,31 +119,30 @@ pub fn configure_daemon(properties: &Properties) -> Result<()> {
         key.path
     );
     let files = format!("--tls-key {:?} with --tls-cert {:?}", key.path, certificate.path);
-    serve_with(certificate, &key.text).map_err(|error| {
+    let config = server_config(&certificate.text, &key.text).map_err(|error| {
         let cause = error.root_cause();
         anyhow!("cannot use {files}: {cause}\nhint: pass the key for which that certificate was made")
-    })
-}
-
-/// Uses TLS if the NM does. An AM also gets what it needs to serve its tasks.
-pub fn configure_container(job_token: &Token, is_master: bool) -> Result<()> {
-    let Some(text) = std::env::var(CONTAINER_VARIABLE).ok().filter(|text| !text.is_empty()) else {
-        return Ok(());
-    };
-    AUTHORITY.get_or_init(|| Pem { path: CONTAINER_VARIABLE.into(), text });
-    if is_master {
-        let (text, key) = master_identity(job_token)?;
-        serve_with(Pem { path: MASTER_NAME.into(), text }, &key)?;
-    }
+    })?;
+    OWN.get_or_init(|| Own { certificate, config });
     Ok(())
 }
 
-/// What an NM sets for `configure_container`.
-pub fn container_variable() -> (&'static str, &'static str) {
-    (CONTAINER_VARIABLE, AUTHORITY.get().map_or("", |authority| &authority.text))
+/// Trusts the NM's CA, if it has one.
+pub fn configure_container() {
+    if let Ok(text) = std::env::var(CONTAINER_VARIABLE) {
+        AUTHORITY.get_or_init(|| Pem { path: CONTAINER_VARIABLE.into(), text });
+    }
 }
 
-/// The file that this process trusts, if it uses TLS.
+/// What an NM sets, so that its containers can tell the daemons from others.
+pub fn container_variable(cluster_token: &Token) -> Result<(&'static str, String)> {
+    Ok(match AUTHORITY.get() {
+        Some(authority) => (CONTAINER_VARIABLE, authority.text.clone()),
+        None => (DAEMONS_VARIABLE, derived::identity(cluster_token)?.certificate),
+    })
+}
+
+/// The file of the CA that this process trusts, if it has one.
 pub fn authority_path() -> Option<&'static str> {
     AUTHORITY.get().map(|authority| authority.path.as_str())
 }
@@ -168,43 +167,48 @@ pub fn check_own_certificate(address: &str) -> Result<()> {
     }
 }
 
-fn serve_with(certificate: Pem, key: &str) -> Result<()> {
-    let identity = Identity::from_pem(&certificate.text, key);
-    let server =
-        Server::builder().tls_config(ServerTlsConfig::new().identity(identity).timeout(HANDSHAKE_TIMEOUT))?;
-    OWN.get_or_init(|| Own { certificate, key: key.into(), server });
-    Ok(())
+fn server_config(certificates: &str, key: &str) -> Result<ServerConfig> {
+    let chain = CertificateDer::pem_slice_iter(certificates.as_bytes()).collect::<Result<_, _>>()?;
+    let builder = ServerConfig::builder_with_provider(default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+    Ok(builder.with_single_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?)
 }
 
-/// A certificate and its key, as PEM. Only a holder of the job's token can make them.
-fn master_identity(job_token: &Token) -> Result<(String, String)> {
-    let key = rcgen::KeyPair::try_from([ED25519_PREFIX, &job_token.derive("the AM's TLS key")].concat())?;
-    let certificate = rcgen::CertificateParams::new([MASTER_NAME.to_owned()])?.self_signed(&key)?;
-    Ok((certificate.pem(), key.serialize_pem()))
+/// What a daemon serves HTTPS with. None without a certificate, since a browser cannot check a derived key.
+pub fn for_http() -> Option<ServerConfig> {
+    OWN.get().map(|own| own.config.clone())
 }
 
-/// What a daemon serves HTTPS with, if it uses TLS.
-pub fn for_http() -> Result<Option<rustls::ServerConfig>> {
-    let Some(Own { certificate, key, .. }) = OWN.get() else { return Ok(None) };
-    let (chain, key) =
-        (certificate.certificates("--tls-cert")?, PrivateKeyDer::from_pem_slice(key.as_bytes())?);
-    let builder = rustls::ServerConfig::builder_with_provider(default_provider().into());
-    Ok(Some(
-        builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key)?,
-    ))
+/// What a server that is opened by `token` shows to callers.
+pub(crate) fn for_grpc(token: &Token) -> Result<ServerConfig> {
+    let derive = || derived::identity(token).and_then(|own| server_config(&own.certificate, &own.key));
+    let mut config = for_http().map_or_else(derive, Ok)?;
+    config.alpn_protocols = vec![b"h2".into()];
+    Ok(config)
 }
 
-pub(crate) fn server() -> Server {
-    OWN.get().map_or_else(Server::builder, |own| own.server.clone())
+/// Whether this process was given a CA, and so neither speaks nor accepts plain text.
+pub(crate) fn is_required() -> bool {
+    AUTHORITY.get().is_some()
 }
 
-pub(crate) fn towards_daemons() -> Option<ClientTlsConfig> {
+pub(crate) fn is_used_towards(address: &str) -> bool {
+    is_required() || !is_loopback(address)
+}
+
+pub(crate) fn trusting_authority() -> Option<ClientTlsConfig> {
     AUTHORITY.get().map(|authority| trusting(&authority.text))
 }
 
-pub(crate) fn towards_master(job_token: &Token) -> Result<Option<ClientTlsConfig>> {
-    let config = |_| Ok(trusting(&master_identity(job_token)?.0).domain_name(MASTER_NAME));
-    AUTHORITY.get().map(config).transpose()
+/// `token` is the caller's: the cluster's, or in a container a job's.
+pub(crate) fn trusting_daemons(token: &Token) -> Result<ClientTlsConfig> {
+    let from_node = || std::env::var(DAEMONS_VARIABLE).ok().filter(|_| token.job().is_some());
+    let given = trusting_authority().or_else(|| Some(trusting(&from_node()?).domain_name(derived::NAME)));
+    given.map_or_else(|| trusting_holder_of(token), Ok)
+}
+
+pub(crate) fn trusting_holder_of(token: &Token) -> Result<ClientTlsConfig> {
+    Ok(trusting(&derived::identity(token)?.certificate).domain_name(derived::NAME))
 }
 
 fn trusting(pem: &str) -> ClientTlsConfig {
@@ -216,15 +220,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_task_trusts_only_the_am_of_its_own_job() {
+    fn a_caller_trusts_only_a_holder_of_its_own_token() {
         let certificate = |token| Pem {
             path: String::new(),
-            text: master_identity(&Token::new(token, "a test").unwrap()).unwrap().0,
+            text: derived::identity(&Token::new(token, "a test").unwrap()).unwrap().certificate,
         };
         let roots = certificate("the token of one job").roots().unwrap();
         let verifier =
             WebPkiServerVerifier::builder_with_provider(roots.into(), Arc::new(default_provider()));
-        let (verifier, name) = (verifier.build().unwrap(), ServerName::try_from(MASTER_NAME).unwrap());
+        let (verifier, name) = (verifier.build().unwrap(), ServerName::try_from(derived::NAME).unwrap());
         let is_trusted = |token| {
             let shown = certificate(token).certificates("").unwrap();
             verifier.verify_server_cert(&shown[0], &[], &name, &[], UnixTime::now()).is_ok()

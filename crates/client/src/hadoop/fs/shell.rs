@@ -223,7 +223,7 @@ impl Shell {
 
     fn store(&self) -> Result<Arc<dyn Store>> {
         let open = || {
-            let rm = super::task::rm()?.map_or_else(|| self.flags.cluster(), |rm| Ok(Some(rm)))?;
+            let rm = super::task::rm().map_or_else(|| self.flags.cluster(), |rm| Ok(Some(rm)))?;
             tokio::runtime::Handle::current().block_on(mr_submit::store::open(rm.as_ref()))
         };
         self.store.get_or_init(open).as_ref().cloned().map_err(|error| anyhow!("{error:#}"))

@@ -2,10 +2,8 @@
 
 use std::env;
 
-use anyhow::Result;
 use mr_core::layout::ContainerEnv;
 use mr_core::properties::{DEFAULT_FS, FRAMEWORK, S3_ENDPOINT, S3_REGION};
-use mr_rpc::token::Token;
 use mr_submit::{Rm, RmFlags};
 
 /// A task has its job's properties as variables. Call this before any `-D` is read.
@@ -18,11 +16,8 @@ pub fn inherit_settings(flags: &mut RmFlags) {
 }
 
 /// The RM of the task's job, with that job's token. None outside a cluster's task.
-pub fn rm() -> Result<Option<Rm>> {
-    let (Ok(address), Some(file)) = (env::var(ContainerEnv::RM), env::var_os(ContainerEnv::TOKEN_FILE))
-    else {
-        return Ok(None);
-    };
-    mr_rpc::tls::configure_container(&Token::find(Some(file.as_ref()), &address)?, false)?;
-    Ok(Some(Rm { address, origin: "the RM of this task", token_file: Some(file.into()) }))
+pub fn rm() -> Option<Rm> {
+    let (address, file) = (env::var(ContainerEnv::RM).ok()?, env::var_os(ContainerEnv::TOKEN_FILE)?);
+    mr_rpc::tls::configure_container();
+    Some(Rm { address, origin: "the RM of this task", token_file: Some(file.into()) })
 }

@@ -22,6 +22,10 @@ properties! {
     NODE_MEMORY_MB: Optional<Megabytes> = "yarn.nodemanager.resource.memory-mb", "";
     /// Vcores that the node offers. Unset, twice its cores, since AMs and fetching reduces mostly wait.
     NODE_VCORES: Optional<Vcores> = "yarn.nodemanager.resource.cpu-vcores", "";
+    /// The node's variables that its containers get, parted by commas. A `*` may end a name.
+    ENV_WHITELIST: Text = "yarn.nodemanager.env-whitelist",
+        "PATH,HOME,USER,LOGNAME,TMPDIR,LANG,LANGUAGE,LC_*,TZ,JAVA_HOME,SSL_CERT_FILE,SSL_CERT_DIR,RUST_LOG,RUST_BACKTRACE,\
+        AWS_REGION,AWS_DEFAULT_REGION,AWS_ENDPOINT_URL,AWS_ENDPOINT_URL_S3";
     /// How long a node keeps a job's logs after the job has ended, in seconds. The default is a week.
     LOG_RETAIN_SECONDS: Whole<0> = "yarn.nodemanager.log.retain-seconds", "604800";
     /// Whether a container is ended when its processes hold more resident memory than it asked for.
