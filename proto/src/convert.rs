@@ -5,11 +5,12 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Error, Result};
 use mr_core::allocation::{Exit, ExitCause, Headroom, Request};
+use mr_core::client_view::{ClientView, Fetch, SharedFolder};
 use mr_core::counters::Counters;
 use mr_core::ids::{AttemptId, TaskId, TaskKind};
 use mr_core::job::{Commands, JobSpec, Program};
 use mr_core::location::Location;
-use mr_core::properties::Properties;
+use mr_core::properties::{Properties, is_secret, looks_secret};
 use mr_core::resources::Resources;
 use mr_core::task::{
     InputFile, Load, Piece, Split, TaskError, TaskErrorKind, TaskOutput, TaskResult, TaskState,
@@ -145,7 +146,76 @@ impl From<&JobSpec> for wire::JobSpec {
             output: spec.output.as_ref().map(Location::to_bytes),
             env: spec.env.iter().cloned().map(|(name, value)| wire::Variable { name, value }).collect(),
             properties: spec.properties.iter().map(|(key, value)| (key.into(), value.into())).collect(),
+            client: Some((&spec.client).into()),
         }
+    }
+}
+
+impl From<&ClientView> for wire::ClientView {
+    fn from(ClientView { inputs, copied_from, fetch, shared }: &ClientView) -> Self {
+        let folder = |folder: &Option<Location>| folder.as_ref().map(Location::to_bytes).unwrap_or_default();
+        let share = |SharedFolder { path, inode }: &SharedFolder| wire::SharedFolder {
+            path: path.as_os_str().as_bytes().into(),
+            inode: *inode,
+        };
+        Self {
+            inputs: inputs.iter().map(Location::to_bytes).collect(),
+            copied_from: copied_from.iter().map(folder).collect(),
+            fetch: fetch.as_ref().map(Into::into),
+            shared: shared.iter().map(share).collect(),
+        }
+    }
+}
+
+impl TryFrom<wire::ClientView> for ClientView {
+    type Error = Error;
+
+    fn try_from(wire::ClientView { inputs, copied_from, fetch, shared }: wire::ClientView) -> Result<Self> {
+        let folder = |bytes: &Vec<u8>| (!bytes.is_empty()).then(|| decode_location(bytes)).transpose();
+        let share = |wire::SharedFolder { path, inode }| SharedFolder {
+            path: OsStr::from_bytes(&path).into(),
+            inode,
+        };
+        Ok(Self {
+            inputs: inputs.iter().map(|input| decode_location(input)).collect::<Result<_>>()?,
+            copied_from: copied_from.iter().map(folder).collect::<Result<_>>()?,
+            fetch: fetch.as_ref().map(TryInto::try_into).transpose()?,
+            shared: shared.into_iter().map(share).collect(),
+        })
+    }
+}
+
+impl From<&Fetch> for wire::OutputFetch {
+    fn from(Fetch { from, to }: &Fetch) -> Self {
+        Self { from: from.as_os_str().as_bytes().into(), to: to.to_bytes() }
+    }
+}
+
+impl TryFrom<&wire::OutputFetch> for Fetch {
+    type Error = Error;
+
+    fn try_from(wire::OutputFetch { from, to }: &wire::OutputFetch) -> Result<Self> {
+        Ok(Self { from: OsStr::from_bytes(from).into(), to: decode_location(to)? })
+    }
+}
+
+impl wire::JobSpec {
+    /// For a job that format 1 stored. Properties that meant nothing then may hold what is refused now.
+    pub fn drop_invalid_properties(&mut self) {
+        self.properties.retain(|key, value| Properties::default().set(key, value.as_str()).is_ok());
+    }
+}
+
+impl wire::Recipe {
+    /// Leaves only the names of secret properties and variables.
+    pub fn withhold_secrets(&mut self) {
+        let Some(spec) = &mut self.spec else { return };
+        let all = spec.properties.clone();
+        let properties =
+            spec.properties.extract_if(.., |key, _| is_secret(key, |key| all.get(key).map(String::as_str)));
+        self.withheld.extend(properties.map(|(key, _)| key));
+        let variables = spec.env.extract_if(.., |variable| looks_secret(&variable.name, &variable.value));
+        self.withheld_variables.extend(variables.map(|variable| variable.name));
     }
 }
 
@@ -170,6 +240,7 @@ impl TryFrom<wire::JobSpec> for JobSpec {
             output: spec.output.as_deref().map(decode_location).transpose()?,
             env: spec.env.into_iter().map(|variable| (variable.name, variable.value)).collect(),
             properties: Properties::new(spec.properties)?,
+            client: spec.client.unwrap_or_default().try_into()?,
         })
     }
 }
@@ -181,6 +252,7 @@ impl From<&Split> for wire::Split {
             len: file.len,
             version: file.version.clone(),
             input: file.input,
+            cr_ends_line: file.cr_ends_line,
         };
         let piece =
             |piece: &Piece| wire::Piece { file: Some(file(&piece.file)), start: piece.start, len: piece.len };
@@ -205,6 +277,7 @@ impl TryFrom<wire::Split> for Split {
                 len: file.len,
                 version: file.version,
                 input: file.input,
+                cr_ends_line: file.cr_ends_line,
             })
         };
         let piece = |piece: wire::Piece| -> Result<Piece> {

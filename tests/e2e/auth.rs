@@ -95,8 +95,8 @@ async fn every_call_is_refused_with_no_token_a_wrong_one_or_another_jobs() {
         // The token of any job that has not ended opens the store.
         let (path, end) = (|| StorePath { path: "file".into() }, put_piece::Piece::End(Empty {}));
         let target = put_piece::Piece::Target(PutTarget { path: path().path, replace: false });
-        let pieces =
-            [target, put_piece::Piece::File(Vec::new()), end].map(|piece| PutPiece { piece: Some(piece) });
+        let pieces = [target, put_piece::Piece::File(Default::default()), end]
+            .map(|piece| PutPiece { piece: Some(piece) });
         let codes = [
             refusal!(store.put(tokio_stream::iter(pieces))),
             refusal!(store.stat(path())),

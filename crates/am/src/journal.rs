@@ -43,7 +43,8 @@ impl Journal {
     /// `None` if no AM has stored a whole plan. A job is never planned twice, as its input may have changed.
     pub fn into_parts(self) -> Option<(Plan, Vec<Completion>)> {
         let (PlanStart { maps, boundaries, warnings }, splits) = self.plan?;
-        (splits.len() == maps as usize).then_some((Plan { splits, boundaries, warnings }, self.completions))
+        (splits.len() == maps as usize)
+            .then_some((Plan { splits, boundaries, warnings, ..Plan::default() }, self.completions))
     }
 }
 
@@ -93,6 +94,7 @@ mod tests {
     #[test]
     fn a_plan_counts_only_when_it_is_whole() {
         let file = InputFile {
+            cr_ends_line: true,
             location: Location::File("/a".repeat(1000).into()),
             len: 9,
             version: "1".into(),
@@ -101,7 +103,7 @@ mod tests {
         let more = vec![Piece { file: file.clone(), start: 2, len: 3 }; 200];
         let split = |order| Split { order, file: Some(file.clone()), start: 0, len: 1, more: more.clone() };
         let splits: Vec<_> = (0..5).map(split).collect();
-        let plan = Plan { splits: splits.clone(), boundaries: vec![b"m".into()], warnings: Vec::new() };
+        let plan = Plan { splits: splits.clone(), boundaries: vec![b"m".into()], ..Plan::default() };
         let records: Vec<_> = plan_records(&plan).collect();
         assert_eq!(records.len(), 4);
         assert!((0..records.len()).all(|len| read(&records[..len]).is_none()));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result};
+use mr_core::client_view::SharedFolder;
 use mr_core::ids::{AttemptId, ContainerId};
 use mr_core::job::JobSpec;
 use mr_core::location::Location;
@@ -97,8 +98,14 @@ impl Run<'_> {
                 return Ok(Outcome::Killed(verdict.diagnostics));
             }
             Some(verdict) => return Ok(Outcome::Failed(verdict.diagnostics)),
-            None if staging.is_none() => *staging = self.stage(Staging::create).await?,
             None => {}
+        }
+        let shared = self.spec.client.shared.clone();
+        if !shared.is_empty() {
+            blocking(move || shared.iter().try_for_each(SharedFolder::check)).await?;
+        }
+        if staging.is_none() {
+            *staging = self.stage(Staging::create).await?;
         }
 
         let logic = (self.resolve)(&self.spec)?;
@@ -110,11 +117,14 @@ impl Run<'_> {
                     plan = blocking(move || mr_engine::plan(&*logic, &spec)) => plan?,
                     reason = self.supervisor.killed() => return Ok(Outcome::Killed(reason)),
                 };
+                if let Some(staging) = staging.clone().filter(|_| plan.umask != 0) {
+                    blocking(move || staging.close_to(!plan.umask)).await?;
+                }
                 self.supervisor.add_records(journal::plan_records(&plan));
                 (plan, Vec::new())
             }
         };
-        let Plan { splits, boundaries, warnings } = plan;
+        let Plan { splits, boundaries, warnings, .. } = plan;
         self.supervisor.progress().warnings = warnings;
         let folder = staging.clone();
         let recovered = if completions.is_empty() {

@@ -21,7 +21,7 @@ pub const HELP: &str = "\
 Built-in jobs:
   wordcount      Count the words between ASCII white space: `word TAB count`
   grep PATTERN   Count each match of a regular expression: `match TAB count`
-  sort           Sort lines by their bytes; the parts, joined in name order, are in total order
+  sort           Sort lines, by their bytes or a comparator; the parts are in total order
   teragen ROWS   Make the sort benchmark's 100-byte records; takes no input
   terasort       Sort such records by their 10-byte keys
   teravalidate   Check that they are in order and that none is lost, repeated or altered
@@ -100,7 +100,7 @@ impl Builtin {
         Ok(match self {
             Self::Wordcount => text::wordcount(),
             Self::Grep { pattern } => text::grep(&pattern)?,
-            Self::Sort => text::sort(),
+            Self::Sort => text::sort(&spec.properties)?,
             Self::Teragen { rows } => {
                 tera::teragen(rows, spec.properties.is_set(&MAPS).then(|| spec.properties.get(&MAPS)))
             }
@@ -160,7 +160,13 @@ pub fn prepare(spec: &mut JobSpec) -> Result<()> {
     mr_engine::check_output_codec(&spec.properties)?;
     match &spec.program {
         Program::Streaming(_) => resolve(spec).map(drop),
-        Program::Native { name, args } => Builtin::from_words(name, args)?.job(spec)?.set_defaults(spec),
+        Program::Native { name, args } => {
+            let builtin = Builtin::from_words(name, args)?;
+            if !matches!(builtin, Builtin::Sort) {
+                mr_engine::refuse_key_fields(name, &spec.properties)?;
+            }
+            builtin.job(spec)?.set_defaults(spec)
+        }
     }
 }
 

@@ -1,7 +1,10 @@
 //! The jobs that read lines.
 
-use mr::{AnyJob, Format, Job, Mapped, Output, Result, Start, Values, anyhow, for_each_word};
-use mr_core::properties::PACK_FILES;
+use std::sync::Arc;
+
+use mr::{AnyJob, Format, Job, Mapped, Output, Result, Start, Values, anyhow, ensure, for_each_word};
+use mr_core::properties::{PACK_FILES, Properties};
+use mr_engine::Keys;
 use regex::bytes::Regex;
 
 pub(crate) fn wordcount() -> AnyJob {
@@ -23,8 +26,22 @@ pub(crate) fn grep(pattern: &str) -> Result<AnyJob> {
     })))
 }
 
-pub(crate) fn sort() -> AnyJob {
-    of_lines("sort").map(|line: &[u8], out| out.emit(line, &())).total_order().into()
+pub(crate) fn sort(settings: &Properties) -> Result<AnyJob> {
+    let keys = Arc::new(Keys::of_lines(settings)?);
+    ensure!(
+        !keys.has_own_partitioner(),
+        "sort gives each part a range of lines, so it cannot obey a partitioner\nhint: leave that out, or use --mapper cat"
+    );
+    if !keys.has_own_order() {
+        return Ok(of_lines("sort").map(|line: &[u8], out| out.emit(line, &())).total_order().into());
+    }
+    let order = keys.clone();
+    let packed =
+        of_lines("sort").map(move |line: &[u8], out| out.emit(order.pack(line, &mut Vec::new()), &()));
+    let unpack = move |key: &[u8], mut repeats: Values<()>, out: &mut Output<[u8], ()>| {
+        repeats.try_for_each(|()| out.emit(keys.unpack(key), &()))
+    };
+    Ok(packed.total_order().reduce(unpack).into())
 }
 
 /// None of them cares which file a line is from.

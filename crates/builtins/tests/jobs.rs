@@ -19,6 +19,7 @@ const SMALL_SPLITS: (&str, &str) = ("fs.local.block.size", "7777");
 fn spec(words: &str, settings: Settings, inputs: Vec<Location>, has_output: bool) -> JobSpec {
     let mut words = words.split(' ').map(String::from);
     JobSpec {
+        client: Default::default(),
         program: Program::Native { name: words.next().unwrap(), args: words.collect() },
         inputs,
         output: has_output.then(|| Location::File("/out".into())),

@@ -3,11 +3,12 @@
 use std::fs::{self, File};
 use std::iter;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use mr_core::location::Location;
-use mr_core::text;
+use mr_core::{modes, text};
 use mr_rpc::process::now;
 use mr_storage::store::{self, Entry, Folder, Kind, MAX_DEPTH, MAX_ENTRIES, Piece, Store, uri};
 use mr_submit::output::{print, say, stream};
@@ -238,7 +239,7 @@ pub(crate) fn stdin_pieces() -> Box<dyn Iterator<Item = Result<Piece>>> {
         std::thread::sleep(SIGNAL_LAG);
         None
     });
-    Box::new(store::file_pieces(PathBuf::new(), Ok(chunks)).chain(settle))
+    Box::new(store::file_pieces(PathBuf::new(), modes::OPEN, Ok(chunks)).chain(settle))
 }
 
 fn put(store: &dyn Store, copying: &Copying, stop: &Stop) -> Result<()> {
@@ -284,15 +285,15 @@ pub(crate) fn local_pieces(top: &Path) -> Result<Box<dyn Iterator<Item = Result<
             below.iter().count() < MAX_DEPTH && found.len() + ahead.len() < MAX_ENTRIES,
             "{top:?} has over {MAX_ENTRIES} entries or {MAX_DEPTH} levels\nhint: put it in parts"
         );
-        found.push((below, metadata.is_dir()));
+        found.push((below, metadata.is_dir(), metadata.mode()));
     }
-    Ok(Box::new(found.into_iter().flat_map(move |(below, is_folder)| {
+    Ok(Box::new(found.into_iter().flat_map(move |(below, is_folder, mode)| {
         if is_folder {
-            return Box::new(iter::once(Ok(Piece::Folder(below)))) as Box<dyn Iterator<Item = _>>;
+            return Box::new(iter::once(Ok(Piece::Folder(below, mode)))) as Box<dyn Iterator<Item = _>>;
         }
         let path = store::join(&top, &below);
         let file = File::open(&path).with_context(|| format!("cannot read {path:?}"));
-        store::file_pieces(below, file.map(|file| store::chunks(file, format!("{path:?}"))))
+        store::file_pieces(below, mode, file.map(|file| store::chunks(file, format!("{path:?}"))))
     })))
 }
 

@@ -17,8 +17,14 @@ Set a property with `-D KEY=VALUE`, or in a file given with `--config`: TOML, or
 ```
 
 Precedence, lowest first: default, `--config` files in their order, environment, `-D`, a flag such as `-r`. Hadoop's old
-names work too. A bad value is refused before anything runs. An unknown key is passed on to the tasks, with a warning if
-it is nearly a known one. In sizes, `K`, `M`, `G` and `T` are powers of 1024.
+names work too. A bad value is refused before anything runs. So is a key that is nearly a known one, or one of Hadoop's
+that would change the result and that `mr` cannot obey. Any other key is passed on to the tasks.
+
+In a value, `${KEY}` stands for another property, `${env.NAME}` or `${env.NAME:-DEFAULT}` for a variable, and
+`${user.name}` for your name. An XML file may use `<xi:include>`. A property that it marks `<final>` cannot be changed by
+a later file, but it can by `-D`.
+
+In sizes, `K`, `M`, `G` and `T` are powers of 1024.
 "#;
 
 fn row(property: &Definition) -> String {

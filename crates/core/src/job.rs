@@ -4,10 +4,12 @@ use std::path::{Component, Path};
 
 use anyhow::{Result, bail, ensure};
 
+use crate::client_view::ClientView;
 use crate::ids::TaskKind;
 use crate::location::Location;
 use crate::properties::{self, Properties};
 use crate::resources::Resources;
+use crate::task::Split;
 
 /// The most maps that a job may have.
 pub const MAX_MAPS: usize = 1_000_000;
@@ -27,6 +29,7 @@ pub struct JobSpec {
     /// Set for every command, after the properties.
     pub env: Vec<(String, String)>,
     pub properties: Properties,
+    pub client: ClientView,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,6 +56,27 @@ pub struct Commands {
 impl JobSpec {
     pub fn reduces(&self) -> u32 {
         self.properties.get(&properties::REDUCES)
+    }
+
+    /// The inputs as the user named them.
+    pub fn named_inputs(&self) -> &[Location] {
+        if self.client.inputs.is_empty() { &self.inputs } else { &self.client.inputs }
+    }
+
+    /// The output as the user named it.
+    pub fn named_output(&self) -> Option<&Location> {
+        self.client.fetch.as_ref().map(|fetch| &fetch.to).or(self.output.as_ref())
+    }
+
+    /// The user's own path of the file that a map reads. None if it reads several.
+    pub fn input_file(&self, split: &Split) -> Option<Location> {
+        let first = split.file.as_ref()?;
+        let tells_first = self.properties.get(&properties::HADOOP_COMPATIBLE)
+            && self.properties.get(&properties::INPUT_FORMAT) == properties::classes::InputFormat::Combine;
+        let is_one = split.more.iter().all(|piece| piece.file.location == first.location);
+        let folder = self.client.copied_from.get(first.input as usize).and_then(Option::as_ref);
+        let original = folder.map(|folder| folder.join(first.location.file_name()));
+        (is_one || tells_first).then(|| original.unwrap_or_else(|| first.location.clone()))
     }
 
     pub fn is_chain(&self) -> bool {

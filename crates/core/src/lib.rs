@@ -1,6 +1,7 @@
 //! The vocabulary that every other `mr` crate shares. Internal: only `mr-sdk` is a public API.
 
 pub mod allocation;
+pub mod client_view;
 pub mod counters;
 pub mod events;
 pub mod ids;
@@ -8,6 +9,7 @@ pub mod job;
 pub mod layout;
 pub mod location;
 pub mod map_output;
+pub mod modes;
 pub mod node_variables;
 pub mod process_tree;
 pub mod properties;

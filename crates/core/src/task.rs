@@ -55,6 +55,14 @@ pub struct InputFile {
     pub version: String,
     /// Which of the job's inputs selected it, from 0.
     pub input: u32,
+    /// A lone CR ends its lines, as in a file with no LF. Known only for a file that is cut into splits.
+    pub cr_ends_line: bool,
+}
+
+impl InputFile {
+    pub fn new(location: Location, len: u64, version: String) -> Self {
+        Self { location, len, version, input: 0, cr_ends_line: false }
+    }
 }
 
 /// The report of an attempt that succeeded.

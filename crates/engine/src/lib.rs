@@ -40,5 +40,5 @@ pub use part::Part;
 pub use plan::{Plan, plan};
 pub use run::SegmentData;
 pub use sort::Sorted;
-pub use streaming::{CommandLine, Script, Streaming, is_below};
+pub use streaming::{CommandLine, Keys, Script, Streaming, is_below, refuse_key_fields, set_by_properties};
 pub use task::{Context, Segment, Task, permanent, run_map, run_map_on, run_reduce};

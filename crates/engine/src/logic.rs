@@ -51,7 +51,7 @@ pub trait Logic: Send + Sync {
 /// What a job's input is made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    /// Lines of text, which end in LF, CRLF or CR.
+    /// Lines of text, which end in LF or CRLF, or in CR if the file has no LF.
     Lines,
     /// Records of this many bytes each.
     Fixed(std::num::NonZeroUsize),

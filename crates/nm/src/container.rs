@@ -1,7 +1,6 @@
 //! One container, from the start of its process to its exit report.
 
 use std::collections::HashSet;
-use std::env;
 use std::ffi::OsString;
 use std::io::{self, PipeWriter};
 use std::path::{Path, PathBuf};

@@ -9,7 +9,6 @@ use mr_core::properties::{LOG_RETAIN_SECONDS, NODE_MEMORY_MB, NODE_VCORES, Prope
 use mr_rpc::address::{RM_PORT, with_port};
 use mr_rpc::flags::{CommonFlags, IdentityFlags};
 use mr_rpc::logging::LogFormat;
-use tracing::warn;
 
 use crate::task_user::TaskUser;
 
@@ -109,7 +108,7 @@ impl Settings {
         let from_flags: Vec<_> =
             from_flags.into_iter().filter_map(given).chain(flags.identity.settings()).collect();
         let properties = flags.common.properties(from_environment.as_slice(), &from_flags)?;
-        properties.near_misses().chain(properties.without_effect(&[])).for_each(|warning| warn!("{warning}"));
+        properties.check_spelling()?;
         mr_rpc::tls::configure_daemon(&properties)?;
         ensure!(
             properties.is_set(&RM_ADDRESS),

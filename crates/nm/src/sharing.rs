@@ -3,9 +3,9 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use mr_proto::{FileIdentity, Findings, ProbeRequest};
+use mr_proto::{FileIdentity, Findings, ProbeRequest, TaskOwner};
 use mr_rpc::sharing::{decode_path, home_of, identify, is_same};
-use rustix::fs::Access;
+use rustix::fs::{Access, Mode};
 
 use crate::task_user::TaskUser;
 
@@ -22,6 +22,12 @@ pub fn probe(request: &ProbeRequest, user: Option<&TaskUser>) -> Findings {
         output_home: home.and_then(identify),
         writes_output: home.is_some_and(|home| may(user, home, Access::READ_OK | Access::WRITE_OK)),
         failure: String::new(),
+        owners: vec![TaskOwner {
+            user: user.map_or_else(|| rustix::process::geteuid().as_raw(), |user| user.uid),
+            group: user.zip(home.and_then(|home| home.metadata().ok())).map(|(user, home)| {
+                if Mode::from_raw_mode(home.mode()).contains(Mode::SGID) { home.gid() } else { user.gid }
+            }),
+        }],
     }
 }
 

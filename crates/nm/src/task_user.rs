@@ -21,7 +21,7 @@ pub struct TaskUser {
     name: String,
     home: String,
     pub uid: u32,
-    gid: u32,
+    pub gid: u32,
     /// With `gid`.
     pub groups: Vec<u32>,
 }

@@ -45,7 +45,7 @@ use mr_rpc::token::Token;
 use mr_rpc::{server, service};
 use mr_scheduler::Config;
 use mr_storage::store::Root;
-use tracing::{info, warn};
+use tracing::info;
 
 use files::FileStore;
 use state::Rm;
@@ -110,7 +110,7 @@ pub fn main() -> ExitCode {
 fn read_config(flags: &Flags) -> Result<(Config, Properties)> {
     let properties = flags.common.properties(&[], &flags.identity.settings())?;
     mr_rpc::tls::configure_daemon(&properties)?;
-    properties.near_misses().chain(properties.without_effect(&[])).for_each(|warning| warn!("{warning}"));
+    properties.check_spelling()?;
     Ok((Config::new(&properties)?, properties))
 }
 

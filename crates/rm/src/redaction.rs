@@ -2,19 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use mr_core::properties::is_secret;
+use mr_core::properties::{REDACTED, is_secret};
 use mr_proto as wire;
 
 pub const MAX_SHOWN_INPUTS: usize = 20;
-/// Wider than the secrets that are kept from tasks, since hiding too much from a page does no harm.
-const HIDDEN_ENDINGS: [&str; 7] = ["token", "key", "passwd", "pwd", "credential", "credentials", ".env"];
-const REDACTED: &str = "mapreduce.job.redacted-properties";
 
 pub fn is_hidden(key: &str, properties: &BTreeMap<String, String>) -> bool {
-    let lower = key.to_ascii_lowercase();
-    is_secret(key)
-        || HIDDEN_ENDINGS.iter().any(|ending| lower.ends_with(ending))
-        || properties.get(REDACTED).is_some_and(|list| list.split(',').any(|listed| listed.trim() == key))
+    is_secret(key, |key| properties.get(key).map(String::as_str))
+}
+
+pub fn has_secrets(spec: &wire::JobSpec) -> bool {
+    !spec.env.is_empty() || spec.properties.keys().any(|key| is_hidden(key, &spec.properties))
 }
 
 /// Without variables, the values of secret properties, and all but the first inputs.
@@ -23,6 +21,11 @@ pub fn fit_to_show(mut spec: wire::JobSpec) -> wire::JobSpec {
     spec.inputs.truncate(MAX_SHOWN_INPUTS);
     let hidden: Vec<_> =
         spec.properties.keys().filter(|key| is_hidden(key, &spec.properties)).cloned().collect();
+    // Some are secret only by their value, which is about to go.
+    if !hidden.is_empty() {
+        spec.properties.insert(REDACTED.key().into(), hidden.join(","));
+    }
+    spec.client = None;
     spec.properties.extend(hidden.into_iter().map(|key| (key, String::new())));
     spec
 }

@@ -10,28 +10,34 @@ use mr_core::job::JobSpec;
 use mr_core::location::Location;
 use mr_proto::{self as wire, ProbeRequest};
 use mr_rpc::sharing::encode_path;
-use mr_storage::store::{self, Entry, UPLOADS};
+use mr_storage::store::{self, Entry, Store, UPLOADS};
 use tonic::Status;
 use tracing::{info, warn};
 
 use crate::state::Rm;
 use crate::user_store::on_thread;
 
-/// How long an upload stays after it was made, or last seen in use.
+/// How long an upload stays after its last change, or after it was last seen in use.
 const UPLOAD_LIFE: Millis = 24 * 3600 * 1000;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
 impl Rm {
-    /// Gives the job the real paths for those in the store.
+    /// Gives the job the real paths for those in the store, and settles which output it may replace.
     pub async fn resolve_paths(&self, submission: &mut wire::Submission) -> Result<(), Status> {
         // One that cannot be read is refused later.
         let spec = submission.spec.clone().and_then(|spec| JobSpec::try_from(spec).ok());
-        let Some(mut spec) = spec.filter(store::is_used_by) else { return Ok(()) };
-        let (root, is_written) = (self.user_store().clone(), matches!(spec.output, Some(Location::Store(_))));
-        if let Location::File(folder) = &root.location {
-            self.check_nodes_share(folder, is_written).await?;
+        let Some(mut spec) = spec else { return Ok(()) };
+        if store::is_used_by(&spec) {
+            let (root, is_written) =
+                (self.user_store().clone(), matches!(spec.output, Some(Location::Store(_))));
+            if let Location::File(folder) = &root.location {
+                self.check_nodes_share(folder, is_written).await?;
+            }
+            spec = on_thread(move || root.resolve(&mut spec).map(|()| spec)).await?;
         }
-        submission.spec = Some(on_thread(move || root.resolve(&mut spec).map(|()| (&spec).into())).await?);
+        mr_storage::replace_only_before(mr_rpc::process::now(), &mut spec.properties)
+            .map_err(|error| Status::invalid_argument(error.to_string()))?;
+        submission.spec = Some((&spec).into());
         Ok(())
     }
 
@@ -71,21 +77,19 @@ impl Rm {
         let (root, now) = (self.user_store(), mr_rpc::process::now());
         let store = root.store.clone();
         last_used.retain(|_, used| now < *used + UPLOAD_LIFE);
-        for Entry { path, .. } in on_thread(move || store.children(UPLOADS.as_ref())).await? {
-            let made =
-                path.file_name().and_then(|name| name.to_str()?.split_once('-')?.0.parse::<Millis>().ok());
+        for entry in on_thread(move || store.children(UPLOADS.as_ref())).await? {
+            let path = entry.path.clone();
             let prefix = root.location.join(&path).to_bytes();
             let uses = |spec: &wire::JobSpec| {
                 spec.inputs.iter().chain(&spec.output).any(|it| it.starts_with(&prefix))
             };
             if self.lock().live.values().any(|job| uses(&job.spec)) {
                 last_used.insert(path, now);
-            } else if !last_used.contains_key(&path)
-                && made.is_some_and(|made| now.saturating_sub(made) > UPLOAD_LIFE)
-            {
+            } else if !last_used.contains_key(&path) {
                 let (store, upload) = (root.store.clone(), store::uri(&path).to_string());
-                match on_thread(move || store.remove(&path)).await {
-                    Ok(()) => info!(upload, "stale upload removed"),
+                match on_thread(move || remove_if_stale(&*store, entry, now)).await {
+                    Ok(false) => {}
+                    Ok(true) => info!(upload, "stale upload removed"),
                     Err(status) => {
                         warn!(
                             upload,
@@ -98,4 +102,15 @@ impl Rm {
         }
         Ok(())
     }
+}
+
+/// The time in its name does not count: that is the client's, and a job may run for days.
+fn remove_if_stale(store: &dyn Store, upload: Entry, now: Millis) -> anyhow::Result<bool> {
+    let (path, is_old) =
+        (upload.path.clone(), |entry: &Entry| now.saturating_sub(entry.modified_ms) > UPLOAD_LIFE);
+    let is_stale = is_old(&upload) && store::walk(store, upload, |_| true)?.iter().all(is_old);
+    if is_stale {
+        store.remove(&path)?;
+    }
+    Ok(is_stale)
 }

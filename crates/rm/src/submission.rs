@@ -65,8 +65,9 @@ impl State {
         let (name, queue) = (spec.name(), spec.properties.get(&properties::QUEUE));
         info!(%job, name, user, queue, waiting_for = self.scheduler.waiting_for(job, now), "job submitted");
         let submitted_ms = mr_rpc::process::now();
+        let fetch = spec.client.fetch.as_ref().map(Into::into);
         let report =
-            JobReport { id: job.to_string(), name, user, queue, submitted_ms, ..JobReport::default() };
+            JobReport { id: job.to_string(), name, user, queue, submitted_ms, fetch, ..JobReport::default() };
         self.write_first(Write::Submitted(job, submission.into(), report.clone()), Survives::Machine);
         let (stored, entries, story) = Default::default();
         let live = LiveJob { spec: (&spec).into(), files, nonce, stored, entries, story };

@@ -104,8 +104,8 @@ impl wire::store_server::Store for StoreService {
         };
         let mut pieces = std::iter::from_fn(move || {
             Some(match runtime.block_on(stream.message()).ok().flatten().and_then(|next| next.piece) {
-                Some(WirePiece::Folder(path)) => Ok(Piece::Folder(decode_path(&path).into())),
-                Some(WirePiece::File(path)) => Ok(Piece::File(decode_path(&path).into())),
+                Some(WirePiece::Folder(new)) => Ok(Piece::Folder(decode_path(&new.path).into(), new.mode)),
+                Some(WirePiece::File(new)) => Ok(Piece::File(decode_path(&new.path).into(), new.mode)),
                 Some(WirePiece::Data(data)) => Ok(Piece::Data(data)),
                 Some(WirePiece::End(_)) => return None,
                 Some(WirePiece::Target(_)) | None => Err(anyhow!("the upload was cut off")),

@@ -23,6 +23,9 @@ pub struct CommonFlags {
     /// Settings below all others, which the user did not give to this command.
     #[arg(skip)]
     pub defaults: Vec<(String, String)>,
+    /// The keys that the files of those defaults have made final.
+    #[arg(skip)]
+    pub finals: properties::files::Finals,
 }
 
 /// What a daemon serves TLS with.
@@ -52,9 +55,9 @@ impl CommonFlags {
         from_flags: &[(&str, String)],
     ) -> Result<Properties> {
         let owned = |(key, value): &(&str, String)| (key.to_string(), value.clone());
-        let mut settings = self.defaults.clone();
+        let (mut settings, mut finals) = (self.defaults.clone(), self.finals.clone());
         for path in &self.config {
-            settings.extend(properties::files::read(path)?);
+            settings.extend(properties::files::read(path, &mut finals)?);
         }
         settings.extend(from_environment.iter().map(owned));
         for (name, property) in [("MR_TLS_CA", &TLS_CA), ("MR_TLS_CERT", &TLS_CERT), ("MR_TLS_KEY", &TLS_KEY)]

@@ -59,6 +59,7 @@ pub fn common(one: Findings, other: Findings) -> Findings {
         output_home: homes.filter(|(one, other)| is_same(one, other)).map(|(one, _)| one),
         writes_output: one.writes_output && other.writes_output,
         failure: String::new(),
+        owners: [one.owners, other.owners].concat(),
     }
 }
 

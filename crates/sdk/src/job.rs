@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use mr_core::ids::TaskKind;
 use mr_core::job::JobSpec;
 use mr_core::properties::classes::InputFormat;
 use mr_core::properties::{INPUT_FORMAT, IS_CHAIN, REDUCES, current_key};
@@ -11,7 +12,7 @@ use mr_engine::Logic;
 use crate::combiner::Combiner;
 use crate::logic::Runnable;
 use crate::writing::Form;
-use crate::{Format, Key, Mapped, Reduced, Result, Value, ensure};
+use crate::{Format, Key, Mapped, Reduced, Result, Value, bail, ensure};
 
 /// A job, put together a stage at a time:
 ///
@@ -205,6 +206,18 @@ impl AnyJob {
             "{name} has a mapper for each input, so their files cannot share a split\nhint: leave out {}",
             INPUT_FORMAT.key()
         );
+        mr_engine::refuse_key_fields(name, &spec.properties)?;
+        let of_properties =
+            TaskKind::BOTH.map(|kind| mr_engine::set_by_properties(&spec.properties, kind)).concat();
+        // Site files set Hadoop's own, which mean nothing here.
+        let mut variables =
+            spec.env.iter().chain(&of_properties).filter(|(name, _)| !name.starts_with("HADOOP_"));
+        if let Some((variable, _)) = variables.next() {
+            bail!(
+                "the variable {variable:?} cannot be set for {name}, whose tasks may share a process\n\
+                 hint: pass the value with -D, and read it with Task::property"
+            );
+        }
         mr_engine::check_output_codec(&spec.properties)
     }
 }

@@ -55,9 +55,9 @@ impl<'a> Task<'a> {
         Err(permanent(format!("the file {name:?} was not shipped\nhint: add --file {}", shell_word(name))))
     }
 
-    /// The path or URI of the file that a map reads. None in a reduce.
+    /// The path or URI of the file that a map reads. None in a reduce, and in a map that reads several.
     pub fn input_file(&self) -> Option<String> {
-        Some(self.split?.file.as_ref()?.location.to_string())
+        Some(self.spec.input_file(self.split?)?.to_string())
     }
 
     /// Its number among the maps, or among the reduces, from 0.

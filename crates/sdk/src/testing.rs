@@ -87,7 +87,14 @@ impl Test {
         properties.set(INPUT_NAMES.key(), names.join(","))?;
         let (program, output) =
             (Program::Native { name: name.into(), args: self.args }, Location::File(root.into()));
-        Ok(JobSpec { program, inputs, output: Some(output), env: Vec::new(), properties })
+        Ok(JobSpec {
+            program,
+            inputs,
+            output: Some(output),
+            env: Vec::new(),
+            properties,
+            client: Default::default(),
+        })
     }
 }
 

@@ -1,32 +1,55 @@
 //! Output on a file system. Each attempt writes files of its own into a hidden folder beside the
 //! output; the job's commit gathers the winners' files and moves them in with one rename.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use mr_core::ids::{AttemptId, ContainerId, JobId};
 use mr_core::location::Location;
-use rustix::fs::{CWD, RenameFlags};
+use mr_core::modes::{GROUP, OPEN, OWNER, readers};
+use rustix::fs::{CWD, Mode, RenameFlags};
 use rustix::io::Errno;
 
-use crate::output::{Occupant, PART, PREFIX, SUCCESS, files_are_gone, is_task_file, staged_name};
+use crate::output::{
+    Mark, Occupant, Overwrite, PREFIX, SUCCESS, files_are_gone, is_written_by_jobs, staged_name,
+};
 
 /// How much of a staged file may pile up in the page cache before the disk is told to start on it.
 const WRITEBACK_BYTES: u64 = 8 << 20;
+/// To replace an output takes a moment, so a job that holds its lock for this long is frozen.
+const LOCK_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) struct Folder(pub PathBuf);
 
 impl Folder {
     /// It lies in the nearest existing ancestor, so that a failed job leaves no new parents behind.
-    pub fn create(path: &Path, master: ContainerId) -> io::Result<Self> {
+    pub fn create(path: &Path, master: ContainerId, is_on_cluster: bool, allowed: u32) -> io::Result<Self> {
         let parent = path.ancestors().skip(1).find(|ancestor| ancestor.exists()).unwrap_or(Path::new("/"));
         let staging = Self::of(parent, master.job, master.master_attempt);
-        fs::create_dir_all(staging.gathered())?;
+        // It fails if the folder exists, which would be another job's.
+        DirBuilder::new().mode(if is_on_cluster { OWNER | GROUP } else { OWNER }).create(staging.path())?;
+        let prepare = || {
+            // The group is that of the tasks if `--run-as` lets it write, or the store hands it down.
+            let mode = staging.path().metadata()?.mode();
+            if mode & (0o020 | Mode::SGID.bits()) == 0 {
+                clear_bits(staging.path(), OWNER)?;
+            }
+            fs::create_dir(staging.gathered())?;
+            staging.close_to(allowed)
+        };
+        prepare().inspect_err(|_| drop(staging.remove()))?;
         Ok(staging)
+    }
+
+    /// The folder that becomes the output holds the mode, for its files too, and so for a later AM.
+    pub fn close_to(&self, allowed: u32) -> io::Result<()> {
+        let tasks_group = self.path().metadata()?.mode() & GROUP;
+        clear_bits(&self.gathered(), allowed | OWNER | tasks_group)
     }
 
     /// Renames the folder of an earlier AM of the job to this one's. That is the fence: should the
@@ -79,7 +102,7 @@ impl Folder {
         &self,
         files: &[(AttemptId, String)],
         target: &Path,
-        overwrite: bool,
+        overwrite: &Overwrite,
         on_step: &mut dyn FnMut(),
     ) -> Result<()> {
         let output = Location::File(target.into());
@@ -88,10 +111,11 @@ impl Folder {
         if self.exchange_note(target).is_ok_and(|note| note.exists()) {
             self.set_replaced_aside().with_context(cannot_publish)?;
         } else if gathered.exists() || files.iter().any(|(attempt, name)| self.has_file(*attempt, name)) {
-            self.gather(files, on_step).with_context(cannot_publish)?;
+            self.gather(files, target, on_step).with_context(cannot_publish)?;
             fs::create_dir_all(parent).with_context(cannot_publish)?;
             match rename_without_replacing(&gathered, target) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    let _lock = lock(target);
                     occupant(target).with_context(cannot_publish)?.check(&output, overwrite)?;
                     self.replace(target, on_step).with_context(cannot_publish)?;
                 }
@@ -99,7 +123,7 @@ impl Folder {
             }
             on_step();
         }
-        Self::check_published(files, target)?;
+        Self::check_published(files, target, overwrite)?;
         // Every folder from the staging folder's parent down may be new.
         let home = self.path().parent().unwrap_or(Path::new("/"));
         (parent.ancestors().take_while(|folder| folder.starts_with(home)))
@@ -143,26 +167,44 @@ impl Folder {
         self.path().join("replaced")
     }
 
-    pub fn check_published(files: &[(AttemptId, String)], target: &Path) -> Result<()> {
-        let mut names = files.iter().map(|(_, name)| name.as_str()).chain([SUCCESS]);
-        ensure!(names.all(|name| target.join(name).exists()), files_are_gone(&Location::File(target.into())));
+    pub fn check_published(
+        files: &[(AttemptId, String)],
+        target: &Path,
+        overwrite: &Overwrite,
+    ) -> Result<()> {
+        let is_new = mark(target).is_ok_and(|mark| mark.is_some_and(|mark| !overwrite.has_seen(&mark)));
+        let is_whole = files.iter().all(|(_, name)| target.join(name).exists());
+        ensure!(is_new && is_whole, files_are_gone(&Location::File(target.into())));
         Ok(())
     }
 
-    fn gather(&self, files: &[(AttemptId, String)], on_step: &mut dyn FnMut()) -> io::Result<()> {
+    fn gather(
+        &self,
+        files: &[(AttemptId, String)],
+        target: &Path,
+        on_step: &mut dyn FnMut(),
+    ) -> io::Result<()> {
         let gathered = self.gathered();
         // A cleaner of empty folders may have taken it. Never its parent, which would undo the fence.
         if !gathered.exists() {
             fs::create_dir(&gathered)?;
+            self.close_to(OWNER)?;
         }
+        if let Ok(old) = fs::read_dir(target) {
+            let parts = old.flatten().filter_map(|entry| entry.metadata().ok());
+            self.close_to(parts.fold(target.metadata()?.mode(), |mode, part| mode & readers(part.mode())))?;
+        }
+        let mode = gathered.metadata()?.mode();
         for (attempt, name) in files {
             match fs::rename(self.staged_path(*attempt, name), gathered.join(name)) {
                 Err(error) if error.kind() == ErrorKind::NotFound && gathered.join(name).exists() => {}
                 moved => moved?,
             }
+            clear_bits(&gathered.join(name), mode)?;
             on_step();
         }
         File::create(gathered.join(SUCCESS))?;
+        clear_bits(&gathered.join(SUCCESS), mode)?;
         on_step();
         File::open(gathered)?.sync_all()
     }
@@ -193,29 +235,55 @@ impl Folder {
     }
 }
 
-/// A mark, a part as any of Hadoop's tools names it, or a named output.
-fn is_written_by_jobs(name: &str) -> bool {
-    name.starts_with(['_', '.']) || name.starts_with(PART) || is_task_file(name)
+/// Takes away the permission bits that are not allowed.
+fn clear_bits(path: &Path, allowed: u32) -> io::Result<()> {
+    let mode = path.metadata()?.mode();
+    if mode & OPEN & !allowed == 0 {
+        return Ok(());
+    }
+    match fs::set_permissions(path, Permissions::from_mode(mode & (allowed | !OPEN))) {
+        // A file system with no modes, such as FAT. Or another node's user made the file, and its folder closes it.
+        Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::Unsupported) => Ok(()),
+        changed => changed,
+    }
+}
+
+/// Of two jobs that replace one output at once, it makes the second see the first's. Not every file system has locks.
+fn lock(output: &Path) -> Option<File> {
+    let (folder, start) = (output.is_dir().then(|| File::open(output).ok())??, Instant::now());
+    while matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LOCK_LIMIT {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Some(folder)
 }
 
 /// Whether this is a job's output to which nothing has been added, and so may be replaced.
 pub fn holds_only_output(path: &Path) -> bool {
-    occupant(path).is_ok_and(|occupant| occupant == Occupant::Output)
+    matches!(occupant(path), Ok(Occupant::Output(_)))
+}
+
+fn mark(output: &Path) -> io::Result<Option<Mark>> {
+    match output.join(SUCCESS).symlink_metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        file => file.map(|file| {
+            let modified = (file.mtime().max(0) as u64).saturating_mul(1000);
+            Some(Mark { modified, version: crate::reading::version(&file) })
+        }),
+    }
 }
 
 pub(crate) fn occupant(path: &Path) -> io::Result<Occupant> {
     match path.symlink_metadata() {
-        Ok(metadata) if metadata.is_dir() && path.join(SUCCESS).is_file() => {
-            // What someone has put there since is not a job's to remove.
-            let is_ours = |entry: fs::DirEntry| {
-                let name = entry.file_name();
-                entry.path().is_file() && is_written_by_jobs(&name.to_string_lossy())
-            };
-            Ok(if fs::read_dir(path)?.all(|entry| entry.is_ok_and(is_ours)) {
-                Occupant::Output
-            } else {
-                Occupant::Other
-            })
+        Ok(metadata) if metadata.is_dir() => {
+            let Some(mark) = mark(path)? else { return Ok(Occupant::Other) };
+            for entry in fs::read_dir(path)? {
+                let entry = entry?;
+                let name = entry.file_name().to_string_lossy().into_owned();
+                if !entry.file_type()?.is_file() || !is_written_by_jobs(&name) {
+                    return Ok(Occupant::Added(name));
+                }
+            }
+            Ok(Occupant::Output(mark))
         }
         Ok(_) => Ok(Occupant::Other),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Occupant::Nothing),

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::ops::Range;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use globset::GlobBuilder;
 use regex::{Captures, Regex, RegexBuilder};
 
@@ -12,6 +12,10 @@ const MAX_ALTERNATIVES: usize = 10_000;
 pub(crate) fn is_glob(name: &str) -> bool {
     name.contains(['*', '?', '[', '{', '\\'])
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}\nhint: no file has this very name, so it is read as a glob; check the spelling")]
+pub(crate) struct BadGlob(globset::Error);
 
 /// A pattern for one name.
 pub(crate) struct Glob(Regex);
@@ -23,9 +27,7 @@ impl Glob {
 }
 
 pub(crate) fn glob(name: &str) -> Result<Glob> {
-    let glob = GlobBuilder::new(name).empty_alternates(true).build().map_err(|error| {
-        anyhow!("{error}\nhint: no file has this very name, so it is read as a glob; check the spelling")
-    })?;
+    let glob = GlobBuilder::new(name).empty_alternates(true).build().map_err(BadGlob)?;
     // The library's expression is over bytes. Spelt in letters again, `?` and `[é]` each match one letter.
     let letters = |found: &Captures| match found.get(1) {
         Some(escapes) => {

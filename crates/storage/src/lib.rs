@@ -11,6 +11,7 @@ pub mod store;
 
 pub use folder::holds_only_output;
 pub use listing::{Listing, expand, list};
+pub use output::{replace_only_before, replace_only_current};
 pub use reading::{check_unchanged, open};
 pub use staging::{StagedFile, Staging, check_output};
 

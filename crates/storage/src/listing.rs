@@ -2,28 +2,36 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use mr_core::job::MAX_MAPS;
 use mr_core::location::Location;
-use mr_core::properties::{INPUT_RECURSIVE, Properties};
+use mr_core::modes;
+use mr_core::properties::{HADOOP_COMPATIBLE, INPUT_RECURSIVE, Properties};
 use mr_core::task::InputFile;
 use mr_core::text::{count, shell_word};
 
-use crate::glob::{alternatives, glob, is_glob};
+use crate::glob::{BadGlob, alternatives, glob, is_glob};
 use crate::s3::Bucket;
 use crate::unresolved;
 
 /// Deeper than any real tree, and what ends a loop of links.
 const MAX_DEPTH: usize = 32;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Listing {
     /// In input order: by argument, then by name. A file selected twice is here twice.
     pub files: Vec<InputFile>,
+    /// The folders that were read.
+    pub folders: Vec<Location>,
+    /// The permission bits of those who may read every file.
+    pub readers: u32,
+    /// The job's output, with no links in its path, if that may exist. It is no input.
+    output: Option<Location>,
     /// Entries left out because their name starts with `_` or `.`.
     hidden: usize,
     /// Those of them that the user named outright.
@@ -31,7 +39,8 @@ pub struct Listing {
 }
 
 pub(crate) enum Entry {
-    File(InputFile),
+    /// With its mode.
+    File(InputFile, u32),
     Folder(Location),
     /// Not looked at yet: a hidden one may be a link that leads nowhere.
     Path(Location),
@@ -40,7 +49,7 @@ pub(crate) enum Entry {
 impl Entry {
     pub fn location(&self) -> &Location {
         match self {
-            Self::File(InputFile { location, .. }) | Self::Folder(location) | Self::Path(location) => {
+            Self::File(InputFile { location, .. }, _) | Self::Folder(location) | Self::Path(location) => {
                 location
             }
         }
@@ -59,12 +68,10 @@ impl Entry {
         let metadata = fs::metadata(path).with_context(|| format!("cannot read the input {location}"))?;
         if metadata.is_file() {
             let version = crate::reading::version(&metadata);
-            return Ok(Self::File(InputFile {
-                location: location.clone(),
-                len: metadata.len(),
-                version,
-                input: 0,
-            }));
+            return Ok(Self::File(
+                InputFile::new(location.clone(), metadata.len(), version),
+                metadata.mode(),
+            ));
         }
         ensure!(
             metadata.is_dir(),
@@ -74,8 +81,10 @@ impl Entry {
     }
 }
 
-pub fn list(inputs: &[Location], settings: &Properties) -> Result<Listing> {
-    let mut listing = Listing::default();
+pub fn list(inputs: &[Location], output: Option<&Location>, settings: &Properties) -> Result<Listing> {
+    let (files, folders, hidden, hidden_but_named) = Default::default();
+    let output = output.and_then(without_links);
+    let mut listing = Listing { files, folders, readers: modes::OPEN, output, hidden, hidden_but_named };
     for (number, input) in (0..).zip(inputs) {
         let listed = listing.files.len();
         let matches = matches(input, settings).with_context(|| format!("cannot list the input {input}"))?;
@@ -92,17 +101,38 @@ pub fn list(inputs: &[Location], settings: &Properties) -> Result<Listing> {
                 listing.add_visible(entry, 0, settings)?;
                 continue;
             }
+            ensure!(
+                !listing.is_output(input),
+                "the input {input} is the job's output, or lies in it\nhint: choose another output"
+            );
             let entry = entry.inspect()?;
-            if entry.is_hidden() && matches!(entry, Entry::File(_)) {
-                listing.hidden += 1;
-                listing.hidden_but_named.push(input.clone());
-            } else {
-                listing.add(entry, 0, settings)?;
+            match &entry {
+                Entry::File(file, _) if entry.is_hidden() => {
+                    listing.hidden += 1;
+                    // A shell's `*` names an output's empty `_SUCCESS` too.
+                    if file.len > 0 {
+                        ensure!(
+                            settings.get(&HADOOP_COMPATIBLE),
+                            "the input {input} has a name that starts with _ or ., and jobs skip those\n\
+                             hint: rename it to have it read, or leave it out"
+                        );
+                        listing.hidden_but_named.push(input.clone());
+                    }
+                }
+                _ => listing.add(entry, 0, settings)?,
             }
         }
         listing.files[listed..].iter_mut().for_each(|file| file.input = number);
     }
     Ok(listing)
+}
+
+/// None for a path that does not exist.
+fn without_links(location: &Location) -> Option<Location> {
+    match location {
+        Location::File(path) => path.canonicalize().ok().map(Location::File),
+        other => Some(other.clone()),
+    }
 }
 
 fn matches(pattern: &Location, settings: &Properties) -> Result<Vec<Entry>> {
@@ -155,21 +185,29 @@ impl Listing {
         })
     }
 
+    fn is_output(&self, location: &Location) -> bool {
+        self.output
+            .as_ref()
+            .is_some_and(|output| without_links(location).is_some_and(|real| real.is_within(output)))
+    }
+
     fn add_visible(&mut self, entry: Entry, depth: usize, settings: &Properties) -> Result<()> {
         if entry.is_hidden() {
             self.hidden += 1;
-            return Ok(());
+        } else if !self.is_output(entry.location()) {
+            self.add(entry.inspect()?, depth, settings)?;
         }
-        self.add(entry.inspect()?, depth, settings)
+        Ok(())
     }
 
     fn add(&mut self, entry: Entry, depth: usize, settings: &Properties) -> Result<()> {
-        if let Entry::File(file) = entry {
+        if let Entry::File(file, mode) = entry {
             ensure!(
                 self.files.len() < MAX_MAPS,
                 "the input has over {MAX_MAPS} files\nhint: join small files first"
             );
             self.files.push(file);
+            self.readers &= modes::readers(mode);
             return Ok(());
         }
         let location = entry.location();
@@ -187,6 +225,7 @@ impl Listing {
         );
         let children =
             children(location, settings).with_context(|| format!("cannot read the input {location}"))?;
+        self.folders.push(location.clone());
         children.into_iter().try_for_each(|child| self.add_visible(child, depth + 1, settings))
     }
 }
@@ -207,7 +246,8 @@ fn with_alternatives<T>(pattern: &str, expand: impl Fn(&str) -> Result<Vec<T>>) 
         matches.extend(expand(pattern)?);
     }
     if matches.is_empty() && spelt_out != [pattern] {
-        return Ok(expand(pattern).unwrap_or_default());
+        return expand(pattern)
+            .or_else(|error| if error.is::<BadGlob>() { Ok(Vec::new()) } else { Err(error) });
     }
     Ok(matches)
 }
@@ -218,10 +258,9 @@ fn expand_names(pattern: &Path) -> Result<Vec<PathBuf>> {
         let mut deeper = Vec::new();
         for parent in &matches {
             let literal = parent.join(component);
-            match fs::symlink_metadata(&literal) {
-                Ok(_) => deeper.push(literal),
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error.into()),
-                Err(_) => deeper.extend(matching_children(parent, component)?),
+            match present(&literal, fs::symlink_metadata(&literal))? {
+                Some(_) => deeper.push(literal),
+                None => deeper.extend(matching_children(parent, component)?),
             }
         }
         matches = deeper;
@@ -229,9 +268,19 @@ fn expand_names(pattern: &Path) -> Result<Vec<PathBuf>> {
     Ok(matches)
 }
 
+/// None only if there is no such thing. Any other error could hide a part of the input.
+fn present<T>(path: &Path, result: io::Result<T>) -> Result<Option<T>> {
+    let is_absent =
+        |kind| matches!(kind, ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename);
+    match result {
+        Err(error) if is_absent(error.kind()) => Ok(None),
+        found => found.map(Some).with_context(|| format!("cannot look at {path:?}")),
+    }
+}
+
 fn matching_children(parent: &Path, pattern: &OsStr) -> Result<Vec<PathBuf>> {
     let pattern = pattern.to_string_lossy();
-    if !is_glob(&pattern) || !parent.is_dir() {
+    if !is_glob(&pattern) || !present(parent, parent.metadata())?.is_some_and(|parent| parent.is_dir()) {
         return Ok(Vec::new());
     }
     let glob = glob(&pattern)?;
@@ -253,15 +302,27 @@ mod tests {
 
     fn listed(inputs: &[&str], recursive: bool) -> Result<Vec<String>> {
         let root = tempfile::tempdir().unwrap();
-        for name in
-            ["in/b.txt", "in/a.txt", "in/_SUCCESS", "in/.crc", "odd [1]/c.log", "tree/d", "tree/sub/e"]
-        {
+        for name in [
+            "in/b.txt",
+            "in/a.txt",
+            "in/_SUCCESS",
+            "in/.crc",
+            "odd [1]/c.log",
+            "tree/d",
+            "tree/sub/e",
+            "tree/out/old",
+        ] {
             let path = root.path().join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, "x").unwrap();
         }
         let inputs: Vec<_> = inputs.iter().map(|input| Location::File(root.path().join(input))).collect();
-        let files = list(&inputs, &Properties::new([(INPUT_RECURSIVE.key(), recursive.to_string())])?)?.files;
+        let files = list(
+            &inputs,
+            Some(&Location::File(root.path().join("tree/out"))),
+            &Properties::new([(INPUT_RECURSIVE.key(), recursive.to_string())])?,
+        )?
+        .files;
         Ok(files.iter().map(|file| file.location.file_name().to_string_lossy().into()).collect())
     }
 
@@ -284,6 +345,21 @@ mod tests {
         assert!(listed(&["tree"], false).unwrap_err().to_string().ends_with("/tree/*'"));
         assert_eq!(listed(&["tree/*"], false).unwrap(), ["d", "e"]);
         assert_eq!(listed(&["tree"], true).unwrap(), ["d", "e"]);
+    }
+
+    #[test]
+    fn the_jobs_own_output_is_no_input() {
+        assert_eq!(listed(&["tree/*/*", "in/../tree/*"], false).unwrap(), ["e", "d", "e"]);
+        assert!(listed(&["tree/out/old"], false).unwrap_err().to_string().contains("is the job's output"));
+    }
+
+    #[test]
+    fn an_error_other_than_absence_is_not_taken_for_no_match() {
+        let root = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink("loop", root.path().join("loop")).unwrap();
+        for pattern in ["*/data", "*/*", "{a/b,*/c}"] {
+            assert!(expand(&root.path().join(pattern)).is_err(), "{pattern}");
+        }
     }
 
     #[test]

@@ -1,39 +1,116 @@
 //! What an output is like on a file system and on S3 alike: its names, and when it may be replaced.
 
 use anyhow::{Result, bail};
+use mr_core::Millis;
 use mr_core::ids::AttemptId;
 use mr_core::location::Location;
-use mr_core::properties::OVERWRITE;
+use mr_core::properties::{OVERWRITE, Properties, REPLACES};
 use mr_core::text::shell_word;
 
 pub(crate) const PREFIX: &str = ".mr-staging-";
-pub(crate) const PART: &str = "part-";
 pub(crate) const SUCCESS: &str = "_SUCCESS";
+/// Those of Hadoop's codecs.
+const EXTENSIONS: [&str; 7] = ["", ".gz", ".bz2", ".zst", ".deflate", ".snappy", ".lz4"];
 
-/// A name that our tasks give: `part-00000`, or a named output such as `errors-m-00000.gz`.
+/// The values of `REPLACES`, besides an output's version.
+const NOTHING: &str = "nothing";
+const BEFORE: &str = "before:";
+/// How far the clock of a file system or of S3 may be ahead of the RM's.
+const CLOCK_SLACK: Millis = 5000;
+
+/// A name that tasks give: `part-00000`, or a named output such as `errors-m-00000.gz`.
 pub(crate) fn is_task_file(name: &str) -> bool {
     let after = |kind| name.rsplit_once(kind).map(|(_, rest)| rest);
-    [name.strip_prefix(PART), after("-m-"), after("-r-")].into_iter().flatten().any(|rest| {
-        let number = rest.split('.').next().unwrap_or_default();
-        number.len() >= 5 && number.bytes().all(|byte| byte.is_ascii_digit())
+    [name.strip_prefix("part-"), after("-m-"), after("-r-")].into_iter().flatten().any(|rest| {
+        let extension = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+        matches!(rest.len() - extension.len(), 5 | 6) && EXTENSIONS.contains(&extension)
     })
 }
 
+/// A task's file, the mark of success, or Hadoop's checksum of either.
+pub(crate) fn is_written_by_jobs(name: &str) -> bool {
+    let name = name.strip_prefix('.').and_then(|name| name.strip_suffix(".crc")).unwrap_or(name);
+    name == SUCCESS || is_task_file(name)
+}
+
+/// Lets the job replace only the output that is there now, which is submission.
+pub fn replace_only_current(output: &Location, settings: &mut Properties) -> Result<()> {
+    if settings.get(&OVERWRITE) {
+        let version = match crate::staging::occupant(output, settings)? {
+            Occupant::Output(mark) => mark.version,
+            _ => NOTHING.into(),
+        };
+        settings.set(REPLACES.key(), version)?;
+    }
+    Ok(())
+}
+
+/// The same, for an output that only the nodes can look at. It yields to `replace_only_current`.
+pub fn replace_only_before(submitted: Millis, settings: &mut Properties) -> Result<()> {
+    if settings.get(&OVERWRITE) && !settings.is_set(&REPLACES) {
+        settings.set(REPLACES.key(), format!("{BEFORE}{}", submitted + CLOCK_SLACK))?;
+    }
+    Ok(())
+}
+
+/// An output's `_SUCCESS`.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Mark {
+    pub modified: Millis,
+    /// No other output at that place has had it.
+    pub version: String,
+}
+
+/// Which output a job may replace.
+#[derive(Clone)]
+pub(crate) struct Overwrite {
+    pub is_allowed: bool,
+    replaces: String,
+}
+
+impl Overwrite {
+    pub fn new(settings: &Properties) -> Self {
+        Self { is_allowed: settings.get(&OVERWRITE), replaces: settings.get(&REPLACES) }
+    }
+
+    /// Whether it is known to be the very one that stood there at submission.
+    pub fn has_seen(&self, mark: &Mark) -> bool {
+        self.replaces == mark.version
+    }
+
+    fn covers(&self, mark: &Mark) -> bool {
+        match self.replaces.strip_prefix(BEFORE).and_then(|time| time.parse().ok()) {
+            Some(time) => mark.modified <= time,
+            None => self.replaces.is_empty() || self.has_seen(mark),
+        }
+    }
+}
+
 /// What is in the output's place.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum Occupant {
     Nothing,
-    /// A folder with `_SUCCESS`.
-    Output,
+    /// A folder with `_SUCCESS`, and only what jobs write.
+    Output(Mark),
+    /// An output to which someone has added this name.
+    Added(String),
     Other,
 }
 
 impl Occupant {
-    pub fn check(self, output: &Location, overwrite: bool) -> Result<()> {
+    pub fn check(&self, output: &Location, overwrite: &Overwrite) -> Result<()> {
         let (advice, remove) = match self {
             Self::Nothing => return Ok(()),
-            Self::Output if overwrite => return Ok(()),
-            Self::Output => (
+            Self::Output(mark) if overwrite.is_allowed && overwrite.covers(mark) => return Ok(()),
+            Self::Output(_) if overwrite.is_allowed => bail!(
+                "another job has written {output} since this one was submitted, so it is not replaced\n\
+                 hint: to replace that result too, submit this job again"
+            ),
+            Self::Added(name) => bail!(
+                "Output directory {output} already exists, and holds {name:?}, which no job wrote\n\
+                 hint: --overwrite replaces only a job's own files; move that away, or choose another output"
+            ),
+            Self::Output(_) => (
                 format!(
                     "it holds a finished job's result; choose another output, or pass --overwrite (-D {}=true)",
                     OVERWRITE.key()

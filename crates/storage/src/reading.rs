@@ -27,6 +27,13 @@ pub fn open(input: &InputFile, wanted: Range<u64>, settings: &Properties) -> Res
     let cannot_read = || format!("cannot read the input {}", input.location);
     let mut file = File::open(path).with_context(cannot_read)?;
     compare(input, &file.metadata().with_context(cannot_read)?)?;
+    if input.len == 0 && file.read(&mut [0]).with_context(cannot_read)? > 0 {
+        let message = format!(
+            "the input {} has content although its size is 0, as files in /proc do\nhint: copy it to a file with cat",
+            input.location
+        );
+        return Err(TaskError::new(TaskErrorKind::Permanent, message).into());
+    }
     file.seek(SeekFrom::Start(wanted.start)).with_context(cannot_read)?;
     Ok(Box::new(file))
 }

@@ -1,6 +1,7 @@
 //! Reaching S3: where it is, with which keys, and from threads that are not async.
 
 mod bucket;
+mod claim;
 mod listing;
 mod open_uploads;
 mod reading;
@@ -14,9 +15,10 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use mr_core::layout::ContainerEnv;
 use mr_core::node_variables;
+use mr_core::properties::kinds::Text;
 use mr_core::properties::{
-    Properties, S3_ACCESS_KEY, S3_ENDPOINT, S3_INSTANCE_CREDENTIALS, S3_REGION, S3_SECRET_KEY,
-    S3_SESSION_TOKEN,
+    Properties, Property, S3_ACCESS_KEY, S3_ENCRYPTION, S3_ENCRYPTION_KEY, S3_ENDPOINT,
+    S3_INSTANCE_CREDENTIALS, S3_REGION, S3_SECRET_KEY, S3_SESSION_TOKEN,
 };
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
@@ -35,6 +37,15 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRIES: usize = 6;
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 const MAX_CACHED_CLIENTS: usize = 64;
+/// Settings of Hadoop's S3 client that decide who may read what is written, or the way that it takes. Each
+/// is given without `fs.s3a.`, and with a value that changes nothing.
+const UNSUPPORTED: [(&str, &str); 5] = [
+    ("acl.default", "Private"),
+    ("assumed.role.arn", ""),
+    ("create.storage.class", "standard"),
+    ("encryption.context", ""),
+    ("proxy.host", ""),
+];
 
 /// Started by its first use, so that a job without S3 pays nothing.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -71,6 +82,9 @@ struct Access {
     endpoint: Option<String>,
     region: String,
     credentials: Credentials,
+    /// As the header names it.
+    encryption: Option<&'static str>,
+    kms_key: Option<String>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -82,7 +96,39 @@ enum Credentials {
 impl Access {
     fn decide(bucket: &str, settings: &Properties, env: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let clean = |text: String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-        let (set, env) = (|property| clean(settings.get(property)), |name| env(name).and_then(clean));
+        let env = |name| env(name).and_then(clean);
+        let of_bucket =
+            |key: &str| settings.text(&key.replacen("fs.s3a.", &format!("fs.s3a.bucket.{bucket}."), 1));
+        let set = |property: &Property<Text>| {
+            let mut keys = [property.key()].into_iter().chain(property.definition.old_keys.iter().copied());
+            clean(keys.find_map(of_bucket).map_or_else(|| settings.get(property), Into::into))
+        };
+        for (name, harmless) in UNSUPPORTED {
+            let key = format!("fs.s3a.{name}");
+            let value = of_bucket(&key).or(settings.text(&key)).unwrap_or_default().trim();
+            ensure!(
+                value.is_empty() || value.eq_ignore_ascii_case(harmless),
+                "{key} is set for s3://{bucket}, and mr cannot obey it\n\
+                 hint: set it to nothing, and use the bucket's own policy, the role's keys or HTTPS_PROXY instead"
+            );
+        }
+        let encryption = match set(&S3_ENCRYPTION).map(|name| name.to_ascii_uppercase()).as_deref() {
+            None => None,
+            Some("AES256" | "SSE-S3") => Some("AES256"),
+            Some("SSE-KMS") => Some("aws:kms"),
+            Some("DSSE-KMS") => Some("aws:kms:dsse"),
+            Some(_) => anyhow::bail!(
+                "{} is set for s3://{bucket} to what mr cannot obey\nhint: use AES256, SSE-KMS or DSSE-KMS",
+                S3_ENCRYPTION.key()
+            ),
+        };
+        let kms_key = set(&S3_ENCRYPTION_KEY);
+        ensure!(
+            kms_key.is_none() || encryption.is_some(),
+            "{} is set for s3://{bucket}, but not {}\nhint: set that to SSE-KMS",
+            S3_ENCRYPTION_KEY.key(),
+            S3_ENCRYPTION.key()
+        );
         ensure!(
             is_name(bucket) && bucket.starts_with(|c: char| c.is_ascii_alphanumeric()),
             "that is not the name of a bucket\nhint: write s3://BUCKET/KEY, with no keys, port or glob in BUCKET"
@@ -116,7 +162,7 @@ impl Access {
         let endpoint =
             set(&S3_ENDPOINT).or_else(|| env("AWS_ENDPOINT_URL_S3")).or_else(|| env("AWS_ENDPOINT_URL"));
         let endpoint = endpoint.map(|typed| endpoint_url(&typed)).transpose()?;
-        Ok(Self { bucket: bucket.into(), endpoint, region, credentials })
+        Ok(Self { bucket: bucket.into(), endpoint, region, credentials, encryption, kms_key })
     }
 
     fn build(&self) -> Result<AmazonS3> {
@@ -142,6 +188,13 @@ impl Access {
         };
         if let Some(endpoint) = &self.endpoint {
             builder = builder.with_config(object_store::aws::AmazonS3ConfigKey::S3Endpoint, endpoint);
+        }
+        let headers = [
+            ("aws_server_side_encryption", self.encryption),
+            ("aws_sse_kms_key_id", self.kms_key.as_deref()),
+        ];
+        for (key, value) in headers.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+            builder = builder.with_config(key.parse()?, value);
         }
         let builder = builder.with_bucket_name(&self.bucket).with_region(&self.region);
         Ok(builder.with_client_options(client_options(is_plain)).with_retry(retry).build()?)
@@ -235,6 +288,30 @@ mod tests {
             access.unwrap().credentials
                 == Credentials::Keys { id: "a".into(), secret: "b".into(), token: None }
         );
+    }
+
+    #[test]
+    fn a_buckets_own_settings_win_and_encryption_is_obeyed_or_refused() {
+        let settings = [
+            ("fs.s3a.endpoint", "all"),
+            ("fs.s3a.bucket.b.endpoint", "own"),
+            ("fs.s3a.bucket.other.acl.default", "PublicRead"),
+            ("fs.s3a.bucket.b.server-side-encryption-algorithm", "SSE-KMS"),
+            ("fs.s3a.encryption.key", "k"),
+        ];
+        let access = decide(&settings, &ENV_KEYS).unwrap();
+        access.build().unwrap();
+        assert_eq!(
+            (access.endpoint.as_deref(), access.encryption, access.kms_key.as_deref()),
+            (Some("https://own/"), Some("aws:kms"), Some("k"))
+        );
+        for setting in [
+            ("fs.s3a.encryption.algorithm", "CSE-KMS"),
+            ("fs.s3a.encryption.key", "k"),
+            ("fs.s3a.acl.default", "x"),
+        ] {
+            assert!(decide(&[setting], &ENV_KEYS).err().unwrap().starts_with(setting.0));
+        }
     }
 
     #[test]

@@ -6,17 +6,18 @@ use std::io::{self, Write};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use mr_core::ids::{AttemptId, ContainerId};
 use mr_core::location::Location;
-use mr_core::properties::{OVERWRITE, Properties};
+use mr_core::properties::kinds::Framework;
+use mr_core::properties::{FRAMEWORK, Properties, UMASK};
 
 use crate::folder::{self, DiskFile, Folder};
-use crate::output::files_are_gone;
+use crate::output::{Occupant, Overwrite, files_are_gone};
 use crate::s3::{Bucket, Upload, Uploads, block_on};
 use crate::unresolved;
 
 #[derive(Clone)]
 pub struct Staging {
     place: Place,
-    overwrite: bool,
+    overwrite: Overwrite,
 }
 
 #[derive(Clone)]
@@ -27,27 +28,40 @@ enum Place {
 
 /// Fails unless `output` is free, or is a job's output that the settings allow to be replaced.
 pub fn check_output(output: &Location, settings: &Properties) -> Result<()> {
-    let occupant = match output {
-        Location::File(path) => folder::occupant(path).map_err(|error| cannot_write(output, error))?,
+    occupant(output, settings)?.check(output, &Overwrite::new(settings))
+}
+
+pub(crate) fn occupant(output: &Location, settings: &Properties) -> Result<Occupant> {
+    match output {
+        Location::File(path) => folder::occupant(path).map_err(|error| cannot_write(output, error)),
         Location::S3 { bucket, key } => Bucket::open(bucket, key, settings)
             .and_then(|(bucket, key)| block_on(bucket.occupant(&key)))
-            .with_context(|| format!("cannot write the output {output}"))?,
-        Location::Store(_) => return Err(unresolved(output)),
-    };
-    occupant.check(output, settings.get(&OVERWRITE))
+            .with_context(|| format!("cannot write the output {output}")),
+        Location::Store(_) => Err(unresolved(output)),
+    }
 }
 
 impl Staging {
     /// Begins with `check_output`.
     pub fn create(output: &Location, master: ContainerId, settings: &Properties) -> Result<Self> {
-        check_output(output, settings)?;
         let place = match output {
             Location::File(path) => {
-                Place::Folder(Folder::create(path, master).map_err(|error| cannot_write(output, error))?)
+                check_output(output, settings)?;
+                let is_on_cluster = settings.get(&FRAMEWORK) == Framework::Yarn;
+                let folder = Folder::create(path, master, is_on_cluster, !settings.get(&UMASK));
+                Place::Folder(folder.map_err(|error| cannot_write(output, error))?)
             }
             Location::S3 { bucket, key } => {
+                let cannot_write = || format!("cannot write the output {output}");
+                let mut found = occupant(output, settings)?;
                 let (uploads, key) = Uploads::beside(bucket, key, master, settings)?;
-                block_on(uploads.claim(&key)).with_context(|| format!("cannot write the output {output}"))?;
+                if found == Occupant::Other
+                    && block_on(uploads.clear_dead_commit(&key)).with_context(cannot_write)?
+                {
+                    found = occupant(output, settings)?;
+                }
+                found.check(output, &Overwrite::new(settings))?;
+                block_on(uploads.own(&key)).with_context(cannot_write)?;
                 Place::S3(uploads)
             }
             Location::Store(_) => return Err(unresolved(output)),
@@ -82,7 +96,7 @@ impl Staging {
     }
 
     fn new(place: Place, settings: &Properties) -> Self {
-        Self { place, overwrite: settings.get(&OVERWRITE) }
+        Self { place, overwrite: Overwrite::new(settings) }
     }
 
     pub fn location(&self) -> Location {
@@ -90,6 +104,12 @@ impl Staging {
             Place::Folder(folder) => folder.location(),
             Place::S3(uploads) => uploads.location(),
         }
+    }
+
+    /// Keeps the output from having other permission bits than these, and those of a cluster's tasks.
+    pub fn close_to(&self, allowed: u32) -> Result<()> {
+        let Place::Folder(folder) = &self.place else { return Ok(()) };
+        folder.close_to(allowed).with_context(|| format!("cannot set the mode of {}", self.location()))
     }
 
     /// False when in doubt, which only makes a task run again.
@@ -122,12 +142,12 @@ impl Staging {
     ) -> Result<()> {
         match (&self.place, output) {
             (Place::Folder(folder), Location::File(path)) => {
-                folder.publish(files, path, self.overwrite, on_step)
+                folder.publish(files, path, &self.overwrite, on_step)
             }
             (Place::S3(uploads), Location::S3 { key, .. }) => block_on(uploads.publish(
                 files,
                 &object_store::path::Path::parse(key)?,
-                self.overwrite,
+                &self.overwrite,
                 on_step,
             ))
             .with_context(|| format!("cannot publish the output {output}")),
@@ -143,7 +163,7 @@ impl Staging {
         settings: &Properties,
     ) -> Result<()> {
         match output {
-            Location::File(path) => Folder::check_published(files, path),
+            Location::File(path) => Folder::check_published(files, path, &Overwrite::new(settings)),
             Location::S3 { bucket, key } => {
                 let (uploads, key) = Uploads::beside(bucket, key, master, settings)?;
                 ensure!(block_on(uploads.is_published(&key))?, files_are_gone(output));

@@ -53,17 +53,16 @@ pub async fn submit(job: &Job, flags: &JobFlags, resolve: Resolve) -> Result<Job
         let shipped = ship_unless_stopped(&cluster, job, &mut cluster.catch_signals()?).await?;
         // An upload of inputs alone is left for the RM to remove.
         let upload = Upload::start(&cluster, job, true, &console).await?;
-        let spec = upload.as_ref().map_or(&job.spec, |upload| &upload.spec);
         let mut signals = cluster.catch_signals()?;
         let submitted = match signals.pending().await {
             Some(signal) => Err(stopped_before_submission(signal)),
             None => tokio::select! {
-                submitted = cluster.submit(spec, shipped, &console) => submitted,
+                submitted = cluster.submit(&upload.spec, shipped, &console) => submitted,
                 // The RM may have the job, which then needs its upload.
                 signal = signals.next() => bail!("stopped by {signal}\n{}", cluster.abandoned(None)),
             },
         };
-        if let (Err(_), Some(upload)) = (&submitted, upload) {
+        if submitted.is_err() {
             upload.remove().await;
         }
         let report = submitted?;
@@ -95,6 +94,10 @@ pub async fn wait(cluster: &Cluster, job: JobId, show: ShowFlags) -> Result<()> 
     let console = Console::new(show.quiet).at(Some(cluster.rm()));
     let report = ticking(&console, cluster.watch(job, &console)).await?;
     drop(console);
+    let fetch = report.fetch.as_ref().filter(|_| report.state() == JobState::Succeeded);
+    if let Some(fetch) = fetch {
+        crate::download::complete(cluster, fetch.try_into()?).await?;
+    }
     conclude(&report, None, Some(cluster.rm()), show)
 }
 

@@ -6,10 +6,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
+use mr_core::client_view::ClientView;
 use mr_core::job::{JobSpec, Program};
 use mr_core::location::Location;
+use mr_core::modes;
 use mr_core::properties::kinds::Framework;
-use mr_core::properties::{FRAMEWORK, JOB_NAME, OVERWRITE, QUEUE, REDUCES, RM_ADDRESS, SPLIT_SIZE, UBER};
+use mr_core::properties::{
+    FRAMEWORK, JOB_NAME, OVERWRITE, QUEUE, REDUCES, RM_ADDRESS, SPLIT_SIZE, UBER, UMASK,
+};
 use mr_rpc::flags::key_and_value;
 
 use crate::Failure;
@@ -22,7 +26,6 @@ pub use program::{ProgramFlags, take_program, take_program_flags};
 /// For the help of `submit` and of `hadoop jar`.
 pub const NUMERIC_ORDER_HELP: &str =
     "Keys sort as text, so 10 comes before 9. To sort them as numbers (-nr is largest first), add:
-  -D mapreduce.job.output.key.comparator.class=KeyFieldBasedComparator \\
   -D mapreduce.partition.keycomparator.options=-n";
 
 /// What any job takes, whatever its program.
@@ -54,7 +57,7 @@ pub struct JobFlags {
     /// Ship a zip or tar archive, unpacked in a folder of its name (repeats)
     #[arg(long, value_name = "PATH[#NAME]")]
     pub archive: Vec<PathBuf>,
-    /// Set a variable for every task (repeats)
+    /// Set a variable for every command (repeats)
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub env: Vec<(String, String)>,
     /// On a cluster, run a small job inside its AM
@@ -136,12 +139,16 @@ impl JobFlags {
             ("--name", JOB_NAME.key(), &self.name),
             ("--queue", QUEUE.key(), &self.queue),
         ])?;
-        let properties = self.target.properties(rm_variable, settings)?;
-        let mut warnings = self.target.warnings(&properties);
+        let (mut properties, mut warnings) = (self.target.properties(rm_variable, settings)?, Vec::new());
+        properties.check_all_obeyed()?;
         let rm = match properties.get(&FRAMEWORK) {
             Framework::Yarn => Some(self.target.rm(&properties, rm_variable)?),
             Framework::Local => None,
         };
+        if rm.is_some() {
+            // A site file's `022` does not open what the user's own umask closes.
+            properties.set(UMASK.key(), format!("{:03o}", properties.get(&UMASK) | modes::umask()))?;
+        }
         ensure!(
             rm.is_some() || !self.detach,
             "--detach needs a cluster: a local job runs inside this process, and would end with it\n\
@@ -168,7 +175,14 @@ impl JobFlags {
             output: self.output.as_deref().map(Location::parse).transpose()?,
             env: self.env.clone(),
             properties,
+            client: ClientView::default(),
         };
+        ensure!(
+            rm.is_some() || self.target.rm.is_none() || !mr_storage::store::is_used_by(&spec),
+            "--rm names a cluster, but {} is set to local, so the job would use your own store and not that one\n\
+             hint: leave out one of the two",
+            FRAMEWORK.key()
+        );
         Ok(Job { spec, files: Files::new(), fetched: Fetched::default(), rm, upload: self.upload, warnings })
     }
 }

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod command;
+mod download;
 mod fetch;
 mod files;
 pub mod flags;

@@ -3,7 +3,6 @@
 mod kept;
 
 use std::cell::RefCell;
-use std::process;
 
 use anyhow::{Context, Result};
 use mr_am::{LocalJob, run_local};
@@ -11,7 +10,7 @@ use mr_core::ids::JobId;
 use mr_core::job::JobSpec;
 use mr_core::layout::{JobDir, LogDir};
 use mr_core::process_tree::Mark;
-use mr_core::properties::QUEUE;
+use mr_core::properties::{OVERWRITE, QUEUE};
 use mr_engine::Resolve;
 use mr_proto::{Finish, JobReport, JobState, Mode, Progress, Recipe};
 use mr_rpc::process::now;
@@ -24,6 +23,11 @@ use crate::replay::{offer, recipe};
 use crate::runner::{Job, Printer, Runner, user};
 pub use kept::{KEPT_LOGS, log_dir};
 pub(crate) use kept::{remove_old_jobs, state_folder};
+
+/// Clients in separate containers share their clock and their process ids. Hadoop reads the number as an `int`.
+pub(crate) fn new_job_id() -> JobId {
+    JobId { cluster: now(), number: uuid::Uuid::new_v4().as_fields().0 >> 1 }
+}
 
 /// Runs one job.
 pub(crate) struct LocalRunner {
@@ -61,12 +65,17 @@ impl Runner for LocalRunner {
         (mut folder, recipe): Self::Shipped,
         _: &dyn Printer,
     ) -> Result<JobReport> {
-        let id = JobId { cluster: now(), number: process::id() % 10_000 };
+        let id = new_job_id();
         folder.remove_stale_siblings(spec.output.as_ref(), &spec.properties);
         let mark = folder.guard(id, spec.output.as_ref()).with_context(|| {
             format!("cannot write in {:?}\nhint: set TMPDIR to a folder with room", folder.path())
         })?;
         let mut marked = spec.clone();
+        if let Some(output) = spec.output.clone().filter(|_| spec.properties.get(&OVERWRITE)) {
+            let pin =
+                move || mr_storage::replace_only_current(&output, &mut marked.properties).map(|()| marked);
+            marked = tokio::task::spawn_blocking(pin).await??;
+        }
         marked.env.push((Mark::VARIABLE.into(), mark.value().into()));
         let job = LocalJob {
             id,

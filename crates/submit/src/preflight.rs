@@ -25,6 +25,18 @@ struct Finding {
 pub(crate) fn check(job: &Job, printer: &dyn Printer) -> Result<()> {
     let mut warnings = Vec::new();
     for (line, must_succeed) in lines(&job.spec) {
+        let is_program =
+            |name: &str| is_installed(name) || job.files.contains_key(name.trim_start_matches("./"));
+        if let Some((name, _)) =
+            line.dropped_programs().iter().find(|(name, is_doubtful)| !is_doubtful || is_program(name))
+        {
+            let advice = line.lacks_shell().unwrap_or_else(|| "no shell runs it; start it with sh -c".into());
+            bail!(
+                "{} would never run {name}: {}; to pass the sign as it is, quote it",
+                line.title(),
+                advice.replacen("; for a shell", "\nhint: for a shell", 1)
+            );
+        }
         let files = line.file_names().into_iter();
         let files = files.filter_map(|name| damaged(job, line, name).or_else(|| unshipped(job, line, name)));
         let syntax = line.lacks_shell().map(|text| Finding { text, is_fatal: false });
@@ -70,6 +82,11 @@ fn is_program(line: CommandLine, name: &str) -> bool {
     line.stages().iter().any(|words| words[0] == name)
 }
 
+fn is_installed(name: &str) -> bool {
+    let folders = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&folders).any(|folder| folder.is_absolute() && folder.join(name).is_file())
+}
+
 fn is_interpreter(program: &str) -> bool {
     let name = program.rsplit('/').next().unwrap_or_default();
     INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
@@ -91,7 +108,10 @@ fn damaged(job: &Job, line: CommandLine, name: &str) -> Option<Finding> {
     let is_interpreted = matches!(decisive_words(line)[..], [program, script, ..] if script == name && is_interpreter(program));
     let script = Script::read(path)
         .filter(|script| is_program(line, name) || (is_interpreted && script.has_lone_cr()))?;
-    let is_fatal = script.cannot_start() && decisive_words(line).first() == Some(&name);
+    // All but Python take a file with lone CRs for one line, often a comment, and then succeed at nothing.
+    let is_python = line.text.contains("python") && is_interpreted;
+    let is_misread = (script.has_lone_cr() && !is_python) || script.hides_interpreter();
+    let is_fatal = is_misread || (script.cannot_start() && decisive_words(line).first() == Some(&name));
     Some(Finding { text: script.flaw(&path.to_string_lossy())?, is_fatal })
 }
 
@@ -100,11 +120,7 @@ fn unshipped(job: &Job, line: CommandLine, name: &str) -> Option<Finding> {
     let path = Path::new(name);
     let in_task = Path::new(name.trim_start_matches("./"));
     let is_shipped = in_task.ancestors().filter_map(Path::to_str).any(|name| job.files.contains_key(name));
-    let is_installed = || {
-        let folders = env::var_os("PATH").unwrap_or_default();
-        env::split_paths(&folders).any(|folder| folder.is_absolute() && folder.join(name).is_file())
-    };
-    let is_file_name = name.contains(['.', '/']) || (is_program(line, name) && !is_installed());
+    let is_file_name = name.contains(['.', '/']) || (is_program(line, name) && !is_installed(name));
     if is_shipped || !is_file_name || !path.is_file() {
         return None;
     }
@@ -125,6 +141,7 @@ fn unshipped(job: &Job, line: CommandLine, name: &str) -> Option<Finding> {
         _ => false,
     };
     let has_own_path = job.spec.env.iter().any(|(name, _)| name == "PATH");
-    let may_be_on_path = !name.contains('/') && is_program(line, name) && (has_own_path || is_installed());
+    let may_be_on_path =
+        !name.contains('/') && is_program(line, name) && (has_own_path || is_installed(name));
     (path.is_relative() && !may_be_on_path).then(|| Finding { text: line.not_shipped(name), is_fatal })
 }

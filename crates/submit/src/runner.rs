@@ -87,9 +87,7 @@ pub async fn run(job: &Job, resolve: Resolve, printer: &dyn Printer) -> Result<J
         return leaving_no_process(run_on(&LocalRunner::new(resolve), &spec, job, &id, printer)).await;
     };
     let cluster = Cluster::connect_to_submit(rm).await?;
-    let Some(upload) = Upload::start(&cluster, job, false, printer).await? else {
-        return run_on(&cluster, &job.spec, job, &id, printer).await;
-    };
+    let upload = Upload::start(&cluster, job, false, printer).await?;
     let end = run_on(&cluster, &upload.spec, job, &id, printer).await;
     match &end {
         Ok(report) if report.state() == JobState::Succeeded => upload.finish(rm).await?,

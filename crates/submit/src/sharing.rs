@@ -1,22 +1,26 @@
 //! Finding out which of a job's local paths the nodes do not share.
 
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use mr_core::client_view::SharedFolder;
 use mr_core::job::JobSpec;
 use mr_core::location::Location;
-use mr_core::properties::Properties;
+use mr_core::modes;
+use mr_core::properties::UMASK;
 use mr_proto::sharing_client::SharingClient;
-use mr_proto::{FileIdentity, Findings, ProbeRequest};
+use mr_proto::{FileIdentity, Findings, ProbeRequest, TaskOwner};
 use mr_rpc::channel::Backoff;
 use mr_rpc::sharing::{MAX_PROBED, decode_path, encode_path, home_of, identify};
 
 use crate::cluster::Cluster;
 use crate::runner::Printer;
 
-/// How many of an input's files stand for it.
-const SAMPLE_FILES: usize = 8;
+/// The most folders that a job asks its AM to check.
+const MAX_SHARED_FOLDERS: usize = 1000;
 /// Nodes reconnect to a restarted RM sooner than this.
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 
@@ -25,6 +29,22 @@ pub(crate) struct Unshared {
     /// One for each of the job's inputs.
     pub inputs: Vec<bool>,
     pub output: bool,
+    /// The output will be where this process cannot look.
+    pub is_output_elsewhere: bool,
+    /// The permission bits of those who may read all the local inputs.
+    pub readers: u32,
+    /// The folders that the job's other paths rest on.
+    pub shared: Vec<SharedFolder>,
+}
+
+/// What stands for one input.
+#[derive(Default)]
+struct Sample {
+    /// One file for each folder, owner and mode, and each folder that gave none.
+    probes: Vec<FileIdentity>,
+    folders: Vec<FileIdentity>,
+    /// The permission bits that any of its files denies.
+    umask: u32,
 }
 
 impl Unshared {
@@ -36,74 +56,138 @@ impl Unshared {
         detach: bool,
         printer: &dyn Printer,
     ) -> Result<Self> {
-        let samples: Vec<_> = spec.inputs.iter().map(|input| sample(input, &spec.properties)).collect();
+        let samples = spec.inputs.iter().map(|input| Sample::of(input, spec)).collect::<Result<Vec<_>>>()?;
         let output = spec.output.as_ref().and_then(local);
+        let mut found = Self {
+            inputs: samples.iter().map(|sample| !sample.probes.is_empty()).collect(),
+            output: output.is_some(),
+            is_output_elsewhere: false,
+            readers: samples.iter().fold(modes::OPEN, |readers, sample| readers & !sample.umask),
+            shared: Vec::new(),
+        };
         if is_forced {
-            let inputs = samples.iter().map(|sample| !sample.is_empty()).collect();
-            return Ok(Self { inputs, output: output.is_some() });
+            return Ok(found);
         }
-        let (all, mut reads, mut is_fetched) = (samples.concat(), Vec::new(), false);
-        let mut batches = all.chunks(MAX_PROBED);
+        found.output = false;
+        let all: Vec<_> = samples.iter().flat_map(|sample| sample.probes.clone()).collect();
+        let (mut batches, mut reads, mut home) = (all.chunks(MAX_PROBED), Vec::new(), None);
         if let Some(output) = output {
-            let asked = ask(cluster, batches.next().unwrap_or_default(), Some(output), detach, printer);
-            let Some((found, may_write)) = asked.await? else { return Ok(Self::none(spec, printer)) };
-            match place_output(&found, home_of(output), may_write) {
-                Writer::Shared => {}
-                Writer::Client => is_fetched = true,
-                Writer::Nodes => printer.notice(&format!(
-                    "the output {output:?} will be on the nodes, since this machine cannot see or write that place"
-                )),
+            let (nodes, may_write) =
+                ask(cluster, batches.next().unwrap_or_default(), Some(output), detach, printer).await?;
+            let is_closed = !is_open_to_others(output, found.readers & !spec.properties.get(&UMASK));
+            match place_output(&nodes, home_of(output), may_write) {
+                _ if nodes.nodes == 0 => {
+                    home = Some(home_of(output)).filter(|home| may_write && home.parent().is_some())
+                }
+                Writer::Shared if is_closed && !nodes.owners.iter().all(lets_us_read) => found.output = true,
+                Writer::Shared => home = Some(home_of(output)),
+                Writer::Client => found.output = true,
+                Writer::Nodes => {
+                    found.is_output_elsewhere = true;
+                    printer.notice(&format!(
+                        "the output {output:?} will be on the nodes, since this machine cannot see or write that place"
+                    ));
+                }
                 Writer::Nobody => bail!(
                     "cannot write the output {output:?} on this machine, and the nodes do not share that place or \
                      cannot write there\nhint: choose a folder that you can write, or -o cluster:///NAME for the store"
                 ),
             }
-            reads = found.reads_input;
+            reads = nodes.reads_input;
         }
         for batch in batches {
-            let Some((found, _)) = ask(cluster, batch, None, detach, printer).await? else {
-                return Ok(Self::none(spec, printer));
-            };
-            reads.extend(found.reads_input);
+            reads.extend(ask(cluster, batch, None, detach, printer).await?.0.reads_input);
         }
         let mut reads = reads.into_iter();
-        let is_unshared =
-            |sample: &Vec<_>| reads.by_ref().take(sample.len()).filter(|read| *read).count() < sample.len();
-        Ok(Self { inputs: samples.iter().map(is_unshared).collect(), output: is_fetched })
-    }
-
-    fn none(spec: &JobSpec, printer: &dyn Printer) -> Self {
-        printer.notice(
-            "warning: no node answers, so nothing is copied: the job will read and write its paths on the nodes",
+        found.inputs = samples
+            .iter()
+            .map(|sample| reads.by_ref().take(sample.probes.len()).filter(|read| !read).count() > 0)
+            .collect();
+        let shared = samples.into_iter().zip(&found.inputs).filter(|(_, is_unshared)| !**is_unshared);
+        found.shared = pick_folders(
+            home.and_then(identify).into_iter().chain(shared.flat_map(|(sample, _)| sample.folders)),
         );
-        Self { inputs: vec![false; spec.inputs.len()], output: false }
+        Ok(found)
     }
+}
+
+/// The first of each device come first, since a mount is what a node may lack.
+fn pick_folders(folders: impl Iterator<Item = FileIdentity>) -> Vec<SharedFolder> {
+    let mut devices = HashSet::new();
+    let (first, others): (Vec<_>, Vec<_>) = folders.partition(|folder| devices.insert(folder.device));
+    let shared =
+        |folder: FileIdentity| SharedFolder { path: decode_path(&folder.path).into(), inode: folder.inode };
+    first.into_iter().chain(others).take(MAX_SHARED_FOLDERS).map(shared).collect()
+}
+
+/// Whether any user may read an output that gets at most `allowed`, and what the one that it replaces has.
+fn is_open_to_others(output: &Path, allowed: u32) -> bool {
+    let old = std::fs::read_dir(output).into_iter().flatten().flatten().map(|entry| entry.path());
+    let old = old.chain([output.into()]).filter_map(|path| path.metadata().ok());
+    old.fold(allowed, |mode, old| mode & old.mode()) & 0o004 != 0
+}
+
+fn lets_us_read(owner: &TaskOwner) -> bool {
+    let groups =
+        rustix::process::getgroups().unwrap_or_default().into_iter().chain([rustix::process::getegid()]);
+    [0, owner.user].contains(&rustix::process::geteuid().as_raw())
+        || groups.map(|group| Some(group.as_raw())).any(|group| group == owner.group)
 }
 
 fn local(location: &Location) -> Option<&Path> {
     if let Location::File(path) = location { Some(path) } else { None }
 }
 
-/// Empty for an input that is not on this machine, which is left for the nodes.
-fn sample(input: &Location, settings: &Properties) -> Vec<FileIdentity> {
-    let Some(pattern) = local(input) else { return Vec::new() };
-    let files = mr_storage::list(std::slice::from_ref(input), settings).unwrap_or_default().files;
-    if files.is_empty() {
-        let matches = mr_storage::expand(pattern).unwrap_or_default();
-        return matches.iter().filter_map(|path| identify(path)).take(1).collect();
+impl Sample {
+    /// Empty for an input that is not on this machine, which is left for the nodes.
+    fn of(input: &Location, spec: &JobSpec) -> Result<Self> {
+        let Some(pattern) = local(input) else { return Ok(Self::default()) };
+        let listing =
+            match mr_storage::list(std::slice::from_ref(input), spec.output.as_ref(), &spec.properties) {
+                Ok(listing) => listing,
+                // The nodes may read what this user may not. If they share it and cannot, the job says why.
+                Err(_) => {
+                    let matches = mr_storage::expand(pattern).unwrap_or_default();
+                    let probes = matches.iter().filter_map(|path| identify(path)).take(1).collect();
+                    return Ok(Self { probes, ..Self::default() });
+                }
+            };
+        let mut sample = Self { umask: !listing.readers, ..Self::default() };
+        let (mut kinds, mut folders) = (HashSet::new(), HashSet::new());
+        for path in listing.files.iter().filter_map(|file| local(&file.location)) {
+            let file = path.metadata().with_context(|| format!("cannot read the input {path:?}"))?;
+            if kinds.insert((path.parent(), file.dev(), file.uid(), file.gid(), file.mode())) {
+                sample.probes.extend(identify(path));
+            }
+            // A file of another device is a mount, or a link, of its own.
+            if folders.insert(path.parent()) {
+                sample
+                    .folders
+                    .extend(path.parent().and_then(identify).filter(|folder| folder.device == file.dev()));
+            }
+        }
+        let empty =
+            listing.folders.iter().filter_map(local).filter(|folder| !folders.contains(&Some(*folder)));
+        for folder in empty.filter_map(identify) {
+            sample.folders.push(folder.clone());
+            sample.probes.push(folder);
+        }
+        if sample.probes.is_empty() {
+            sample.probes.extend(mr_storage::expand(pattern)?.iter().find_map(|path| identify(path)));
+        }
+        Ok(sample)
     }
-    let spread = files.iter().step_by(files.len().div_ceil(SAMPLE_FILES));
-    spread.filter_map(|file| identify(local(&file.location)?)).collect()
 }
 
-/// Waits until a node answers, or with `gives_up` only for a moment. Also tells whether this process may write where the output goes.
+/// Waits until a node answers, or with `gives_up` only for a moment: then the job's AM checks that its paths
+/// are shared. Also tells whether this process may write where the output goes.
 async fn ask(
     cluster: &Cluster,
     inputs: &[FileIdentity],
     output: Option<&Path>,
     gives_up: bool,
     printer: &dyn Printer,
-) -> Result<Option<(Findings, bool)>> {
+) -> Result<(Findings, bool)> {
     let probe = async || {
         let mut builder = tempfile::Builder::new();
         builder.prefix(".mr-probe-").rand_bytes(16);
@@ -120,11 +204,11 @@ async fn ask(
     loop {
         let (found, may_write) = cluster.insist(Some(printer), &probe).await?;
         if found.nodes > 0 {
-            return Ok(Some((found, may_write)));
+            return Ok((found, may_write));
         }
         if silent_since.take_if(|since| since.elapsed() > NOTABLE_WAIT).is_some() {
             if gives_up {
-                return Ok(None);
+                return Ok((Findings { reads_input: vec![true; inputs.len()], ..found }, may_write));
             }
             let cause = match found.failure.as_str() {
                 "" => "none is up".into(),

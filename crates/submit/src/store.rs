@@ -2,16 +2,19 @@
 
 mod stopping;
 
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use mr_core::location::Location;
+use mr_core::modes;
 use mr_core::properties::Properties;
 use mr_proto::put_piece::Piece as WirePiece;
 use mr_proto::store_client::StoreClient;
 use mr_proto::{
-    Empty, EntryKind, PutPiece, PutTarget, StoreEntry, StoreMode, StorePath, StoreRead, StoreRename,
+    Empty, EntryKind, NewEntry, PutPiece, PutTarget, StoreEntry, StoreMode, StorePath, StoreRead, StoreRename,
 };
 use mr_rpc::channel::Connection;
 use mr_rpc::sharing::{decode_path, encode_path};
@@ -42,6 +45,8 @@ pub fn user_folder() -> Option<PathBuf> {
 pub(crate) fn of_user() -> Result<Root> {
     let folder =
         user_folder().context("there is no home folder for your store\nhint: set HOME, or pass --rm")?;
+    // No tasks of another user share it. `open` tells why it could not be made.
+    let _ = DirBuilder::new().recursive(true).mode(modes::OWNER).create(&folder);
     let folder = Location::File(folder);
     Root::open(folder.clone(), &Properties::default())
         .with_context(|| format!("cannot use your store, {folder}"))
@@ -110,9 +115,11 @@ impl Store for Remote {
     fn put(&self, path: &Path, replace: bool, pieces: Pieces) -> Result<()> {
         let ((sender, receiver), mut client) = (mpsc::channel(2), self.client());
         let call = self.runtime.spawn(async move { client.put(ReceiverStream::new(receiver)).await });
+        let umask = modes::umask();
+        let new = |path: PathBuf, mode: u32| NewEntry { path: encode_path(&path), mode: mode & !umask };
         let encode = |piece| match piece {
-            Piece::Folder(path) => WirePiece::Folder(encode_path(&path)),
-            Piece::File(path) => WirePiece::File(encode_path(&path)),
+            Piece::Folder(path, mode) => WirePiece::Folder(new(path, mode)),
+            Piece::File(path, mode) => WirePiece::File(new(path, mode)),
             Piece::Data(data) => WirePiece::Data(data),
         };
         let all = std::iter::once(Ok(WirePiece::Target(PutTarget { path: encode_path(path), replace })))

@@ -91,14 +91,6 @@ impl RmFlags {
         self.common.defines.iter().map(|(key, _)| key.as_str()).collect()
     }
 
-    /// About the keys that were given to this command, and that mr does not read.
-    pub(crate) fn warnings(&self, properties: &Properties) -> Vec<String> {
-        let (mut given, typed) = (properties.clone(), self.defined_keys());
-        let defaults = self.common.defaults.iter().filter(|(key, _)| !typed.contains(&key.as_str()));
-        defaults.for_each(|(key, _)| given.remove(key));
-        given.near_misses().chain(given.without_effect(&typed)).collect()
-    }
-
     /// The RM of a command that submits nothing.
     pub fn locate(&self) -> Result<Rm> {
         let variable = rm_from_environment();

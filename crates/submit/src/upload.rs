@@ -3,22 +3,21 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{iter, process, slice};
+use std::{iter, slice};
 
-use anyhow::{Result, anyhow, bail};
-use mr_core::ids::{ContainerId, JobId, TaskId};
+use anyhow::{Result, bail};
+use mr_core::client_view::Fetch;
 use mr_core::job::JobSpec;
 use mr_core::location::Location;
-use mr_core::properties::is_secret;
-use mr_core::properties::{INPUT_NAMES, Properties};
+use mr_core::properties::{INPUT_NAMES, OVERWRITE, Properties, current_key, is_secret, looks_secret};
 use mr_core::task::InputFile;
 use mr_core::text::{self, count, shell_word};
 use mr_rpc::process::now;
 use mr_rpc::signals::StopSignals;
-use mr_storage::Staging;
 use mr_storage::store::{self, Piece, Store, UPLOADS, uri};
 
 use crate::cluster::Cluster;
+use crate::download::{Download, free_word, stranded};
 use crate::runner::{Job, Printer, stopped_before_submission};
 use crate::sharing::Unshared;
 use crate::store::{Remote, Stop, transfer_until};
@@ -29,36 +28,42 @@ const MAX_UNASKED_BYTES: u64 = 1_000_000_000;
 /// After this the RM is left to remove an upload.
 pub(crate) const REMOVE_LIMIT: Duration = Duration::from_secs(5);
 
-/// A job's temporary folder in the store.
+/// A job as the nodes can run it, and its temporary folder in the store.
 pub(crate) struct Upload {
     store: Arc<dyn Store>,
-    folder: PathBuf,
+    /// None if the nodes share all its paths.
+    folder: Option<PathBuf>,
     /// The job, with paths in that folder.
     pub spec: JobSpec,
-    /// Where the output is wanted, if that is not where the job writes it.
-    fetch_to: Option<Location>,
+    download: Option<Download>,
     /// Each input's path in the store, and the file that it is a copy of.
     originals: Vec<(String, Location)>,
 }
 
-/// Files of rising names, which keep their order when they share a folder.
+/// Files of one folder with rising names, which keep their order in a copy of it.
 type Run = Vec<InputFile>;
 
 impl Upload {
-    /// Copies the inputs. None if the job can run as it is.
-    pub async fn start(
-        cluster: &Cluster,
-        job: &Job,
-        detach: bool,
-        printer: &dyn Printer,
-    ) -> Result<Option<Self>> {
+    /// Copies the inputs that the nodes do not share.
+    pub async fn start(cluster: &Cluster, job: &Job, detach: bool, printer: &dyn Printer) -> Result<Self> {
         let mut signals = StopSignals::catch_all_but_hang_up()?;
         let unshared = tokio::select! {
             unshared = Unshared::find(cluster, &job.spec, job.upload, detach, printer) => unshared?,
             signal = signals.next() => return Err(stopped_before_submission(signal)),
         };
+        let mut spec = job.spec.clone();
+        spec.client.shared = unshared.shared.clone();
+        if let Some(output @ Location::File(_)) = &spec.output
+            && !unshared.output
+            && !unshared.is_output_elsewhere
+            && spec.properties.get(&OVERWRITE)
+        {
+            // If this user cannot look there, the RM goes by the time.
+            let _ = mr_storage::replace_only_current(output, &mut spec.properties);
+        }
+        let store = Remote::of(cluster);
         if !unshared.output && !unshared.inputs.contains(&true) {
-            return Ok(None);
+            return Ok(Self { store, folder: None, spec, download: None, originals: Vec::new() });
         }
         let by_hand = || commands(&job.spec, &unshared, cluster.rm());
         if detach && unshared.output {
@@ -68,7 +73,6 @@ impl Upload {
             );
         }
         let folder = temporary_folder();
-        let mut spec = job.spec.clone();
         let runs = redirect_inputs(&mut spec, &unshared.inputs, &folder.join("in"), printer)?;
         let bytes = runs.iter().flatten().map(|file| file.len).sum();
         let files =
@@ -82,9 +86,13 @@ impl Upload {
             );
         }
         let fetch_to = unshared.output.then(|| spec.output.replace(uri(&folder.join("out")))).flatten();
-        if let Some(output) = &fetch_to {
-            stage(output, &spec.properties)?.remove()?;
-        }
+        spec.client.fetch = fetch_to.clone().map(|to| Fetch { from: folder.join("out"), to });
+        let download = spec
+            .client
+            .fetch
+            .clone()
+            .map(|fetch| Download::prepare(fetch, &spec.properties, unshared.readers));
+        let download = download.transpose()?;
         let steps = [
             (!runs.is_empty()).then(|| format!("uploading {files} to the cluster's store")),
             fetch_to.as_ref().map(|output| format!("fetching the output to {output} at the end")),
@@ -97,11 +105,11 @@ impl Upload {
             let copy = move |file: &InputFile| folder.join(file.location.file_name()).display().to_string();
             run.iter().map(move |file| (copy(file), file.location.clone()))
         });
-        let upload =
-            Self { store: Remote::of(cluster), originals: originals.collect(), folder, spec, fetch_to };
-        let (store, folder) = (upload.store.clone(), upload.folder.clone());
-        match transfer_until(&mut signals, move |stop| send(&*store, &folder, runs, &stop)).await.flatten() {
-            Ok(()) => Ok(Some(upload)),
+        let originals = originals.collect();
+        let upload = Self { store: store.clone(), originals, folder: Some(folder.clone()), spec, download };
+        let work = move |stop| send(&*store, &folder, runs, unshared.readers, &stop);
+        match transfer_until(&mut signals, work).await.flatten() {
+            Ok(()) => Ok(upload),
             Err(error) => {
                 upload.remove().await;
                 Err(error.context("cannot upload the job's files"))
@@ -110,19 +118,9 @@ impl Upload {
     }
 
     /// For a job that has succeeded. If only the fetch fails, the result stays in the store.
-    pub async fn finish(self, rm: &Rm) -> Result<()> {
-        if let Some(output) = self.fetch_to.clone() {
-            let (store, from, settings) =
-                (self.store.clone(), self.folder.join("out"), self.spec.properties.clone());
-            let work = move |stop| fetch(&*store, &from, &output, &settings, &stop);
-            if let Err(error) =
-                transfer_until(&mut StopSignals::catch_all_but_hang_up()?, work).await.flatten()
-            {
-                bail!(
-                    "the job succeeded, but its output was not fetched: {error:#}\nhint: {}",
-                    self.stranded_output(rm).unwrap_or_default()
-                );
-            }
+    pub async fn finish(mut self, rm: &Rm) -> Result<()> {
+        if let Some(download) = self.download.take() {
+            download.run(self.store.clone(), rm).await?;
         }
         self.remove().await;
         Ok(())
@@ -130,7 +128,7 @@ impl Upload {
 
     /// Tells which of the user's files `diagnostics` mean, as they name its copy.
     pub fn original_named_in(&self, diagnostics: &str) -> Option<String> {
-        let named = &diagnostics[diagnostics.find(self.folder.to_str()?)?..];
+        let named = &diagnostics[diagnostics.find(self.folder.as_ref()?.to_str()?)?..];
         let matches = self.originals.iter().filter(|(copy, _)| named.starts_with(copy));
         let (_, original) = matches.max_by_key(|(copy, _)| copy.len())?;
         Some(format!("the input that the error names is the uploaded copy of {:?}", original.to_string()))
@@ -138,16 +136,14 @@ impl Upload {
 
     /// How to get an output that this process will not fetch.
     pub fn stranded_output(&self, rm: &Rm) -> Option<String> {
-        let (from, to) = (uri(&self.folder.join("out")), free_word(self.fetch_to.as_ref()?));
-        Some(format!(
-            "the job's output stays in the store for a day: mr-client fs get {} {from} {to}",
-            rm.flags()
-        ))
+        Some(stranded(self.spec.client.fetch.as_ref()?, rm))
     }
 
     /// A failure is ignored, since the RM removes what is left.
     pub async fn remove(self) {
-        let removal = tokio::task::spawn_blocking(move || self.store.remove(&self.folder));
+        let Self { store, folder: Some(folder), download, .. } = self else { return };
+        download.into_iter().for_each(Download::forget);
+        let removal = tokio::task::spawn_blocking(move || store.remove(&folder));
         let _ = tokio::time::timeout(REMOVE_LIMIT, removal).await;
     }
 }
@@ -177,6 +173,7 @@ fn redirect_inputs(
 ) -> Result<Vec<Run>> {
     let (mut runs, mut may_extend) = (Vec::<Run>::new(), false);
     let (names, mut new_names) = (input_names(spec), Vec::new());
+    spec.client.inputs = spec.inputs.clone();
     for (number, (input, is_unshared)) in
         std::mem::take(&mut spec.inputs).into_iter().zip(unshared).enumerate()
     {
@@ -188,7 +185,7 @@ fn redirect_inputs(
             may_extend = false;
             continue;
         }
-        let listing = mr_storage::list(slice::from_ref(&input), &spec.properties)?;
+        let listing = mr_storage::list(slice::from_ref(&input), spec.output.as_ref(), &spec.properties)?;
         listing.warning().inspect(|warning| printer.notice(&format!("warning: {input}: {warning}")));
         let mut start_run = |runs: &mut Vec<Run>| {
             spec.inputs.push(uri(&folder.join(runs.len().to_string())));
@@ -200,79 +197,49 @@ fn redirect_inputs(
         }
         for file in listing.files {
             let last = runs.last().and_then(|run| run.last());
-            if last.is_some_and(|last| last.location.file_name() >= file.location.file_name()) {
+            let follows = |last: &InputFile| {
+                last.location.file_name() < file.location.file_name() && parent(last) == parent(&file)
+            };
+            if !last.is_none_or(follows) {
                 start_run(&mut runs);
             }
             runs.last_mut().expect("a run was started").push(file);
         }
     }
+    let mut folders = runs.iter().map(|run| run.first().and_then(parent));
+    let copied_from =
+        spec.inputs.iter().map(|input| input.is_within(&uri(folder)).then(|| folders.next()?).flatten());
+    spec.client.copied_from = copied_from.collect();
     if !names.is_empty() {
         spec.properties.set(INPUT_NAMES.key(), new_names.join(","))?;
     }
     Ok(runs)
 }
 
-fn send(store: &dyn Store, folder: &Path, runs: Vec<Run>, stop: &Stop) -> Result<()> {
+fn parent(file: &InputFile) -> Option<Location> {
+    let Location::File(path) = &file.location else { return None };
+    Some(Location::File(path.parent()?.into()))
+}
+
+fn send(store: &dyn Store, folder: &Path, runs: Vec<Run>, mode: u32, stop: &Stop) -> Result<()> {
     let files = runs.iter().enumerate().flat_map(|(number, run)| {
         let folder = Path::new("in").join(number.to_string());
         // S3 has no empty folders, and jobs skip such a name.
-        let filler = run.is_empty().then(|| Ok(Piece::File(folder.join("_empty"))));
+        let filler = run.is_empty().then(|| Ok(Piece::File(folder.join("_empty"), mode)));
         filler.into_iter().chain(run.iter().flat_map(move |file| {
             let content = mr_storage::open(file, 0..file.len, &Properties::default());
             let content = content.map(|content| store::chunks(content, file.location.to_string()));
             let check = iter::once_with(|| mr_storage::check_unchanged(file));
             let changed = check.filter_map(Result::err).map(Err);
-            store::file_pieces(folder.join(file.location.file_name()), content).chain(changed)
+            store::file_pieces(folder.join(file.location.file_name()), mode, content).chain(changed)
         }))
     });
-    let pieces = iter::once(Ok(Piece::Folder(PathBuf::new()))).chain(files);
+    let pieces = iter::once(Ok(Piece::Folder(PathBuf::new(), mode))).chain(files);
     store.put(folder, false, &mut stop.guard(pieces))
-}
-
-/// Fails unless the output is free, and may be written.
-fn stage(output: &Location, settings: &Properties) -> Result<Staging> {
-    Staging::create(output, ContainerId::master(JobId { cluster: now(), number: process::id() }, 1), settings)
-}
-
-fn fetch(
-    store: &dyn Store,
-    from: &Path,
-    output: &Location,
-    settings: &Properties,
-    stop: &Stop,
-) -> Result<()> {
-    let (staging, attempt) = (stage(output, settings)?, TaskId::reduce(0).attempt(0));
-    let publish = || {
-        let (marks, parts): (Vec<_>, Vec<_>) =
-            store.children(from)?.into_iter().partition(|entry| entry.path.ends_with("_SUCCESS"));
-        if marks.is_empty() {
-            bail!("{} is gone, or incomplete", uri(from));
-        }
-        let mut files = Vec::new();
-        for part in parts {
-            let name = part.path.file_name().and_then(|name| name.to_str());
-            let name = name.ok_or_else(|| anyhow!("{} has an odd name", uri(&part.path)))?;
-            let mut file = staging.create_file(attempt, name)?;
-            stop.copy(store.read(&part.path)?, &mut file)?;
-            file.finish()?;
-            files.push((attempt, name.to_owned()));
-        }
-        stop.check()?;
-        staging.publish(&files, output, &mut || ())
-    };
-    publish().and(staging.remove())
 }
 
 fn word(location: &Location) -> String {
     shell_word(&location.to_string())
-}
-
-/// A target for `fs get`, which would copy into a folder that exists.
-fn free_word(output: &Location) -> String {
-    match output {
-        Location::File(path) if path.exists() => shell_word(&format!("{output}-{}", now())),
-        _ => word(output),
-    }
 }
 
 /// The commands that do by hand what an upload does, each on a line of its own.
@@ -298,11 +265,10 @@ fn commands(spec: &JobSpec, unshared: &Unshared, rm: &Rm) -> String {
         }
     }
     let typed = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    let words = without_paths(typed);
+    let words = without_secrets(without_paths(typed), spec);
     let (flags, rest) = words.split_at(words.iter().position(|word| word == "--").unwrap_or(words.len()));
-    let quoted = |words: &[String]| {
-        words.iter().map(|word| format!(" {}", shell_word(&without_secret(word)))).collect::<String>()
-    };
+    let quoted =
+        |words: &[String]| words.iter().map(|word| format!(" {}", shell_word(word))).collect::<String>();
     // It may be `hadoop`, which takes -i and -o too.
     let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     let program = match crate::program::own() {
@@ -312,12 +278,24 @@ fn commands(spec: &JobSpec, unshared: &Unshared, rm: &Rm) -> String {
     format!("{lines}\n  {program}{}{paths}{}{fetch}", quoted(flags), quoted(rest))
 }
 
-/// The hint may end in a log that others read.
-fn without_secret(word: &str) -> String {
-    match word.split_once('=') {
-        Some((key, _)) if is_secret(key) => format!("{key}=..."),
-        _ => word.into(),
+/// The hint may end in a log that others read. Like the web UI, it shows no variable's value.
+fn without_secrets(mut words: Vec<String>, spec: &JobSpec) -> Vec<String> {
+    let variables = spec.env.iter().map(|(name, _)| name.as_str());
+    let keys = spec
+        .properties
+        .iter()
+        .map(|(key, _)| key)
+        .filter(|key| is_secret(key, |key| spec.properties.text(key)));
+    let names: Vec<_> = variables.chain(keys).collect();
+    for word in &mut words {
+        let setting = ["--env=", "-D=", "-D"].iter().find_map(|flag| word.strip_prefix(flag)).unwrap_or(word);
+        if let Some((name, value)) = setting.split_once('=')
+            && (names.contains(&current_key(name)) || looks_secret(name.trim(), value))
+        {
+            *word = format!("{}...", &word[..word.len() - value.len()]);
+        }
     }
+    words
 }
 
 /// A command line without its inputs, its output, `--upload`, and `--detach`, after which there would be nothing to get.
@@ -343,7 +321,25 @@ mod tests {
 
     #[test]
     fn a_suggested_command_has_no_secret() {
-        let typed = ["-Dfs.s3a.secret.key=a=b", "db.password=c", "mapreduce.job.name=d"];
-        assert_eq!(typed.map(without_secret), ["-Dfs.s3a.secret.key=...", "db.password=...", typed[2]]);
+        let spec = JobSpec {
+            program: mr_core::job::Program::Streaming(Default::default()),
+            inputs: Vec::new(),
+            output: None,
+            env: vec![("A".into(), "hush".into())],
+            properties: Properties::new([("mapreduce.job.redacted-properties", "b"), ("b", "hush")]).unwrap(),
+            client: Default::default(),
+        };
+        let typed = [
+            "-Dfs.s3a.secret.key=a=b",
+            "my.token=c",
+            "A=hush",
+            "--env=A=hush",
+            "-Db=hush",
+            "mapreduce.job.name=d",
+        ];
+        assert_eq!(
+            without_secrets(typed.map(Into::into).into(), &spec),
+            ["-Dfs.s3a.secret.key=...", "my.token=...", "A=...", "--env=A=...", "-Db=...", typed[5]]
+        );
     }
 }

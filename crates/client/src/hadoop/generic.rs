@@ -21,11 +21,16 @@ pub struct Generic {
 impl Generic {
     pub fn new(config_dir: Option<&Path>) -> Result<Self> {
         let files = config_dir.into_iter().flat_map(|folder| SITE_FILES.map(|name| folder.join(name)));
-        let settings = files.filter(|file| file.exists()).map(|file| properties::files::read(&file));
-        Ok(Self::of_site(settings.collect::<Result<Vec<_>>>()?.concat()))
+        let (mut settings, mut finals) = (Vec::new(), properties::files::Finals::new());
+        for file in files.filter(|file| file.try_exists().unwrap_or(true)) {
+            settings.extend(properties::files::read(&file, &mut finals)?);
+        }
+        let mut generic = Self::of_site(settings);
+        generic.flags.common.finals = finals;
+        Ok(generic)
     }
 
-    /// Site files were written for Hadoop, so what does not suit mr is left out and fails nothing.
+    /// Site files were written for Hadoop, so a value that does not suit mr is left out, unless the result depends on it.
     fn of_site(settings: Vec<(String, String)>) -> Self {
         let mut generic = Self::default();
         let names_rm = settings.iter().any(|(key, _)| key == RM_ADDRESS.key());
@@ -35,7 +40,9 @@ impl Generic {
                 continue;
             }
             match Properties::default().set(&key, &value) {
-                Err(error) if !value.contains("${") => {
+                Err(error)
+                    if !value.contains("${") && !properties::shapes_result(properties::current_key(&key)) =>
+                {
                     generic.warnings.push(format!("a setting of a site file is ignored: {error}"));
                 }
                 _ => generic.flags.common.defaults.push((key, value)),
@@ -90,7 +97,11 @@ mod tests {
 
     #[test]
     fn a_value_that_only_hadoop_takes_is_left_out() {
-        let generic = site(&[("mapreduce.job.reduces", "-1"), ("mapreduce.job.maps", "${n}")]);
-        assert_eq!((generic.flags.common.defaults.len(), generic.warnings.len()), (1, 1));
+        let generic = site(&[
+            ("mapreduce.job.reduces", "-1"),
+            ("mapreduce.job.maps", "${n}"),
+            ("mapred.partitioner.class", "a.B"),
+        ]);
+        assert_eq!((generic.flags.common.defaults.len(), generic.warnings.len()), (2, 1));
     }
 }

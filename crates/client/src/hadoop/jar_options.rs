@@ -52,7 +52,7 @@ const ALIASES: [(&str, &str); 5] =
 #[derive(Clone, Copy, PartialEq)]
 enum Takes {
     Nothing,
-    /// If the option repeats, the first counts.
+    /// It may repeat only with the same value.
     One,
     OneEach,
     Several,
@@ -113,9 +113,10 @@ impl Options {
                 "{typed} needs a value\nhint: is a variable in your command unset?"
             );
             let given = values.entry(name.to_owned()).or_default();
-            if takes == Takes::One && given.first().is_some_and(|first| *first != rest[0]) {
-                generic.warnings.push(format!("{typed} is given again, and only the first counts"));
-            }
+            ensure!(
+                takes != Takes::One || given.first().is_none_or(|first| *first == rest[0]),
+                "{typed} is given twice, with different values\nhint: keep one; to chain commands, write sh -c 'FIRST | SECOND'"
+            );
             given.extend_from_slice(&rest[..count]);
             words = &rest[count..];
         }
@@ -161,7 +162,11 @@ impl Options {
         let mut flags = JobFlags::default();
         flags.target = self.generic.flags.clone();
         let common = &mut flags.target.common;
-        let defaults = [(USE_SHELL.key(), "false"), (SEPARATE_BARE_KEY.key(), "true")];
+        let defaults = [
+            (USE_SHELL.key(), "false"),
+            (SEPARATE_BARE_KEY.key(), "true"),
+            (HADOOP_COMPATIBLE.key(), "true"),
+        ];
         common.defaults.splice(..0, defaults.map(|(key, value)| (key.into(), value.into())));
         common.defines.extend(self.pairs("jobconf")?);
         common.defines.extend(self.dedicated_settings()?);
@@ -312,6 +317,7 @@ mod tests {
             ("-mapper", "-mapper needs a value"),
             ("-maper cat", "Unrecognized option: -maper"),
             ("-numReduceTasks -1", "-numReduceTasks cannot be"),
+            ("-mapper a -mapper b", "-mapper is given twice"),
             ("-cmdenv A", "KEY=VALUE"),
         ] {
             assert!(format!("{:#}", translated(line).unwrap_err()).contains(expected), "{line}");

@@ -34,6 +34,10 @@ pub fn locate(typed: &OsStr, settings: &Properties) -> Result<Location> {
     }
 }
 
+pub fn has_scheme(typed: &OsStr) -> bool {
+    parts(typed).is_some()
+}
+
 /// The scheme, authority and path of a URI.
 fn parts(typed: &OsStr) -> Option<(&str, &str, &Path)> {
     let bytes = typed.as_bytes();

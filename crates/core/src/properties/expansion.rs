@@ -1,18 +1,25 @@
-//! `${key}` in a value stands for another property.
+//! `${key}` in a value stands for another property, and `${env.NAME}` for a variable.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::env;
 
-use super::{MAX_PROPERTY_BYTES, PropertyError, current_key, definition, is_secret};
+use super::{MAX_PROPERTY_BYTES, PropertyError, current_key, definition, is_secret, looks_secret};
 
 pub(super) const MAX_DEPTH: usize = 20;
 /// For one value, with those of the values that it refers to.
 pub(super) const MAX_REFERENCES: usize = 1000;
 
-/// A reference stays as it is if it names nothing, names the property that it is in, or would show a secret.
-pub(super) fn value_of(key: &str, written: &BTreeMap<String, String>) -> Result<String, PropertyError> {
-    let mut expansion = Expansion { top: key, written, references: 0, value: String::new() };
+/// The value, and whether a secret has become a part of it. A reference stays as it is if it names
+/// nothing, or the property that it is in.
+pub(super) fn value_of(
+    key: &str,
+    written: &BTreeMap<String, String>,
+) -> Result<(String, bool), PropertyError> {
+    let mut expansion =
+        Expansion { top: key, written, references: 0, value: String::new(), quotes_secret: false };
     expansion.append(key, &written[key], 0)?;
-    Ok(expansion.value)
+    Ok((expansion.value, expansion.quotes_secret))
 }
 
 struct Expansion<'a> {
@@ -20,6 +27,7 @@ struct Expansion<'a> {
     written: &'a BTreeMap<String, String>,
     references: usize,
     value: String,
+    quotes_secret: bool,
 }
 
 impl<'a> Expansion<'a> {
@@ -35,7 +43,13 @@ impl<'a> Expansion<'a> {
                 Some((before, other, text)) if other != key => {
                     self.value += before;
                     self.references += 1;
-                    self.append(other, text, depth + 1)?;
+                    self.quotes_secret |= match other.strip_prefix("env.") {
+                        Some(variable) => {
+                            looks_secret(variable.split([':', '-']).next().unwrap_or_default(), &text)
+                        }
+                        None => is_secret(other, |key| self.written.get(key).map(String::as_str)),
+                    };
+                    self.append(other, &text, depth + 1)?;
                 }
                 _ => self.value += piece,
             }
@@ -46,10 +60,30 @@ impl<'a> Expansion<'a> {
         Ok(())
     }
 
-    fn look_up(&self, key: &str) -> Option<&'a str> {
+    fn look_up(&self, key: &str) -> Option<Cow<'a, str>> {
         let default = || definition(key).map(|row| row.default).filter(|default| !default.is_empty());
         let text = self.written.get(key).map(String::as_str).or_else(default);
-        text.filter(|_| !is_secret(key) || is_secret(self.top))
+        text.map(Cow::from).or_else(|| of_process(key).map(Cow::from))
+    }
+}
+
+/// What Hadoop takes from its environment, or from Java's own properties.
+fn of_process(key: &str) -> Option<String> {
+    match key {
+        "user.name" => uzers::get_current_username().or_else(|| env::var_os("USER"))?.into_string().ok(),
+        "user.home" => env::var("HOME").ok(),
+        "user.dir" => env::current_dir().ok()?.into_os_string().into_string().ok(),
+        _ => {
+            let variable = key.strip_prefix("env.")?;
+            let Some((name, default)) = variable.split_once('-') else { return env::var(variable).ok() };
+            // As in a shell, `:-` also replaces a value that is empty.
+            let value = env::var(name.trim_end_matches(':')).ok();
+            Some(
+                value
+                    .filter(|value| !(value.is_empty() && name.ends_with(':')))
+                    .unwrap_or_else(|| default.into()),
+            )
+        }
     }
 }
 
@@ -66,9 +100,26 @@ mod tests {
     #[test]
     fn references_expand_under_any_name_or_stay() {
         assert_eq!(expanded("${b}{${c}} ${mapred.job.name} ${mapreduce.job.reduces}").unwrap(), "<x>{x} n 1");
-        for text in ["${none}", "${a}", "${my.password}", "${", "$b}", "${}"] {
+        for text in ["${none}", "${a}", "${env.MR_NOT_SET}", "${", "$b}", "${}"] {
             assert_eq!(expanded(text).unwrap(), text);
         }
+    }
+
+    #[test]
+    fn variables_expand_with_their_defaults() {
+        let path = env::var("PATH").unwrap();
+        assert_eq!(
+            expanded("${env.PATH:-x} ${env.MR_NOT_SET:-a-b}${env.MR_NOT_SET-c}").unwrap(),
+            path + " a-bc"
+        );
+    }
+
+    #[test]
+    fn what_quotes_a_secret_is_secret() {
+        let settings = [("a", "x${b}"), ("b", "${my.password}"), ("c", "${user.dir}"), ("my.password", "p")];
+        let all = Properties::expanded(settings).unwrap();
+        assert_eq!(all.text("a"), Some("xp"));
+        assert_eq!(["a", "b", "c"].map(|key| is_secret(key, |key| all.text(key))), [true, true, false]);
     }
 
     #[test]

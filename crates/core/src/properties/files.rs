@@ -1,12 +1,16 @@
 //! Settings from a TOML file, or from one of Hadoop's `*-site.xml` files.
 
+mod xml;
+
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use quick_xml::events::Event;
+use anyhow::{Context, Result, anyhow, ensure};
 use toml::de::{DeTable, DeValue};
+
+use super::current_key;
 
 const MAX_FILE_BYTES: usize = 16 << 20;
 /// Of tables, arrays or elements. In TOML, each dot of a key without quotes opens a table.
@@ -14,22 +18,32 @@ const MAX_DEPTH: usize = 32;
 
 type Settings = Vec<(String, String)>;
 
-pub fn read(path: &Path) -> Result<Settings> {
-    let read = || {
+/// The keys that earlier files have marked `<final>`. A later file cannot change them, but `-D` can.
+pub type Finals = BTreeSet<String>;
+
+pub fn read(path: &Path, finals: &mut Finals) -> Result<Settings> {
+    let read = |finals| {
         let file = File::open(path)
             .map_err(|error| anyhow!("{error}\nhint: check the path after --config or -conf"))?;
-        let mut bytes = Vec::new();
-        file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() <= MAX_FILE_BYTES, "it is over {MAX_FILE_BYTES} bytes long");
-        parse(str::from_utf8(&bytes).map_err(|error| anyhow!("{error}\nhint: save it as UTF-8"))?)
+        parse(&read_text(file)?, path, finals)
     };
-    read().with_context(|| format!("cannot read the settings in {path:?}"))
+    read(finals).with_context(|| format!("cannot read the settings in {path:?}"))
 }
 
-fn parse(text: &str) -> Result<Settings> {
+fn read_text(file: File) -> Result<String> {
+    let mut bytes = Vec::new();
+    file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= MAX_FILE_BYTES, "it is over {MAX_FILE_BYTES} bytes long");
+    let (text, encoding, is_damaged) =
+        xml::declared_encoding(&bytes).unwrap_or(encoding_rs::UTF_8).decode(&bytes);
+    ensure!(!is_damaged, "it is not valid {}\nhint: save it as UTF-8", encoding.name());
+    Ok(text.into())
+}
+
+fn parse(text: &str, path: &Path, finals: &mut Finals) -> Result<Settings> {
     let text = text.trim_start_matches('\u{feff}');
     if text.trim_start().starts_with('<') {
-        return parse_xml(text.trim_start());
+        return xml::parse(text, path, finals);
     }
     let (draft, errors) = DeTable::parse_recoverable(text);
     check_depth(depth_of(draft.into_inner()))?;
@@ -38,6 +52,7 @@ fn parse(text: &str) -> Result<Settings> {
     })?;
     let (mut settings, mut room) = (Vec::new(), MAX_FILE_BYTES);
     table.into_iter().try_for_each(|(key, value)| flatten(key, value, &mut settings, &mut room))?;
+    settings.retain(|(key, _)| !finals.contains(current_key(key)));
     Ok(settings)
 }
 
@@ -106,52 +121,6 @@ fn plain(value: toml::Value) -> String {
     }
 }
 
-fn parse_xml(text: &str) -> Result<Settings> {
-    let mut reader = quick_xml::Reader::from_str(text);
-    reader.config_mut().expand_empty_elements = true;
-    let (mut settings, mut name, mut value) = (Vec::new(), None, None);
-    let (mut content, mut depth, mut has_root) = (String::new(), 0, false);
-    loop {
-        let event = reader.read_event().with_context(|| {
-            let before = &text.as_bytes()[..text.len().min(reader.error_position() as usize)];
-            format!("line {}", before.split(|byte| *byte == b'\n').count())
-        })?;
-        match event {
-            Event::Start(tag) => {
-                ensure!(
-                    depth > 0 || tag.name().as_ref() == b"configuration",
-                    "the outer element is not <configuration>"
-                );
-                (depth, has_root) = (depth + 1, true);
-                check_depth(depth)?;
-                content.clear();
-            }
-            Event::Text(piece) => content += &piece.xml10_content()?,
-            Event::CData(piece) => content += &piece.xml10_content()?,
-            Event::GeneralRef(entity) => {
-                content += &quick_xml::escape::unescape(&format!("&{};", entity.decode()?))?
-            }
-            Event::End(tag) => {
-                depth -= 1;
-                match tag.name().as_ref() {
-                    b"name" => name = Some(content.trim().to_owned()),
-                    b"value" => value = Some(content.clone()),
-                    b"property" => match (name.take(), value.take()) {
-                        (Some(name), Some(value)) if !value.is_empty() => settings.push((name, value)),
-                        // As in Hadoop, a property with no value is not set.
-                        (Some(_), _) => {}
-                        (None, _) => bail!("a <property> has no <name>"),
-                    },
-                    _ => {}
-                }
-            }
-            Event::Eof if depth > 0 || !has_root => bail!("it ends before </configuration>"),
-            Event::Eof => return Ok(settings),
-            _ => {}
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::collection::{btree_map, vec};
@@ -160,6 +129,43 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    fn parse(text: &str) -> Result<Settings> {
+        super::parse(text, "/nowhere/site.xml".as_ref(), &mut Finals::new())
+    }
+
+    #[test]
+    fn site_files_include_others_and_keep_what_is_final() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = |name: &str, content: &[u8]| {
+            std::fs::write(folder.path().join(name), content).unwrap();
+            folder.path().join(name)
+        };
+        file(
+            "more.xml",
+            b"<?xml version='1.0' encoding='ISO-8859-1'?><configuration><property><name>mapred.job.name</name>\
+              <value>gr\xfcn</value><final>true</final></property></configuration>",
+        );
+        let site = file(
+            "site.xml",
+            b"<configuration><xi:include href='more.xml'><xi:fallback><property name='a' value='unused'/>\
+              </xi:fallback></xi:include><xi:include href='none.xml'><xi:fallback><property name='b' value='1'/>\
+              </xi:fallback></xi:include><property name='mapreduce.job.name' value='late'/></configuration>",
+        );
+        let mut finals = Finals::new();
+        let pairs =
+            [("mapred.job.name", "gr\u{fc}n"), ("b", "1")].map(|(key, value)| (key.into(), value.into()));
+        assert_eq!(read(&site, &mut finals).unwrap(), pairs);
+        assert_eq!(read(&file("job.toml", b"mapreduce.job.name = 'x'"), &mut finals).unwrap(), []);
+
+        for (href, cause) in
+            [("none.xml", "none.xml"), ("bad.xml", "a loop"), ("http://host/a", "only a file")]
+        {
+            let text = format!("<configuration><xi:include href='{href}'/></configuration>");
+            let error = read(&file("bad.xml", text.as_bytes()), &mut finals).unwrap_err();
+            assert!(format!("{error:#}").contains(cause), "{error:#}");
+        }
+    }
 
     fn parsed(text: &str) -> Vec<String> {
         let mut lines: Vec<_> =

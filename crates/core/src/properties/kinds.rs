@@ -169,6 +169,56 @@ impl Kind for Fraction {
     }
 }
 
+/// In octal, or as Hadoop also takes it: the bits that are allowed, as in `u=rwx,g=rx,o=`.
+pub struct Umask;
+
+impl Kind for Umask {
+    type Value = u32;
+
+    fn describe() -> String {
+        "a umask, such as 022".into()
+    }
+
+    fn parse(text: &str) -> Option<u32> {
+        if !text.contains('=') {
+            return u32::from_str_radix(text.trim(), 8).ok().filter(|mask| *mask <= 0o777);
+        }
+        let bits = |letters: &str, known: &str, values: &[u32]| {
+            letters.chars().try_fold(0, |bits, letter| Some(bits | values[known.find(letter)?]))
+        };
+        text.split(',').try_fold(0o777, |mask, clause| {
+            let (who, what) = clause.trim().split_once('=')?;
+            let (who, what) =
+                (bits(who, "ugoa", &[0o700, 0o70, 7, 0o777])?, bits(what, "rwx-", &[4, 2, 1, 0])?);
+            Some(mask & !(who & (what * 0o111)))
+        })
+    }
+}
+
+/// Environment variables.
+pub struct Variables;
+
+impl Kind for Variables {
+    type Value = Vec<(String, String)>;
+
+    fn describe() -> String {
+        "a list such as A=1,B=$A/x".into()
+    }
+
+    fn parse(text: &str) -> Option<Self::Value> {
+        let items = text.split(',').filter(|item| !item.trim().is_empty());
+        let variable = |item: &str| {
+            let (name, value) = item.split_once('=').filter(|(name, _)| !name.trim().is_empty())?;
+            Some((name.trim().into(), value.into()))
+        };
+        items.map(variable).collect()
+    }
+
+    fn advice(_: &str) -> String {
+        format!("it must be {}; for a value with a comma, set mapreduce.map.env.NAME", Self::describe())
+    }
+}
+
 pub struct Ports;
 
 impl Kind for Ports {
@@ -245,6 +295,11 @@ mod tests {
         assert_eq!(["64M", "64 mb", "67108864"].map(Bytes::<1>::parse), [Some(64 << 20); 3]);
         assert_eq!(Framework::parse("YARN"), Some(Framework::Yarn));
         assert_eq!(Ports::parse("5 - 7"), Some(5..=7));
+        assert_eq!(["027", " 27", "u=rwx,g=r-x,o="].map(Umask::parse), [Some(0o27); 3]);
+        assert_eq!(
+            Variables::parse("A=1=2, B=,"),
+            Some(vec![("A".into(), "1=2".into()), ("B".into(), "".into())])
+        );
     }
 
     #[test]
@@ -253,6 +308,8 @@ mod tests {
         assert_eq!(["0", "M", "1.5M", "99999999999T", "1Q"].map(Bytes::<1>::parse), [None; 5]);
         assert_eq!(["1.1", "-0.1", "NaN"].map(Fraction::parse), [None; 3]);
         assert_eq!(Ports::parse("7-5"), None);
+        assert_eq!(["8", "1000", "u=q"].map(Umask::parse), [None; 3]);
+        assert_eq!(Variables::parse("A=1,2"), None);
     }
 
     #[test]

@@ -4,23 +4,22 @@ pub mod classes;
 mod expansion;
 pub mod files;
 pub mod kinds;
+mod secrets;
 mod table;
+mod unknown;
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 use expansion::{MAX_DEPTH, MAX_REFERENCES};
 use kinds::Kind;
+pub use secrets::{is_s3_credential, is_secret, looks_secret};
 pub use table::*;
 
 /// The most properties that a job or daemon may set.
 pub const MAX_PROPERTIES: usize = 10_000;
 /// The most bytes in one key and its value. Each becomes an environment variable, which Linux caps at 128 KiB.
 pub const MAX_PROPERTY_BYTES: usize = 100_000;
-const MAX_TYPOS: usize = 2;
-const HADOOP_PREFIXES: [&str; 4] = ["mapreduce.", "mapred.", "stream.", "yarn."];
-const SECRET_ENDINGS: [&str; 6] =
-    ["access.key", "secret.key", "encryption.key", "session.token", "secret", "password"];
 
 /// A row of the table.
 pub struct Definition {
@@ -69,12 +68,6 @@ pub fn definition(key: &str) -> Option<&'static Definition> {
     definitions().find(|row| row.key == key || row.old_keys.contains(&key))
 }
 
-/// Whether the property's value is to be shown nowhere, and kept from a task's commands.
-pub fn is_secret(key: &str) -> bool {
-    let key = key.to_ascii_lowercase();
-    SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending))
-}
-
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PropertyError {
     #[error("{key} cannot be {value:?}: {advice}")]
@@ -110,7 +103,16 @@ impl Properties {
         settings: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Self, PropertyError> {
         let (written, mut properties) = (winners(settings), Self::default());
-        written.keys().try_for_each(|key| properties.set(key, expansion::value_of(key, &written)?))?;
+        let mut derived = Vec::new();
+        for key in written.keys() {
+            let (value, quotes_secret) = expansion::value_of(key, &written)?;
+            properties.set(key, value)?;
+            derived.extend(quotes_secret.then_some(key.as_str()));
+        }
+        if !derived.is_empty() {
+            derived.extend(properties.text(REDACTED.key()));
+            properties.set(REDACTED.key(), derived.join(","))?;
+        }
         Ok(properties)
     }
 
@@ -155,52 +157,12 @@ impl Properties {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
-
-    /// A warning for each unknown key that is nearly a known one.
-    pub fn near_misses(&self) -> impl Iterator<Item = String> {
-        self.unknown_keys().filter_map(|key| {
-            Some(format!("{key:?} is not a property of mr; did you mean {}?", nearly(key)?))
-        })
-    }
-
-    /// Warnings about Hadoop's keys that mr does not read, near misses aside: one for each of `typed`,
-    /// and one for all the others, of which a site file may hold hundreds.
-    pub fn without_effect(&self, typed: &[&str]) -> Vec<String> {
-        let is_hadoops = |key: &&str| HADOOP_PREFIXES.iter().any(|prefix| key.starts_with(prefix));
-        let keys = self.unknown_keys().filter(is_hadoops).filter(|key| nearly(key).is_none());
-        let (typed, from_files): (Vec<_>, Vec<_>) = keys.partition(|key| typed.contains(key));
-        let of_files = from_files.split_first().map(|(first, rest)| match rest.len() {
-            0 => format!("{first:?}, from --config, has no effect in mr"),
-            more => format!("{first:?} and {more} more from --config have no effect in mr"),
-        });
-        typed.iter().map(|key| format!("{key:?} has no effect in mr")).chain(of_files).collect()
-    }
-
-    fn unknown_keys(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str).filter(|key| definition(key).is_none())
-    }
 }
 
 fn winners<K: AsRef<str>, V: Into<String>>(
     settings: impl IntoIterator<Item = (K, V)>,
 ) -> BTreeMap<String, String> {
     settings.into_iter().map(|(key, value)| (current_key(key.as_ref()).into(), value.into())).collect()
-}
-
-/// The known key that this one may be a typo of.
-fn nearly(key: &str) -> Option<&'static str> {
-    let typed = key.to_ascii_lowercase();
-    if let Some(row) =
-        definitions().find(|row| typed.contains('.') && row.key.ends_with(&format!(".{typed}")))
-    {
-        return Some(row.key);
-    }
-    let known = definitions().flat_map(|row| row.old_keys.iter().chain([&row.key]));
-    // `maximum` is two letters from `minimum`, but no slip of the finger.
-    let is_opposite = |known: &str| typed.contains("maximum") && known.contains("minimum");
-    let alike = known.filter(|known| known.len().abs_diff(typed.len()) <= MAX_TYPOS && !is_opposite(known));
-    let (distance, meant) = alike.map(|known| (strsim::osa_distance(&typed, known), known)).min()?;
-    (distance <= MAX_TYPOS).then_some(meant)
 }
 
 /// The key that a property is kept under, given that or an old one.
@@ -239,34 +201,6 @@ mod tests {
         assert_eq!(
             Properties::new([("mapreduce.job.reduces", "two")]).unwrap_err().to_string(),
             "mapreduce.job.reduces cannot be \"two\": it must be a whole number from 0 to 100000"
-        );
-    }
-
-    #[test]
-    fn a_key_that_lacks_its_beginning_is_a_near_miss_and_an_opposite_is_not() {
-        assert_eq!(nearly("slowstart.completedmaps"), Some(SLOW_START.key()));
-        assert_eq!(nearly("yarn.scheduler.maximum-allocation-mb"), None);
-    }
-
-    #[test]
-    fn only_near_misses_are_warned_about() {
-        let properties = Properties::new([("mapreduce.job.reducers", "3"), ("my.own", "x")]).unwrap();
-        assert_eq!(
-            properties.near_misses().collect::<Vec<_>>(),
-            ["\"mapreduce.job.reducers\" is not a property of mr; did you mean mapreduce.job.reduces?"]
-        );
-        assert_eq!(properties.text("my.own"), Some("x"));
-    }
-
-    #[test]
-    fn hadoops_other_keys_get_a_line_each_if_typed_and_one_in_all_if_not() {
-        let keys = ["stream.x", "yarn.a", "mapred.b", "mapreduce.job.reducers", "my.own", "mapred.map.tasks"];
-        assert_eq!(
-            Properties::new(keys.map(|key| (key, "1"))).unwrap().without_effect(&["stream.x", "my.own"]),
-            [
-                "\"stream.x\" has no effect in mr",
-                "\"mapred.b\" and 1 more from --config have no effect in mr"
-            ]
         );
     }
 }

@@ -4,11 +4,11 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use anyhow::Result;
-use memchr::memchr2;
+use memchr::{memchr, memchr2};
 use mr_core::properties::classes::InputFormat;
 
 use super::scanner::unwanted_records;
-use super::{BOM, Filled, Layout, RecordBuffer, Scanner, SequenceFile, Source, count_lines};
+use super::{BOM, Filled, Layout, RecordBuffer, Scanner, SequenceFile, Source, Text, count_lines};
 use crate::limits::too_long;
 use crate::permanent;
 
@@ -78,20 +78,24 @@ impl<'a> Plain<'a> {
         let record_len = layout.record_len;
         let [start, end] =
             [range.start, range.end].map(|at| at.next_multiple_of(record_len.unwrap_or(1) as u64));
-        let inner = source.unpacked(start..end)?;
+        let Text { reader: inner, is_whole, cr_ends_line } = Text::open(source, start..end, layout)?;
         let reader: Box<dyn Read> = match record_len {
-            _ if layout.is_whole(source.file)? => inner,
+            _ if is_whole => inner,
             Some(_) => Box::new(inner.take(end - start)),
-            None => {
-                Box::new(SplitLines { inner, to_end: end - start, is_seeking: start > 0, has_ended: false })
-            }
+            None => Box::new(SplitLines {
+                inner,
+                to_end: end - start,
+                is_seeking: start > 0,
+                has_ended: false,
+                cr_ends_line,
+            }),
         };
         let unwanted: &[u8] = match record_len {
             Some(_) => b"",
             None if start == 0 => BOM,
             None => b"\n",
         };
-        let buffer = RecordBuffer::new(record_len, source.limits.record_bytes);
+        let buffer = RecordBuffer::new(record_len, source.limits.record_bytes, cr_ends_line);
         let unwanted_lines = unwanted_records(source, &range, layout)?;
         Ok(Self { source, reader, buffer, record_len, unwanted, unwanted_lines, has_ended: false })
     }
@@ -140,23 +144,27 @@ struct SplitLines<R> {
     inner: R,
     to_end: u64,
     is_seeking: bool,
+    cr_ends_line: bool,
     has_ended: bool,
 }
 
 impl<R: Read> Read for SplitLines<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let cr_ends_line = self.cr_ends_line;
+        let find_end =
+            |bytes: &[u8]| if cr_ends_line { memchr2(b'\n', b'\r', bytes) } else { memchr(b'\n', bytes) };
         while !self.has_ended {
             let mut len = self.inner.read(buffer)?;
             let inside = self.to_end.min(len as u64) as usize;
             self.to_end -= inside as u64;
             self.has_ended = len == 0;
-            if let Some(at) = memchr2(b'\n', b'\r', &buffer[inside..len]) {
+            if let Some(at) = find_end(&buffer[inside..len]) {
                 (len, self.has_ended) = (inside + at + 1, true);
             }
             if !self.is_seeking {
                 return Ok(len);
             }
-            if let Some(at) = memchr2(b'\n', b'\r', &buffer[..inside]) {
+            if let Some(at) = find_end(&buffer[..inside]) {
                 self.is_seeking = false;
                 buffer.copy_within(at..len, 0);
                 return Ok(len - at);

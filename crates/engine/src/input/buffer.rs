@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
-use memchr::{memchr, memrchr};
+use memchr::{memchr, memchr_iter, memrchr};
 
 /// The buffer starts small, for tiny inputs and samples, and doubles while reads fill it.
 const FIRST_READ_BYTES: usize = 8 << 10;
@@ -26,13 +26,24 @@ pub(crate) struct RecordBuffer {
     /// None for lines, whose ends all become LF.
     record_len: Option<usize>,
     max_line: usize,
+    /// If not, a CR is data unless an LF follows it.
+    cr_ends_line: bool,
     follows_cr: bool,
 }
 
 impl RecordBuffer {
-    pub fn new(record_len: Option<usize>, max_line: usize) -> Self {
+    pub fn new(record_len: Option<usize>, max_line: usize, cr_ends_line: bool) -> Self {
         let read_bytes = FIRST_READ_BYTES;
-        Self { bytes: Vec::new(), records: 0..0, len: 0, read_bytes, record_len, max_line, follows_cr: false }
+        Self {
+            bytes: Vec::new(),
+            records: 0..0,
+            len: 0,
+            read_bytes,
+            record_len,
+            max_line,
+            cr_ends_line,
+            follows_cr: false,
+        }
     }
 
     pub fn records(&self) -> &[u8] {
@@ -67,7 +78,7 @@ impl RecordBuffer {
             self.records.end = self.len - self.len % record_len;
             return Ok(Filled::More);
         }
-        self.unify_line_ends(start);
+        let start = if self.cr_ends_line { self.unify_line_ends(start) } else { self.shorten_crlf(start) };
         let fresh = &self.bytes[start..self.len];
         if start + memchr(b'\n', fresh).unwrap_or(fresh.len()) > self.max_line {
             return Ok(Filled::TooLong(self.max_line));
@@ -93,6 +104,8 @@ impl RecordBuffer {
             if self.record_len.is_some() {
                 return false;
             }
+            // It is what is left of a CRLF.
+            self.len -= usize::from(self.bytes[self.len - 1] == b'\r');
             self.bytes.truncate(self.len);
             self.bytes.push(b'\n');
             self.len += 1;
@@ -101,8 +114,26 @@ impl RecordBuffer {
         true
     }
 
-    /// Turns CRLF and CR into LF, from `start` on.
-    fn unify_line_ends(&mut self, start: usize) {
+    /// Turns CRLF into LF in what was read at `start`, and gives the place from which bytes are new.
+    fn shorten_crlf(&mut self, start: usize) -> usize {
+        // The last read may have ended between the two.
+        let start = start.saturating_sub(1);
+        let (mut from, mut to) = (start, start);
+        while from < self.len {
+            let rest = &self.bytes[from..self.len];
+            let cr = memchr_iter(b'\r', rest).find(|at| rest.get(at + 1) == Some(&b'\n'));
+            let len = cr.unwrap_or(rest.len());
+            if from != to {
+                self.bytes.copy_within(from..from + len, to);
+            }
+            (from, to) = (from + len + 1, to + len);
+        }
+        self.len = to;
+        start
+    }
+
+    /// The same, and turns a lone CR into LF too.
+    fn unify_line_ends(&mut self, start: usize) -> usize {
         let (mut from, mut to) = (start, start);
         while from < self.len {
             if std::mem::take(&mut self.follows_cr) && self.bytes[from] == b'\n' {
@@ -119,5 +150,6 @@ impl RecordBuffer {
             }
         }
         self.len = to;
+        start
     }
 }

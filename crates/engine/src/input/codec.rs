@@ -1,4 +1,4 @@
-//! Compressed files. The extension chooses the codec, and every member of a file is read.
+//! Compressed files. Every member of a file is read.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
@@ -10,6 +10,7 @@ use mr_core::location::Location;
 use mr_core::properties::MAP_MEMORY_MB;
 use mr_core::properties::classes::Compression;
 use mr_core::properties::kinds::Kind;
+use mr_core::task::TaskError;
 
 use super::sequence::{MAGIC, SequenceFile, SequenceText};
 use crate::limits::Limits;
@@ -50,6 +51,7 @@ impl Codec {
         }
     }
 
+    /// By the extension, which counts where the first bytes tell nothing.
     pub fn of(location: &Location) -> Result<Option<Self>> {
         let extension = Path::new(location.file_name()).extension().unwrap_or_default().to_ascii_lowercase();
         Ok(match extension.to_str() {
@@ -65,8 +67,15 @@ impl Codec {
         })
     }
 
-    pub fn decoder<'a>(self, raw: impl Read + 'a, limits: Limits) -> Result<Box<dyn Read + 'a>> {
-        self.buffered_decoder(BufReader::with_capacity(READ_BYTES, raw), limits)
+    /// Its errors hold a `TaskError` that names the file.
+    pub fn explained_decoder<'a>(
+        self,
+        raw: impl Read + 'a,
+        location: &Location,
+        limits: Limits,
+    ) -> Result<Box<dyn Read + 'a>> {
+        let decoder = self.buffered_decoder(BufReader::with_capacity(READ_BYTES, raw), limits)?;
+        Ok(Box::new(Explained { decoder, codec: self, location: location.clone() }))
     }
 
     pub fn buffered_decoder<'a>(self, raw: impl BufRead + 'a, limits: Limits) -> Result<Box<dyn Read + 'a>> {
@@ -114,8 +123,28 @@ pub fn decompress<'a>(location: &Location, mut raw: impl Read + 'a) -> Result<Bo
         return Ok(Box::new(SequenceText { records, line: Default::default() }));
     }
     match Codec::of(location)? {
-        Some(codec) => codec.decoder(raw, limits),
+        Some(codec) => codec.explained_decoder(raw, location, limits),
         None => Ok(raw),
+    }
+}
+
+struct Explained<'a> {
+    decoder: Box<dyn Read + 'a>,
+    codec: Codec,
+    location: Location,
+}
+
+impl Read for Explained<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.decoder.read(buffer).map_err(|error| {
+            let is_from_below = error.raw_os_error().is_some()
+                || error.get_ref().is_some_and(|inner| inner.is::<TaskError>());
+            if is_from_below {
+                error
+            } else {
+                io::Error::other(TaskError::from(self.codec.damaged(&self.location, &error)))
+            }
+        })
     }
 }
 

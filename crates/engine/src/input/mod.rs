@@ -3,6 +3,7 @@
 mod blocks;
 mod buffer;
 mod codec;
+mod content;
 mod layout;
 mod scanner;
 mod sequence;
@@ -26,6 +27,7 @@ use self::blocks::Blocks;
 pub(crate) use self::buffer::{Filled, RecordBuffer};
 pub(crate) use self::codec::Codec;
 pub use self::codec::decompress;
+use self::content::Text;
 pub(crate) use self::layout::Layout;
 pub(crate) use self::scanner::Scanner;
 use self::sequence::SequenceFile;

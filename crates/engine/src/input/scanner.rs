@@ -7,10 +7,10 @@ use std::io::Read;
 use std::ops::Range;
 
 use anyhow::Result;
-use memchr::{memchr2, memmem};
+use memchr::{memchr, memchr2, memmem};
 use mr_core::properties::classes::InputFormat;
 
-use super::{BOM, Layout, Source};
+use super::{BOM, Layout, Source, Text};
 use crate::limits::too_long;
 
 /// Reads start small, for headers and samples, and double.
@@ -29,6 +29,8 @@ pub(crate) struct Scanner<'a> {
     last_offset: u64,
     read_bytes: u64,
     is_drained: bool,
+    is_whole: bool,
+    cr_ends_line: bool,
 }
 
 impl<'a> Scanner<'a> {
@@ -54,14 +56,17 @@ impl<'a> Scanner<'a> {
             None => range.start,
         };
         let wanted = offsets(&range, layout);
+        let Text { reader, is_whole, cr_ends_line } = Text::open(source, from..range.end, layout)?;
         let mut scanner = Self {
             source,
-            reader: source.unpacked(from..range.end)?,
+            reader,
+            is_whole,
+            cr_ends_line,
             delimiter: layout.delimiter.as_ref().map(|bytes| memmem::Finder::new(bytes).into_owned()),
             bytes: Vec::new(),
             next: 0,
             offset: from,
-            last_offset: if layout.is_whole(source.file)? { u64::MAX } else { wanted.end - 1 },
+            last_offset: if is_whole { u64::MAX } else { wanted.end - 1 },
             read_bytes: FIRST_READ_BYTES,
             is_drained: false,
         };
@@ -112,6 +117,12 @@ impl<'a> Scanner<'a> {
         if let Some(finder) = &self.delimiter {
             return finder.find(bytes).map(|at| at..at + finder.needle().len());
         }
+        if !self.cr_ends_line {
+            // A CR that ends the file is what is left of a CRLF.
+            let end = memchr(b'\n', bytes).map(|at| at..at + 1);
+            let end = end.or_else(|| self.is_drained.then_some(bytes.len()..bytes.len()))?;
+            return Some(end.start - usize::from(bytes[..end.start].ends_with(b"\r"))..end.end);
+        }
         let at = memchr2(b'\n', b'\r', bytes)?;
         match bytes[at..] {
             [b'\r'] if !self.is_drained => None,
@@ -140,10 +151,10 @@ fn offsets(range: &Range<u64>, layout: &Layout) -> Range<u64> {
 pub(super) fn unwanted_records(source: Source, range: &Range<u64>, layout: &Layout) -> Result<u64> {
     // After a blank first line, Hadoop's rule makes two one-line splits start at 0. The first has no length.
     let may_be_second = layout.format == InputFormat::NLine && layout.lines_per_map == 1 && range.end > 0;
-    if range.start == 0 && layout.header_lines == 0 && may_be_second && !layout.is_whole(source.file)? {
+    if range.start == 0 && layout.header_lines == 0 && may_be_second {
         let mut first = Scanner::with_header(source, 0..0, layout)?;
         first.next_record()?;
-        return Ok((first.offset == 1).into());
+        return Ok((first.offset == 1 && !first.is_whole).into());
     }
     if range.start == 0 || layout.header_lines == 0 {
         return Ok(layout.header_lines);

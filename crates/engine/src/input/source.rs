@@ -7,7 +7,6 @@ use anyhow::Result;
 use mr_core::properties::Properties;
 use mr_core::task::{InputFile, TaskError};
 
-use super::Codec;
 use crate::Control;
 use crate::limits::Limits;
 
@@ -30,14 +29,6 @@ impl<'a> Source<'a> {
         }))
     }
 
-    /// Likewise, but a compressed file is unpacked.
-    pub(super) fn unpacked(self, range: Range<u64>) -> Result<Box<dyn Read + 'a>> {
-        match Codec::of(&self.file.location)? {
-            Some(codec) => codec.decoder(self.raw(range)?, self.limits),
-            None => self.raw(range),
-        }
-    }
-
     /// Called when reading ends, well or not: a change is the likelier cause of whatever else seems wrong.
     pub(super) fn check_unchanged(self) -> Result<()> {
         mr_storage::check_unchanged(self.file)
@@ -49,10 +40,7 @@ impl<'a> Source<'a> {
             (_, Ok(explained)) => return explained.into(),
             (_, Err(error)) => error,
         };
-        match Codec::of(&self.file.location) {
-            Ok(Some(codec)) if error.raw_os_error().is_none() => codec.damaged(&self.file.location, &error),
-            _ => anyhow::Error::new(error).context(format!("cannot read the input {}", self.file.location)),
-        }
+        anyhow::Error::new(error).context(format!("cannot read the input {}", self.file.location))
     }
 }
 

@@ -19,7 +19,9 @@ fn read(bytes: &[u8], cuts: &[Index], settings: &[(&str, &str)]) -> Result<(Vec<
     let folder = tempfile::tempdir()?;
     let (path, settings) = (folder.path().join("in"), Properties::new(settings.iter().copied())?);
     std::fs::write(&path, bytes)?;
-    let file = mr_storage::list(&[Location::File(path)], &settings)?.files.pop();
+    let file = mr_storage::list(&[Location::File(path)], None, &settings)?.files.remove(0);
+    let cut = Layout::new(Format::Lines, &settings).to_cut(&file, &settings)?;
+    let (cuts, file) = (if cut.is_some() { cuts } else { &[] }, cut.or(Some(file)));
     let mut cuts: Vec<_> =
         cuts.iter().map(|cut| cut.index(bytes.len() + 1) as u64).filter(|cut| *cut > 0).collect();
     cuts.push(bytes.len() as u64);
@@ -142,12 +144,23 @@ proptest! {
         delimiter in select(&["", "", "", "a", "ab", "aa", "aba", "abab", "\n\n"][..]),
         header in prop_oneof![Just(0usize), 0..6usize],
         cuts in vec(any::<Index>(), 0..12),
+        is_hadoops: bool,
     ) {
-        let ends = if delimiter.is_empty() { vec!["\r\n", "\n", "\r"] } else { vec![delimiter] };
-        let expected: Vec<_> = unsplit(text.as_bytes(), &ends).into_iter().skip(header).collect();
+        let ends = match delimiter {
+            "" if is_hadoops || !text.contains('\n') => vec!["\r\n", "\n", "\r"],
+            "" => vec!["\r\n", "\n"],
+            _ => vec![delimiter],
+        };
+        let ended = if delimiter.is_empty() && text.ends_with('\r') { text.clone() + "\n" } else { text.clone() };
+        let expected: Vec<_> = unsplit(ended.as_bytes(), &ends).into_iter().skip(header).collect();
         let lines: Vec<_> = expected.iter().flat_map(|(_, line)| [&line[..], b"\n"].concat()).collect();
         let header = header.to_string();
-        let settings = [(RECORD_DELIMITER.key(), delimiter), (SKIP_LINES.key(), header.as_str())];
+        let is_hadoops = is_hadoops.to_string();
+        let settings = [
+            (RECORD_DELIMITER.key(), delimiter),
+            (SKIP_LINES.key(), header.as_str()),
+            (HADOOP_COMPATIBLE.key(), is_hadoops.as_str()),
+        ];
         prop_assert!(read(text.as_bytes(), &cuts, &settings).unwrap() == (expected, lines));
     }
 

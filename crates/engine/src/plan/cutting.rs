@@ -17,6 +17,7 @@ use crate::limits::Limits;
 const LAST_SPLIT_SLACK: f64 = 1.1;
 /// A compressed file of this many splits' size earns a warning.
 const LARGE_UNSPLIT: u64 = 4;
+const SHARED_OUT: &str = "plain text or several files would be shared out";
 /// How far apart Hadoop puts the sync marks of a SequenceFile.
 const MIN_SEQUENCE_SPLIT: u64 = 100 << 10;
 /// A split travels in one message, so its list of pieces may take only so much: each its names and some numbers.
@@ -36,22 +37,13 @@ impl Plan {
         let goal = files.iter().map(|file| file.len).sum::<u64>() / u64::from(settings.get(&MAPS));
         let least = if layout.format == InputFormat::SequenceFile { MIN_SEQUENCE_SPLIT } else { 1 };
         let size = goal.min(settings.get(&SPLIT_SIZE)).max(settings.get(&MIN_SPLIT_SIZE)).max(least);
-        let is_large = |file: &InputFile| {
-            layout.format == InputFormat::NLine || file.len / LARGE_UNSPLIT >= size.max(32 << 20)
-        };
-        if let Some(file) = files.iter().find(|file| is_large(file) && layout.is_whole(file).unwrap_or(false))
-        {
-            self.warnings.push(format!(
-                "{} is compressed, so one map reads all its {}; plain text, a SequenceFile or several files would be shared out",
-                file.location,
-                text::bytes(file.len)
-            ));
-        }
+        // It fails for a codec that mr lacks.
+        files.iter().try_for_each(|file| layout.is_named_compressed(file, settings).map(drop))?;
         match layout.format {
-            InputFormat::Combine => self.combine(files, layout, settings.get(&MAX_SPLIT_SIZE)),
+            InputFormat::Combine => self.combine(files, layout, settings),
             InputFormat::NLine => files.iter().try_for_each(|file| self.cut_by_lines(file, layout, settings)),
             _ => {
-                files.iter().try_for_each(|file| self.cut_by_size(file, layout, size))?;
+                files.iter().try_for_each(|file| self.cut_by_size(file, layout, size, settings))?;
                 if layout.record_len.is_none()
                     && settings.get(&REDUCES) > 0
                     && files.len() > MAX_UNPACKED_FILES
@@ -110,9 +102,29 @@ impl Plan {
         Ok(())
     }
 
-    fn cut_by_size(&mut self, file: &InputFile, layout: &Layout, size: u64) -> Result<()> {
-        let (is_whole, mut start) = (layout.is_whole(file)?, 0);
-        while !is_whole && (file.len - start) as f64 / size as f64 > LAST_SPLIT_SLACK {
+    fn warn_of_one_map(&mut self, file: &InputFile) {
+        if self.warnings.iter().all(|warning| !warning.ends_with(SHARED_OUT)) {
+            let (location, size) = (&file.location, text::bytes(file.len));
+            self.warnings.push(format!(
+                "{location} must be unpacked from its start, so one map reads all its {size}; {SHARED_OUT}"
+            ));
+        }
+    }
+
+    fn cut_by_size(
+        &mut self,
+        file: &InputFile,
+        layout: &Layout,
+        size: u64,
+        settings: &Properties,
+    ) -> Result<()> {
+        let is_long = |len: u64| len as f64 / size as f64 > LAST_SPLIT_SLACK;
+        let cut = if is_long(file.len) { layout.to_cut(file, settings)? } else { None };
+        if cut.is_none() && file.len / LARGE_UNSPLIT >= size.max(32 << 20) {
+            self.warn_of_one_map(file);
+        }
+        let (file, mut start) = (cut.as_ref().unwrap_or(file), 0);
+        while cut.is_some() && is_long(file.len - start) {
             self.add(file, start, size, "--split-size")?;
             start += size;
         }
@@ -121,9 +133,10 @@ impl Plan {
 
     /// Each split starts and ends one byte before a line does.
     fn cut_by_lines(&mut self, file: &InputFile, layout: &Layout, settings: &Properties) -> Result<()> {
-        if layout.is_whole(file)? {
+        let Some(file) = &layout.to_cut(file, settings)? else {
+            self.warn_of_one_map(file);
             return self.add(file, 0, file.len, LINES_PER_MAP.key());
-        }
+        };
         let (limits, control) = (Limits::new(settings, TaskKind::Map), Control::default());
         let mut lines = Scanner::of_file(Source { file, limits, settings, control: &control }, layout)?;
         let (mut start, mut seen) = (None, 0u64);
@@ -140,15 +153,16 @@ impl Plan {
     }
 
     /// Files are cut into pieces of at most `max`, and a split takes pieces until it has `max`. 0 is no limit.
-    fn combine(&mut self, files: &[InputFile], layout: &Layout, max: u64) -> Result<()> {
-        let max = if max == 0 { u64::MAX } else { max };
+    fn combine(&mut self, files: &[InputFile], layout: &Layout, settings: &Properties) -> Result<()> {
+        let max = Some(settings.get(&MAX_SPLIT_SIZE)).filter(|max| *max > 0).unwrap_or(u64::MAX);
         let (mut size, mut described) = (0, 0);
         for file in files {
-            let (is_whole, mut start) = (layout.is_whole(file)?, 0);
+            let cut = if file.len > max { layout.to_cut(file, settings)? } else { None };
+            let (file, mut start) = (cut.as_ref().unwrap_or(file), 0);
             let description = description_bytes(file);
             loop {
                 let len = match file.len - start {
-                    left if is_whole || left <= max => left,
+                    left if cut.is_none() || left <= max => left,
                     // Two halves, rather than a whole piece and a scrap.
                     left => max.min(left / 2),
                 };
@@ -177,6 +191,8 @@ fn description_bytes(file: &InputFile) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use std::num::NonZeroUsize;
+
     use mr_core::location::Location;
 
     use super::*;
@@ -184,10 +200,11 @@ mod tests {
 
     fn combined(lens: &[u64], max: u64) -> Vec<Vec<u64>> {
         let location = Location::File("/long".repeat(20).into());
-        let file =
-            |len: &u64| InputFile { location: location.clone(), len: *len, version: String::new(), input: 0 };
-        let (mut plan, layout) = (Plan::default(), Layout::new(Format::Lines, &Properties::default()));
-        plan.combine(&lens.iter().map(file).collect::<Vec<_>>(), &layout, max).unwrap();
+        let file = |len: &u64| InputFile::new(location.clone(), *len, String::new());
+        let settings = Properties::new([(MAX_SPLIT_SIZE.key(), max.to_string())]).unwrap();
+        // Records of one length are cut with no look at the file.
+        let (mut plan, layout) = (Plan::default(), Layout::new(Format::Fixed(NonZeroUsize::MIN), &settings));
+        plan.combine(&lens.iter().map(file).collect::<Vec<_>>(), &layout, &settings).unwrap();
         plan.splits
             .iter()
             .map(|split| split.pieces().map(|(_, range)| range.end - range.start).collect())
@@ -202,6 +219,7 @@ mod tests {
                 len: 10,
                 version: String::new(),
                 input: n / 990,
+                cr_ends_line: false,
             };
             let (files, settings) =
                 (Vec::from_iter((0..count).map(file)), Properties::new(settings.iter().copied()).unwrap());

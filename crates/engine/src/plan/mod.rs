@@ -2,22 +2,18 @@
 
 mod cutting;
 
-use std::io::Read;
-
 use anyhow::{Result, ensure};
 use mr_core::ids::TaskKind;
 use mr_core::job::{JobSpec, MAX_MAPS};
-use mr_core::properties::classes::InputFormat;
-use mr_core::properties::{INPUT_FORMAT, RECORD_DELIMITER};
+use mr_core::modes;
+use mr_core::properties::{OVERWRITE, Properties};
 use mr_core::task::{InputFile, Split};
 
 use crate::catch_panic;
-use crate::input::{Codec, Layout};
+use crate::input::Layout;
 use crate::limits::Limits;
 use crate::{Control, Format, Input, Logic};
 
-/// How many files are looked into for signs that they are not plain text.
-const FILES_CHECKED: usize = 4;
 /// The most bytes in all of a job's boundaries, and in one.
 const MAX_BOUNDARIES_BYTES: usize = 2_000_000;
 const MAX_BOUNDARY_BYTES: usize = 4096;
@@ -35,6 +31,8 @@ pub struct Plan {
     /// For a job in total order, the least key of each reducer but the first.
     pub boundaries: Vec<Vec<u8>>,
     pub warnings: Vec<String>,
+    /// The permission bits that the input denies, and so the output does not get.
+    pub umask: u32,
 }
 
 pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
@@ -52,17 +50,17 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
         };
         plan.splits = (0..maps).map(split).collect();
     } else {
-        let listing = mr_storage::list(&spec.inputs, &spec.properties)?;
+        layout.check(&spec.properties)?;
+        let listing = mr_storage::list(&spec.inputs, spec.named_output(), &spec.properties)?;
         listing.check_not_all_skipped()?;
+        if let Some(output) = spec.named_output().filter(|_| spec.properties.get(&OVERWRITE)) {
+            ensure!(
+                !listing.files.is_empty(),
+                "the input has no files, so {output} is not replaced\nhint: is a disk not mounted? For an empty output, leave out --overwrite"
+            );
+        }
         plan.warnings.extend(listing.warning());
-        if layout.delimiter.is_none() && spec.properties.get(&RECORD_DELIMITER).is_some() {
-            plan.warnings
-                .push(format!("{} has no effect on this job's input format", RECORD_DELIMITER.key()));
-        }
-        if layout.record_len.is_none() && layout.format != InputFormat::SequenceFile {
-            plan.warnings
-                .extend(listing.files.iter().take(FILES_CHECKED).find_map(|file| not_plain_text(file, spec)));
-        }
+        plan.umask = modes::OPEN & !listing.readers;
         plan.cut(&listing.files, &layout, &spec.properties)?;
         if logic.is_total_order() && spec.reduces() > 1 {
             plan.boundaries = catch_panic(|| boundaries(logic, spec, &layout, &listing.files))?;
@@ -70,26 +68,6 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
     }
     plan.splits.sort_by_key(|split| std::cmp::Reverse(split.size()));
     Ok(plan)
-}
-
-/// A warning if the file starts as plain text does not. One that cannot be read is left to its map.
-fn not_plain_text(file: &InputFile, spec: &JobSpec) -> Option<String> {
-    if Codec::of(&file.location).ok()?.is_some() {
-        return None;
-    }
-    let mut start = [0; 4];
-    mr_storage::open(file, 0..start.len() as u64, &spec.properties).ok()?.read_exact(&mut start).ok()?;
-    let (kind, fix) = match start {
-        [0x1f, 0x8b, 8, _] => ("gzip data", "end its name in .gz to have it unpacked".into()),
-        [b'S', b'E', b'Q', 6] => {
-            ("a SequenceFile", format!("pass -D {}=SequenceFileAsTextInputFormat", INPUT_FORMAT.key()))
-        }
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            ("UTF-16", "convert it with `iconv -f UTF-16 -t UTF-8`".into())
-        }
-        _ => return None,
-    };
-    Some(format!("{} looks like {kind}, but is read as plain bytes; {fix}", file.location))
 }
 
 fn boundaries(
@@ -102,7 +80,7 @@ fn boundaries(
     let key_bytes = (MAX_BOUNDARIES_BYTES / reducers).min(MAX_BOUNDARY_BYTES);
     let (limits, control) = (Limits::new(&spec.properties, TaskKind::Map), Control::default());
     let mut keys: Vec<Vec<u8>> = Vec::new();
-    for (split, places) in sample_places(files, layout, reducers as u64)? {
+    for (split, places) in sample_places(files, layout, reducers as u64, &spec.properties)? {
         let wanted = keys.len() + places * KEYS_PER_PLACE;
         let mut input = Input::open(&split, logic.format(), limits, &spec.properties, &control)?;
         for _ in 0..places {
@@ -124,18 +102,24 @@ fn boundaries(
 
 /// Stretches of input to sample the start of, each with the number of places that it stands for. That
 /// is one, except in a compressed file, which can only be read from its start.
-fn sample_places(files: &[InputFile], layout: &Layout, reducers: u64) -> Result<Vec<(Split, usize)>> {
+fn sample_places(
+    files: &[InputFile],
+    layout: &Layout,
+    reducers: u64,
+    settings: &Properties,
+) -> Result<Vec<(Split, usize)>> {
     let places = (reducers * PLACES_PER_REDUCER).clamp(MIN_PLACES, MAX_PLACES);
     let stride = (files.iter().map(|file| file.len).sum::<u64>() / places).max(MIN_BYTES_BETWEEN_PLACES);
     let (mut stretches, mut before) = (Vec::new(), 0u64);
     for file in files {
         let count = (before + file.len).div_ceil(stride) - before.div_ceil(stride);
         before += file.len;
-        let stretch = |start, len| Split { order: 0, file: Some(file.clone()), start, len, more: Vec::new() };
-        if layout.is_whole(file)? {
-            stretches.extend((count > 0).then(|| (stretch(0, file.len), count as usize)));
-        } else {
-            stretches.extend((0..count).map(|n| (stretch(n * (file.len / count), file.len / count), 1)));
+        let stretch =
+            |file: &InputFile, start, len| Split { file: Some(file.clone()), start, len, ..Split::default() };
+        match if count > 1 { layout.to_cut(file, settings)? } else { None } {
+            Some(cut) => stretches
+                .extend((0..count).map(|n| (stretch(&cut, n * (cut.len / count), cut.len / count), 1))),
+            None => stretches.extend((count > 0).then(|| (stretch(file, 0, file.len), count as usize))),
         }
     }
     Ok(stretches)

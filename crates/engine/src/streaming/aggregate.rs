@@ -16,7 +16,8 @@ const TYPES: &str = "LongValueSum, LongValueMax, LongValueMin, DoubleValueSum, S
 const ENTRY_BYTES: usize = 112;
 
 enum State {
-    Long(i64, fn(i64, i64) -> i64),
+    /// Wide enough for the sum of as many 64-bit numbers as can be counted.
+    Long(i128, fn(i128, i128) -> i128),
     Double(f64),
     /// The best so far, and how a better one compares to it.
     String(Option<Vec<u8>>, Ordering),
@@ -26,7 +27,7 @@ enum State {
 
 #[derive(Default)]
 struct Tally {
-    totals: HashMap<Vec<u8>, i64>,
+    totals: HashMap<Vec<u8>, i128>,
     bytes: usize,
 }
 
@@ -42,9 +43,9 @@ impl<'a> Aggregate<'a> {
     pub fn new(key: &'a [u8], max_bytes: usize) -> Result<Self> {
         let colon = memchr::memchr(b':', key);
         let state = match &key[..colon.unwrap_or(0)].to_ascii_lowercase()[..] {
-            b"longvaluesum" => State::Long(0, i64::wrapping_add),
-            b"longvaluemax" => State::Long(i64::MIN, i64::max),
-            b"longvaluemin" => State::Long(i64::MAX, i64::min),
+            b"longvaluesum" => State::Long(0, |sum, number| sum + number),
+            b"longvaluemax" => State::Long(i128::MIN, i128::max),
+            b"longvaluemin" => State::Long(i128::MAX, i128::min),
             b"doublevaluesum" => State::Double(0.0),
             b"stringvaluemax" => State::String(None, Ordering::Greater),
             b"stringvaluemin" => State::String(None, Ordering::Less),
@@ -72,7 +73,8 @@ impl<'a> Aggregate<'a> {
         let long = |digits: &[u8]| {
             str::from_utf8(digits)
                 .ok()
-                .and_then(|text| text.parse().ok())
+                .and_then(|text| text.parse::<i64>().ok())
+                .map(i128::from)
                 .ok_or_else(|| bad("a whole number"))
         };
         let (tally, item, count) = match &mut self.state {
@@ -96,7 +98,7 @@ impl<'a> Aggregate<'a> {
             },
         };
         if let Some(total) = tally.totals.get_mut(item) {
-            *total = total.wrapping_add(count);
+            *total += count;
             return Ok(());
         }
         tally.totals.insert(item.into(), count);
@@ -130,10 +132,10 @@ fn in_utf16_order(text: &[u8]) -> impl Iterator<Item = u16> {
 }
 
 /// There is at least one total.
-fn describe(mut totals: Vec<i64>) -> String {
+fn describe(mut totals: Vec<i128>) -> String {
     totals.sort_unstable();
     let count = totals.len();
-    let mean = totals.iter().copied().fold(0, i64::wrapping_add) as f64 / count as f64;
+    let mean = totals.iter().sum::<i128>() as f64 / count as f64;
     let squares: f64 = totals.iter().map(|total| (*total as f64 - mean) * (*total as f64 - mean)).sum();
     let [mean, deviation] = [mean, (squares / count as f64).sqrt()].map(java_float);
     format!("{count}\t{}\t{}\t{}\t{mean}\t{deviation}", totals[0], totals[count / 2], totals[count - 1])

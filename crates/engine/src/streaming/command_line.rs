@@ -42,6 +42,36 @@ impl<'a> CommandLine<'a> {
         [stages, inner].concat()
     }
 
+    pub fn ends_in_head(self) -> bool {
+        let stages = self.stages();
+        // The rest of `2>&1`, and the end of a group, are no programs.
+        let mut programs =
+            stages.iter().map(|words| words[0]).filter(|name| name.contains(char::is_alphabetic));
+        programs.next_back().map(base_name) == Some("head")
+    }
+
+    /// With no shell, each word that may name a program which was meant to run after a `|`, `&&` or `;`. With
+    /// it comes whether that sign may rather be an argument, as in `cut -d | f` and `tr ; x`.
+    pub fn dropped_programs(self) -> Vec<(&'a str, bool)> {
+        let words: Vec<_> = cut(self.text, &[' ']).filter(|_| !self.uses_shell).collect();
+        let is_name = |word: &str| {
+            word.starts_with(|c: char| c.is_alphabetic() || "./".contains(c))
+                && word.chars().all(|c| c.is_alphanumeric() || "_./+-".contains(c))
+        };
+        let after_sign = |at: usize| {
+            let (word, is_quoted) = words[at];
+            let attached = ["||", "|", "&&", ";"]
+                .iter()
+                .find_map(|sign| word.strip_prefix(sign))
+                .filter(|_| !is_quoted)?;
+            let name = if attached.is_empty() { words.get(at + 1)?.0 } else { attached };
+            let is_short_flag = words[at - 1].0.starts_with('-') && words[at - 1].0.len() == 2;
+            is_name(name)
+                .then_some((name, is_short_flag || !attached.is_empty() || base_name(words[0].0) == "tr"))
+        };
+        (1..words.len()).filter_map(after_sign).collect()
+    }
+
     /// The words that may name a file that it needs.
     pub fn file_names(self) -> Vec<&'a str> {
         let mut names = Vec::new();
@@ -172,6 +202,27 @@ mod tests {
         let line = CommandLine { uses_shell: true, ..direct("A=1 ./a 'x|y' | exec b --c=d.txt > e 2>f") };
         assert_eq!(line.file_names(), ["./a", "x|y", "b", "d.txt"]);
         assert_eq!(direct("/bin/sh -ex -c 'a b | c'").stages()[1..], [vec!["a", "b"], vec!["c"]]);
+    }
+
+    #[test]
+    fn a_program_after_a_bare_sign_is_found() {
+        assert_eq!(
+            direct("m.py | grep -v X && ./b |wc").dropped_programs(),
+            [("grep", false), ("./b", false), ("wc", true)]
+        );
+        assert_eq!(direct("awk -F | NF").dropped_programs(), [("NF", true)]);
+        for text in ["cut -d | -f1", "a '|' b", "grep -E a|b", r"find -exec a {} ;"] {
+            assert_eq!(direct(text).dropped_programs(), [], "{text}");
+        }
+    }
+
+    #[test]
+    fn only_the_last_program_counts_as_head() {
+        let ends = |text| CommandLine { uses_shell: true, ..direct(text) }.ends_in_head();
+        assert_eq!(
+            ["a | /bin/head -3 2>&1", "sh -c 'a | head'", "head -1 f; a"].map(ends),
+            [true, true, false]
+        );
     }
 
     #[test]

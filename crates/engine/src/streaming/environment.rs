@@ -15,11 +15,9 @@ use mr_core::properties::{self, FRAMEWORK, MAX_PROPERTY_BYTES, USE_SHELL, VARIAB
 use mr_core::task::Split;
 
 use super::stderr::Log;
-use super::{CommandLine, is_below};
+use super::{CommandLine, is_below, variables};
 use crate::Context;
 
-/// The node's own, which commands get only by `--env`.
-const SECRET_VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 const TOKEN_VARIABLE: &str = "MR_TOKEN";
 /// Of the properties whose defaults a command sees too, as it would in Hadoop.
 const HADOOP_PREFIXES: [&str; 3] = ["mapreduce.", "dfs.", "fs."];
@@ -90,13 +88,13 @@ impl<'a> Shell<'a> {
         for (names, value) in self.task_variables() {
             command.envs(names.map(|name| (name, truncate(&value, limit))));
         }
-        for name in SECRET_VARIABLES {
-            command.env_remove(name);
+        for (name, value) in variables::set_by_properties(&task.spec.properties, task.attempt.task.kind) {
+            let value = variables::expand(&value, |name| value_in(&command, name));
+            command.env(name, value);
         }
         command.envs(task.spec.env.iter().map(|(name, value)| (name, value)));
         if task.files_dir.exists() && task.spec.properties.get(&USE_SHELL) {
-            let given = task.spec.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.into());
-            let rest = given.or_else(|| env::var_os("PATH")).unwrap_or_default();
+            let rest = value_in(&command, "PATH").unwrap_or_default();
             let folders = [std::path::absolute(task.files_dir)?].into_iter().chain(env::split_paths(&rest));
             command.env("PATH", env::join_paths(folders).context("cannot put the shipped files on PATH")?);
         }
@@ -142,7 +140,7 @@ impl<'a> Shell<'a> {
         let defaults =
             properties::definitions().filter(move |row| is_hadoops(row.key) && !row.default.is_empty());
         let all = defaults.map(|row| (row.key, row.default)).chain(self.context.task.spec.properties.iter());
-        all.filter(|(key, _)| !properties::is_secret(key))
+        all.filter(|(key, _)| !properties::is_s3_credential(key))
     }
 
     /// Each under its current and its old name.
@@ -159,27 +157,32 @@ impl<'a> Shell<'a> {
             (["mapreduce_task_partition", "mapred_task_partition"], text(&task.attempt.task.index)),
             (["mapreduce_task_ismap", "mapred_task_is_map"], text(&self.split.is_some())),
         ];
-        let inputs: Vec<_> = task.spec.inputs.iter().map(Location::to_bytes).collect();
+        let inputs: Vec<_> = task.spec.named_inputs().iter().map(Location::to_bytes).collect();
         let inputs = Some(inputs.join(&b',')).filter(|inputs| inputs.len() <= MAX_PROPERTY_BYTES);
-        let output = task.spec.output.as_ref().map(Location::to_bytes);
+        let output = task.spec.named_output().map(Location::to_bytes);
         for (names, uris) in [
             (["mapreduce_input_fileinputformat_inputdir", "mapred_input_dir"], inputs),
             (["mapreduce_output_fileoutputformat_outputdir", "mapred_output_dir"], output),
         ] {
             variables.extend(uris.map(|uris| (names, OsString::from_vec(uris))));
         }
-        if let Some(Split { file: Some(file), start, len, .. }) = self.split {
+        if let Some(split @ Split { start, len, .. }) = self.split
+            && let Some(file) = task.spec.input_file(split)
+        {
             variables.extend([
-                (
-                    ["mapreduce_map_input_file", "map_input_file"],
-                    OsString::from_vec(file.location.to_bytes()),
-                ),
+                (["mapreduce_map_input_file", "map_input_file"], OsString::from_vec(file.to_bytes())),
                 (["mapreduce_map_input_start", "map_input_start"], text(start)),
                 (["mapreduce_map_input_length", "map_input_length"], text(len)),
             ]);
         }
         variables
     }
+}
+
+/// The value that the command would start with.
+pub(super) fn value_in(command: &Command, name: &str) -> Option<OsString> {
+    let given = command.get_envs().find(|(given, _)| *given == name);
+    given.map_or_else(|| env::var_os(name), |(_, value)| value.map(Into::into))
 }
 
 fn truncate(value: &OsStr, chars: usize) -> &OsStr {

@@ -4,7 +4,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use mr_core::properties::VARIABLE_LIMIT;
+use mr_core::properties::{MAY_STOP_EARLY, VARIABLE_LIMIT};
 use mr_core::task::{Split, TaskError, TaskErrorKind};
 use mr_core::text::count;
 use rustix::io::Errno;
@@ -24,6 +24,23 @@ pub(super) struct Failure<'a> {
 
 impl Failure<'_> {
     pub fn into_error(self) -> anyhow::Error {
+        let message =
+            self.describe(&format!("{}, having been fed {}", ending(self.line, self.status), self.fed));
+        let Self { shell, line, .. } = self;
+        explained(message, &Evidence { shell, line, code: self.status.code(), stderr: Some(&self.stderr) })
+    }
+
+    /// For a command that has succeeded, but left much of its input unread.
+    pub fn into_early_stop(self, read: u64, offered: u64) -> anyhow::Error {
+        let cause = format!("{} stopped reading after about {read} of {offered} bytes", self.line.title());
+        anyhow::anyhow!(
+            "{}\nhint: does it hide an error? If it needs no more, pass -D {}=true",
+            self.describe(&cause),
+            MAY_STOP_EARLY.key()
+        )
+    }
+
+    fn describe(&self, cause: &str) -> String {
         let place = match self.shell.split {
             Some(Split { file: Some(file), more, .. }) if !more.is_empty() => {
                 format!(" from {} and {}", file.location, count(more.len() as u64, "more piece"))
@@ -34,13 +51,12 @@ impl Failure<'_> {
             }
             _ => String::new(),
         };
-        let mut message = format!("{}, having been fed {}{place}", ending(self.line, self.status), self.fed);
+        let mut message = format!("{cause}{place}");
         if !self.stderr.is_empty() {
             message += "\nthe end of its stderr:";
             message.extend(self.stderr.lines().flat_map(|line| ["\n  ", line]));
         }
-        let Self { shell, line, .. } = self;
-        explained(message, &Evidence { shell, line, code: self.status.code(), stderr: Some(&self.stderr) })
+        message
     }
 }
 

@@ -39,9 +39,7 @@ pub(super) fn provide(command: &mut Command, task: &Task) -> Result<()> {
         Some(_) => command.env(ContainerEnv::TOKEN_FILE, folder.join(TOKEN_FILE)),
         None => command.env_remove(ContainerEnv::TOKEN_FILE),
     };
-    let given = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, path)| path);
-    let path =
-        given.map(Into::into).or_else(|| env::var_os("PATH")).unwrap_or_else(|| "/usr/bin:/bin".into());
+    let path = super::environment::value_in(command, "PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     let mut folders: Vec<_> = env::split_paths(&path).collect();
     // After the shipped files, and before any real Hadoop.
     folders.insert(usize::from(folders.first() == Some(&files)), folder);

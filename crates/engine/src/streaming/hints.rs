@@ -13,6 +13,7 @@ use super::{CommandLine, Script};
 
 /// The shell's statuses for a command that it cannot run and cannot find.
 pub(super) const CANNOT_RUN: i32 = 126;
+const BROKEN_PIPE: i32 = 141;
 pub(super) const NOT_FOUND: i32 = 127;
 const MAX_NEAR_MATCHES: usize = 5;
 const GREPS: [&str; 5] = ["grep", "egrep", "fgrep", "zgrep", "rg"];
@@ -36,6 +37,11 @@ impl Evidence<'_> {
             .or_else(|| self.line.file_names().into_iter().find_map(|name| self.about_argument(name)))
             .or_else(|| self.stderr?.lines().rev().find_map(|said| self.about_complaint(said)))
             .or_else(|| programs().find_map(|name| self.about_grep(name)))
+            .or_else(|| {
+                let fix =
+                    "a program died of writing to a closed pipe; if that is meant, write `(PROGRAM || true)`";
+                (self.code == Some(BROKEN_PIPE)).then(|| fix.into())
+            })
     }
 
     pub fn never_ran(&self) -> bool {

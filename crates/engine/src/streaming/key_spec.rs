@@ -8,14 +8,17 @@ const MAX_SPECS: usize = 100;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Flags {
     pub is_numeric: bool,
+    /// A float, which may have an exponent.
+    pub is_general: bool,
     pub is_reversed: bool,
 }
 
 impl Flags {
     fn add(&mut self, letters: &str) -> Option<()> {
         self.is_numeric |= letters.contains('n');
+        self.is_general |= letters.contains('g');
         self.is_reversed |= letters.contains('r');
-        letters.chars().all(|letter| "nr".contains(letter)).then_some(())
+        letters.chars().all(|letter| "ngr".contains(letter)).then_some(())
     }
 }
 
@@ -29,48 +32,62 @@ pub(super) struct KeySpec {
     pub flags: Flags,
 }
 
+#[derive(Debug, Default)]
+pub(super) struct KeyOptions {
+    pub specs: Vec<KeySpec>,
+    /// From `-t`.
+    pub separator: Option<Vec<u8>>,
+}
+
 impl KeySpec {
+    pub fn first_field(&self) -> usize {
+        self.start.0
+    }
+
     pub fn first_fields(count: usize) -> Self {
         Self { start: (1, 1), end: (count, 0), flags: Flags::default() }
     }
 
     /// `property` is the one that holds `options`.
-    pub fn parse_all(property: &str, options: &str) -> Result<Vec<Self>> {
+    pub fn parse_all(property: &str, options: &str) -> Result<KeyOptions> {
         Self::parse_words(options).ok_or_else(|| {
             anyhow!(
                 "{property} cannot be {options:?}\n\
-                 hint: write -n, -r, or up to {MAX_SPECS} of -kFIELD[.BYTE][nr][,FIELD[.BYTE][nr]], counting from 1, \
+                 hint: write -n, -g, -r, -tSEPARATOR, or up to {MAX_SPECS} of -kFIELD[.BYTE][ngr][,FIELD[.BYTE][ngr]], counting from 1, \
                  as in '-k1,1 -k2,2nr'"
             )
         })
     }
 
-    fn parse_words(options: &str) -> Option<Vec<Self>> {
+    fn parse_words(options: &str) -> Option<KeyOptions> {
         let (mut specs, mut lone, mut words) = (Vec::new(), Flags::default(), options.split_whitespace());
+        let mut separator = None;
         while let Some(word) = words.next() {
-            match word.strip_prefix("-k") {
-                Some("") => specs.extend(words.next().map(Self::parse)),
-                Some(spec) => specs.push(Self::parse(spec)),
-                // Hadoop skips other words, and scripts that work there have them, as in `-t,`.
-                None => {
-                    let mut more = lone;
-                    lone =
-                        word.strip_prefix('-').and_then(|letters| more.add(letters)).map_or(lone, |()| more);
-                }
+            let letters = word.strip_prefix('-')?;
+            let (flags, rest) = letters.split_at(letters.find(['k', 't']).unwrap_or(letters.len()));
+            lone.add(flags)?;
+            let Some((letter, attached)) = rest.split_at_checked(1) else { continue };
+            let value = if attached.is_empty() { words.next()? } else { attached };
+            if letter == "k" {
+                specs.push(Self::parse(value)?);
+            } else {
+                let unquoted =
+                    ['\'', '"'].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+                separator =
+                    Some(Some(unquoted.unwrap_or(value)).filter(|text| text.chars().count() == 1)?.into());
             }
         }
-        let mut specs: Vec<Self> = specs.into_iter().collect::<Option<_>>()?;
         if specs.is_empty() && !options.is_empty() {
             specs.push(Self::first_fields(0));
         }
         specs.iter_mut().filter(|spec| spec.flags == Flags::default()).for_each(|spec| spec.flags = lone);
-        (specs.len() <= MAX_SPECS).then_some(specs)
+        (specs.len() <= MAX_SPECS).then_some(KeyOptions { specs, separator })
     }
 
     fn parse(text: &str) -> Option<Self> {
         let mut flags = Flags::default();
         let mut position = |text: &str, usual_byte: &str| {
-            let numbers = text.trim_end_matches(['n', 'r']);
+            let numbers = text.trim_end_matches(['n', 'g', 'r']);
             flags.add(&text[numbers.len()..])?;
             let (field, byte) = numbers.split_once('.').unwrap_or((numbers, usual_byte));
             Some((field.parse::<u32>().ok()? as usize, byte.parse::<u32>().ok()? as usize))
@@ -114,14 +131,15 @@ mod tests {
             ("-k4.2", None),
             ("-k5", None),
         ] {
-            let spec = KeySpec::parse_all("p", spec).unwrap()[0];
+            let spec = KeySpec::parse_all("p", spec).unwrap().specs[0];
             assert_eq!(spec.select(b"ab::cd::::e", &Finder::new("::")), expected.map(str::as_bytes));
         }
     }
 
     #[test]
     fn lone_flags_reach_only_specs_with_none() {
-        let specs = KeySpec::parse_all("p", "-k1,1 -rn -t, -k2r,2").unwrap();
+        let KeyOptions { specs, separator } = KeySpec::parse_all("p", "-k1,1 -rnt ',' -k2r,2").unwrap();
+        assert_eq!(separator.unwrap(), b",");
         let flags: Vec<_> =
             specs.iter().map(|spec| (spec.flags.is_numeric, spec.flags.is_reversed)).collect();
         assert_eq!(flags, [(true, true), (false, true)]);
@@ -129,7 +147,9 @@ mod tests {
 
     #[test]
     fn a_malformed_spec_is_refused() {
-        for options in ["-kx", "-k1,", "-k1.0", "-k1,1g", "-k1,2,3", "-k99999999999"] {
+        for options in
+            ["-kx", "-k1,", "-k1.0", "-k1,1f", "-u", "nr", "-t", "-t::", "-k", "-k1,2,3", "-k99999999999"]
+        {
             assert!(KeySpec::parse_all("p", options).is_err(), "{options}");
         }
     }

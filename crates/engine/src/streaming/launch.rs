@@ -1,5 +1,6 @@
 //! Starting a command: through bash, or by its words as Hadoop does.
 
+use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
@@ -22,37 +23,50 @@ const FIND_CRASH: &str = r#"mr_statuses=("$?" "${PIPESTATUS[@]}")
 if [[ ${mr_statuses[0]} == 141 && ${#mr_statuses[@]} -gt 2 ]]; then
   for mr_status in "${mr_statuses[@]}"; do case $mr_status in 0 | 141) ;; *) exit "$mr_status" ;; esac; done
 fi"#;
+/// For a pipe whose last stage had read enough, this leaves a file, which tells that the command's status of 141
+/// is no death. Under `set -e` it is one, since the rest of the command does not run.
+const MARK_CUT_OFF: &str = r#"
+if [[ ${mr_statuses[0]} == 141 && ${mr_statuses[-1]} == 0 && $- != *e* ]]; then : >"$mr_mark$$"; fi"#;
+const CUT_OFF_MARK: &str = "cut-off-";
+
+/// Whether a later stage of one of the command's pipes has cut an earlier one off.
+pub(super) fn has_cut_off_stage(shell: &Shell, child: &Child) -> bool {
+    shell.work_dir().with_file_name(format!("{CUT_OFF_MARK}{}", child.id())).exists()
+}
 
 /// The child has three pipes, and leads a process group.
 pub(super) fn launch(shell: &Shell, line: CommandLine) -> Result<Child> {
     shell.prepare_folder(line)?;
-    let spawn = |program: &Path, arguments: &[&str], script: Option<&Path>| -> Result<io::Result<Child>> {
+    let spawn = |program: &Path, arguments: &[&OsStr]| -> Result<io::Result<Child>> {
         let mut command = shell.command(program)?;
-        command.args(script).args(arguments).process_group(0);
+        command.args(arguments).process_group(0);
         Ok(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn())
     };
     let child = if line.uses_shell {
-        let trapped = format!("trap \"$1\" ERR EXIT; shift; {}", line.text);
+        let trapped = format!("trap \"$1$2\" ERR; trap \"$1\" EXIT; mr_mark=$3; shift 3; {}", line.text);
+        let mark = shell.work_dir().with_file_name(CUT_OFF_MARK);
         // A trap keeps bash from replacing itself with a lone command, so only a pipe gets one.
-        let arguments: &[&str] = if line.text.contains('|') {
+        let arguments = if line.text.contains('|') {
             // With -E, ERR reaches subshells and functions. EXIT sees a pipe that `&&` follows.
-            &["-o", "pipefail", "-E", "-c", &trapped, "bash", FIND_CRASH]
+            let words = ["-o", "pipefail", "-E", "-c", &trapped, "bash", FIND_CRASH, MARK_CUT_OFF];
+            [&words.map(OsStr::new)[..], &[mark.as_ref()]].concat()
         } else {
-            &["-o", "pipefail", "-c", "--", line.text, "bash"]
+            ["-o", "pipefail", "-c", "--", line.text, "bash"].map(OsStr::new).into()
         };
-        spawn(&find_bash()?, arguments, None)?
+        spawn(&find_bash()?, &arguments)?
     } else {
         let words = line.words();
         let Some((name, arguments)) = words.split_first() else {
             return Err(permanent(format!("{} is empty\nhint: is a variable in it unset?", line.title())));
         };
+        let arguments: Vec<_> = arguments.iter().map(OsStr::new).collect();
         make_executable(shell.work_dir(), name);
         match find_program(shell, name) {
             None => Err(Errno::NOENT.into()),
-            Some(program) => match spawn(&program, arguments, None)? {
+            Some(program) => match spawn(&program, &arguments)? {
                 // It has no `#!` line.
                 Err(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => {
-                    spawn("/bin/sh".as_ref(), arguments, Some(&program))?
+                    spawn("/bin/sh".as_ref(), &[&[program.as_os_str()], &arguments[..]].concat())?
                 }
                 child => child,
             },

@@ -22,19 +22,22 @@ mod stderr;
 #[cfg(test)]
 mod tests;
 mod typed_bytes;
+mod variables;
 
 use anyhow::Result;
+use mr_core::properties::HADOOP_COMPATIBLE;
 
 use self::aggregate::Aggregate;
 pub use self::command_line::CommandLine;
 use self::environment::Shell;
-use self::keys::Keys;
+pub use self::keys::{Keys, refuse_key_fields};
 pub use self::launch::is_below;
 use self::pipeline::Chain;
 use self::records::{Records, Shape, TextOutput, pack_value, unpack_value};
 pub(crate) use self::records::{Type, java_float};
 pub use self::script::Script;
 use self::selection::Selection;
+pub use self::variables::set_by_properties;
 use crate::repeats::Repeats;
 use crate::{Combining, Context, Groups, Input, Logic, MapOutput, Part, Sink, Sorted};
 
@@ -91,7 +94,9 @@ impl Logic for Streaming {
             return self.run_reducer(context, groups, &mut self.output(part, shape));
         };
         let shell = Shell::new(context, None);
-        if groups.is_empty() {
+        let spec = context.task.spec;
+        // An only reducer gets all that `map | sort | reduce` would give it, even if that is nothing.
+        if groups.is_empty() && (spec.reduces() > 1 || spec.properties.get(&HADOOP_COMPATIBLE)) {
             // As in Hadoop, it runs and may fail, but neither its output nor its counters are kept.
             let counters = context.counters.borrow().clone();
             chain.start(&shell, shape, &mut |_: &[u8], _: Option<&[u8]>| Ok(()))?.finish()?;

@@ -3,12 +3,12 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
-use std::process::Child;
+use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
-use mr_core::properties::EXIT_IS_FAILURE;
 use mr_core::properties::classes::Protocol;
+use mr_core::properties::{EXIT_IS_FAILURE, HADOOP_COMPATIBLE, LINGER, MAY_STOP_EARLY};
 use mr_core::text::count;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
@@ -18,18 +18,19 @@ use super::CommandLine;
 use super::environment::Shell;
 use super::failure::{Failure, ending};
 use super::hints::{CANNOT_RUN, NOT_FOUND};
-use super::launch::launch;
+use super::launch::{has_cut_off_stage, launch};
 use super::leftovers::{Drain, is_held_by};
 use super::pace::Pace;
 use super::stderr::Stderr;
 use crate::input::{Filled, RecordBuffer, count_lines};
 use crate::limits::too_long;
+use crate::permanent;
 
 const PIPE_BYTES: usize = 512 << 10;
 /// How often a silent command is checked for having exited while something else holds its pipes.
 const EXIT_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
-/// How long a process that has left a command's group may hold its output open while writing nothing.
-const LINGER: Duration = Duration::from_secs(1);
+/// After this the log says what a task waits for.
+const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 /// How many reads of stderr follow the command's death: more than its pipe holds.
 const LAST_READS: usize = 256;
 
@@ -70,6 +71,7 @@ impl<'a> Process<'a> {
             lines: RecordBuffer::new(
                 (writes != Protocol::Text).then_some(1),
                 shell.context.limits.record_bytes,
+                shell.context.task.spec.properties.get(&HADOOP_COMPATIBLE),
             ),
             stderr: Stderr::default(),
             lines_fed: (reads == Protocol::Text).then_some(0),
@@ -116,8 +118,7 @@ impl<'a> Process<'a> {
                 }
                 // Waiting for the end now makes a crash show before the rest of the input is read.
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => {
-                    let in_pipe = rustix::io::ioctl_fionread(&*stdin).unwrap_or(0);
-                    self.bytes_read = Some(self.bytes_fed.saturating_sub(in_pipe));
+                    self.note_early_stop();
                     self.wait_for_end(next)?;
                 }
                 Err(error) if is_transient(&error) => self.serve(next)?,
@@ -135,13 +136,30 @@ impl<'a> Process<'a> {
             self.wait_for_end(next)?;
         }
         // Whether we notice a rest that fits the pipe is a matter of timing.
-        if let Some(read) = self.bytes_read.filter(|read| self.bytes_offered - read > PIPE_BYTES as u64) {
-            let (title, offered) = (self.line.title(), self.bytes_offered);
-            self.shell
-                .context
-                .warn(&format!("{title} stopped reading after about {read} of {offered} bytes"));
+        let stop = self.bytes_read.filter(|read| self.bytes_offered - read > PIPE_BYTES as u64);
+        let Some(read) = stop.filter(|_| !self.may_stop_early()) else { return Ok(()) };
+        let failure = self.failure(ExitStatus::default());
+        Err(failure.into_early_stop(read, self.bytes_offered))
+    }
+
+    fn note_early_stop(&mut self) {
+        if let Some(stdin) = self.child.stdin.take() {
+            let in_pipe = rustix::io::ioctl_fionread(&stdin).unwrap_or(0);
+            self.bytes_read = Some(self.bytes_fed.saturating_sub(in_pipe));
         }
-        Ok(())
+    }
+
+    fn may_stop_early(&self) -> bool {
+        let settings = &self.shell.context.task.spec.properties;
+        self.drain.is_some()
+            || self.line.ends_in_head()
+            || settings.get(&MAY_STOP_EARLY)
+            || !settings.get(&EXIT_IS_FAILURE)
+    }
+
+    fn failure(&self, status: ExitStatus) -> Failure<'a> {
+        let fed = self.lines_fed.map_or_else(|| count(self.bytes_fed, "byte"), |lines| count(lines, "line"));
+        Failure { shell: self.shell, line: self.line, fed, status, stderr: self.stderr.tail() }
     }
 
     fn wait_for_end(&mut self, next: Next) -> Result<()> {
@@ -167,9 +185,7 @@ impl<'a> Process<'a> {
             }
             return Ok(());
         }
-        let fed = self.lines_fed.map_or_else(|| count(self.bytes_fed, "byte"), |lines| count(lines, "line"));
-        Err(Failure { shell: self.shell, line: self.line, fed, status, stderr: self.stderr.tail() }
-            .into_error())
+        Err(self.failure(status).into_error())
     }
 
     fn is_success(&self, code: Option<i32>, signal: Option<i32>) -> bool {
@@ -181,7 +197,8 @@ impl<'a> Process<'a> {
     /// It died of writing to a stage, or to a later command, that had read enough.
     fn was_cut_off(&self, code: Option<i32>, signal: Option<i32>) -> bool {
         let pipe = Signal::PIPE.as_raw();
-        (self.line.uses_shell || self.drain.is_some()) && (code == Some(128 + pipe) || signal == Some(pipe))
+        (code == Some(128 + pipe) || signal == Some(pipe))
+            && (self.drain.is_some() || has_cut_off_stage(self.shell, &self.child))
     }
 
     fn pipes(&self) -> [Option<BorrowedFd<'_>>; 3] {
@@ -214,36 +231,42 @@ impl<'a> Process<'a> {
         if stdin || stdout {
             self.last_active = Instant::now();
         } else if let Some(has_succeeded) = self.exit(false)? {
-            self.end_stragglers(has_succeeded, next)?;
+            self.end_stragglers(has_succeeded)?;
         }
         Ok(())
     }
 
     /// The shell has gone, but something that it started still holds a pipe. That may be the real
-    /// writer, as in `tee >(sort)`, so a member of the command's group is waited for.
-    fn end_stragglers(&mut self, has_succeeded: bool, next: Next) -> Result<()> {
-        if has_succeeded && let Some(stdout) = &self.child.stdout {
-            let is_long = self.last_active.elapsed() >= LINGER;
+    /// writer, as in `tee >(sort)`, so it is waited for: outside the command's group, until it falls silent.
+    fn end_stragglers(&mut self, has_succeeded: bool) -> Result<()> {
+        if has_succeeded
+            && self.drain.is_none()
+            && let Some(stdout) = &self.child.stdout
+        {
+            let role = self.line.role;
+            if self.last_active.elapsed() >= NOTABLE_WAIT && !std::mem::replace(&mut self.has_told_wait, true)
+            {
+                let note = format!(
+                    "mr: the {role} has exited; waiting for a background process that holds its output\n"
+                );
+                self.shell.log(note.as_bytes());
+            }
             if is_held_by(Pid::from_child(&self.child), stdout.as_fd()) {
                 self.last_held = Instant::now();
-                if is_long && !std::mem::replace(&mut self.has_told_wait, true) {
-                    let note = format!(
-                        "mr: the {} has exited; waiting for a background process that holds its output\n",
-                        self.line.role
-                    );
-                    self.shell.log(note.as_bytes());
-                }
             }
-            if !is_long || self.last_held.elapsed() < LINGER {
+            let limit = self.shell.context.task.spec.properties.get(&LINGER);
+            if self.last_active.max(self.last_held).elapsed() < Duration::from_millis(limit.into()) {
                 return Ok(());
             }
-            let note =
-                format!("mr: the {} left a daemon holding its output, which is closed\n", self.line.role);
-            self.shell.log(note.as_bytes());
-            while self.read_stdout(next)? {}
-            self.end_stdout(next)?;
+            return Err(permanent(format!(
+                "{} has exited, but left a process that holds its output open and has been silent for {limit} ms\n\
+                 hint: start a daemon with >/dev/null; for a slow writer, raise {}",
+                self.line.title(),
+                LINGER.key()
+            )));
         }
-        (self.child.stdin, self.child.stdout) = (None, None);
+        self.note_early_stop();
+        self.child.stdout = None;
         Ok(())
     }
 
@@ -308,7 +331,7 @@ impl<'a> Process<'a> {
         Ok(status.map(|status| self.is_success(status.exit_status(), status.terminating_signal())))
     }
 
-    fn reap(&mut self) -> io::Result<std::process::ExitStatus> {
+    fn reap(&mut self) -> io::Result<ExitStatus> {
         self.shell.context.task.control.end_group(Pid::from_child(&self.child));
         self.is_reaped = true;
         self.child.wait()

@@ -39,6 +39,13 @@ impl Script {
         self.interpreter().is_some_and(|name| name.contains('\r')) && !self.first_line.contains(" -S")
     }
 
+    /// A shell would run it, as it does not see the `#!` that names another language.
+    pub fn hides_interpreter(&self) -> bool {
+        self.first_line
+            .strip_prefix('\u{feff}')
+            .is_some_and(|line| line.starts_with("#!") && !line.contains("sh"))
+    }
+
     pub(super) fn has_crlf(&self) -> bool {
         self.first_line.ends_with('\r')
     }

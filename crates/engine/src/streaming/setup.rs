@@ -121,6 +121,12 @@ impl Streaming {
         });
         let (keys, output_separator) =
             (Keys::new(shuffled.key, settings)?, settings.get(&OUTPUT_SEPARATOR).into());
+        if let Mapper::Commands { chain: Chain { cutting, .. }, .. } = &mapper
+            && cutting.protocol == Protocol::Text
+            && settings.get(&REDUCES) > 0
+        {
+            keys.check_within(cutting.key_fields, &cutting.separator)?;
+        }
         Ok(Self { input, mapper, shuffled, keys, combiner, reducer, reduce_chain, output_separator })
     }
 }

@@ -1,15 +1,16 @@
 //! A command's standard error: counters and status for us, and the rest for the log.
 
-use std::fs::{self, File};
+use std::fs::{DirBuilder, File};
 use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::Result;
-use mr_core::properties::REPORTER_PREFIX;
-use mr_core::text;
+use mr_core::properties::{HADOOP_COMPATIBLE, REPORTER_PREFIX};
+use mr_core::{modes, text};
 
 use super::environment::Shell;
-use crate::Context;
+use crate::{Context, permanent};
 
 const MAX_LOG_BYTES: usize = 16 << 20;
 /// A longer line is handled in pieces.
@@ -32,7 +33,9 @@ impl Log {
             return;
         }
         if self.written == 0 {
-            let _ = path.parent().map(fs::create_dir_all);
+            let _ = path
+                .parent()
+                .map(|folder| DirBuilder::new().recursive(true).mode(modes::OWNER).create(folder));
             self.file = File::options().create(true).append(true).open(path).ok();
         }
         self.written += bytes.len();
@@ -63,10 +66,18 @@ impl Stderr {
             _ => 0,
         };
         let mut logged = Vec::new();
-        let prefix = shell.context.task.spec.properties.get(&REPORTER_PREFIX);
+        let settings = &shell.context.task.spec.properties;
+        let prefix = settings.get(&REPORTER_PREFIX);
         for line in lines_with_ends(&self.unfinished[..whole]) {
             match line.strip_prefix(prefix.as_bytes()) {
                 Some(report) if follow_report(&String::from_utf8_lossy(report), shell.context)? => {}
+                Some(_) if !prefix.is_empty() && !settings.get(&HADOOP_COMPATIBLE) => {
+                    return Err(permanent(format!(
+                        "a command wrote {} to stderr, which is no counter or status\n\
+                         hint: write {prefix}counter:GROUP,NAME,AMOUNT with a whole number, or {prefix}status:TEXT",
+                        text::excerpt(line.trim_ascii_end())
+                    )));
+                }
                 _ => logged.extend_from_slice(line),
             }
         }
@@ -90,7 +101,7 @@ fn lines_with_ends(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.chunk_by(|&byte, &next| byte != b'\n' && (byte != b'\r' || next == b'\n'))
 }
 
-/// False for what is neither a status nor a counter, which is left in the log for its author to find.
+/// False for what is neither a status nor a counter.
 fn follow_report(report: &str, context: &Context) -> Result<bool> {
     if let Some(status) = report.strip_prefix("status:") {
         context.task.control.set_status(status);
@@ -99,7 +110,8 @@ fn follow_report(report: &str, context: &Context) -> Result<bool> {
         else {
             return Ok(false);
         };
-        let Ok(amount) = amount.parse() else { return Ok(false) };
+        let is_hadoops = context.task.spec.properties.get(&HADOOP_COMPATIBLE);
+        let Ok(amount) = (if is_hadoops { amount } else { amount.trim() }).parse() else { return Ok(false) };
         context.add_to_counter(group, name, amount)?;
     } else {
         return Ok(false);

@@ -121,7 +121,7 @@ proptest! {
         let start = start_of(first) + from - 1;
         let end = if to == 0 { start_of(last + 1) - 1 } else { start_of(last) + to };
         let expected = (start < key.len()).then(|| key.bytes().take(end).skip(start).collect::<Vec<_>>());
-        let specs = KeySpec::parse_all("p", &format!("-k{first}.{from}n,{last}.{to}")).unwrap();
+        let specs = KeySpec::parse_all("p", &format!("-k{first}.{from}n,{last}.{to}")).unwrap().specs;
         prop_assert_eq!(specs[0].select(key.as_bytes(), &Finder::new(":")), expected.as_deref());
     }
 

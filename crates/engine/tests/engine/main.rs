@@ -37,6 +37,7 @@ struct Outcome {
 impl Rig {
     fn new(settings: &[(&str, &str)]) -> Self {
         let spec = JobSpec {
+            client: Default::default(),
             program: Program::Streaming(Commands::default()),
             inputs: Vec::new(),
             output: None,

@@ -1,5 +1,6 @@
 //! The SQLite file: opening it, and every write.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -16,8 +17,8 @@ use super::{Recovered, Survives};
 use crate::masters::finish_of;
 
 pub const FILE_NAME: &str = "state.sqlite";
-/// The version of `schema.sql`.
-const FORMAT: i32 = 1;
+/// The version of `schema.sql`, and of what its rows mean.
+const FORMAT: i32 = 2;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"mrRM");
 /// What a start depends on. To check the events too would make it as slow as the history is long.
 const CHECKED_TABLES: [&str; 7] =
@@ -49,6 +50,8 @@ pub struct Database {
     pub(super) connection: Connection,
     pub(super) path: PathBuf,
     kept_jobs: u32,
+    /// Set once secrets have been deleted, until `empty_log` is due.
+    pub(super) has_stale_secrets: Cell<bool>,
 }
 
 impl Database {
@@ -59,9 +62,14 @@ impl Database {
         let open = || {
             // Jobs' settings may hold secrets. SQLite gives its other files the mode of this one.
             File::options().append(true).create(true).mode(0o600).open(&path)?;
-            let mut database = Self { connection: Connection::open(&path)?, path: path.clone(), kept_jobs };
-            let is_new = database.check()?;
-            let recovered = database.begin_run(is_new, now)?;
+            let mut database = Self {
+                connection: Connection::open(&path)?,
+                path: path.clone(),
+                kept_jobs,
+                has_stale_secrets: Cell::new(false),
+            };
+            let format = database.check()?;
+            let recovered = database.begin_run(format, now)?;
             File::open(state_dir)?.sync_all()?;
             anyhow::Ok((database, recovered))
         };
@@ -80,13 +88,13 @@ impl Database {
         })
     }
 
-    /// Whether the file is new. It only reads, so that a file that is refused stays as it was.
-    fn check(&self) -> Result<bool> {
+    /// The file's format, or 0 if it is new. It only reads, so that a file that is refused stays as it was.
+    fn check(&self) -> Result<i32> {
         let number = |query| self.connection.query_row(query, [], |row| row.get::<_, i32>(0));
         let (application, format) = (number("PRAGMA application_id")?, number("PRAGMA user_version")?);
         match (application, format, number("SELECT count(*) FROM sqlite_schema")?) {
-            (0, 0, 0) => return Ok(true),
-            (APPLICATION_ID, FORMAT, _) => {}
+            (0, 0, 0) => return Ok(0),
+            (APPLICATION_ID, 1..=FORMAT, _) => {}
             (APPLICATION_ID, _, _) if format > FORMAT => bail!(Unusable::Newer(format)),
             _ => bail!(Unusable::Foreign),
         }
@@ -95,24 +103,44 @@ impl Database {
                 self.connection.query_row(&format!("PRAGMA quick_check({table})"), [], |row| row.get(0))?;
             ensure!(finding == "ok", Unusable::Damaged(mr_core::text::one_line(&finding)));
         }
-        Ok(false)
+        Ok(format)
     }
 
-    fn begin_run(&mut self, is_new: bool, now: Millis) -> Result<Recovered> {
+    fn begin_run(&mut self, format: i32, now: Millis) -> Result<Recovered> {
         self.connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         self.connection.pragma_update(None, "journal_mode", "WAL")?;
         self.connection.pragma_update(None, "journal_size_limit", MAX_IDLE_LOG_BYTES)?;
         self.connection.pragma_update(None, "fullfsync", true)?;
-        self.transaction(Survives::Machine, |this| {
-            if is_new {
+        // Otherwise the secrets of an ended job would stay in the file's free pages.
+        self.connection.pragma_update(None, "secure_delete", true)?;
+        if format == 1 {
+            // Those that are there already go only with a new copy of the file.
+            self.connection.execute_batch("VACUUM")?;
+        }
+        let recovered = self.transaction(Survives::Machine, |this| {
+            if format == 0 {
                 this.connection.execute_batch(include_str!("schema.sql"))?;
                 this.connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+            }
+            if format == 1 {
+                this.migrate_from_1().map_err(|error| Unusable::Damaged(error.to_string()))?;
+            }
+            if format != FORMAT {
                 this.connection.pragma_update(None, "user_version", FORMAT)?;
             }
             this.run("UPDATE last_run SET cluster = max(cluster + 1, ?)", [now])?;
             this.forget_old_jobs()?;
             Ok(this.recover().map_err(|error| Unusable::Damaged(error.to_string()))?)
-        })
+        })?;
+        if format != 0 {
+            self.empty_log()?;
+        }
+        Ok(recovered)
+    }
+
+    /// The write-ahead log keeps old pages, and the file keeps its own until the log is folded into it.
+    pub(super) fn empty_log(&self) -> Result<()> {
+        Ok(self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
     }
 
     pub(super) fn commit(&mut self, writes: Vec<Write>, survives: Survives) -> Result<()> {
@@ -164,7 +192,15 @@ impl Database {
             }
             Write::Scheduler(stored) => self.apply_scheduler(stored),
             Write::Ended(job, report) => {
-                let remains = self.submission(job)?.map(|submission| remains_of(submission, report.state()));
+                let submission = self.submission(job)?;
+                if submission
+                    .as_ref()
+                    .and_then(|submission| submission.spec.as_ref())
+                    .is_some_and(crate::redaction::has_secrets)
+                {
+                    self.has_stale_secrets.set(true);
+                }
+                let remains = submission.map(|submission| remains_of(submission, report.state()));
                 let job = job.to_string();
                 self.run(
                     "UPDATE jobs SET report = ?, ended = (SELECT coalesce(max(ended), 0) + 1 FROM jobs) WHERE id = ?",
@@ -226,7 +262,7 @@ fn remains_of(submission: wire::Submission, state: wire::JobState) -> wire::Subm
 
 #[derive(Debug, thiserror::Error)]
 enum Unusable {
-    #[error("a newer release wrote it, in format {0}, and this one reads format {FORMAT}")]
+    #[error("a newer release wrote it, in format {0}, and this one reads up to format {FORMAT}")]
     Newer(i32),
     #[error("it is the database of another program")]
     Foreign,

@@ -1,10 +1,12 @@
 //! What outlives the RM. One thread owns the database, so the event loop never waits for the disk.
 
 mod database;
+mod migration;
 mod reads;
 #[cfg(test)]
 mod tests;
 
+use std::path::Path;
 use std::sync::mpsc;
 use std::{io, iter, mem, thread};
 
@@ -131,17 +133,20 @@ fn serve(mut database: Database, inbox: &mpsc::Receiver<Request>, tell: &watch::
                 Request::Close => is_open = false,
             }
         }
+        let cannot_write = |path: &Path, error: Error| {
+            anyhow!(
+                "cannot write to {path:?}: {error}\n\
+                 hint: make room on its disk or repair it, and start mr-rm again; its jobs go on from there"
+            )
+        };
         if let Some(batch) = last {
-            database.commit(writes, survives).map_err(|error| {
-                anyhow!(
-                    "cannot write to {:?}: {error}\n\
-                     hint: make room on its disk or repair it, and start mr-rm again; its jobs go on from there",
-                    database.path
-                )
-            })?;
+            database.commit(writes, survives).map_err(|error| cannot_write(&database.path, error))?;
             tell.send_replace(batch);
         }
         reads.into_iter().for_each(|read| read(&database));
+        if database.has_stale_secrets.take() {
+            database.empty_log().map_err(|error| cannot_write(&database.path, error))?;
+        }
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
 use mr_core::ids::AttemptId;
-use mr_core::properties::definition;
+use mr_core::properties::{REDACTED, definition};
 use mr_http::Refusal;
 use mr_proto::job_spec::Program;
 use mr_proto::{JobReport, NodeReport, decode_location, json as shapes};
@@ -133,7 +133,7 @@ async fn settings(State(rm): State<Rm>, Job { id, .. }: Job) -> Answer {
             (!is_hidden(key, &spec.properties)).then_some(value.as_str()),
             definition(key).map(|row| row.default),
         );
-        (value.is_none() || value != default)
+        (key != REDACTED.key() && (value.is_none() || value != default))
             .then(|| json!({ "key": key, "value": value, "default": default }))
     };
     let place = |bytes: &Vec<u8>| decode_location(bytes).ok().map(|location| location.to_string());

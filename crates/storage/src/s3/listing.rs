@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use mr_core::location::Location;
+use mr_core::modes;
 use mr_core::task::InputFile;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
@@ -68,6 +69,6 @@ impl Bucket {
 
     fn file(&self, object: ObjectMeta) -> Entry {
         let (location, version) = (self.location(&object.location), object.e_tag.unwrap_or_default());
-        Entry::File(InputFile { location, len: object.size, version, input: 0 })
+        Entry::File(InputFile::new(location, object.size, version), modes::OPEN)
     }
 }

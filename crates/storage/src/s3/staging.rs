@@ -4,6 +4,8 @@
 //! - `owner-N` holds the output's key while the job's Nth AM is in charge. It is the fence.
 //! - `started/FILE` names an upload before its first part, and `finished/FILE` lists its parts.
 //! - `committing` says that the output was found free, or fit to be replaced.
+//!
+//! While it commits, a job also holds the output's [claim](super::claim).
 
 use std::collections::BTreeSet;
 
@@ -17,10 +19,14 @@ use object_store::path::Path;
 use object_store::{Attribute, Attributes, GetOptions, ObjectStore, ObjectStoreExt};
 
 use super::bucket::{Bucket, Depth, found};
+use super::claim::Claim;
 use super::open_uploads::OpenUpload;
 use super::upload::Upload;
 use super::{block_on, explain};
-use crate::output::{Occupant, PREFIX, SUCCESS, files_are_gone, is_task_file, staged_name};
+use crate::output::{
+    Mark, Occupant, Overwrite, PREFIX, SUCCESS, files_are_gone, is_task_file, is_written_by_jobs, staged_name,
+};
+use crate::store::FOLDER_MARK;
 
 /// Ends the folder's name. The number is the format's version.
 const SUFFIX: &str = "-uploads1";
@@ -63,14 +69,22 @@ impl Uploads {
     /// The reverse of `location`.
     pub fn at(bucket: &str, key: &str, settings: &Properties) -> Result<Self> {
         let (bucket, owner) = Bucket::open(bucket, key, settings)?;
-        Ok(Self { bucket, folder: Path::parse(key.rsplit_once('/').unwrap_or_default().0)?, owner })
+        Self::of_owner(bucket, owner)
+    }
+
+    fn of_owner(bucket: Bucket, owner: Path) -> Result<Self> {
+        Ok(Self {
+            bucket,
+            folder: Path::parse(owner.as_ref().rsplit_once('/').unwrap_or_default().0)?,
+            owner,
+        })
     }
 
     pub fn location(&self) -> Location {
         self.bucket.location(&self.owner)
     }
 
-    pub async fn claim(&self, output: &Path) -> Result<()> {
+    pub async fn own(&self, output: &Path) -> Result<()> {
         self.bucket.write(&self.owner, output.to_string()).await
     }
 
@@ -81,7 +95,7 @@ impl Uploads {
         if keys.is_empty() || keys.iter().any(|key| number(key) > number(&self.owner)) {
             return Ok(false);
         }
-        self.claim(output).await?;
+        self.own(output).await?;
         keys.retain(|key| number(key).is_some() && *key != self.owner);
         self.bucket.delete(keys).await?;
         Ok(true)
@@ -130,7 +144,7 @@ impl Uploads {
         &self,
         files: &[(AttemptId, String)],
         output: &Path,
-        overwrite: bool,
+        overwrite: &Overwrite,
         on_step: &mut dyn FnMut(),
     ) -> Result<()> {
         if self.is_published(output).await? {
@@ -142,31 +156,77 @@ impl Uploads {
             record.with_context(|| files_are_gone(&location))
         };
         let records: Vec<_> = stream::iter(files).map(read).buffered(REQUESTS_AT_ONCE).try_collect().await?;
+        self.with_claim(output, self.commit(&records, output, overwrite, on_step)).await
+    }
 
+    fn claim(&self, output: &Path) -> Result<Claim<'_>> {
+        Claim::new(&self.bucket, output, &self.owner)
+    }
+
+    /// Takes back first what a job that died in its commit has left.
+    async fn with_claim(&self, output: &Path, work: impl Future<Output = Result<()>>) -> Result<()> {
+        let claim = self.claim(output)?;
+        let dead = claim.take().await?;
+        let hidden = Path::parse(hidden_prefix(output.as_ref()))?;
+        let dead = dead.filter(|owner| owner.as_ref().starts_with(hidden.as_ref()));
+        let work = async {
+            if let Some(owner) = dead {
+                Self::of_owner(self.bucket.clone(), owner)?.remove().await?;
+            }
+            work.await
+        };
+        tokio::select! {
+            done = work => done,
+            lost = claim.renew() => lost.map(|never| match never {}),
+        }
+    }
+
+    /// Whether there was a claim. What lies in the output may then have been half of a dead job's commit.
+    pub async fn clear_dead_commit(&self, output: &Path) -> Result<bool> {
+        let claim = self.claim(output)?;
+        if !claim.exists().await? {
+            return Ok(false);
+        }
+        self.with_claim(output, async { Ok(()) }).await?;
+        claim.release().await.map(|()| true)
+    }
+
+    async fn commit(
+        &self,
+        records: &[Record],
+        output: &Path,
+        overwrite: &Overwrite,
+        on_step: &mut dyn FnMut(),
+    ) -> Result<()> {
+        let location = self.bucket.location(output);
         let (committing, success) = (below(&self.folder, COMMITTING), below(output, SUCCESS));
         let occupant = self.bucket.occupant(output).await?;
+        let has_mark = matches!(occupant, Occupant::Output(_) | Occupant::Added(_));
         // A commit that was cut off leaves what looks like no job's output.
-        if occupant == Occupant::Output || self.bucket.read(&committing).await?.is_none() {
+        if has_mark || self.bucket.read(&committing).await?.is_none() {
             occupant.check(&location, overwrite)?;
             self.check_owner().await?;
             self.bucket.write(&committing, String::new()).await?;
             on_step();
         }
-        if occupant == Occupant::Output {
+        if has_mark {
             self.check_owner().await?;
             self.bucket.delete(vec![success.clone()]).await?;
             on_step();
         }
 
         let mut completions =
-            stream::iter(&records).map(|record| self.complete(record)).buffered(REQUESTS_AT_ONCE);
+            stream::iter(records).map(|record| self.complete(record)).buffered(REQUESTS_AT_ONCE);
         while completions.try_next().await?.is_some() {
             on_step();
         }
-        if overwrite {
+        if overwrite.is_allowed {
             let ours: BTreeSet<_> = records.iter().map(|record| &record.key).collect();
-            let mut stale = self.bucket.keys_below(output).await?;
-            stale.retain(|key| !ours.contains(key));
+            let children = self.bucket.list(output, Depth::Children).await?.objects;
+            let mut stale: Vec<_> = children.into_iter().map(|object| object.location).collect();
+            stale.retain(|key| {
+                key != output && !ours.contains(key) && key.filename().is_some_and(is_written_by_jobs)
+            });
             self.check_owner().await?;
             self.bucket.delete(stale).await?;
             on_step();
@@ -213,6 +273,7 @@ impl Uploads {
         stream::iter(started).map(undo).buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>().await?;
         // These hold no data, and not every key may list them, so a failure must not stop the clean-up.
         let _ = self.abort_unnoted(&output).await;
+        self.claim(&output)?.release().await?;
         self.bucket.delete(keys).await
     }
 
@@ -223,8 +284,8 @@ impl Uploads {
         let mut open = self.bucket.open_uploads(&prefix).await?;
         let is_part = |name: &str| !name.contains('/') && is_task_file(name);
         open.retain(|upload| upload.key.strip_prefix(&prefix).is_some_and(is_part));
-        // In this order: a job claims its output before it starts an upload.
-        if open.is_empty() || self.may_be_claimed(output).await? {
+        // In this order: a job owns its folder before it starts an upload.
+        if open.is_empty() || self.may_be_written(output).await? {
             return Ok(());
         }
         let abort_if_empty = async |upload: OpenUpload| {
@@ -241,7 +302,7 @@ impl Uploads {
 
     /// Whether any job's `owner-N` names this output. One that goes while we look counts, as the job's
     /// next AM may have replaced it.
-    async fn may_be_claimed(&self, output: &Path) -> Result<bool> {
+    async fn may_be_written(&self, output: &Path) -> Result<bool> {
         let hidden = Path::parse(hidden_prefix(output.as_ref()))?;
         let folders = self.bucket.list_by_prefix(Some(hidden.as_ref()), Depth::Children).await?;
         for folder in folders.common_prefixes {
@@ -289,14 +350,26 @@ impl Bucket {
             !output.as_ref().is_empty(),
             "it is a whole bucket\nhint: add a folder's name, as in s3://BUCKET/out"
         );
-        let size =
-            async |key: &Path| anyhow::Ok(found(self.client.head(key).await)?.map(|object| object.size));
-        Ok(match self.has_keys_below(output).await? {
-            true if size(&below(output, SUCCESS)).await?.is_some() => Occupant::Output,
+        if !self.has_keys_below(output).await? {
             // An empty object of the folder's name only marks it.
-            false if size(output).await?.unwrap_or(0) == 0 => Occupant::Nothing,
-            _ => Occupant::Other,
-        })
+            let is_free = found(self.client.head(output).await)?.is_none_or(|object| object.size == 0);
+            return Ok(if is_free { Occupant::Nothing } else { Occupant::Other });
+        }
+        let head = GetOptions { head: true, ..Default::default() };
+        let Some(success) = found(self.client.get_opts(&below(output, SUCCESS), head).await)? else {
+            return Ok(Occupant::Other);
+        };
+        let listed = self.list(output, Depth::Children).await?;
+        let files = listed.objects.iter().map(|object| &object.location).filter(|key| *key != output);
+        let added =
+            files.filter_map(Path::filename).find(|name| *name != FOLDER_MARK && !is_written_by_jobs(name));
+        if let Some(name) = added.or(listed.common_prefixes.first().and_then(Path::filename)) {
+            return Ok(Occupant::Added(name.into()));
+        }
+        // Times are in whole seconds, so the job's id tells two quick ones apart.
+        let modified = success.meta.last_modified.timestamp_millis().max(0) as u64;
+        let job = success.attributes.get(&STAMP).map_or("", |job| job);
+        Ok(Occupant::Output(Mark { modified, version: format!("{modified}-{job}") }))
     }
 }
 

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use mr_core::ids::{JobId, TaskId};
 
+use mr_core::properties::OVERWRITE;
+
 use super::*;
 use crate::output::SUCCESS;
 
@@ -125,7 +127,10 @@ fn staged_over_an_old_output(path: &Path) -> Staging {
     for name in ["_SUCCESS", "part-00000", "part-00001"] {
         fs::write(path.join(name), "old").unwrap();
     }
-    let settings = Properties::new([(OVERWRITE.key(), "true")]).unwrap();
+    let mut settings = Properties::new([(OVERWRITE.key(), "true")]).unwrap();
+    // So that the new mark has another time, however coarse the clock.
+    File::open(path.join(SUCCESS)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    crate::replace_only_current(&Location::File(path.into()), &mut settings).unwrap();
     let staging =
         Staging::create(&Location::File(path.into()), ContainerId::master(JOB, 1), &settings).unwrap();
     staging.create_file(winner()[0].0, "part-00000").unwrap().write_all(b"new").unwrap();
@@ -158,9 +163,18 @@ fn an_overwrite_cut_off_at_any_step_ends_in_the_new_output() {
 #[test]
 fn named_outputs_are_overwritten_but_a_users_own_files_are_not() {
     let settings = Properties::new([(OVERWRITE.key(), "true")]).unwrap();
-    for (name, is_a_jobs) in
-        [("bad-m-00000", true), ("a-m-r-123456.gz", true), ("plan-r-2024.txt", false), ("x-m-00000b", false)]
-    {
+    for (name, is_a_jobs) in [
+        ("bad-m-00000", true),
+        (".part-00000.crc", true),
+        ("._SUCCESS.crc", true),
+        ("_notes.txt", false),
+        (".env", false),
+        ("part-list.csv", false),
+        ("part-00000.bak", false),
+        ("a-m-r-123456.gz", true),
+        ("plan-r-2024.txt", false),
+        ("x-m-00000b", false),
+    ] {
         let root = tempfile::tempdir().unwrap();
         for name in [SUCCESS, name] {
             File::create(root.path().join(name)).unwrap();
@@ -178,4 +192,38 @@ fn a_folder_that_stopped_being_an_output_is_not_overwritten() {
     assert!(staging.publish(&winner(), &Location::File(path.clone()), &mut || ()).is_err());
     staging.remove().unwrap();
     assert_eq!(names_in(&path), ["part-00000", "part-00001"]);
+}
+
+#[test]
+fn only_the_output_that_stood_there_at_submission_is_replaced() {
+    let root = tempfile::tempdir().unwrap();
+    let (path, output) = (root.path().join("out"), Location::File(root.path().join("out")));
+    let staging = staged_over_an_old_output(&path);
+    fs::write(path.join(SUCCESS), "a later job's").unwrap();
+    assert!(staging.publish(&winner(), &output, &mut || ()).unwrap_err().to_string().contains("another job"));
+    assert_eq!(fs::read_to_string(path.join("part-00000")).unwrap(), "old");
+
+    for (submitted, is_replaced) in [(1_000_000, false), (u64::MAX / 2, true)] {
+        let mut settings = Properties::new([(OVERWRITE.key(), "true")]).unwrap();
+        crate::replace_only_before(submitted, &mut settings).unwrap();
+        assert_eq!(check_output(&output, &settings).is_ok(), is_replaced);
+    }
+}
+
+#[test]
+fn the_old_output_is_not_taken_for_ours_when_the_staged_files_are_lost() {
+    let root = tempfile::tempdir().unwrap();
+    let path = root.path().join("out");
+    let staging = staged_over_an_old_output(&path);
+    staging.remove().unwrap();
+    assert!(staging.publish(&winner(), &Location::File(path), &mut || ()).is_err());
+}
+
+#[test]
+fn two_jobs_of_one_id_never_share_a_staging_folder() {
+    let root = tempfile::tempdir().unwrap();
+    let first = staged(&Location::File(root.path().join("a")));
+    let other = Location::File(root.path().join("b"));
+    assert!(Staging::create(&other, ContainerId::master(JOB, 1), &Properties::default()).is_err());
+    assert!(first.has_file(winner()[0].0, "part-00000"));
 }

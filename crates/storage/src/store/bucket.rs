@@ -26,7 +26,7 @@ const PART_BYTES: usize = 16 << 20;
 const MAX_FILE_BYTES: u64 = 10_000 * PART_BYTES as u64;
 
 /// An empty object that stands for a folder with no file. It is never listed.
-const FOLDER_MARK: &str = ".mr-folder";
+pub(crate) const FOLDER_MARK: &str = ".mr-folder";
 
 pub struct Bucket {
     client: Arc<AmazonS3>,
@@ -119,12 +119,12 @@ impl Bucket {
     }
 
     fn send(&self, path: &Path, kind: Kind, pieces: Pieces, uploads: &mut Vec<Upload>) -> Result<()> {
-        let first = (kind == Kind::File).then(|| Ok(Piece::File(PathBuf::new())));
+        let first = (kind == Kind::File).then(|| Ok(Piece::File(PathBuf::new(), 0)));
         for piece in first.into_iter().chain(pieces) {
             match piece? {
-                Piece::Folder(_) => {}
+                Piece::Folder(..) => {}
                 Piece::Data(data) => uploads.last_mut().ok_or_else(out_of_order)?.write(&data)?,
-                Piece::File(below) => {
+                Piece::File(below, _) => {
                     uploads.last_mut().map_or(Ok(()), Upload::flush)?;
                     check_count(uploads.len() + 1, path)?;
                     let key = self.key(&join(path, &below))?;
@@ -138,7 +138,7 @@ impl Bucket {
 
     /// What is left in `uploads` after an error has not been completed.
     fn publish(&self, path: &Path, replace: bool, pieces: Pieces, uploads: &mut Vec<Upload>) -> Result<()> {
-        let kind = top_kind(pieces)?;
+        let (kind, _) = top_kind(pieces)?;
         let check = || check_free(&self.shown(path), self.stat(path)?.map(|old| old.kind), kind, replace);
         check()?;
         for above in path.ancestors().skip(1) {

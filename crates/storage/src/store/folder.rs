@@ -9,15 +9,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, bail};
 use mr_core::location::Location;
+use mr_core::modes::{OPEN, OWNER, readers};
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, RenameFlags, Stat};
 use rustix::io::Errno;
 
 use super::{Chunks, Entry, Kind, Piece, Pieces, Store};
 use super::{check_count, check_free, check_not_root, names, not_plain, out_of_order, top_kind, uri};
 
-/// The RM and the tasks may be different users of one group.
-const FOLDER_MODE: Mode = Mode::from_raw_mode(0o2775);
-const FILE_MODE: Mode = Mode::from_raw_mode(0o664);
+/// The RM and the tasks may be different users of one group. Others keep the right to read where they had
+/// it, so that a copy that leaves the store has it again, but they cannot enter its root.
+const FOLDER_MODE: u32 = 0o2770;
+const FILE_MODE: u32 = 0o660;
 const OPEN_FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 pub struct Folder {
@@ -30,13 +32,13 @@ impl Folder {
         let folder = Self { root: root.into(), is_store: true };
         if !root.exists() {
             fs::create_dir_all(root)?;
-            rustix::fs::chmod(root, FOLDER_MODE)?;
+            rustix::fs::chmod(root, Mode::from_raw_mode(FOLDER_MODE))?;
         }
         folder.descend(Path::new(""))?;
         Ok(folder)
     }
 
-    /// A folder of the user's to put things in, whole. The umask decides their modes.
+    /// A folder of the user's to put things in, whole. The umask narrows their modes.
     pub fn of_user(root: &Path) -> Self {
         Self { root: root.into(), is_store: false }
     }
@@ -80,15 +82,15 @@ impl Folder {
     }
 
     /// Opens the folder that `names` lead to, and makes those that are missing.
-    fn make_folders(&self, from: &OwnedFd, names: &[&OsStr]) -> io::Result<OwnedFd> {
+    fn make_folders(&self, from: &OwnedFd, names: &[&OsStr], mode: u32) -> io::Result<OwnedFd> {
         names.iter().try_fold(from.try_clone()?, |parent, &name| {
-            let is_new = match rustix::fs::mkdirat(&parent, name, Mode::from_raw_mode(0o777)) {
+            let is_new = match rustix::fs::mkdirat(&parent, name, Mode::from_raw_mode(mode & OPEN | OWNER)) {
                 Err(Errno::EXIST) => false,
                 made => made.map(|()| true)?,
             };
             let folder = rustix::fs::openat(&parent, name, OPEN_FOLDER, Mode::empty())?;
             if is_new && self.is_store {
-                rustix::fs::fchmod(&folder, FOLDER_MODE)?;
+                rustix::fs::fchmod(&folder, Mode::from_raw_mode(FOLDER_MODE | mode & 0o005))?;
             }
             if is_new {
                 rustix::fs::fsync(&parent)?;
@@ -97,39 +99,39 @@ impl Folder {
         })
     }
 
-    fn make_file(&self, folder: &OwnedFd, name: &OsStr) -> io::Result<File> {
+    fn make_file(&self, folder: &OwnedFd, name: &OsStr, mode: u32) -> io::Result<File> {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = rustix::fs::openat(folder, name, flags, Mode::from_raw_mode(0o666))?;
+        let file = rustix::fs::openat(folder, name, flags, Mode::from_raw_mode(mode & 0o666 | 0o600))?;
         if self.is_store {
-            rustix::fs::fchmod(&file, FILE_MODE)?;
+            rustix::fs::fchmod(&file, Mode::from_raw_mode(FILE_MODE | mode & 0o004))?;
         }
         Ok(file.into())
     }
 
-    /// Writes the file or tree durably, as `top` in `home`.
-    fn write(&self, home: &OwnedFd, top: &OsStr, kind: Kind, pieces: Pieces) -> Result<()> {
-        let first = if kind == Kind::File { Piece::File } else { Piece::Folder }(PathBuf::new());
+    /// Writes the file or tree durably, as `top` in `home`, and with no other permission bits than `allowed`.
+    fn write(&self, home: &OwnedFd, top: &OsStr, first: Piece, pieces: Pieces, allowed: u32) -> Result<()> {
         let (mut open, mut count) = (None::<(File, OwnedFd)>, 0);
         let close = |open: Option<(File, OwnedFd)>| {
             open.map_or(Ok(()), |(file, folder)| file.sync_all().and(File::from(folder).sync_all()))
         };
         for piece in std::iter::once(Ok(first)).chain(pieces) {
-            let (path, is_file) = match piece? {
+            let (path, mode, is_file) = match piece? {
                 Piece::Data(data) => {
                     open.as_mut().ok_or_else(out_of_order)?.0.write_all(&data)?;
                     continue;
                 }
-                Piece::File(path) => (path, true),
-                Piece::Folder(path) => (path, false),
+                Piece::File(path, mode) => (path, mode, true),
+                Piece::Folder(path, mode) => (path, mode, false),
             };
             close(open.take())?;
             count += 1;
             check_count(count, &path)?;
             let mut names = [vec![top], names(&path)?].concat();
             let name = names.pop_if(|_| is_file);
-            let folder = self.make_folders(home, &names)?;
+            let mode = mode & allowed;
+            let folder = self.make_folders(home, &names, if is_file { readers(mode) } else { mode })?;
             if let Some(name) = name {
-                open = Some((self.make_file(&folder, name)?, folder));
+                open = Some((self.make_file(&folder, name, mode)?, folder));
             }
         }
         Ok(close(open)?)
@@ -176,14 +178,16 @@ impl Store for Folder {
 
     fn put(&self, path: &Path, replace: bool, pieces: Pieces) -> Result<()> {
         check_not_root(path)?;
-        let (shown, kind) = (self.shown(path), top_kind(pieces)?);
-        check_free(&shown, self.stat(path)?.map(|old| old.kind), kind, replace)?;
+        let (shown, (kind, mode), old) = (self.shown(path), top_kind(pieces)?, self.stat(path)?);
+        check_free(&shown, old.as_ref().map(|old| old.kind), kind, replace)?;
+        let first = if kind == Kind::File { Piece::File } else { Piece::Folder }(PathBuf::new(), mode);
+        let allowed = old.map_or(OPEN, |old| old.mode);
         let name = path.file_name().unwrap_or_default();
         // In the nearest folder that exists, so that a failure leaves no new parents behind.
         let (home, missing) = self.descend(path.parent().unwrap_or(path))?;
         let unfinished = temporary_name();
-        let published = self.write(&home, &unfinished, kind, pieces).and_then(|()| {
-            let parent = self.make_folders(&home, &missing)?;
+        let published = self.write(&home, &unfinished, first, pieces, allowed).and_then(|()| {
+            let parent = self.make_folders(&home, &missing, OPEN)?;
             let old = kind_at(&parent, name)?;
             check_free(&shown, old, kind, replace)?;
             if old == Some(Kind::Folder) {
@@ -317,7 +321,7 @@ mod tests {
     use super::*;
 
     fn tree(last: Result<Piece>) -> impl Iterator<Item = Result<Piece>> {
-        [Ok(Piece::Folder("".into())), Ok(Piece::File("a/b".into())), last].into_iter()
+        [Ok(Piece::Folder("".into(), OPEN)), Ok(Piece::File("a/b".into(), OPEN)), last].into_iter()
     }
 
     #[test]
@@ -326,7 +330,7 @@ mod tests {
         let store = Folder::store(&root.path().join("store")).unwrap();
         store.put("kept".as_ref(), false, &mut tree(Ok(Piece::Data("old".into())))).unwrap();
         for path in ["new/tree", "kept"] {
-            let escapes = ["../../out", "/out"].map(|path| Ok(Piece::File(path.into())));
+            let escapes = ["../../out", "/out"].map(|path| Ok(Piece::File(path.into(), OPEN)));
             for last in escapes.into_iter().chain([Err(Error::msg("cut off"))]) {
                 assert!(store.put(path.as_ref(), true, &mut tree(last)).is_err());
             }

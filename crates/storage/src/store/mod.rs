@@ -16,10 +16,12 @@ use globset::GlobBuilder;
 use mr_core::Millis;
 use mr_core::job::JobSpec;
 use mr_core::location::Location;
+use mr_core::modes;
 use mr_core::properties::{OVERWRITE, Properties};
 use mr_core::text::shell_word;
 
 pub use bucket::Bucket;
+pub(crate) use bucket::FOLDER_MARK;
 pub use folder::Folder;
 pub use machine::Machine;
 
@@ -53,8 +55,9 @@ pub struct Entry {
 /// A file or a tree in transit. Paths start at its top, which comes first and has the empty path.
 #[derive(Debug)]
 pub enum Piece {
-    Folder(PathBuf),
-    File(PathBuf),
+    /// These two come with the most permission bits that the copy may get.
+    Folder(PathBuf, u32),
+    File(PathBuf, u32),
     /// More of the latest file.
     Data(Vec<u8>),
 }
@@ -138,8 +141,13 @@ impl Root {
                     uri(path),
                     shell_word(&uri(path).to_string())
                 ),
-                _ => spec.output = Some(self.location.join(path)),
+                _ => {}
             }
+            let output = self.location.join(path);
+            if matches!(output, Location::File(_)) {
+                crate::replace_only_current(&output, &mut spec.properties)?;
+            }
+            spec.output = Some(output);
         }
         Ok(())
     }
@@ -224,10 +232,10 @@ pub fn tree_pieces<'a>(
 ) -> Result<Box<dyn Iterator<Item = Result<Piece>> + 'a>> {
     let depth = top.path.iter().count();
     Ok(Box::new(walk(store, top.clone(), is_wanted)?.into_iter().flat_map(move |entry| {
-        let below = entry.path.iter().skip(depth).collect();
+        let (below, mode) = (entry.path.iter().skip(depth).collect(), modes::outside_store(entry.mode));
         match entry.kind {
-            Kind::Folder => Box::new(iter::once(Ok(Piece::Folder(below)))),
-            _ => file_pieces(below, store.read(&entry.path)),
+            Kind::Folder => Box::new(iter::once(Ok(Piece::Folder(below, mode)))),
+            _ => file_pieces(below, mode, store.read(&entry.path)),
         }
     })))
 }
@@ -238,7 +246,7 @@ pub fn make_folder(store: &dyn Store, path: &Path) -> Result<()> {
     if exists()? {
         return Ok(());
     }
-    match store.put(path, false, &mut iter::once(Ok(Piece::Folder(PathBuf::new())))) {
+    match store.put(path, false, &mut iter::once(Ok(Piece::Folder(PathBuf::new(), modes::OPEN)))) {
         Err(_) if exists()? => Ok(()),
         made => made,
     }
@@ -263,9 +271,13 @@ pub fn chunks(mut reader: impl Read + 'static, source: String) -> Chunks {
 }
 
 /// The pieces of one file, or the error of opening it.
-pub fn file_pieces(path: PathBuf, content: Result<Chunks>) -> Box<dyn Iterator<Item = Result<Piece>>> {
+pub fn file_pieces(
+    path: PathBuf,
+    mode: u32,
+    content: Result<Chunks>,
+) -> Box<dyn Iterator<Item = Result<Piece>>> {
     let content = content.unwrap_or_else(|error| Box::new(iter::once(Err(error))));
-    Box::new(iter::once(Ok(Piece::File(path))).chain(content.map(|chunk| chunk.map(Piece::Data))))
+    Box::new(iter::once(Ok(Piece::File(path, mode))).chain(content.map(|chunk| chunk.map(Piece::Data))))
 }
 
 /// The names in a path, if it stays below the root.
@@ -308,11 +320,11 @@ fn check_free(shown: &Location, old: Option<Kind>, new: Kind, replace: bool) -> 
     }
 }
 
-/// Takes the first piece, which says what the whole is.
-fn top_kind(pieces: Pieces) -> Result<Kind> {
+/// Takes the first piece, which says what the whole is, and its mode.
+fn top_kind(pieces: Pieces) -> Result<(Kind, u32)> {
     match pieces.next().transpose()? {
-        Some(Piece::File(path)) if path.as_os_str().is_empty() => Ok(Kind::File),
-        Some(Piece::Folder(path)) if path.as_os_str().is_empty() => Ok(Kind::Folder),
+        Some(Piece::File(path, mode)) if path.as_os_str().is_empty() => Ok((Kind::File, mode)),
+        Some(Piece::Folder(path, mode)) if path.as_os_str().is_empty() => Ok((Kind::Folder, mode)),
         _ => Err(out_of_order().into()),
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use mr_core::ids::JobId;
 use mr_core::job::{JobSpec, check_file_name};
 use mr_core::location::Location;
-use mr_core::properties::{Properties, is_secret};
+use mr_core::properties::Properties;
 use mr_proto::{Recipe, RecipeFile};
 use mr_rpc::sharing::{decode_path, encode_path};
 use prost::Message;
@@ -29,8 +29,7 @@ const MAX_FILES_NAMED: usize = 10;
 
 /// None for a job whose description is too long.
 pub(crate) fn of(job: &Job) -> Option<Recipe> {
-    let mut spec = mr_proto::JobSpec { output: None, ..(&job.spec).into() };
-    let withheld = spec.properties.extract_if(.., |key, _| is_secret(key)).map(|(key, _)| key).collect();
+    let spec = Some(mr_proto::JobSpec { output: None, ..(&job.spec).into() });
     let len = |source: &Source| source.path.metadata().map_or(u64::MAX, |metadata| metadata.len());
     let mut files: Vec<_> = job.files.iter().map(|(name, source)| (len(source), name, source)).collect();
     files.sort_by_key(|(len, ..)| *len);
@@ -49,11 +48,12 @@ pub(crate) fn of(job: &Job) -> Option<Recipe> {
     };
     let files = files.into_iter().map(describe).collect::<Option<_>>()?;
     let program = crate::program::own().map(|own| encode_path(&own.path)).unwrap_or_default();
-    Some(Recipe { format: FORMAT, spec: Some(spec), withheld, files, progress: None, program })
-        .filter(|recipe| recipe.encoded_len() <= MAX_RECIPE_BYTES)
+    let mut recipe = Recipe { format: FORMAT, spec, files, program, ..Recipe::default() };
+    recipe.withhold_secrets();
+    Some(recipe).filter(|recipe| recipe.encoded_len() <= MAX_RECIPE_BYTES)
 }
 
-/// Only its owner can read the file, as `--env` may hold a secret.
+/// Only its owner can read the file, as it holds copies of shipped files.
 pub(crate) fn save(job: JobId, recipe: &Recipe) -> Result<()> {
     let folder = state_folder("replay").context("there is no home folder")?;
     let write = || {
@@ -86,7 +86,13 @@ pub(super) fn spec(recipe: &Recipe, settings: &Properties) -> Result<JobSpec> {
         recipe.format == FORMAT,
         "another release of mr submitted this job\nhint: replay it with that one"
     );
-    let mut spec: JobSpec = recipe.spec.clone().context("what was kept of the job is damaged")?.try_into()?;
+    let mut kept = recipe.spec.clone().context("what was kept of the job is damaged")?;
+    kept.drop_invalid_properties();
+    let mut spec: JobSpec = kept.try_into()?;
+    // The task inherits this process's variables.
+    for name in recipe.withheld_variables.iter().filter(|name| std::env::var_os(name).is_none()) {
+        say(&format!("warning: the secret variable {name:?} was not kept; if it is needed, export it"));
+    }
     settings.iter().try_for_each(|(key, value)| spec.properties.set(key, value))?;
     for key in recipe.withheld.iter().filter(|key| settings.text(key).is_none()) {
         say(&format!(

@@ -5,6 +5,7 @@ use std::iter;
 use std::path::PathBuf;
 
 use anyhow::{Error, Result, ensure};
+use mr_core::modes::OPEN;
 use mr_storage::store::{self, Kind, Piece};
 use mr_submit::output::stream;
 
@@ -21,7 +22,11 @@ pub fn mkdir(shell: &Shell, paths: &[OsString]) -> Result<()> {
         None => {
             place.check_parent()?;
             // Of two that race, only one succeeds, so a folder can serve as a lock.
-            match place.store.put(&place.path, false, &mut iter::once(Ok(Piece::Folder(PathBuf::new())))) {
+            match place.store.put(
+                &place.path,
+                false,
+                &mut iter::once(Ok(Piece::Folder(PathBuf::new(), OPEN))),
+            ) {
                 Err(_) if place.kind()?.is_some() => Err(place.error(EXISTS)),
                 made => made,
             }
@@ -37,7 +42,7 @@ pub fn touchz(shell: &Shell, paths: &[OsString]) -> Result<()> {
             Some(old) => ensure!(old.kind == Kind::File && old.len == 0, "Not a zero-length file"),
             None => place.check_parent()?,
         }
-        place.store.put(&place.path, old.is_some(), &mut iter::once(Ok(Piece::File(PathBuf::new()))))
+        place.store.put(&place.path, old.is_some(), &mut iter::once(Ok(Piece::File(PathBuf::new(), OPEN))))
     })
 }
 
@@ -46,6 +51,7 @@ pub fn rm(shell: &Shell, paths: &[OsString]) -> Result<()> {
         let items = if shell.has("f") { place.matches()? } else { place.find()? };
         shell.each_of(&items, |item| {
             ensure!(!item.is_folder() || shell.has("r") || shell.has("R"), IS_FOLDER);
+            shell.check_meant(&item.place)?;
             item.place.store.remove(&item.place.path)?;
             // The rest is removed even if nothing reads this.
             stream(line("Deleted ", &item.place)).map(drop)

@@ -6,6 +6,7 @@ use std::iter;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use mr_core::modes;
 use mr_storage::store::{self, Kind, Piece};
 
 use super::shell::{EXISTS, IS_FOLDER, Item, MISSING, NOT_FOLDER, Place, Shell, System, is_shown};
@@ -124,7 +125,10 @@ fn write(shell: &Shell, target: &Place, pieces: impl Iterator<Item = Result<Piec
     match old {
         Some(Kind::Folder) => Err(target.error(IS_FOLDER)),
         Some(_) if !shell.has("f") => Err(target.error(EXISTS)),
-        _ => target.store.put(&target.path, old.is_some(), &mut shell.stop.guard(pieces)),
+        Some(_) => shell
+            .check_meant(target)
+            .and_then(|()| target.store.put(&target.path, true, &mut shell.stop.guard(pieces))),
+        None => target.store.put(&target.path, false, &mut shell.stop.guard(pieces)),
     }
 }
 
@@ -141,6 +145,8 @@ pub fn getmerge(shell: &Shell, operands: &[OsString]) -> Result<()> {
     if shell.has_failed() {
         return Ok(());
     }
+    let mode =
+        files.borrow().iter().fold(modes::OPEN, |mode, file| mode & modes::outside_store(file.entry.mode));
     let mut chunks = files.into_inner().into_iter().flat_map(|Item { place, .. }| {
         let content = place.store.read(&place.path).unwrap_or_else(|error| Box::new(iter::once(Err(error))));
         content.chain(shell.has("nl").then(|| Ok(b"\n".to_vec())))
@@ -151,8 +157,8 @@ pub fn getmerge(shell: &Shell, operands: &[OsString]) -> Result<()> {
         }
         let target = shell.local(typed)?;
         ensure!(target.kind()? != Some(Kind::Folder), IS_FOLDER);
-        let pieces =
-            iter::once(Ok(Piece::File(PathBuf::new()))).chain(chunks.map(|chunk| chunk.map(Piece::Data)));
+        let pieces = iter::once(Ok(Piece::File(PathBuf::new(), mode)))
+            .chain(chunks.map(|chunk| chunk.map(Piece::Data)));
         target.store.put(&target.path, true, &mut shell.stop.guard(pieces))
     })
 }

@@ -6,16 +6,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Error, Result, anyhow, bail};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use mr_core::location::Location;
-use mr_core::properties::Properties;
+use mr_core::properties::kinds::Framework;
+use mr_core::properties::{DEFAULT_FS, FRAMEWORK, Properties, RM_ADDRESS};
 use mr_core::text::one_line;
 use mr_storage::store::{self, Bucket, Entry, Kind, Machine, Store};
 use mr_submit::RmFlags;
 use mr_submit::output::{say, stream};
 use mr_submit::store::Stop;
 
-use crate::hadoop::path::locate;
+use crate::hadoop::path::{has_scheme, locate};
 
 pub const MISSING: &str = "No such file or directory";
 pub const EXISTS: &str = "File exists";
@@ -39,6 +40,8 @@ pub struct Place {
     pub path: PathBuf,
     /// As the user would write it.
     pub spelled: OsString,
+    /// It is taken to be local only because nothing says where a cluster's paths with no scheme lie.
+    is_in_doubt: bool,
 }
 
 /// A path that exists.
@@ -196,7 +199,22 @@ impl Shell {
 
     /// On the default file system, unless it has a scheme.
     pub fn place(&self, typed: &OsStr) -> Result<Place> {
-        self.open(typed, &self.settings)
+        let is_on_cluster =
+            self.settings.is_set(&RM_ADDRESS) || self.settings.get(&FRAMEWORK) == Framework::Yarn;
+        let is_in_doubt = is_on_cluster && !self.settings.is_set(&DEFAULT_FS) && !has_scheme(typed);
+        Ok(Place { is_in_doubt, ..self.open(typed, &self.settings)? })
+    }
+
+    /// Before a path is removed or replaced. A cluster's script means HDFS by it, and the local file may be the original.
+    pub fn check_meant(&self, place: &Place) -> Result<()> {
+        let is_output = place.path.ancestors().take(2).any(mr_storage::holds_only_output);
+        ensure!(
+            !place.is_in_doubt || is_output,
+            "This is a local path and no job's output, and a cluster is named\n\
+             hint: for the cluster's store, pass -fs hdfs:/// or set {}; for the local one, pass -fs file:///",
+            DEFAULT_FS.key()
+        );
+        Ok(())
     }
 
     /// On this machine, unless it has a scheme.
@@ -210,7 +228,10 @@ impl Shell {
             Location::File(path) => (System::Local, Arc::new(Machine), path),
             Location::Store(path) => (System::Store, self.store()?, path),
             Location::S3 { bucket, key } => {
-                let store = Arc::new(Bucket::of_user(&bucket, &self.settings)?);
+                let store = Arc::new(Bucket::of_user(
+                    &bucket,
+                    &super::task::with_bucket_settings(&bucket, &self.settings)?,
+                )?);
                 (System::Bucket(bucket), store, key.into())
             }
         };
@@ -218,7 +239,7 @@ impl Shell {
             // The home folder always exists. A store that cannot be written can still be read.
             let _ = store::make_folder(&*store, &home());
         }
-        Ok(Place { system, store, path, spelled: typed.into() })
+        Ok(Place { system, store, path, spelled: typed.into(), is_in_doubt: false })
     }
 
     fn store(&self) -> Result<Arc<dyn Store>> {

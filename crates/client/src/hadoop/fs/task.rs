@@ -2,17 +2,38 @@
 
 use std::env;
 
+use anyhow::Result;
 use mr_core::layout::ContainerEnv;
-use mr_core::properties::{DEFAULT_FS, FRAMEWORK, S3_ENDPOINT, S3_REGION};
+use mr_core::properties::kinds::Text;
+use mr_core::properties::{
+    DEFAULT_FS, FRAMEWORK, Properties, Property, S3_ENCRYPTION, S3_ENCRYPTION_KEY, S3_ENDPOINT, S3_REGION,
+};
 use mr_submit::{Rm, RmFlags};
 
-/// A task has its job's properties as variables. Call this before any `-D` is read.
+static S3_SETTINGS: [&Property<Text>; 4] = [&S3_ENDPOINT, &S3_REGION, &S3_ENCRYPTION, &S3_ENCRYPTION_KEY];
+
+/// Call this before any `-D` is read.
 pub fn inherit_settings(flags: &mut RmFlags) {
-    if env::var_os("mapreduce_task_id").is_some() {
-        let keys = [DEFAULT_FS.key(), FRAMEWORK.key(), S3_ENDPOINT.key(), S3_REGION.key()];
-        let inherit = |key: &str| Some((key.to_owned(), env::var(key.replace('.', "_")).ok()?));
-        flags.common.defines.extend(keys.into_iter().filter_map(inherit));
+    let keys = [DEFAULT_FS.key(), FRAMEWORK.key()].into_iter().chain(S3_SETTINGS.map(Property::key));
+    flags.common.defines.extend(keys.filter_map(|key| Some((key.to_owned(), of_job(key)?))));
+}
+
+/// Adds the job's settings for one bucket.
+pub fn with_bucket_settings(bucket: &str, settings: &Properties) -> Result<Properties> {
+    let mut all = settings.clone();
+    for key in S3_SETTINGS.iter().flat_map(|row| row.definition.old_keys.iter().copied().chain([row.key()])) {
+        let key = key.replacen("fs.s3a.", &format!("fs.s3a.bucket.{bucket}."), 1);
+        if let Some(value) = of_job(&key).filter(|_| settings.text(&key).is_none()) {
+            all.set(&key, value)?;
+        }
     }
+    Ok(all)
+}
+
+/// A task has its job's properties as variables.
+fn of_job(key: &str) -> Option<String> {
+    env::var_os("mapreduce_task_id")?;
+    env::var(key.replace(|c: char| !c.is_ascii_alphanumeric(), "_")).ok()
 }
 
 /// The RM of the task's job, with that job's token. None outside a cluster's task.

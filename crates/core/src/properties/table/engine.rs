@@ -10,7 +10,7 @@ properties! {
         old ["mapred.min.split.size"];
     /// Makes splits small enough for about this many maps. For `teragen`, the number of maps.
     MAPS: Whole<1, 1_000_000> = "mapreduce.job.maps", "1", old ["mapred.map.tasks"];
-    /// Let one map read several files, in a job that has reducers and over 100 files of under 1 MiB on average. It is then told the name of only the first. `wordcount`, `grep` and `sort` turn it on.
+    /// Let one map read several files, in a job that has reducers and over 100 files of under 1 MiB on average. It is then told no file's name. `wordcount`, `grep` and `sort` turn it on.
     PACK_FILES: Flag = "mr.input.pack", "false";
     /// Read the folders inside an input folder too.
     INPUT_RECURSIVE: Flag = "mapreduce.input.fileinputformat.input.dir.recursive", "false",

@@ -5,8 +5,11 @@ use crate::properties::kinds::*;
 
 properties! {
     /// How files are cut into splits and records.
-    INPUT_FORMAT: InputFormat = "mapred.input.format.class", "TextInputFormat";
-    /// What ends a record of the input. Unset, LF, CRLF and CR do.
+    INPUT_FORMAT: InputFormat = "mapred.input.format.class", "TextInputFormat",
+        old ["mapreduce.job.inputformat.class", "mapreduce.inputformat.class"];
+    /// Read every file as the bytes that it is, even if it is compressed, UTF-16 or of a kind that would be refused.
+    RAW_INPUT: Flag = "mr.input.raw", "false";
+    /// What ends a record of the input. Unset, LF and CRLF do, and CR in a file that has no LF.
     RECORD_DELIMITER: Optional<Text> = "textinputformat.record.delimiter", "";
     /// Lines to skip at the start of each file, not of each split, such as the header of a CSV file.
     SKIP_LINES: Whole<0, 1_000_000> = "mr.input.skip.lines", "0";
@@ -20,7 +23,8 @@ properties! {
     MAX_SPLIT_SIZE: Bytes<0> = "mapreduce.input.fileinputformat.split.maxsize", "0",
         old ["mapred.max.split.size"];
     /// `NullOutputFormat` writes no parts.
-    OUTPUT_FORMAT: OutputFormat = "mapred.output.format.class", "TextOutputFormat";
+    OUTPUT_FORMAT: OutputFormat = "mapred.output.format.class", "TextOutputFormat",
+        old ["mapreduce.job.outputformat.class", "mapreduce.outputformat.class"];
     /// What stands between a key and its value in the output.
     OUTPUT_SEPARATOR: Text = "mapreduce.output.textoutputformat.separator", "\t",
         old ["mapred.textoutputformat.separator"];

@@ -17,6 +17,8 @@ properties! {
     QUEUE: Word = "mapreduce.job.queuename", "default", old ["mapred.job.queue.name"];
     /// Number of reduce tasks. With 0, the output of the maps is the output of the job.
     REDUCES: Whole<0, 100_000> = "mapreduce.job.reduces", "1", old ["mapred.reduce.tasks"];
+    /// Keys of properties to treat as secret, parted by commas, besides those whose names say so.
+    REDACTED: Text = "mapreduce.job.redacted-properties", "";
     /// Set by the SDK: the name of each input, for a job with a mapper for each.
     INPUT_NAMES: Text = "mr.job.input.names", "";
     /// Set by the SDK for a job with chained mappers, which is never uber.

@@ -52,3 +52,9 @@ pub static SECTIONS: &[(&str, &[&super::Definition])] = &[
     ("NodeManager", node_manager::ROWS),
     ("TLS", security::ROWS),
 ];
+
+/// Whether a job's result may depend on the property, which is given by its current key.
+pub fn shapes_result(key: &str) -> bool {
+    let mut rows = [formats::ROWS, streaming::ROWS, storage::ROWS].into_iter().flatten();
+    key == INPUT_RECURSIVE.key() || rows.any(|row| row.key == key)
+}

@@ -7,6 +7,10 @@ properties! {
     DEFAULT_FS: Word = "fs.defaultFS", "file:///", old ["fs.default.name"];
     /// Replace an earlier job's output, once this job has succeeded.
     OVERWRITE: Flag = "mr.output.overwrite", "false";
+    /// Set at submission: which output stood there then. No other is replaced.
+    REPLACES: Text = "mr.output.replaces", "";
+    /// Permission bits that the output does not get. For a job on a cluster, the default is the client's umask.
+    UMASK: Umask = "fs.permissions.umask-mode", "000", old ["dfs.umaskmode"];
     /// The S3 service, as a host or a URL. If empty, `AWS_ENDPOINT_URL`, or else Amazon's.
     S3_ENDPOINT: Text = "fs.s3a.endpoint", "";
     /// If empty, `AWS_REGION`, `AWS_DEFAULT_REGION`, or else us-east-1.
@@ -17,6 +21,10 @@ properties! {
     S3_SECRET_KEY: Text = "fs.s3a.secret.key", "";
     /// For temporary keys. Likewise `AWS_SESSION_TOKEN`.
     S3_SESSION_TOKEN: Text = "fs.s3a.session.token", "";
+    /// How the service encrypts what is written: `AES256`, `SSE-KMS` or `DSSE-KMS`. If empty, as the bucket says.
+    S3_ENCRYPTION: Text = "fs.s3a.encryption.algorithm", "", old ["fs.s3a.server-side-encryption-algorithm"];
+    /// For the last two: the id of the KMS key. If empty, the account's default.
+    S3_ENCRYPTION_KEY: Text = "fs.s3a.encryption.key", "", old ["fs.s3a.server-side-encryption.key"];
     /// With no keys, ask the machine's cloud metadata service for some.
     S3_INSTANCE_CREDENTIALS: Flag = "mr.s3.instance-credentials", "false";
 }

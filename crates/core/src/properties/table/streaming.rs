@@ -8,6 +8,18 @@ properties! {
     USE_SHELL: Flag = "mr.streaming.shell", "true";
     /// Write a separator after a key that came with none, as Hadoop does. `hadoop jar` defaults to true.
     SEPARATE_BARE_KEY: Flag = "mr.streaming.separator.after.bare.key", "false";
+    /// Give Hadoop's bytes where `submit` differs, as [the guide](hadoop.md#differences) lists. `hadoop jar` defaults to true.
+    HADOOP_COMPATIBLE: Flag = "mr.hadoop.compatible", "false";
+    /// Let a command exit with much of its input unread. One that ends in `head` always may.
+    MAY_STOP_EARLY: Flag = "mr.streaming.may.stop.early", "false";
+    /// Milliseconds that a process which has left a command's process group may hold its output open in silence. Then the task fails.
+    LINGER: Whole<1> = "mr.streaming.linger.ms", "30000";
+    /// Variables for the commands of a map. `mapreduce.map.env.NAME` sets one. `--env` wins over both.
+    MAP_ENV: Variables = "mapreduce.map.env", "", old ["mapred.map.child.env"];
+    /// The same for a reduce.
+    REDUCE_ENV: Variables = "mapreduce.reduce.env", "", old ["mapred.reduce.child.env"];
+    /// Stands for either of those two that is unset.
+    CHILD_ENV: Variables = "mapred.child.env", "";
     /// Whether a command's status other than 0 fails its task.
     EXIT_IS_FAILURE: Flag = "stream.non.zero.exit.is.failure", "true";
     /// What begins a line of stderr that reports a counter or a status.
@@ -36,17 +48,18 @@ properties! {
     REDUCE_OUTPUT_SEPARATOR: Separator = "stream.reduce.output.field.separator", "\t";
     /// How many of those fields are the key.
     REDUCE_KEY_FIELDS: Whole<1> = "stream.num.reduce.output.key.fields", "1";
-    /// What chooses a key's reducer.
-    PARTITIONER: Partitioner = "mapred.partitioner.class", "HashPartitioner";
+    /// What chooses a key's reducer. Unset, either of the next two makes it `KeyFieldBasedPartitioner`.
+    PARTITIONER: Partitioner = "mapred.partitioner.class", "HashPartitioner",
+        old ["mapreduce.job.partitioner.class", "mapreduce.partitioner.class"];
     /// For `KeyFieldBasedPartitioner`: the parts of the key that it hashes, such as `-k1,2`.
     PARTITIONER_OPTIONS: Text = "mapreduce.partition.keypartitioner.options", "",
         old ["mapred.text.key.partitioner.options"];
     /// Stands for the options `-k1,N`, and overrides them.
     PARTITION_FIELDS: Optional<Whole<0>> = "num.key.fields.for.partition", "";
-    /// What orders the keys.
+    /// What orders the keys. Unset, the options below make it `KeyFieldBasedComparator`.
     COMPARATOR: Comparator = "mapreduce.job.output.key.comparator.class", "Text$Comparator",
         old ["mapred.output.key.comparator.class"];
-    /// For `KeyFieldBasedComparator`: the order, such as `-n` or `-k1,1 -k2,2nr`.
+    /// For `KeyFieldBasedComparator`: the order, such as `-n` or `-t, -k1,1 -k2,2gr`.
     COMPARATOR_OPTIONS: Text = "mapreduce.partition.keycomparator.options", "",
         old ["mapred.text.key.comparator.options"];
     /// Between the fields of a key, for those two classes.

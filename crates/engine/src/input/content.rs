@@ -1,0 +1,205 @@
+//! What a text input really holds, by its first bytes: text, text in layers that can be unpacked, or neither.
+
+use std::io::{BufRead, BufReader, Cursor, Read};
+use std::ops::Range;
+
+use anyhow::Result;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use memchr::memchr;
+use mr_core::properties::{HADOOP_COMPATIBLE, RAW_INPUT};
+
+use super::sequence::{self, SequenceFile, SequenceText};
+use super::{Codec, Layout, Source};
+use crate::permanent;
+
+/// A first block. It is enough for every signature.
+const BLOCK_BYTES: u64 = 4 << 10;
+const SCAN_BYTES: usize = 128 << 10;
+/// Such as UTF-16 in gzip in gzip. A file can also unpack to itself.
+const MAX_LAYERS: usize = 4;
+/// The formats of our field that `infer` lacks.
+const SIGNATURES: [(&[u8], &str); 12] = [
+    (b"PAR1", "Parquet"),
+    (b"PARE", "encrypted Parquet"),
+    (b"ORC", "ORC"),
+    (b"Obj\x01", "Avro"),
+    (b"ARROW1", "Arrow"),
+    (b"RCF\x01", "RCFile"),
+    (b"\xff\x06\0\0sNaPpY", "Snappy"),
+    (b"\x89LZO\0", "LZO"),
+    (b"\x89HDF\r\n", "HDF5"),
+    (b"\x93NUMPY", "NumPy"),
+    (b"\xff\xfe\0\0", "UTF-32"),
+    (b"\0\0\xfe\xff", "UTF-32"),
+];
+
+#[derive(Debug, PartialEq, Eq)]
+enum Content {
+    /// Or bytes of no known kind.
+    Text,
+    Compressed(Codec),
+    Utf16,
+    Sequence,
+    Foreign(&'static str),
+}
+
+impl Content {
+    fn of(block: &[u8]) -> Self {
+        let is_utf8 = str::from_utf8(block).err().is_none_or(|error| error.error_len().is_none());
+        if is_utf8 && !block.contains(&0) {
+            return Self::Text;
+        }
+        if let Some((_, name)) =
+            SIGNATURES.iter().find(|(start, _)| block.starts_with(start)).filter(|_| is_binary(block))
+        {
+            return Self::Foreign(name);
+        }
+        match (block, infer::get(block).filter(|kind| kind.matcher_type() != infer::MatcherType::Text)) {
+            ([0xff, 0xfe, ..] | [0xfe, 0xff, ..], _) => Self::Utf16,
+            // Text in Latin-1 and its like may start with a signature of letters, such as `BM`.
+            _ if !is_binary(block) => Self::Text,
+            _ if block.starts_with(sequence::MAGIC) => Self::Sequence,
+            (_, Some(kind)) => match kind.extension() {
+                "gz" => Self::Compressed(Codec::Gzip),
+                "bz2" => Self::Compressed(Codec::Bzip2),
+                "zst" => Self::Compressed(Codec::Zstd),
+                other => Self::Foreign(other),
+            },
+            // Its header is too short to be proof.
+            ([0x78, ..], None) if flate2::read::ZlibDecoder::new(block).read(&mut [0; 256]).is_ok() => {
+                Self::Compressed(Codec::Zlib)
+            }
+            _ => Self::Text,
+        }
+    }
+}
+
+/// Whether it has a control character that no text has.
+fn is_binary(block: &[u8]) -> bool {
+    block.iter().any(|byte| matches!(byte, 0..=8 | 14..=26 | 28..=31))
+}
+
+/// A piece of a file, ready to be cut into records.
+pub(crate) struct Text<'a> {
+    pub reader: Box<dyn Read + 'a>,
+    /// It was unpacked, so it can only be read from its start to its end.
+    pub is_whole: bool,
+    /// Whether a CR with no LF after it ends a line.
+    pub cr_ends_line: bool,
+}
+
+impl<'a> Text<'a> {
+    /// From the start of `range` on. Only a file that is not unpacked has pieces that start elsewhere than at 0.
+    pub fn open(source: Source<'a>, range: Range<u64>, layout: &Layout) -> Result<Self> {
+        let is_hadoops = source.settings.get(&HADOOP_COMPATIBLE);
+        if range.start > 0 {
+            let cr_ends_line = is_hadoops || source.file.cr_ends_line;
+            return Ok(Self { reader: source.raw(range)?, is_whole: false, cr_ends_line });
+        }
+        let (block, rest, is_whole) = unpack(source, range, layout)?;
+        let cr_ends_line = match (layout.record_len, &layout.delimiter) {
+            (None, None) if is_hadoops => true,
+            (None, None) if block.contains(&b'\n') => false,
+            (None, None) if (block.len() as u64) < BLOCK_BYTES => block.contains(&b'\r'),
+            (None, None) => has_only_cr(source, layout)?,
+            _ => false,
+        };
+        Ok(Self { reader: Box::new(Cursor::new(block).chain(rest)), is_whole, cr_ends_line })
+    }
+}
+
+/// The first block of the text, the rest, and whether any layer was taken off.
+fn unpack<'a>(
+    source: Source<'a>,
+    range: Range<u64>,
+    layout: &Layout,
+) -> Result<(Vec<u8>, Box<dyn Read + 'a>, bool)> {
+    let (location, is_raw) = (&source.file.location, source.settings.get(&RAW_INPUT));
+    let mut by_name = if is_raw { None } else { Codec::of(location)? };
+    let mut reader = source.raw(range)?;
+    for layers in 0..=MAX_LAYERS {
+        let mut block = Vec::with_capacity(BLOCK_BYTES as usize);
+        reader.by_ref().take(BLOCK_BYTES).read_to_end(&mut block).map_err(|error| source.explain(error))?;
+        // Records of one length may hold any bytes.
+        let content = if is_raw || layout.record_len.is_some() { Content::Text } else { Content::of(&block) };
+        let content = match (content, by_name.take()) {
+            (Content::Text, None) => return Ok((block, reader, layers > 0)),
+            (Content::Text, Some(codec)) => Content::Compressed(codec),
+            (content, _) => content,
+        };
+        let all = Box::new(Cursor::new(block).chain(reader));
+        reader = match content {
+            Content::Text => all,
+            Content::Compressed(codec) => codec.explained_decoder(all, location, source.limits)?,
+            Content::Utf16 => Box::new(DecodeReaderBytesBuilder::new().build(all)),
+            Content::Sequence => {
+                let records = SequenceFile::new(all, location, source.limits, Some(source))?;
+                Box::new(SequenceText { records, line: Default::default() })
+            }
+            Content::Foreign(kind) => {
+                return Err(permanent(format!(
+                    "the input {location} holds {kind} data, which mr cannot read as text\n\
+                     hint: unpack or convert it first; to read its bytes as they are, pass -D {}=true",
+                    RAW_INPUT.key()
+                )));
+            }
+        };
+    }
+    Err(permanent(format!("the input {location} is packed over {MAX_LAYERS} times\nhint: unpack it first")))
+}
+
+/// Reads up to the first LF.
+fn has_only_cr(source: Source, layout: &Layout) -> Result<bool> {
+    let (block, rest, _) = unpack(source, 0..0, layout)?;
+    let mut reader = BufReader::with_capacity(SCAN_BYTES, Cursor::new(block).chain(rest));
+    let (mut has_cr, mut seen) = (false, 0);
+    // A first line that is too long fails whatever ends it.
+    while has_cr || seen <= source.limits.record_bytes {
+        source.control.tick()?;
+        let bytes = reader.fill_buf().map_err(|error| source.explain(error))?;
+        if bytes.is_empty() || memchr(b'\n', bytes).is_some() {
+            return Ok(has_cr && bytes.is_empty());
+        }
+        let len = bytes.len();
+        (has_cr, seen) = (has_cr || memchr(b'\r', bytes).is_some(), seen + len);
+        reader.consume(len);
+    }
+    Ok(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_text_whatever_it_starts_with() {
+        let cut_letter = ["a".repeat(9).as_bytes(), &"é".as_bytes()[..1]].concat();
+        for block in [
+            &b"PAR1 is a word\n"[..],
+            b"BZh91AY&SY\n",
+            b"BM\xfcller\n",
+            b"ORC \xe9\n",
+            b"x\0\xff\n",
+            b"",
+            &cut_letter,
+        ] {
+            assert_eq!(Content::of(block), Content::Text, "{block:?}");
+        }
+    }
+
+    #[test]
+    fn other_kinds_are_known_by_their_first_bytes() {
+        let tar = [&b"a.txt"[..], &[0; 252], b"ustar\0", &[0; 300]].concat();
+        for (block, content) in [
+            (&b"PAR1\x15\x04\x15\0"[..], Content::Foreign("Parquet")),
+            (b"PK\x03\x04\x14\0\0\0", Content::Foreign("zip")),
+            (b"\xfd7zXZ\0\0", Content::Foreign("xz")),
+            (&tar, Content::Foreign("tar")),
+            (b"\xff\xfe\0\0a\0\0\0", Content::Foreign("UTF-32")),
+            (b"\xff\xfea\0", Content::Utf16),
+            (b"\x1f\x8b\x08\0", Content::Compressed(Codec::Gzip)),
+        ] {
+            assert_eq!(Content::of(block), content);
+        }
+    }
+}
