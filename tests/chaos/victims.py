@@ -44,6 +44,7 @@ class Cluster:
         rm = [str(binaries / "mr-rm"), "--listen", self.address, "--state-dir", str(root / "rm")]
         self.rm = Daemon(rm, root / "rm.log", self.env)
         node = [str(binaries / "mr-nm"), "--rm", self.address, "--memory-mb", "6144", "--vcores", "4"]
+        node += ["-D", "yarn.nodemanager.env-whitelist=PATH,LC_ALL,MR_CHAOS"]
         self.nodes = [
             Daemon([*node, "--listen", address, "--work-dir", f"{root}/nm{n}"], root / f"nm{n}.log", self.env)
             for n, address in enumerate(addresses[1:])

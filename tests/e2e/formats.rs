@@ -12,9 +12,9 @@ fn a_combined_split_reaches_its_map_in_every_mode() {
     }
     let job = "-D mapred.input.format.class=CombineTextInputFormat -D mr.input.skip.lines=1 -i in -r 0";
     for mode in MODES {
-        let mapper = "--mapper 'grep -cx 6.row; basename $mapreduce_map_input_file'";
+        let mapper = "--mapper 'grep -cx 6.row; echo ${mapreduce_map_input_file-unset}'";
         cluster.submit(mode, &format!("{job} {mapper} -o {}", mode.name())).ok();
-        assert_eq!(cluster.parts(mode.name()), [b"300\n000.csv\n"]);
+        assert_eq!(cluster.parts(mode.name()), [b"300\nunset\n"]);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Nothing private is shown, kept or handed on.
 
-use crate::harness::{Cluster, Mode, Process};
+use crate::harness::{Cluster, MODES, Mode, Process, wait_until};
 
 #[test]
 fn a_task_gets_only_the_listed_variables_of_its_node() {
@@ -45,4 +45,83 @@ fn a_jobs_token_ends_with_its_job() {
         cluster.ask(&format!("{command} --token-file out/part-00000")).exits(1).says(&["has ended"]);
     }
     cluster.ask("fs cat made").ok();
+}
+
+/// Runs the script with `mr-client` and `$MR_RM`, under this umask.
+fn with_umask(cluster: &Cluster, umask: &str, script: &str) -> String {
+    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_mr-client")).parent().unwrap();
+    cluster.shell(&format!("set -e; umask {umask}; PATH={folder:?}:$PATH; rm={}; {script}", cluster.address))
+}
+
+#[test]
+fn an_output_is_no_more_open_than_its_input_what_it_replaces_or_the_umask() {
+    let cluster = Cluster::new();
+    cluster.write("in", "salary\n");
+    for target in ["", "--rm $rm", "--rm $rm --upload"] {
+        let job = format!("mr-client submit {target} sort -i in -o out --overwrite");
+        let modes = |umask, before: &str| {
+            let after = "stat -c %a out out/part-00000 | cut -c3 | xargs; rm -r out";
+            with_umask(&cluster, umask, &format!("chmod 644 in; {before}; {job}; {after}"))
+        };
+        assert_eq!(modes("022", "true"), "5 4\n", "{target}");
+        assert_eq!(modes("077", "true"), "0 0\n", "{target}");
+        assert_eq!(modes("022", "chmod 600 in"), "0 0\n", "{target}");
+        assert_eq!(modes("022", &format!("{job}; chmod 700 out")), "0 0\n", "{target}");
+    }
+}
+
+#[test]
+fn a_copy_of_a_private_file_is_private() {
+    let cluster = Cluster::of(&[]);
+    let script = "echo salary >in; echo open >open; touch merged; chmod 600 in merged
+        mr-client hadoop fs -cp in copy; mr-client hadoop fs -getmerge open merged
+        mr-client fs put --rm $rm in open /; mkdir back; mr-client fs get --rm $rm in open back
+        stat -c %a copy merged ../rm/store ../rm/store/in back/in back/open | xargs";
+    assert_eq!(with_umask(&cluster, "022", script), "600 600 2770 660 600 644\n");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_output_that_its_submitter_could_not_read_is_fetched_through_the_store() {
+    let cluster = Cluster::of(&[]);
+    // The build folder may be closed to others.
+    let programs = ["nm", "am", "client"]
+        .map(|name| env!("CARGO_BIN_EXE_mr-nm").replace("/mr-nm", &format!("/mr-{name}")));
+    cluster.shell(&format!(
+        "cp {} ..; echo salary >in; chmod 777 .. . ../home ../tmp; chmod 755 ../rm; chgrp nogroup ../rm/store",
+        programs.join(" ")
+    ));
+    let flags = "--listen 127.0.0.1:0 --work-dir ../node --memory-mb 4096 --vcores 2 --run-as nobody";
+    let _node =
+        cluster.spawn(cluster.aside("mr-nm").to_str().unwrap(), &format!("--rm {} {flags}", cluster.address));
+    let job = "../mr-client submit --rm $rm sort -i in -o";
+    let script = format!(
+        "{job} roots; setpriv --reuid 1 --regid 1 --clear-groups {job} users; stat -c '%U %a' roots users/part-00000"
+    );
+    assert_eq!(with_umask(&cluster, "077", &script), "nobody 770\ndaemon 600\n");
+}
+
+#[test]
+fn a_hint_shows_no_secret() {
+    let cluster = Cluster::new();
+    cluster.write("in", "a\n");
+    let secrets = "--env AWS_SECRET_ACCESS_KEY=hush -D my.api.token=hush -D db=postgres://me:hush@host";
+    let ran = cluster.ask(&format!("submit --detach --upload --mapper cat -i in -o out {secrets}"));
+    assert!(!ran.exits(1).says(&["AWS_SECRET_ACCESS_KEY=...", "my.api.token=..."]).stderr.contains("hush"));
+}
+
+#[test]
+fn an_ended_jobs_secrets_are_in_no_file() {
+    let cluster = Cluster::new();
+    cluster.write("in", "a\n");
+    let secrets = "-D fs.s3a.secret.key=hush-hush -D my.token=hush-hush --env PGPASSWORD=hush-hush";
+    for mode in MODES {
+        for (mapper, code) in [("cat", 0), ("false", 1)] {
+            cluster
+                .submit(mode, &format!("--mapper {mapper} -i in -o out --overwrite {secrets}"))
+                .exits(code);
+        }
+    }
+    cluster.wait_until_clean();
+    wait_until("the secret to go", || cluster.shell("grep -rls hush-hush .. || true").is_empty());
 }

@@ -1,6 +1,5 @@
 //! Jobs on S3. They need the service that `.ci/seaweedfs` starts.
 
-use std::io::Write;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rustix::process::Signal;
@@ -17,22 +16,17 @@ struct Remote<'a> {
 }
 
 impl<'a> Remote<'a> {
-    fn new(sandbox: &'a Sandbox) -> Option<Self> {
+    fn new(sandbox: &'a Sandbox) -> Self {
         static FOLDERS: AtomicU32 = AtomicU32::new(0);
         let variables = ["ENDPOINT", "BUCKET", "ACCESS_KEY", "SECRET_KEY"];
-        let [Ok(endpoint), Ok(bucket), Ok(id), Ok(secret)] =
-            variables.map(|name| std::env::var(format!("MR_TEST_S3_{name}")))
-        else {
-            // Not by `eprintln`, which the test runner hides.
-            let _ = std::io::stderr().write_all(b"skipped: an S3 test; run `.ci/seaweedfs cargo test`\n");
-            return None;
-        };
+        let [endpoint, bucket, id, secret] = variables
+            .map(|name| std::env::var(format!("MR_TEST_S3_{name}")).expect("run under .ci/seaweedfs"));
         let config = format!(
             "'fs.s3a.endpoint' = '{endpoint}'\n'fs.s3a.access.key' = '{id}'\n'fs.s3a.secret.key' = '{secret}'\n"
         );
         sandbox.write("s3.toml", config);
         let folder = format!("{}-{}", std::process::id(), FOLDERS.fetch_add(1, Relaxed));
-        Some(Self { sandbox, endpoint, bucket, keys: [id, secret], folder })
+        Self { sandbox, endpoint, bucket, keys: [id, secret], folder }
     }
 
     /// A job's arguments, in which `@` stands for the folder.
@@ -87,10 +81,11 @@ impl<'a> Remote<'a> {
 const TWO_PARTS: [&str; 3] = ["out/_SUCCESS", "out/part-00000", "out/part-00001"];
 
 #[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn every_mode_reads_splits_and_writes_parts_even_empty_ones() {
     let cluster = Cluster::new();
     for mode in MODES {
-        let Some(s3) = Remote::new(&cluster) else { return };
+        let s3 = Remote::new(&cluster);
         s3.put("in", &"a\n".repeat(50));
         let job = s3.job("wordcount -i @/in -o @/out -r 2 --split-size 33");
         assert_eq!(cluster.submit(mode, &job).ok().json()["maps"], 3);
@@ -101,9 +96,10 @@ fn every_mode_reads_splits_and_writes_parts_even_empty_ones() {
 }
 
 #[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn folders_globs_hidden_and_odd_names_are_as_on_disk() {
     let sandbox = Sandbox::new();
-    let Some(s3) = Remote::new(&sandbox) else { return };
+    let s3 = Remote::new(&sandbox);
     for (key, word) in
         [("in/a.txt", "a"), ("in/b%20%5B1%5D%25.log", "b"), ("in/_x", "x"), ("in2/sub/c.txt", "c")]
     {
@@ -129,18 +125,20 @@ fn folders_globs_hidden_and_odd_names_are_as_on_disk() {
 }
 
 #[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn a_listing_goes_on_past_its_first_page() {
     let sandbox = Sandbox::new();
-    let Some(s3) = Remote::new(&sandbox) else { return };
+    let s3 = Remote::new(&sandbox);
     s3.put("in/[0000-1001]", "a\n");
     sandbox.client(&format!("submit {}", s3.job("wordcount -i @/in/?00[01] -o out"))).ok();
     assert_eq!(sandbox.output("out"), "a\t4\n");
 }
 
 #[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn a_file_of_several_parts_and_ranges_comes_back_the_same() {
     let sandbox = Sandbox::new();
-    let Some(s3) = Remote::new(&sandbox) else { return };
+    let s3 = Remote::new(&sandbox);
     sandbox.shell("seq -f %0999g 26000 >in");
     for paths in ["-i in -o @/big --split-size 1G", "-i @/big -o out --split-size 16M"] {
         sandbox.client(&format!("submit {}", s3.job(&format!("--mapper cat -r 0 {paths}")))).ok();
@@ -149,9 +147,10 @@ fn a_file_of_several_parts_and_ranges_comes_back_the_same() {
 }
 
 #[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn an_object_that_changes_under_a_job_fails_it() {
     let cluster = Cluster::of(&[]);
-    let Some(s3) = Remote::new(&cluster) else { return };
+    let s3 = Remote::new(&cluster);
     s3.put("in/{a,b}", "old\n");
     let mapper = format!("touch {:?}; {}; cat", cluster.path("started"), cluster.gate("go"));
     let job = s3.job("-i @/in -o @/out -D mapreduce.local.map.tasks.maximum=1");
@@ -164,9 +163,10 @@ fn an_object_that_changes_under_a_job_fails_it() {
 }
 
 #[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn failed_and_killed_jobs_leave_no_upload_and_spare_the_old_output() {
     let cluster = Cluster::new();
-    let Some(s3) = Remote::new(&cluster) else { return };
+    let s3 = Remote::new(&cluster);
     cluster.write("in", "a\n");
     s3.put("out/{_SUCCESS,part-00000,part-00001}", "old");
     let job = s3.job("--mapper cat -i in -o @/out -D mr.output.overwrite=true");
@@ -184,9 +184,10 @@ fn failed_and_killed_jobs_leave_no_upload_and_spare_the_old_output() {
 }
 
 #[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn an_upload_that_no_task_noted_is_aborted_and_other_writers_are_spared() {
     let cluster = Cluster::new();
-    let Some(s3) = Remote::new(&cluster) else { return };
+    let s3 = Remote::new(&cluster);
     cluster.write("in", "a\n");
     let start_upload = |key: &str| s3.curl(&format!("/{}/{key}?uploads=", s3.folder), "-X POST");
     let with_data = "out/part-00007";
@@ -215,9 +216,10 @@ fn an_upload_that_no_task_noted_is_aborted_and_other_writers_are_spared() {
 }
 
 #[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn a_job_that_ends_spares_the_uploads_of_another_with_the_same_output() {
     let cluster = Cluster::of(&[]);
-    let Some(s3) = Remote::new(&cluster) else { return };
+    let s3 = Remote::new(&cluster);
     cluster.write("in", "a\n");
     let job = s3.job("-i in -o @/out -r 0 -D mapreduce.map.maxattempts=1 --mapper");
     let mut slow = cluster.start(Mode::Local, &format!("{job} 'cat; {}'", cluster.gate("go")));
@@ -230,9 +232,10 @@ fn a_job_that_ends_spares_the_uploads_of_another_with_the_same_output() {
 }
 
 #[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn the_next_local_job_aborts_the_uploads_of_a_killed_client() {
     let cluster = Cluster::of(&[]);
-    let Some(s3) = Remote::new(&cluster) else { return };
+    let s3 = Remote::new(&cluster);
     cluster.write("in", "a\n");
     let job = s3.job("-i in -o @/out -r 0 --mapper");
     let mut client = cluster.start(Mode::Local, &format!("{job} '{}'", cluster.gate("never")));
@@ -244,9 +247,10 @@ fn the_next_local_job_aborts_the_uploads_of_a_killed_client() {
 }
 
 #[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn a_new_am_keeps_finished_uploads_and_nothing_shows_before_the_commit() {
     let cluster = Cluster::new();
-    let Some(s3) = Remote::new(&cluster) else { return };
+    let s3 = Remote::new(&cluster);
     cluster.write("in/a", "a\n");
     cluster.write("in/b", "b\n");
     let mapper = format!("echo $mapreduce_task_attempt_id; grep -q a || {{ {}; }}", cluster.gate("go"));
@@ -264,9 +268,10 @@ fn a_new_am_keeps_finished_uploads_and_nothing_shows_before_the_commit() {
 }
 
 #[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn a_crash_at_each_step_of_an_overwrite_ends_in_the_new_output() {
     let cluster = Cluster::new();
-    let Some(s3) = Remote::new(&cluster) else { return };
+    let s3 = Remote::new(&cluster);
     cluster.write("in", "a b\n");
     let job = s3.job("wordcount -i in -o @/out -r 2 -D mr.output.overwrite=true");
     s3.put("out/part-00007", "old");
@@ -285,9 +290,10 @@ fn a_crash_at_each_step_of_an_overwrite_ends_in_the_new_output() {
 }
 
 #[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn a_wrong_key_and_a_missing_bucket_are_named_and_no_secret_is_shown() {
     let cluster = Cluster::new();
-    let Some(s3) = Remote::new(&cluster) else { return };
+    let s3 = Remote::new(&cluster);
     for (args, message) in [
         ("-i @/in -o out -D fs.s3a.secret.key=hush-hush", "refused the credentials"),
         ("-i s3.toml -o @/out -D fs.s3a.access.key=hush-hush", "refused the credentials"),
@@ -302,17 +308,71 @@ fn a_wrong_key_and_a_missing_bucket_are_named_and_no_secret_is_shown() {
 }
 
 #[test]
-fn keys_in_the_environment_serve_the_job_but_do_not_reach_its_commands() {
-    let sandbox = Sandbox::new();
-    let Some(s3) = Remote::new(&sandbox) else { return };
-    sandbox.write("in", "a\n");
-    let args = s3.job("--mapper env -r 0 -i in -o @/out --env AWS_SESSION_TOKEN=given");
-    let mut command = sandbox.command("mr-client", &args.replace("--config s3.toml", "submit"));
+#[ignore = "needs .ci/seaweedfs"]
+fn a_nodes_keys_serve_the_job_but_are_in_no_environment() {
+    let cluster = Cluster::of(&[]);
+    let s3 = Remote::new(&cluster);
+    let flags = format!("--rm {} --listen 127.0.0.1:0 --memory-mb 4096 --vcores 2", cluster.address);
+    let mut command = cluster.command("mr-nm", &flags);
     command.env("AWS_ENDPOINT_URL", &s3.endpoint);
     command.env("AWS_ACCESS_KEY_ID", &s3.keys[0]).env("AWS_SECRET_ACCESS_KEY", &s3.keys[1]);
-    Process::spawn(command).finish().ok();
+    let _node = Process::spawn(command);
+    cluster.write("in", "a\n");
+    let job =
+        s3.job("--mapper 'env; cat /proc/$PPID/environ' -r 0 -i in -o @/out --env AWS_SESSION_TOKEN=given");
+    cluster.submit(Mode::Containers, &job.replace("--config s3.toml", "")).ok();
     let variables = s3.get("out/part-00000");
     assert!(variables.contains("AWS_SESSION_TOKEN=given") && !variables.contains(&s3.keys[1]), "{variables}");
+}
+
+#[test]
+#[ignore = "needs .ci/seaweedfs"]
+fn overwrite_names_a_key_that_no_job_wrote_and_keeps_it() {
+    let cluster = Cluster::of(&[]);
+    cluster.write("in", "a\n");
+    for (key, input, named) in [("notes.txt", "in", "notes.txt"), ("raw/a", "@/out/raw", "raw")] {
+        let (s3, key) = (Remote::new(&cluster), format!("out/{key}"));
+        cluster.submit(Mode::Local, &s3.job("sort -i in -o @/out")).ok();
+        s3.put(&key, "mine");
+        cluster
+            .submit(Mode::Local, &s3.job(&format!("sort -i {input} -o @/out --overwrite")))
+            .exits(1)
+            .says(&[named]);
+        assert_eq!([s3.get(&key), s3.get("out/part-00000")], ["mine", "a\n"]);
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/seaweedfs"]
+fn of_jobs_that_commit_to_one_output_at_once_only_one_succeeds() {
+    let cluster = Cluster::of(&[]);
+    let s3 = Remote::new(&cluster);
+    cluster.write("in", "a\n");
+    let names = ["1", "2", "3"];
+    let clients = names.map(|name| {
+        let mapper =
+            format!("touch {:?}; {}; echo a{name}; echo b{name}", cluster.aside(name), cluster.gate("go"));
+        cluster.start(Mode::Local, &format!("--mapper '{mapper}' {}", s3.job("-i in -o @/out -r 2")))
+    });
+    names.into_iter().for_each(|name| cluster.wait_for_file(name));
+    cluster.open_gate("go");
+    let codes = clients.map(|mut client| client.finish().code);
+    let winners: Vec<_> = names.into_iter().zip(codes).filter(|(_, code)| *code == Some(0)).collect();
+    let [(name, _)] = winners[..] else { panic!("{codes:?}") };
+    let text = s3.get("out/part-00000") + &s3.get("out/part-00001");
+    assert_eq!(text.replace(['a', 'b', '\n'], ""), name.repeat(2));
+    s3.assert_holds_only(&TWO_PARTS);
+}
+
+#[test]
+#[ignore = "needs .ci/seaweedfs"]
+fn a_dead_jobs_claim_blocks_no_rerun() {
+    let cluster = Cluster::of(&[]);
+    let s3 = Remote::new(&cluster);
+    cluster.write("in", "a\n");
+    s3.put(".mr-claim-out", &format!("{}/.mr-staging-job_1_0001-uploads1/owner-1\n", s3.folder));
+    cluster.submit(Mode::Local, &s3.job("sort -i in -o @/out")).ok();
+    s3.assert_holds_only(&TWO_PARTS[..2]);
 }
 
 #[test]
@@ -330,9 +390,10 @@ fn missing_credentials_and_a_dead_endpoint_are_named() {
 }
 
 #[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn the_store_may_be_on_s3() {
     let sandbox = Sandbox::new();
-    let Some(s3) = Remote::new(&sandbox) else { return };
+    let s3 = Remote::new(&sandbox);
     let daemon = |program, args: String| {
         sandbox.spawn(program, &format!("{args} --listen 127.0.0.1:0 --log-format json"))
     };

@@ -174,10 +174,13 @@ fn an_old_upload_expires() {
     let mut cluster = Cluster::of(&[]);
     // An RM sweeps as it starts, and would take these while they are being made.
     cluster.rm.kill();
-    let names = ["0-too-deep-to-remove".into(), "1-old".into(), format!("{}-new", mr_rpc::process::now())];
-    let [stuck, old, new] = names.map(|name| cluster.aside("rm/store/.mr-uploads").join(name));
+    // A name holds the client's time at submission, which says nothing of when the job ended.
+    let [stuck, new, old] = ["0-too-deep-to-remove", "1-new", "2-old"]
+        .map(|name| cluster.aside("rm/store/.mr-uploads").join(name));
     fs::create_dir_all(stuck.join("a/".repeat(200))).unwrap();
-    [&old, &new].into_iter().for_each(|upload| fs::create_dir_all(upload.join("in")).unwrap());
+    [&old, &new].into_iter().for_each(|upload| fs::create_dir_all(upload.join("out")).unwrap());
+    cluster
+        .shell(&format!("find {stuck:?} {old:?} -exec touch -d -25hours {{}} +; touch -d -25hours {new:?}"));
     cluster.restart_rm();
     wait_until("the old upload to go", || !old.exists());
     assert!(new.exists() && stuck.exists());

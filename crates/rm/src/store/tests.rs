@@ -111,11 +111,32 @@ fn a_newer_foreign_or_damaged_file_is_refused_and_left_alone() {
         message
     };
     let run = |sql| move |path: &Path| Connection::open(path).unwrap().execute_batch(sql).unwrap();
-    assert!(refusal(&run("PRAGMA user_version = 2")).contains("newer release"));
+    assert!(refusal(&run("PRAGMA user_version = 3")).contains("newer release"));
     assert!(refusal(&run("PRAGMA application_id = 0; PRAGMA user_version = 0")).contains("another program"));
     assert!(refusal(&run("UPDATE jobs SET report = x'ff'")).contains("backup"));
     assert!(refusal(&|path| fs::write(path, "some text").unwrap()).contains("backup"));
     assert!(refusal(&|path| fs::write(path, &fs::read(path).unwrap()[..10_000]).unwrap()).contains("backup"));
+}
+
+#[test]
+fn format_1_loses_the_secrets_that_it_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut database, _) = open(folder.path());
+    commit(&mut database, [submitted(1), Write::Ended(job(1), report(1))]);
+    let properties = [("my.token".into(), "hush-hush".into()), ("my.own".into(), "kept".into())].into();
+    let spec = Some(mr_proto::JobSpec { properties, ..Default::default() });
+    let recipe = Some(mr_proto::Recipe { spec, ..Default::default() });
+    let old = prost::Message::encode_to_vec(&Submission { recipe, ..Default::default() });
+    database.connection.execute("UPDATE submissions SET submission = ?", [old]).unwrap();
+    database.connection.pragma_update(None, "user_version", 1).unwrap();
+    drop(database);
+
+    let (database, _) = open(folder.path());
+    let recipe = database.submission(job(1)).unwrap().unwrap().recipe.unwrap();
+    assert_eq!((&*recipe.withheld[0], &*recipe.spec.unwrap().properties["my.own"]), ("my.token", "kept"));
+    for file in fs::read_dir(folder.path()).unwrap() {
+        assert!(!String::from_utf8_lossy(&fs::read(file.unwrap().path()).unwrap()).contains("hush-hush"));
+    }
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ properties! {
     USE_SHELL: Flag = "mr.streaming.shell", "true";
     /// Write a separator after a key that came with none, as Hadoop does. `hadoop jar` defaults to true.
     SEPARATE_BARE_KEY: Flag = "mr.streaming.separator.after.bare.key", "false";
-    /// Give Hadoop's bytes where `submit` differs, as [the guide](hadoop.md#differences) lists. `hadoop jar` defaults to true.
+    /// Give Hadoop's bytes where `submit` differs, as [the guide](hadoop.md#what-only-hadoop-jar-does) lists. `hadoop jar` defaults to true.
     HADOOP_COMPATIBLE: Flag = "mr.hadoop.compatible", "false";
     /// Let a command exit with much of its input unread. One that ends in `head` always may.
     MAY_STOP_EARLY: Flag = "mr.streaming.may.stop.early", "false";
