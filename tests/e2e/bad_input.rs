@@ -47,10 +47,10 @@ fn bad_usage_is_told_apart_from_a_failed_job() {
 #[test]
 fn settings_come_from_files_and_flags_in_order() {
     let sandbox = Sandbox::new();
-    sandbox.write("job.toml", "\u{feff}\"mapred.reduce.tasks\" = 3\r\n\"mapreduce.job.reducers\" = 9");
+    sandbox.write("job.toml", "\u{feff}\"mapred.reduce.tasks\" = 3\r\n\"my.own\" = 9");
     let reduces = |flags| {
         let ran = sandbox.client(&format!("submit --json sleep --maps 1 --config job.toml {flags}"));
-        ran.ok().says(&["did you mean mapreduce.job.reduces?"]).json()["reduces"].clone()
+        ran.ok().json()["reduces"].clone()
     };
     assert_eq!(["", "-D mapreduce.job.reduces=2", "-r 1 -D mapreduce.job.reduces=2"].map(reduces), [3, 2, 1]);
 }

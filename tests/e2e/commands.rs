@@ -147,8 +147,8 @@ fn the_callers_files_are_neither_changed_nor_taken_for_installed_programs() {
 fn a_pipe_with_no_shell_gets_a_form_that_works() {
     let sandbox = sandbox();
     let ran = run(&sandbox, &format!("{WORDS} -r 0 --mapper 'cat | sort'"));
-    let stderr = ran.exits(1).says(&["warning: no shell", r#"["cat", "|", "sort"]"#]).stderr;
-    let form = stderr.split_once("write it as ").unwrap().1.lines().next().unwrap();
+    let stderr = ran.exits(1).says(&["would never run sort", r#"["cat", "|", "sort"]"#]).stderr;
+    let form = stderr.split_once("write it as ").unwrap().1.split_once("; ").unwrap().0;
     assert_eq!(run(&sandbox, &format!("{WORDS} -r 0 --mapper {form}")).ok().stderr, "");
     assert_eq!(sandbox.output("out"), "a\nb\n");
 }
@@ -166,14 +166,14 @@ fn a_status_may_be_allowed_but_a_crash_is_told_and_a_missing_program_fails() {
 }
 
 #[test]
-fn stopping_early_is_one_warning_and_a_crash_is_never_a_broken_pipe() {
+fn head_may_stop_early_and_a_crash_is_never_a_broken_pipe() {
     let cluster = Cluster::new();
     cluster.write("in/a", "line\n".repeat(300_000));
     cluster.write("in/b", "line\n".repeat(200_000));
     for mode in MODES {
         let ran = cluster.submit(mode, &format!("{WORDS} --mapper 'head -1' -i in -o {}", mode.name())).ok();
-        assert_eq!(ran.stderr.matches("`head -1` stopped reading after about ").count(), 1, "{}", ran.stderr);
-        assert!(ran.stderr.contains("00000 bytes"), "{}", ran.stderr);
+        assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
+        assert_eq!(cluster.output(mode.name()), "line\nline\n");
     }
     let ran = run(&cluster, &format!("{WORDS} --mapper \"sh -c 'exit 3'\""))
         .exits(1)
@@ -221,8 +221,12 @@ fn reports_have_a_prefix_that_may_change_and_end_like_any_line() {
         "m.sh",
         r"printf '5%%\r@counter:g,n,1\r@counter:g,n,2\r\n@counter:g,n, 4\nreporter:counter:g,n,8' >&2",
     );
-    let ran = run(&sandbox, "--json -D stream.stderr.reporter.prefix=@ --file m.sh --mapper 'sh m.sh'");
-    assert_eq!(ran.ok().json()["counters"]["g"]["n"], 3);
+    let job =
+        "--json -D stream.stderr.reporter.prefix=@ --file m.sh --mapper 'sh m.sh' -D mr.hadoop.compatible";
+    // Hadoop takes no space before the number.
+    for (is_hadoops, sum) in [(true, 3), (false, 7)] {
+        assert_eq!(run(&sandbox, &format!("{job}={is_hadoops}")).ok().json()["counters"]["g"]["n"], sum);
+    }
 }
 
 #[test]
@@ -232,7 +236,7 @@ fn a_script_with_lone_carriage_returns_is_named_with_a_fix_that_works() {
     sandbox.write("m.sh", "#!/bin/sh\rcat\r");
     sandbox
         .client("submit --file m.sh --mapper 'sh m.sh' -i in -o empty")
-        .ok()
+        .exits(1)
         .says(&["old Mac (CR) line ends"]);
     let job = "submit --file m.sh --mapper ./m.sh -i in -o out";
     let refusal = sandbox.client(job).exits(1).stderr;

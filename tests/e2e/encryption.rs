@@ -74,7 +74,6 @@ fn a_job_crosses_the_network_encrypted_between_all_its_processes() {
     let job = report.json()["id"].as_str().unwrap().to_owned();
     assert_eq!(cluster.output("out"), "salary\n".repeat(6));
     assert!(cluster.client(&format!("logs {job} --rm {}", rm.address)).ok().stdout.contains("salary"));
-    report.says(&[&format!("mr-client ui {job} --rm")]);
     [&rm, &nodes[0].1, &nodes[1].1].into_iter().for_each(Recorder::assert_saw_only_tls);
 }
 
@@ -96,6 +95,7 @@ fn the_web_ui_stays_on_loopback_and_is_reached_through_the_rms_port() {
     let daemon = sandbox.spawn("mr-rm", "--listen 0.0.0.0:0 --log-format json");
     assert!(daemon.logged("listening", "http").starts_with("127.0.0.1:"));
     let rm = Recorder::before(&daemon.logged("listening", "address").replace("0.0.0.0", "127.0.0.1"));
+    sandbox.client(&format!("submit --detach sleep --rm {}", rm.address)).ok().says(&["mr-client ui job_"]);
     let ui = Process::spawn(sandbox.command("mr-client", &format!("ui --rm {}", rm.address)));
     let link = wait_for("the link", || ui.stdout().strip_suffix('\n').map(String::from));
     let origin = link.split_once("/cluster").unwrap().0;

@@ -78,5 +78,8 @@ fn lazy_output_leaves_out_empty_parts_and_null_output_all() {
 fn naming_only_hidden_files_is_an_error() {
     let sandbox = Sandbox::new();
     sandbox.write("_a", "a\n");
-    sandbox.client("submit sort -i _a -o out").exits(1).says(&["_a is skipped", "no other file is left"]);
+    sandbox
+        .client("hadoop jar s.jar -mapper cat -input _a -output out")
+        .exits(5)
+        .says(&["_a is skipped", "no other file is left"]);
 }

@@ -45,13 +45,21 @@ fn only_a_stage_that_a_later_one_cut_off_may_die_of_sigpipe() {
     let sandbox = Sandbox::new();
     sandbox.write("in", "a\n");
     sandbox.write("dies.sh", "cat; kill -PIPE $$");
-    let submit =
-        |mapper: &str| sandbox.client(&format!("submit --file dies.sh --mapper '{mapper}' -i in -o out"));
+    let submit = |mapper: &str| {
+        sandbox.client(&format!("submit --file dies.sh --mapper '{mapper}' -i in -o out --overwrite"))
+    };
     for mapper in ["sh dies.sh", "cat | sh dies.sh", "yes | head -1; sh dies.sh"] {
         submit(mapper).exits(1).says(&["map 0 failed"]);
     }
-    submit("cat; yes | head -1").ok();
-    assert_eq!(sandbox.output("out"), "a\ny\n");
+    for mapper in [
+        "cat; yes | head -1",
+        "cat; (yes | head -1)",
+        "f() { yes | head -1; }; cat; f",
+        "cat; true && yes | head -1",
+    ] {
+        submit(mapper).ok();
+        assert_eq!(sandbox.output("out"), "a\ny\n");
+    }
 }
 
 #[test]

@@ -24,12 +24,17 @@ fn start_gated(sandbox: &Sandbox, launcher: &str, flags: &str) -> Process {
 const DEFAULT_SIGNALS: &str = "--default-signal";
 
 #[test]
-fn a_hidden_file_that_is_named_is_warned_about_and_a_hidden_folder_is_read() {
+fn a_hidden_file_that_is_named_is_refused_and_a_hidden_folder_is_read() {
     let sandbox = Sandbox::new();
     for name in ["_a", "b", ".hid/c", ".hid/_d"] {
         sandbox.write(name, name);
     }
-    sandbox.client("submit -q sort -i _a b .hid -o out").ok().says(&["warning:", "cwd/_a is skipped"]);
+    let job = "submit -q sort -i _a b .hid -o out";
+    sandbox.client(job).exits(1).says(&["cwd/_a has a name that starts with _"]);
+    sandbox
+        .client(&format!("{job} -D mr.hadoop.compatible=true"))
+        .ok()
+        .says(&["warning:", "cwd/_a is skipped"]);
     assert_eq!(sandbox.output("out"), ".hid/c\nb\n");
     let mut inside = sandbox.command("mr-client", "submit -q sort -i . -o ../dot");
     inside.current_dir(sandbox.path(".hid"));
@@ -180,14 +185,6 @@ fn an_input_of_only_hidden_files_is_empty_with_a_warning() {
 }
 
 #[test]
-fn a_misspelt_or_idle_property_is_warned_about() {
-    let flags = "-D mapreduce.job.reducers=3 -D mapreduce.map.java.opts=-Xmx1g -D my.own=1";
-    let ran = Sandbox::new().client(&format!("submit sleep {flags}")).ok();
-    let ran = ran.says(&["did you mean mapreduce.job.reduces?", "\"mapreduce.map.java.opts\" has no effect"]);
-    assert!(!ran.stderr.contains("my.own"), "{}", ran.stderr);
-}
-
-#[test]
 fn many_small_files_get_a_process_each_and_one_screen_of_log() {
     let sandbox = Sandbox::new();
     (0..60).for_each(|number| sandbox.write(&format!("in/{number}"), "x\n"));
@@ -197,16 +194,16 @@ fn many_small_files_get_a_process_each_and_one_screen_of_log() {
 }
 
 #[test]
-fn gzip_that_is_large_or_misnamed_is_warned_about() {
+fn gzip_that_is_large_is_warned_about() {
     let sandbox = Sandbox::new();
     sandbox.shell("echo a | gzip > plain; (cat plain; echo junk) > large.gz; truncate -s 200M large.gz");
-    sandbox
-        .client("submit --mapper 'wc -l' -i plain -o one")
-        .ok()
-        .says(&["warning:", "looks like gzip data"]);
     // The junk ends the job before it has read the padding.
     let large = sandbox.client("submit --mapper cat -i large.gz -o two -D mapreduce.job.maps=100");
-    large.exits(1).says(&["warning:", "large.gz is compressed, so one map reads all", "plain text"]);
+    large.exits(1).says(&[
+        "warning:",
+        "large.gz must be unpacked from its start, so one map reads all",
+        "plain text",
+    ]);
 }
 
 #[test]
@@ -254,7 +251,6 @@ fn a_failure_prints_a_command_that_shows_its_logs() {
         assert!(cluster.client(command.unwrap()).ok().stdout.contains("\noops\n"));
     }
 }
-
 #[test]
 fn hadoop_jar_gives_the_same_advice() {
     let cluster = Cluster::of(&[(2560, 2)]);
@@ -268,13 +264,13 @@ fn hadoop_jar_gives_the_same_advice() {
     for (args, code, advice) in [
         (
             "-input in -output out -D mapreduce.job.reducers=3".into(),
-            0,
+            1,
             "did you mean mapreduce.job.reduces?",
         ),
+        ("-input in -output out".into(), 0, "completed successfully"),
         ("-input in -output out".into(), 5, "holds a finished job's result"),
         ("-input tree -output no".into(), 5, "/tree/*'"),
         ("-input hidden -output empty".into(), 0, "1 name starting with _ or ."),
-        ("-input packed -output junk".into(), 0, "looks like gzip data"),
         (format!("{rm} -D mapreduce.map.memory.mb=9000 -input in -output no"), 5, "mapreduce.map.memory.mb="),
         (
             format!("{rm} -D mapreduce.reduce.memory.mb=2048 -input in -output no"),

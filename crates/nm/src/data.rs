@@ -256,7 +256,10 @@ mod tests {
         let offsets = [("attempt_b".into(), 3), ("attempt_c".into(), 99)].into();
         let request = ReadLogsRequest { job: JOB.to_string(), filter: "attempt".into(), offsets };
 
-        let stream = service.read_logs(by(JOB, request)).await.unwrap().into_inner().map(Result::unwrap);
+        assert!(service.read_logs(by(JOB, request.clone())).await.is_err(), "logs outlive a job's token");
+        let mut request = Request::new(request);
+        request.extensions_mut().insert(Caller::Owner);
+        let stream = service.read_logs(request).await.unwrap().into_inner().map(Result::unwrap);
         let logs: Vec<_> = stream.map(|chunk| (chunk.name, chunk.data)).collect().await;
 
         assert_eq!(logs, [("attempt_a".into(), b"12345".into()), ("attempt_b".into(), b"45".into())]);

@@ -86,7 +86,7 @@ impl Test {
         let names: Vec<_> = self.inputs.iter().map(|(name, _)| name.as_str()).collect();
         properties.set(INPUT_NAMES.key(), names.join(","))?;
         let (program, output) =
-            (Program::Native { name: name.into(), args: self.args }, Location::File(root.into()));
+            (Program::Native { name: name.into(), args: self.args }, Location::File(root.join("out")));
         Ok(JobSpec {
             program,
             inputs,

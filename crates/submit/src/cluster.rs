@@ -87,7 +87,8 @@ impl Cluster {
                 }
             }
             Ok(Err(status))
-                if status.code() == Code::Unauthenticated || status.message().contains("same release") =>
+                if matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied)
+                    || status.message().contains("same release") =>
             {
                 return Err(found.err().unwrap_or_else(|| cluster.explain(&status)));
             }

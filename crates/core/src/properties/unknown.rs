@@ -15,6 +15,8 @@ const CLOSED_PREFIXES: [&str; 5] =
 /// How the keys of Hadoop's start that are no typos, although they are near one of the table.
 const LOOKALIKES: &[&str] = &[
     "mapreduce.job.tags",
+    "mapreduce.map.env.",
+    "mapreduce.reduce.env.",
     "yarn.nodemanager.vmem-check-enabled",
     "yarn.scheduler.maximum-allocation-mb",
     "fs.s3.",

@@ -23,15 +23,21 @@ const FIND_CRASH: &str = r#"mr_statuses=("$?" "${PIPESTATUS[@]}")
 if [[ ${mr_statuses[0]} == 141 && ${#mr_statuses[@]} -gt 2 ]]; then
   for mr_status in "${mr_statuses[@]}"; do case $mr_status in 0 | 141) ;; *) exit "$mr_status" ;; esac; done
 fi"#;
-/// For a pipe whose last stage had read enough, this leaves a file, which tells that the command's status of 141
-/// is no death. Under `set -e` it is one, since the rest of the command does not run.
+/// For a pipe whose last stage had read enough, this fills a file, which tells that the command's status of 141
+/// is no death. Under `set -e` it is one, since the rest of the command does not run. A later death empties the
+/// file, but not the subshell or function around that pipe, which only passes its status on.
 const MARK_CUT_OFF: &str = r#"
-if [[ ${mr_statuses[0]} == 141 && ${mr_statuses[-1]} == 0 && $- != *e* ]]; then : >"$mr_mark$$"; fi"#;
+if [[ ${mr_statuses[0]} == 141 && ${mr_statuses[-1]} == 0 && $- != *e* ]]; then mr_cut=$BASH_COMMAND; echo >|"$mr_mark$$"
+elif [[ ${mr_statuses[0]} == 141 && $BASH_COMMAND != *'|'* && $BASH_COMMAND != "${mr_cut-}" ]]; then : >|"$mr_mark$$"; fi"#;
 const CUT_OFF_MARK: &str = "cut-off-";
 
 /// Whether a later stage of one of the command's pipes has cut an earlier one off.
 pub(super) fn has_cut_off_stage(shell: &Shell, child: &Child) -> bool {
-    shell.work_dir().with_file_name(format!("{CUT_OFF_MARK}{}", child.id())).exists()
+    shell
+        .work_dir()
+        .with_file_name(format!("{CUT_OFF_MARK}{}", child.id()))
+        .metadata()
+        .is_ok_and(|mark| mark.len() > 0)
 }
 
 /// The child has three pipes, and leads a process group.

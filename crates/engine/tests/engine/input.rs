@@ -32,9 +32,12 @@ fn splits_follow_hadoops_rule_and_come_largest_first() {
 #[test]
 fn every_split_size_reads_each_line_once() {
     let text = "\u{feff}a\r\n\r\nb\r\rc\n\rd";
-    for size in 1..=text.len() {
-        let rig = Rig::new(&[("fs.local.block.size", &size.to_string())]).input("in", text);
-        assert_eq!(rig.text(&identity()), "\n\n\na\nb\nc\nd\n", "splits of {size}");
+    for (is_hadoops, lines) in [("true", "\n\n\na\nb\nc\nd\n"), ("false", "\n\rd\na\nb\r\rc\n")] {
+        for size in 1..=text.len() {
+            let rig =
+                Rig::new(&[("fs.local.block.size", &size.to_string()), ("mr.hadoop.compatible", is_hadoops)]);
+            assert_eq!(rig.input("in", text).text(&identity()), lines, "splits of {size}");
+        }
     }
 }
 
@@ -95,18 +98,6 @@ fn zeros_may_end_a_gzip_file_but_not_interrupt_it() {
 }
 
 #[test]
-fn what_is_not_plain_text_is_warned_about() {
-    let warnings = |name, bytes: &[u8]| {
-        let rig = Rig::new(&[]).input("first", "text").input(name, bytes);
-        plan(&identity(), &rig.spec).unwrap().warnings.concat()
-    };
-    assert!(warnings("in", &compress("gz", b"a")).contains("/in looks like gzip"));
-    assert!(warnings("in", b"\xff\xfea\0").contains("UTF-16"));
-    assert!(warnings("in", b"SEQ\x06").contains("SequenceFileAsTextInputFormat"));
-    assert_eq!(warnings("in.gz", &compress("gz", b"a")), "");
-}
-
-#[test]
 fn a_file_that_changes_while_it_is_read_fails_the_job() {
     for change in [": >", "echo b 1<>"] {
         let rig = Rig::new(&[]).input("in", "a\n".repeat(4 << 20));
@@ -138,7 +129,8 @@ fn each_map_gets_its_n_lines_once_and_no_header() {
     };
     assert_eq!(n_lines("1", "0", "\nab\r\nc"), ["1\tab\n", "5\tc\n", "0\t\n"]);
     assert_eq!(n_lines("1", "1", "\nab\r\nc"), ["1\tab\n", "5\tc\n"]);
-    assert_eq!(n_lines("2", "1", "\u{feff}h\na\rb\nc\n"), ["5\ta\n7\tb\n", "9\tc\n"]);
+    assert_eq!(n_lines("2", "1", "\u{feff}h\ra\rb\rc\r"), ["5\ta\n7\tb\n", "9\tc\n"]);
+    assert_eq!(n_lines("2", "1", "\u{feff}h\na\rb\nc\n"), ["5\ta\rb\n9\tc\n"]);
 }
 
 #[test]

@@ -21,8 +21,9 @@ fn key(line: &str) -> &str {
 fn reference(files: &[String], reducers: u32) -> Vec<String> {
     let mut parts = vec![Vec::new(); reducers as usize];
     for file in files {
-        let text = file.strip_prefix('\u{feff}').unwrap_or(file).replace("\r\n", "\n").replace('\r', "\n");
-        for line in text.lines() {
+        let text = file.strip_prefix('\u{feff}').unwrap_or(file);
+        let text = if text.contains('\n') { text.into() } else { text.replace('\r', "\n") };
+        for line in text.split_terminator('\n').map(|line| line.strip_suffix('\r').unwrap_or(line)) {
             parts[hash_partition(key(line).as_bytes(), reducers) as usize].push(line.to_owned());
         }
     }
@@ -84,7 +85,7 @@ proptest! {
         prop_assert_eq!(&parts, &expected);
 
         let all = reference(&files, 1).concat();
-        let mut keys: Vec<_> = all.lines().map(key).collect();
+        let mut keys: Vec<_> = all.split_terminator('\n').map(key).collect();
         prop_assert_eq!(outcome.counters.get(MAP_INPUT_RECORDS), Some(keys.len() as i64));
         keys.dedup();
         prop_assert_eq!(outcome.counters.get(REDUCE_INPUT_GROUPS), Some(keys.len() as i64));

@@ -174,9 +174,9 @@ async fn log(
     // A request only chooses among the job's own nodes, and so cannot send the RM elsewhere.
     let mut nodes = record.borrow().nodes.clone();
     nodes.retain(|known| node.as_ref().is_none_or(|node| known.address() == node));
-    let (token, mut found) = (rm.token().for_job(id), Ok(None));
+    let mut found = Ok(None);
     for node in nodes {
-        match crate::logs::read_piece(id, &token, &node, &name, from).await {
+        match crate::logs::read_piece(id, rm.token(), &node, &name, from).await {
             Ok(None) => {}
             failure @ Err(_) => found = failure,
             piece => {

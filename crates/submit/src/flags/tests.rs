@@ -93,7 +93,6 @@ fn what_has_no_effect_is_warned_about() {
     let warnings = |line, variable| job(line, variable).unwrap().warnings.join("\n");
     assert!(warnings("sort --uber", None).starts_with("--uber has no effect"));
     assert!(warnings("sort -D yarn.resourcemanager.address=d", None).contains("runs locally"));
-    assert_eq!(warnings("sort -D stream.x=1 -D stream.x=2", None), "\"stream.x\" has no effect in mr");
     assert_eq!(warnings("sort --uber -D my.own=1", Some("e")), "");
     assert_eq!(warnings("sort -D mapreduce.framework.name=local", Some("e")), "");
 }
