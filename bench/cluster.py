@@ -72,7 +72,8 @@ class Cluster:
 
 
 @contextmanager
-def start(binaries: Path, folder: Path, env: dict[str, str]) -> Iterator[Cluster]:
+def start(binaries: Path, folder: Path, env: dict[str, str], host: str = "127.0.0.1") -> Iterator[Cluster]:
+    """`host` is the name by which all its processes call each other."""
     with ExitStack() as running:
 
         def daemon(name: str, command: Command) -> Daemon:
@@ -92,10 +93,10 @@ def start(binaries: Path, folder: Path, env: dict[str, str]) -> Iterator[Cluster
             return started
 
         rm = daemon("rm", [binaries / "mr-rm"])
-        address = rm.logged("listening", "address")
-        size = ["--vcores", str(NODE_VCORES), "--memory-mb", str(NODE_MEMORY_MB)]
+        address = rm.logged("listening", "address").replace("127.0.0.1", host)
+        flags = ["--advertise", host, "--vcores", str(NODE_VCORES), "--memory-mb", str(NODE_MEMORY_MB)]
         nodes = [
-            daemon(name, [binaries / "mr-nm", "--rm", address, "--work-dir", folder / name, *size])
+            daemon(name, [binaries / "mr-nm", "--rm", address, "--work-dir", folder / name, *flags])
             for name in (f"node-{number + 1}" for number in range(NODES))
         ]
         for node in nodes:

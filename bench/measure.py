@@ -74,6 +74,13 @@ class Runner:
         self._reset()
         return results
 
+    def time_once(self, contender: Contender) -> float:
+        self._reset()
+        seconds = self._seconds(contender)
+        self._check_report(contender)
+        self._reset()
+        return seconds
+
     @property
     def _cwd(self) -> Path:
         return self.folder / "command"
