@@ -66,6 +66,9 @@ fn an_output_is_no_more_open_than_its_input_what_it_replaces_or_the_umask() {
         assert_eq!(modes("022", "true"), "5 4\n", "{target}");
         assert_eq!(modes("077", "true"), "0 0\n", "{target}");
         assert_eq!(modes("022", "chmod 600 in"), "0 0\n", "{target}");
+        let folder =
+            format!("mkdir -p -m 700 closed; cp in closed; {job} -i closed; stat -c %a out; rm -r out");
+        assert_eq!(with_umask(&cluster, "022", &format!("chmod 644 in; {folder}")), "700\n", "{target}");
         assert_eq!(modes("022", &format!("{job}; chmod 700 out")), "0 0\n", "{target}");
     }
 }

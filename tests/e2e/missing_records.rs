@@ -48,7 +48,7 @@ fn only_a_stage_that_a_later_one_cut_off_may_die_of_sigpipe() {
     let submit = |mapper: &str| {
         sandbox.client(&format!("submit --file dies.sh --mapper '{mapper}' -i in -o out --overwrite"))
     };
-    for mapper in ["sh dies.sh", "cat | sh dies.sh", "yes | head -1; sh dies.sh"] {
+    for mapper in ["sh dies.sh", "cat | sh dies.sh", "sh dies.sh | sort", "yes | head -1; sh dies.sh"] {
         submit(mapper).exits(1).says(&["map 0 failed"]);
     }
     for mapper in [

@@ -28,6 +28,14 @@ fn a_typo_or_what_cannot_be_obeyed_is_refused_from_a_flag_and_a_site_file_alike(
         command.env("HADOOP_CONF_DIR", "conf");
         Process::spawn(command).finish().exits(1).says(&[fix]);
     }
+    let identity = "-mapper org.apache.hadoop.mapred.lib.IdentityMapper -inputformat KeyValueTextInputFormat";
+    sandbox
+        .client(&format!("{JAR} {identity} {ORDER}=-k2n -input in -output out"))
+        .exits(1)
+        .says(&["field 2"]);
+    sandbox
+        .client("hadoop fs -D fs.s3a.encryption.algoritm=AES256 -ls")
+        .says(&["fs.s3a.encryption.algorithm"]);
     let harmless = "-D my.own=1 -D mapreduce.map.java.opts=-Xmx1g -D yarn.app.mapreduce.am.command-opts=x";
     assert_eq!(sandbox.client(&format!("submit -q --mapper cat -i in -o out {harmless}")).ok().stderr, "");
 }

@@ -50,7 +50,7 @@ pub struct ClusterFlags {
     /// Where the RM listens; port 0 picks a free one [default: 127.0.0.1:8032]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
-    /// Where the RM serves the web UI [default: port 8088 beside --listen, or a free one]
+    /// Where the RM serves the web UI [default: port 8088 or a free one, on loopback unless there is a certificate]
     #[arg(long, value_name = "ADDR")]
     http: Option<String>,
     /// Memory that each node offers [default: room for an AM and a task on each other vcore]

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::iter;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -285,7 +284,7 @@ pub(crate) fn local_pieces(top: &Path) -> Result<Box<dyn Iterator<Item = Result<
             below.iter().count() < MAX_DEPTH && found.len() + ahead.len() < MAX_ENTRIES,
             "{top:?} has over {MAX_ENTRIES} entries or {MAX_DEPTH} levels\nhint: put it in parts"
         );
-        found.push((below, metadata.is_dir(), metadata.mode()));
+        found.push((below, metadata.is_dir(), modes::Access::of(&metadata).for_group(modes::own_group())));
     }
     Ok(Box::new(found.into_iter().flat_map(move |(below, is_folder, mode)| {
         if is_folder {

@@ -17,7 +17,7 @@ pub struct CommonFlags {
     /// Read the cluster token from this file
     #[arg(long, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
-    /// Use TLS, and trust the authorities in this PEM file [env: MR_TLS_CA]
+    /// For a cluster with certificates: trust the authorities in this PEM file [env: MR_TLS_CA]
     #[arg(long, value_name = "FILE")]
     pub tls_ca: Option<String>,
     /// Settings below all others, which the user did not give to this command.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use mr_core::ids::{AttemptId, ContainerId, JobId};
 use mr_core::location::Location;
-use mr_core::modes::{GROUP, OPEN, OWNER, readers};
+use mr_core::modes::{Access, GROUP, OPEN, OWNER, readers};
 use rustix::fs::{CWD, Mode, RenameFlags};
 use rustix::io::Errno;
 
@@ -191,8 +191,10 @@ impl Folder {
             self.close_to(OWNER)?;
         }
         if let Ok(old) = fs::read_dir(target) {
+            let group = gathered.metadata()?.gid();
+            let mode = |old: fs::Metadata| Access::of(&old).for_group(group);
             let parts = old.flatten().filter_map(|entry| entry.metadata().ok());
-            self.close_to(parts.fold(target.metadata()?.mode(), |mode, part| mode & readers(part.mode())))?;
+            self.close_to(parts.fold(mode(target.metadata()?), |all, part| all & readers(mode(part))))?;
         }
         let mode = gathered.metadata()?.mode();
         for (attempt, name) in files {

@@ -4,13 +4,12 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use mr_core::job::MAX_MAPS;
 use mr_core::location::Location;
-use mr_core::modes;
+use mr_core::modes::{self, Access};
 use mr_core::properties::{HADOOP_COMPATIBLE, INPUT_RECURSIVE, Properties};
 use mr_core::task::InputFile;
 use mr_core::text::{count, shell_word};
@@ -28,8 +27,10 @@ pub struct Listing {
     pub files: Vec<InputFile>,
     /// The folders that were read.
     pub folders: Vec<Location>,
-    /// The permission bits of those who may read every file.
+    /// The permission bits of those who may read every file and folder.
     pub readers: u32,
+    /// The group that the output will get.
+    group: u32,
     /// The job's output, with no links in its path, if that may exist. It is no input.
     output: Option<Location>,
     /// Entries left out because their name starts with `_` or `.`.
@@ -39,8 +40,8 @@ pub struct Listing {
 }
 
 pub(crate) enum Entry {
-    /// With its mode.
-    File(InputFile, u32),
+    /// With its mode, if it is on a disk.
+    File(InputFile, Option<Access>),
     Folder(Location),
     /// Not looked at yet: a hidden one may be a link that leads nowhere.
     Path(Location),
@@ -70,7 +71,7 @@ impl Entry {
             let version = crate::reading::version(&metadata);
             return Ok(Self::File(
                 InputFile::new(location.clone(), metadata.len(), version),
-                metadata.mode(),
+                Some(Access::of(&metadata)),
             ));
         }
         ensure!(
@@ -83,8 +84,10 @@ impl Entry {
 
 pub fn list(inputs: &[Location], output: Option<&Location>, settings: &Properties) -> Result<Listing> {
     let (files, folders, hidden, hidden_but_named) = Default::default();
+    let group = modes::group_at(if let Some(Location::File(path)) = output { path } else { Path::new("") });
     let output = output.and_then(without_links);
-    let mut listing = Listing { files, folders, readers: modes::OPEN, output, hidden, hidden_but_named };
+    let mut listing =
+        Listing { files, folders, readers: modes::OPEN, group, output, hidden, hidden_but_named };
     for (number, input) in (0..).zip(inputs) {
         let listed = listing.files.len();
         let matches = matches(input, settings).with_context(|| format!("cannot list the input {input}"))?;
@@ -96,15 +99,15 @@ pub fn list(inputs: &[Location], output: Option<&Location>, settings: &Propertie
             !matches.is_empty(),
             "Input path does not exist: {input}\nhint: check the spelling{on_cluster}"
         );
+        ensure!(
+            !listing.asks_for_output(input, &matches),
+            "the input {input} is the job's output, or lies in it\nhint: choose another output"
+        );
         for entry in matches {
             if entry.location() != input {
                 listing.add_visible(entry, 0, settings)?;
                 continue;
             }
-            ensure!(
-                !listing.is_output(input),
-                "the input {input} is the job's output, or lies in it\nhint: choose another output"
-            );
             let entry = entry.inspect()?;
             match &entry {
                 Entry::File(file, _) if entry.is_hidden() => {
@@ -191,6 +194,22 @@ impl Listing {
             .is_some_and(|output| without_links(location).is_some_and(|real| real.is_within(output)))
     }
 
+    /// A glob that only happens to match the output skips it. One that names it, or matches nothing else, means it.
+    fn asks_for_output(&self, input: &Location, matches: &[Entry]) -> bool {
+        let Some(output) = &self.output else { return false };
+        let inside = matches.iter().filter(|entry| self.is_output(entry.location())).count();
+        let is_named = input
+            .to_bytes()
+            .split(|byte| b"/{,}".contains(byte))
+            .any(|name| name == output.file_name().as_bytes());
+        inside == matches.len() || (inside > 0 && is_named)
+    }
+
+    /// Narrows the readers to those of a file or folder.
+    fn close_like(&mut self, source: Option<Access>) {
+        self.readers &= source.map_or(modes::OPEN, |source| modes::readers(source.for_group(self.group)));
+    }
+
     fn add_visible(&mut self, entry: Entry, depth: usize, settings: &Properties) -> Result<()> {
         if entry.is_hidden() {
             self.hidden += 1;
@@ -201,13 +220,13 @@ impl Listing {
     }
 
     fn add(&mut self, entry: Entry, depth: usize, settings: &Properties) -> Result<()> {
-        if let Entry::File(file, mode) = entry {
+        if let Entry::File(file, access) = entry {
             ensure!(
                 self.files.len() < MAX_MAPS,
                 "the input has over {MAX_MAPS} files\nhint: join small files first"
             );
             self.files.push(file);
-            self.readers &= modes::readers(mode);
+            self.close_like(access);
             return Ok(());
         }
         let location = entry.location();
@@ -225,6 +244,9 @@ impl Listing {
         );
         let children =
             children(location, settings).with_context(|| format!("cannot read the input {location}"))?;
+        if let Location::File(path) = location {
+            self.close_like(Some(Access::of(&path.metadata()?)));
+        }
         self.folders.push(location.clone());
         children.into_iter().try_for_each(|child| self.add_visible(child, depth + 1, settings))
     }
@@ -350,7 +372,9 @@ mod tests {
     #[test]
     fn the_jobs_own_output_is_no_input() {
         assert_eq!(listed(&["tree/*/*", "in/../tree/*"], false).unwrap(), ["e", "d", "e"]);
-        assert!(listed(&["tree/out/old"], false).unwrap_err().to_string().contains("is the job's output"));
+        for meant in ["tree/out/old", "tree/out/*", "tree/o*", "tree/{out,d}"] {
+            assert!(listed(&["in", meant], false).unwrap_err().to_string().contains("is the job's output"));
+        }
     }
 
     #[test]

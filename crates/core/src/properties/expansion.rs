@@ -120,6 +120,11 @@ mod tests {
         let all = Properties::expanded(settings).unwrap();
         assert_eq!(all.text("a"), Some("xp"));
         assert_eq!(["a", "b", "c"].map(|key| is_secret(key, |key| all.text(key))), [true, true, false]);
+        for (key, value) in [("mapreduce.job.name", "${my.password}"), ("mapreduce.map.env", "A=hush,x")] {
+            let error =
+                Properties::expanded([(key, value), ("my.password", "hush")]).unwrap_err().to_string();
+            assert!(error.starts_with(key) && !error.contains("hush"), "{error}");
+        }
     }
 
     #[test]

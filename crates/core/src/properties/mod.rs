@@ -72,6 +72,10 @@ pub fn definition(key: &str) -> Option<&'static Definition> {
 pub enum PropertyError {
     #[error("{key} cannot be {value:?}: {advice}")]
     BadValue { key: String, value: String, advice: String },
+    #[error("{key} cannot have that value, which is secret: {advice}")]
+    BadSecret { key: String, advice: String },
+    #[error("{0} cannot take in a secret, since its value is shown\nhint: leave out that ${{...}}")]
+    ShownSecret(String),
     #[error("the property {0} is over {MAX_PROPERTY_BYTES} bytes long\nhint: ship the value with --file")]
     TooLong(String),
     #[error("more than {MAX_PROPERTIES} properties are set\nhint: ship the data with --file")]
@@ -106,6 +110,9 @@ impl Properties {
         let mut derived = Vec::new();
         for key in written.keys() {
             let (value, quotes_secret) = expansion::value_of(key, &written)?;
+            if quotes_secret && definition(key).is_some() && !looks_secret(key, "") {
+                return Err(PropertyError::ShownSecret(key.clone()));
+            }
             properties.set(key, value)?;
             derived.extend(quotes_secret.then_some(key.as_str()));
         }
@@ -134,7 +141,12 @@ impl Properties {
             return Ok(());
         }
         if let Some(Err(advice)) = row.map(|row| (row.check)(&value)) {
-            return Err(PropertyError::BadValue { key: key.into(), value, advice });
+            let (is_secret, key) = (looks_secret(key, &value), key.into());
+            return Err(if is_secret {
+                PropertyError::BadSecret { key, advice }
+            } else {
+                PropertyError::BadValue { key, value, advice }
+            });
         }
         self.0.insert(key.into(), value);
         Ok(())

@@ -3,9 +3,24 @@
 use super::{CHILD_ENV, MAP_ENV, REDACTED, REDUCE_ENV, S3_ENCRYPTION_KEY, definition};
 
 /// These cover the default of Hadoop's `hadoop.security.sensitive-config-keys`.
-const ENDINGS: [&str; 10] =
-    ["key", "keys", "token", "pass", "passwd", "pwd", "passphrase", "credential", "credentials", ".env"];
+const ENDINGS: [&str; 13] = [
+    "key",
+    "keys",
+    "token",
+    "pass",
+    "passwd",
+    "pwd",
+    "_pw",
+    ".pw",
+    "auth",
+    "passphrase",
+    "credential",
+    "credentials",
+    ".env",
+];
 const PARTS: [&str; 5] = ["secret", "password", ".account.key", ".env.", "fs.gs.auth"];
+/// As in a URL's query, or a database's connection string.
+const SETTINGS: [&str; 4] = ["password=", "pwd=", "token=", "secret="];
 const S3_CREDENTIALS: [&str; 3] = [".access.key", ".secret.key", ".session.token"];
 
 /// Whether a property or a variable is secret, by its name or because its value is a URL with a password.
@@ -34,7 +49,7 @@ pub fn is_s3_credential(key: &str) -> bool {
 fn has_password(value: &str) -> bool {
     let mut authorities = value.split("://").skip(1).filter_map(|rest| rest.split(['/', ' ']).next());
     authorities.any(|authority| authority.rsplit_once('@').is_some_and(|(user, _)| user.contains(':')))
-        || value.to_ascii_lowercase().contains("password=")
+        || SETTINGS.iter().any(|setting| value.to_ascii_lowercase().contains(setting))
 }
 
 #[cfg(test)]
@@ -53,6 +68,7 @@ mod tests {
             "mapreduce.map.env.A",
             "mapred.child.env",
             "PGPASSWORD",
+            "DB_PW",
             "GITHUB_TOKEN",
         ] {
             assert!(looks_secret(name, "x"), "{name}");

@@ -9,16 +9,17 @@ use super::{Properties, definition, definitions};
 const MAX_TYPOS: usize = 2;
 /// A shorter first word, such as `io`, is within two letters of too many of the user's own.
 const MIN_MISSPELT_WORD: usize = 6;
-/// Every key of Hadoop's that starts so is in the table or in `UNSUPPORTED`.
-const CLOSED_PREFIXES: [&str; 5] =
-    ["stream.map.", "stream.reduce.", "stream.num.", "mapreduce.partition.", "mapreduce.fieldsel."];
-/// How the keys of Hadoop's start that are no typos, although they are near one of the table.
+/// Every key that starts so and that a job could use is in the table or in `UNSUPPORTED`.
+const CLOSED_PREFIXES: [&str; 6] =
+    ["mr.", "stream.map.", "stream.reduce.", "stream.num.", "mapreduce.partition.", "mapreduce.fieldsel."];
+/// How the keys start that are no typos, although they are near one of the table.
 const LOOKALIKES: &[&str] = &[
     "mapreduce.job.tags",
     "mapreduce.map.env.",
     "mapreduce.reduce.env.",
     "yarn.nodemanager.vmem-check-enabled",
     "yarn.scheduler.maximum-allocation-mb",
+    "mr.test.",
     "fs.s3.",
     "fs.s3n.",
 ];
@@ -134,7 +135,7 @@ impl Properties {
                 || UNSUPPORTED.iter().any(|(keys, ..)| keys.contains(&key))
         };
         for (key, _) in self.iter().filter(|(key, _)| definition(key).is_none() && !is_hadoops(key)) {
-            if let Some(meant) = nearly(key) {
+            if let Some(meant) = nearly(key).map(String::from).or_else(|| nearly_for_bucket(key)) {
                 bail!(
                     "{key:?} is not a property\nhint: did you mean {meant}? If it is your own, give it another name"
                 );
@@ -157,6 +158,12 @@ fn nearly(key: &str) -> Option<&'static str> {
             return Some(whole);
         }
     }
+    // Half of the old name, and half of the new.
+    let mixed =
+        [("mapred.", "mapreduce."), ("mapreduce.", "mapred.")].map(|(from, to)| key.replacen(from, to, 1));
+    if let Some(meant) = known().find(|known| mixed.iter().any(|mixed| mixed == known)) {
+        return Some(meant);
+    }
     let first_word = |key: &'static str| key.split('.').next().unwrap_or_default();
     let alike = known().filter(|known| {
         known.len().abs_diff(typed.len()) <= MAX_TYPOS
@@ -166,6 +173,18 @@ fn nearly(key: &str) -> Option<&'static str> {
     let distance = |known: &str| strsim::osa_distance(&typed, &known.to_ascii_lowercase());
     let (distance, meant) = alike.map(|known| (distance(known), known)).min()?;
     (distance <= MAX_TYPOS).then_some(meant)
+}
+
+/// The same for `fs.s3a.bucket.NAME.SETTING`, in which the name may hold dots.
+fn nearly_for_bucket(key: &str) -> Option<String> {
+    let rest = key.strip_prefix("fs.s3a.bucket.")?;
+    let readings = || rest.match_indices('.').map(|(at, _)| (&rest[..at], format!("fs.s3a{}", &rest[at..])));
+    if readings().any(|(_, general)| definition(&general).is_some()) {
+        return None;
+    }
+    readings().find_map(|(bucket, general)| {
+        Some(nearly(&general)?.replacen("fs.s3a", &format!("fs.s3a.bucket.{bucket}"), 1))
+    })
 }
 
 #[cfg(test)]
@@ -184,6 +203,9 @@ mod tests {
             ("stream.map.output.field.seperator", "stream.map.output.field.separator"),
             ("stream.map.input.ignorekey", "stream.map.input.ignoreKey"),
             ("num.map.output.key.fields", "stream.num.map.output.key.fields"),
+            ("mapred.job.reduces", "mapreduce.job.reduces"),
+            ("fs.s3a.bucket.a.b.encryption.algoritm", "fs.s3a.bucket.a.b.encryption.algorithm"),
+            ("mr.input.skip.header", "docs/properties.md"),
             ("stream.map.output.delimiter", "docs/properties.md"),
         ] {
             assert!(refusal(key, "1").unwrap().contains(meant), "{key}");
@@ -203,6 +225,7 @@ mod tests {
             "my.own",
             "my.sort.mb",
             "job.name",
+            "fs.s3a.bucket.a.b.endpoint.region",
             "mapreduce.job.tags",
             "mapreduce.map.java.opts",
             "mapreduce.map.env.A",

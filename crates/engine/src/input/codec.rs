@@ -107,7 +107,7 @@ impl Codec {
         }
         permanent(format!(
             "the input {location} is damaged or cut short: {name} says \"{error}\"\n\
-             hint: copy the file again; if it is not {name} data, change its extension"
+             hint: copy the file again; if it is not {name} data, change its extension, or pass -D mr.input.raw=true"
         ))
     }
 }

@@ -18,7 +18,7 @@ const SCAN_BYTES: usize = 128 << 10;
 /// Such as UTF-16 in gzip in gzip. A file can also unpack to itself.
 const MAX_LAYERS: usize = 4;
 /// The formats of our field that `infer` lacks.
-const SIGNATURES: [(&[u8], &str); 12] = [
+const SIGNATURES: [(&[u8], &str); 13] = [
     (b"PAR1", "Parquet"),
     (b"PARE", "encrypted Parquet"),
     (b"ORC", "ORC"),
@@ -26,6 +26,7 @@ const SIGNATURES: [(&[u8], &str); 12] = [
     (b"ARROW1", "Arrow"),
     (b"RCF\x01", "RCFile"),
     (b"\xff\x06\0\0sNaPpY", "Snappy"),
+    (b"\x5d\0\0", "LZMA"),
     (b"\x89LZO\0", "LZO"),
     (b"\x89HDF\r\n", "HDF5"),
     (b"\x93NUMPY", "NumPy"),
@@ -74,9 +75,9 @@ impl Content {
     }
 }
 
-/// Whether it has a control character that no text has.
+/// Whether it has a control character that no text has. Hive parts its fields with 1 to 3, and others with 28 to 31.
 fn is_binary(block: &[u8]) -> bool {
-    block.iter().any(|byte| matches!(byte, 0..=8 | 14..=26 | 28..=31))
+    block.iter().any(|byte| matches!(byte, 0 | 4..=8 | 14..=26))
 }
 
 /// A piece of a file, ready to be cut into records.
@@ -139,7 +140,7 @@ fn unpack<'a>(
             Content::Foreign(kind) => {
                 return Err(permanent(format!(
                     "the input {location} holds {kind} data, which mr cannot read as text\n\
-                     hint: unpack or convert it first; to read its bytes as they are, pass -D {}=true",
+                     hint: unpack or convert it first; to read the bytes of every input as they are, pass -D {}=true",
                     RAW_INPUT.key()
                 )));
             }
@@ -179,6 +180,7 @@ mod tests {
             b"BZh91AY&SY\n",
             b"BM\xfcller\n",
             b"ORC \xe9\n",
+            b"MZ\x01M\xfcller\n",
             b"x\0\xff\n",
             b"",
             &cut_letter,

@@ -56,7 +56,7 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
         if let Some(output) = spec.named_output().filter(|_| spec.properties.get(&OVERWRITE)) {
             ensure!(
                 !listing.files.is_empty(),
-                "the input has no files, so {output} is not replaced\nhint: is a disk not mounted? For an empty output, leave out --overwrite"
+                "the input has no files, so nothing is written to {output}\nhint: is a disk not mounted? For an empty output, leave out --overwrite"
             );
         }
         plan.warnings.extend(listing.warning());

@@ -50,24 +50,31 @@ impl<'a> CommandLine<'a> {
         programs.next_back().map(base_name) == Some("head")
     }
 
+    /// False if each program after a `|` is one that reads to the end, and so cuts nothing off.
+    pub fn may_cut_off(self) -> bool {
+        const READERS: [&str; 10] = ["cat", "cut", "gzip", "nl", "sort", "tac", "tee", "tr", "uniq", "wc"];
+        let mut programs = self.text.split('|').skip(1).filter_map(|rest| rest.split_whitespace().next());
+        programs.any(|program| !READERS.contains(&base_name(program)))
+    }
+
     /// With no shell, each word that may name a program which was meant to run after a `|`, `&&` or `;`. With
-    /// it comes whether that sign may rather be an argument, as in `cut -d | f` and `tr ; x`.
+    /// it comes whether that sign may rather be an argument, as in `awk -F | NF`.
     pub fn dropped_programs(self) -> Vec<(&'a str, bool)> {
+        const SIGNS: [&str; 4] = ["||", "|", "&&", ";"];
         let words: Vec<_> = cut(self.text, &[' ']).filter(|_| !self.uses_shell).collect();
         let is_name = |word: &str| {
             word.starts_with(|c: char| c.is_alphabetic() || "./".contains(c))
                 && word.chars().all(|c| c.is_alphanumeric() || "_./+-".contains(c))
         };
         let after_sign = |at: usize| {
-            let (word, is_quoted) = words[at];
-            let attached = ["||", "|", "&&", ";"]
+            let word = Some(words[at].0).filter(|_| !words[at].1 && !is_data(&words, at))?;
+            let attached = SIGNS
                 .iter()
-                .find_map(|sign| word.strip_prefix(sign))
-                .filter(|_| !is_quoted)?;
-            let name = if attached.is_empty() { words.get(at + 1)?.0 } else { attached };
-            let is_short_flag = words[at - 1].0.starts_with('-') && words[at - 1].0.len() == 2;
-            is_name(name)
-                .then_some((name, is_short_flag || !attached.is_empty() || base_name(words[0].0) == "tr"))
+                .find_map(|sign| word.strip_prefix(sign).or(word.ends_with(sign).then_some("")))?;
+            let later = words[at + 1..].iter().map(|(word, _)| *word);
+            let name =
+                [attached].into_iter().chain(later).find(|word| !word.is_empty() && !word.contains('='))?;
+            is_name(name).then_some((name, is_short_flag(words[at - 1].0) || !SIGNS.contains(&word)))
         };
         (1..words.len()).filter_map(after_sign).collect()
     }
@@ -110,7 +117,12 @@ impl<'a> CommandLine<'a> {
             ["|", "||", "&&", ";", "<"].contains(&word)
                 || word.trim_start_matches(['1', '2', '&']).starts_with('>')
         };
-        let mut bare = cut(self.text, &[' ']).enumerate().filter(|(_, (_, is_quoted))| !is_quoted);
+        let words: Vec<_> = cut(self.text, &[' ']).collect();
+        let mut bare = words
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(|(at, (_, is_quoted))| !is_quoted && !is_data(&words, *at));
         let found = bare.find(|(at, (word, _))| is_operator(word) || (*at == 0 && word.contains(['|', ';'])));
         let escape = || [r"'\''", r#"'"'"'"#].into_iter().find(|escape| self.text.contains(escape));
         let sign = found.map(|(_, (word, _))| word).or_else(escape).filter(|_| !self.uses_shell)?;
@@ -129,6 +141,19 @@ impl<'a> CommandLine<'a> {
             shorten(sign),
             shorten(&format!("{:?}", self.words()))
         ))
+    }
+}
+
+fn is_short_flag(word: &str) -> bool {
+    word.starts_with('-') && word.len() == 2
+}
+
+/// Whether that word is an argument even if it is a sign, as in `cut -d | -f1` and `tr ; w`.
+fn is_data(words: &[(&str, bool)], at: usize) -> bool {
+    match (base_name(words[0].0), &words[..at]) {
+        ("tr", [_] | [_, _]) => true,
+        ("cut" | "paste", [.., ("-d", _)]) | ("sort" | "join", [.., ("-t", _)]) => true,
+        _ => false,
     }
 }
 
@@ -211,7 +236,11 @@ mod tests {
             [("grep", false), ("./b", false), ("wc", true)]
         );
         assert_eq!(direct("awk -F | NF").dropped_programs(), [("NF", true)]);
-        for text in ["cut -d | -f1", "a '|' b", "grep -E a|b", r"find -exec a {} ;"] {
+        for text in ["m x| grep a", "m x; grep a", "m | LC_ALL=C grep a", "tr -d a | grep a"] {
+            assert_eq!(direct(text).dropped_programs()[0].0, "grep", "{text}");
+        }
+        assert_eq!(direct("cut -d | -f1").lacks_shell(), None);
+        for text in ["tr ; w", "cut -d | -f1", "a '|' b", "grep -E a|b", r"find -exec a {} ;"] {
             assert_eq!(direct(text).dropped_programs(), [], "{text}");
         }
     }

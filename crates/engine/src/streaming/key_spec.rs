@@ -54,7 +54,8 @@ impl KeySpec {
             anyhow!(
                 "{property} cannot be {options:?}\n\
                  hint: write -n, -g, -r, -tSEPARATOR, or up to {MAX_SPECS} of -kFIELD[.BYTE][ngr][,FIELD[.BYTE][ngr]], counting from 1, \
-                 as in '-k1,1 -k2,2nr'"
+                 as in '-k1,1 -k2,2nr'. Fields end at a tab; for a space, set {}",
+                mr_core::properties::KEY_FIELD_SEPARATOR.key()
             )
         })
     }

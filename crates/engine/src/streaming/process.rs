@@ -198,7 +198,8 @@ impl<'a> Process<'a> {
     fn was_cut_off(&self, code: Option<i32>, signal: Option<i32>) -> bool {
         let pipe = Signal::PIPE.as_raw();
         (code == Some(128 + pipe) || signal == Some(pipe))
-            && (self.drain.is_some() || has_cut_off_stage(self.shell, &self.child))
+            && (self.drain.is_some()
+                || (self.line.may_cut_off() && has_cut_off_stage(self.shell, &self.child)))
     }
 
     fn pipes(&self) -> [Option<BorrowedFd<'_>>; 3] {

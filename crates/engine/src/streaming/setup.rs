@@ -127,6 +127,12 @@ impl Streaming {
         {
             keys.check_within(cutting.key_fields, &cutting.separator)?;
         }
+        if matches!(mapper, Mapper::Identity) && format == InputFormat::KeyValue && settings.get(&REDUCES) > 0
+        {
+            let cut_at = settings.get(&INPUT_KEY_SEPARATOR);
+            keys.check_within(1, &cut_at[..cut_at.len().min(1)])
+                .map_err(|error| anyhow::anyhow!("{error}, with the mapper cat"))?;
+        }
         Ok(Self { input, mapper, shuffled, keys, combiner, reducer, reduce_chain, output_separator })
     }
 }

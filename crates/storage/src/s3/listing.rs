@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use mr_core::location::Location;
-use mr_core::modes;
 use mr_core::task::InputFile;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
@@ -69,6 +68,6 @@ impl Bucket {
 
     fn file(&self, object: ObjectMeta) -> Entry {
         let (location, version) = (self.location(&object.location), object.e_tag.unwrap_or_default());
-        Entry::File(InputFile::new(location, object.size, version), modes::OPEN)
+        Entry::File(InputFile::new(location, object.size, version), None)
     }
 }

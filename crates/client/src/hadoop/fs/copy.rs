@@ -127,6 +127,7 @@ fn write(shell: &Shell, target: &Place, pieces: impl Iterator<Item = Result<Piec
         Some(_) if !shell.has("f") => Err(target.error(EXISTS)),
         Some(_) => shell
             .check_meant(target)
+            .map_err(|error| target.error(&error.to_string()))
             .and_then(|()| target.store.put(&target.path, true, &mut shell.stop.guard(pieces))),
         None => target.store.put(&target.path, false, &mut shell.stop.guard(pieces)),
     }

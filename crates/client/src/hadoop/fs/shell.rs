@@ -182,6 +182,7 @@ pub struct Shell {
 impl Shell {
     pub fn new(name: &'static str, options: Vec<&'static str>, flags: RmFlags, stop: Stop) -> Result<Self> {
         let (settings, (store, has_failed, is_unread)) = (flags.settings()?, Default::default());
+        settings.check_spelling()?;
         Ok(Self { name, options, flags, settings, store, has_failed, is_unread, stop })
     }
 
