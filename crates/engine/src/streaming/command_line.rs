@@ -150,11 +150,10 @@ fn is_short_flag(word: &str) -> bool {
 
 /// Whether that word is an argument even if it is a sign, as in `cut -d | -f1` and `tr ; w`.
 fn is_data(words: &[(&str, bool)], at: usize) -> bool {
-    match (base_name(words[0].0), &words[..at]) {
-        ("tr", [_] | [_, _]) => true,
-        ("cut" | "paste", [.., ("-d", _)]) | ("sort" | "join", [.., ("-t", _)]) => true,
-        _ => false,
-    }
+    matches!(
+        (base_name(words[0].0), &words[..at]),
+        ("tr", [_] | [_, _]) | ("cut" | "paste", [.., ("-d", _)]) | ("sort" | "join", [.., ("-t", _)])
+    )
 }
 
 pub(super) fn base_name(path: &str) -> &str {
