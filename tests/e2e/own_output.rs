@@ -92,12 +92,15 @@ fn a_job_that_a_restored_rm_runs_again_spares_a_newer_output() {
 fn local_jobs_with_one_process_id_get_different_ids() {
     let sandbox = Sandbox::new();
     let client = env!("CARGO_BIN_EXE_mr-client");
-    let numbers = [(); 3].map(|()| {
+    let endings = [(); 3].map(|()| {
         let line = format!("--pid --fork --mount-proc {client:?} submit --json sleep --maps 1");
         let report = sandbox.spawn("unshare", &line).finish().ok().json();
-        report["id"].as_str().unwrap().rsplit_once('_').unwrap().1.parse::<i32>().unwrap()
+        let id = report["id"].as_str().unwrap();
+        assert_eq!(id.rsplit_once('_').unwrap().1.len(), 4, "{id}");
+        // What follows the time.
+        id["job_1766678400000".len()..].to_owned()
     });
-    assert!(numbers[0] != numbers[1] && numbers[1] != numbers[2], "{numbers:?}");
+    assert!(endings[0] != endings[1] && endings[1] != endings[2], "{endings:?}");
 }
 
 #[test]

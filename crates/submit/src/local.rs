@@ -24,9 +24,11 @@ use crate::runner::{Job, Printer, Runner, user};
 pub use kept::{KEPT_LOGS, log_dir};
 pub(crate) use kept::{remove_old_jobs, state_folder};
 
-/// Clients in separate containers share their clock and their process ids. Hadoop reads the number as an `int`.
+/// The time, and eight random digits: clients in separate containers share their clock and their process ids.
+/// mrjob finds an id only if its last part has four digits.
 pub(crate) fn new_job_id() -> JobId {
-    JobId { cluster: now(), number: uuid::Uuid::new_v4().as_fields().0 >> 1 }
+    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    JobId { cluster: now() * 10_000 + high % 10_000, number: (low % 10_000) as u32 }
 }
 
 /// Runs one job.
@@ -65,7 +67,7 @@ impl Runner for LocalRunner {
         (mut folder, recipe): Self::Shipped,
         _: &dyn Printer,
     ) -> Result<JobReport> {
-        let id = new_job_id();
+        let (id, submitted_ms) = (new_job_id(), now());
         folder.remove_stale_siblings(spec.output.as_ref(), &spec.properties);
         let mark = folder.guard(id, spec.output.as_ref()).with_context(|| {
             format!("cannot write in {:?}\nhint: set TMPDIR to a folder with room", folder.path())
@@ -90,7 +92,7 @@ impl Runner for LocalRunner {
             user: user(),
             queue: spec.properties.get(&QUEUE),
             state: JobState::Running.into(),
-            submitted_ms: id.cluster,
+            submitted_ms,
             ..JobReport::default()
         };
         let (tell_progress, progress) = watch::channel(Progress::default());
