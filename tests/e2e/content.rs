@@ -1,27 +1,18 @@
 //! A mapper gets the text that its input holds, whatever the file's name, or the job is refused.
 
-use std::io::Write;
-
+use crate::builtins::compressed;
 use crate::harness::{Cluster, MODES, Mode, Sandbox};
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
 
 #[test]
 fn compressed_and_utf16_text_is_read_under_any_name_at_any_split_size() {
     let cluster = Cluster::new();
     let text = "grün plum\r\n".repeat(100);
-    let mut bzip2 = bzip2::write::BzEncoder::new(Vec::new(), Default::default());
-    bzip2.write_all(text.as_bytes()).unwrap();
     let units = || [0xfeff].into_iter().chain(text.encode_utf16());
     let little: Vec<_> = units().flat_map(u16::to_le_bytes).collect();
-    cluster.write("in/a.zstd", zstd::encode_all(text.as_bytes(), 1).unwrap());
-    cluster.write("in/b.bzip2", bzip2.finish().unwrap());
-    cluster.write("in/c.txt", gzip(text.as_bytes()));
-    cluster.write("in/d", gzip(&little));
+    cluster.write("in/a.zstd", compressed("zst", text.as_bytes()));
+    cluster.write("in/b.bzip2", compressed("bz2", text.as_bytes()));
+    cluster.write("in/c.txt", compressed("gz", text.as_bytes()));
+    cluster.write("in/d", compressed("gz", &little));
     cluster.write("in/e", little);
     cluster.write("in/f", units().flat_map(u16::to_be_bytes).collect::<Vec<_>>());
     for (mode, size) in MODES.into_iter().zip(["7", "1M", "20"]) {
@@ -38,7 +29,7 @@ fn archives_and_other_formats_are_refused_by_name_unless_bytes_are_asked_for() {
     let tar = std::fs::read(sandbox.path("tar")).unwrap();
     for (bytes, kind) in [
         (&tar[..], "tar"),
-        (&gzip(&tar), "tar"),
+        (&compressed("gz", &tar), "tar"),
         (b"PK\x03\x04\x14\0\0\0", "zip"),
         (b"\xfd7zXZ\0\0", "xz"),
         (b"PAR1\x15\x04\x15\0\n", "Parquet"),

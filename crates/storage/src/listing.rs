@@ -197,12 +197,12 @@ impl Listing {
     /// A glob that only happens to match the output skips it. One that names it, or matches nothing else, means it.
     fn asks_for_output(&self, input: &Location, matches: &[Entry]) -> bool {
         let Some(output) = &self.output else { return false };
-        let inside = matches.iter().filter(|entry| self.is_output(entry.location())).count();
+        let is_inside = |entry: &Entry| self.is_output(entry.location());
         let is_named = input
             .to_bytes()
             .split(|byte| b"/{,}".contains(byte))
             .any(|name| name == output.file_name().as_bytes());
-        inside == matches.len() || (inside > 0 && is_named)
+        if is_named { matches.iter().any(is_inside) } else { matches.iter().all(is_inside) }
     }
 
     /// Narrows the readers to those of a file or folder.

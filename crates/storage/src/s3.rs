@@ -18,7 +18,7 @@ use mr_core::node_variables;
 use mr_core::properties::kinds::Text;
 use mr_core::properties::{
     Properties, Property, S3_ACCESS_KEY, S3_ENCRYPTION, S3_ENCRYPTION_KEY, S3_ENDPOINT,
-    S3_INSTANCE_CREDENTIALS, S3_REGION, S3_SECRET_KEY, S3_SESSION_TOKEN,
+    S3_INSTANCE_CREDENTIALS, S3_REGION, S3_SECRET_KEY, S3_SESSION_TOKEN, bucket_key,
 };
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
@@ -97,8 +97,7 @@ impl Access {
     fn decide(bucket: &str, settings: &Properties, env: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let clean = |text: String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
         let env = |name| env(name).and_then(clean);
-        let of_bucket =
-            |key: &str| settings.text(&key.replacen("fs.s3a.", &format!("fs.s3a.bucket.{bucket}."), 1));
+        let of_bucket = |key: &str| settings.text(&bucket_key(key, bucket));
         let set = |property: &Property<Text>| {
             let mut keys = [property.key()].into_iter().chain(property.definition.old_keys.iter().copied());
             clean(keys.find_map(of_bucket).map_or_else(|| settings.get(property), Into::into))

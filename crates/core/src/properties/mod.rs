@@ -123,10 +123,6 @@ impl Properties {
         Ok(properties)
     }
 
-    pub fn remove(&mut self, key: &str) {
-        self.0.remove(current_key(key));
-    }
-
     pub fn set(&mut self, key: &str, value: impl Into<String>) -> Result<(), PropertyError> {
         let (key, value) = (current_key(key), value.into());
         if key.len() + value.len() > MAX_PROPERTY_BYTES {
@@ -175,6 +171,11 @@ fn winners<K: AsRef<str>, V: Into<String>>(
     settings: impl IntoIterator<Item = (K, V)>,
 ) -> BTreeMap<String, String> {
     settings.into_iter().map(|(key, value)| (current_key(key.as_ref()).into(), value.into())).collect()
+}
+
+/// The key that gives an `fs.s3a.` setting to one bucket alone.
+pub fn bucket_key(key: &str, bucket: &str) -> String {
+    key.replacen("fs.s3a.", &format!("fs.s3a.bucket.{bucket}."), 1)
 }
 
 /// The key that a property is kept under, given that or an old one.

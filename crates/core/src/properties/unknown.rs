@@ -4,7 +4,7 @@
 use anyhow::{Result, bail};
 
 use super::classes::class_name;
-use super::{Properties, definition, definitions};
+use super::{Properties, bucket_key, definition, definitions};
 
 const MAX_TYPOS: usize = 2;
 /// A shorter first word, such as `io`, is within two letters of too many of the user's own.
@@ -182,9 +182,7 @@ fn nearly_for_bucket(key: &str) -> Option<String> {
     if readings().any(|(_, general)| definition(&general).is_some()) {
         return None;
     }
-    readings().find_map(|(bucket, general)| {
-        Some(nearly(&general)?.replacen("fs.s3a", &format!("fs.s3a.bucket.{bucket}"), 1))
-    })
+    readings().find_map(|(bucket, general)| Some(bucket_key(nearly(&general)?, bucket)))
 }
 
 #[cfg(test)]

@@ -123,21 +123,18 @@ fn unpack<'a>(
         reader.by_ref().take(BLOCK_BYTES).read_to_end(&mut block).map_err(|error| source.explain(error))?;
         // Records of one length may hold any bytes.
         let content = if is_raw || layout.record_len.is_some() { Content::Text } else { Content::of(&block) };
-        let content = match (content, by_name.take()) {
+        let all = |block, rest| Box::new(Cursor::new(block).chain(rest));
+        reader = match (content, by_name.take()) {
             (Content::Text, None) => return Ok((block, reader, layers > 0)),
-            (Content::Text, Some(codec)) => Content::Compressed(codec),
-            (content, _) => content,
-        };
-        let all = Box::new(Cursor::new(block).chain(reader));
-        reader = match content {
-            Content::Text => all,
-            Content::Compressed(codec) => codec.explained_decoder(all, location, source.limits)?,
-            Content::Utf16 => Box::new(DecodeReaderBytesBuilder::new().build(all)),
-            Content::Sequence => {
-                let records = SequenceFile::new(all, location, source.limits, Some(source))?;
+            (Content::Text, Some(codec)) | (Content::Compressed(codec), _) => {
+                codec.explained_decoder(all(block, reader), location, source.limits)?
+            }
+            (Content::Utf16, _) => Box::new(DecodeReaderBytesBuilder::new().build(all(block, reader))),
+            (Content::Sequence, _) => {
+                let records = SequenceFile::new(all(block, reader), location, source.limits, Some(source))?;
                 Box::new(SequenceText { records, line: Default::default() })
             }
-            Content::Foreign(kind) => {
+            (Content::Foreign(kind), _) => {
                 return Err(permanent(format!(
                     "the input {location} holds {kind} data, which mr cannot read as text\n\
                      hint: unpack or convert it first; to read the bytes of every input as they are, pass -D {}=true",

@@ -125,11 +125,12 @@ fn write(shell: &Shell, target: &Place, pieces: impl Iterator<Item = Result<Piec
     match old {
         Some(Kind::Folder) => Err(target.error(IS_FOLDER)),
         Some(_) if !shell.has("f") => Err(target.error(EXISTS)),
-        Some(_) => shell
-            .check_meant(target)
-            .map_err(|error| target.error(&error.to_string()))
-            .and_then(|()| target.store.put(&target.path, true, &mut shell.stop.guard(pieces))),
-        None => target.store.put(&target.path, false, &mut shell.stop.guard(pieces)),
+        _ => {
+            if old.is_some() {
+                shell.check_meant(target).map_err(|error| target.error(&error.to_string()))?;
+            }
+            target.store.put(&target.path, old.is_some(), &mut shell.stop.guard(pieces))
+        }
     }
 }
 

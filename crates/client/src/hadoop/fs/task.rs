@@ -7,6 +7,7 @@ use mr_core::layout::ContainerEnv;
 use mr_core::properties::kinds::Text;
 use mr_core::properties::{
     DEFAULT_FS, FRAMEWORK, Properties, Property, S3_ENCRYPTION, S3_ENCRYPTION_KEY, S3_ENDPOINT, S3_REGION,
+    bucket_key,
 };
 use mr_submit::{Rm, RmFlags};
 
@@ -22,7 +23,7 @@ pub fn inherit_settings(flags: &mut RmFlags) {
 pub fn with_bucket_settings(bucket: &str, settings: &Properties) -> Result<Properties> {
     let mut all = settings.clone();
     for key in S3_SETTINGS.iter().flat_map(|row| row.definition.old_keys.iter().copied().chain([row.key()])) {
-        let key = key.replacen("fs.s3a.", &format!("fs.s3a.bucket.{bucket}."), 1);
+        let key = bucket_key(key, bucket);
         if let Some(value) = of_job(&key).filter(|_| settings.text(&key).is_none()) {
             all.set(&key, value)?;
         }
