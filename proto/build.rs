@@ -2,10 +2,10 @@
 
 const FILES: [&str; 6] = [
     "mr/v1/jobs.proto",
-    "mr/v1/journal.proto",
     "mr/v1/masters.proto",
     "mr/v1/nodes.proto",
     "mr/v1/store.proto",
+    "mr/v1/stored.proto",
     "mr/v1/tasks.proto",
 ];
 

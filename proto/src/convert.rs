@@ -3,41 +3,37 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, bail};
 use mr_core::allocation::{Exit, ExitCause, Headroom, Request};
 use mr_core::client_view::{ClientView, Fetch, SharedFolder};
 use mr_core::counters::Counters;
+use mr_core::events::Cause;
 use mr_core::ids::{AttemptId, TaskId, TaskKind};
 use mr_core::job::{Commands, JobSpec, Program};
 use mr_core::location::Location;
 use mr_core::properties::{Properties, is_secret, looks_secret};
 use mr_core::resources::Resources;
-use mr_core::task::{
-    InputFile, Load, Piece, Split, TaskError, TaskErrorKind, TaskOutput, TaskResult, TaskState,
-};
+use mr_core::task::{InputFile, Load, Piece, Split, TaskOutput, TaskResult, TaskState};
 
 use crate::generated as wire;
 
-/// Conversions both ways for an enum whose variants have the same names on the wire.
+/// For an enum whose variants have the same names on the wire.
 macro_rules! same_variants {
-    ($name:ident: $($variant:ident),+) => {
-        impl From<$name> for wire::$name {
-            fn from(value: $name) -> Self {
-                match value { $($name::$variant => Self::$variant),+ }
-            }
-        }
-
-        impl From<wire::$name> for $name {
-            fn from(value: wire::$name) -> Self {
-                match value { $(wire::$name::$variant => Self::$variant),+ }
+    ($from:ty => $to:ty: $($variant:ident),+) => {
+        impl From<$from> for $to {
+            fn from(value: $from) -> Self {
+                match value { $(<$from>::$variant => Self::$variant),+ }
             }
         }
     };
 }
 
-same_variants!(TaskKind: Map, Reduce);
-same_variants!(TaskState: Pending, Scheduled, Assigned, Completed);
-same_variants!(ExitCause: Finished, Failed, Killed, Unrunnable);
+same_variants!(TaskKind => wire::TaskKind: Map, Reduce);
+same_variants!(wire::TaskKind => TaskKind: Map, Reduce);
+same_variants!(TaskState => wire::TaskState: Pending, Scheduled, Assigned, Completed);
+same_variants!(wire::TaskState => TaskState: Pending, Scheduled, Assigned, Completed);
+same_variants!(ExitCause => wire::ExitCause: Finished, Failed, Killed, Unrunnable);
+same_variants!(Cause => wire::Cause: JobStarted, Retry, Preemption, Speculation, RampUp, RampDown, Room, End, JobEnding);
 
 impl From<Resources> for wire::Resources {
     fn from(size: Resources) -> Self {
@@ -88,9 +84,18 @@ impl From<Exit> for wire::Exit {
     }
 }
 
-impl From<wire::Exit> for Exit {
-    fn from(exit: wire::Exit) -> Self {
-        Self::new(exit.cause().into(), exit.message)
+impl TryFrom<wire::Exit> for Exit {
+    type Error = Error;
+
+    fn try_from(exit: wire::Exit) -> Result<Self> {
+        let cause = match exit.cause() {
+            wire::ExitCause::Unspecified => bail!("a container ended for the unknown cause {}", exit.cause),
+            wire::ExitCause::Finished => ExitCause::Finished,
+            wire::ExitCause::Failed => ExitCause::Failed,
+            wire::ExitCause::Killed => ExitCause::Killed,
+            wire::ExitCause::Unrunnable => ExitCause::Unrunnable,
+        };
+        Ok(Self::new(cause, exit.message))
     }
 }
 
@@ -328,36 +333,17 @@ impl From<wire::TaskOutput> for TaskOutput {
 
 impl From<TaskResult> for wire::task_end::Result {
     fn from(result: TaskResult) -> Self {
-        match result {
-            Ok(output) => Self::Output(output.into()),
-            Err(TaskError { kind, message }) => {
-                let (kind, map) = match kind {
-                    TaskErrorKind::Failed => (wire::TaskErrorKind::Failed, None),
-                    TaskErrorKind::Permanent => (wire::TaskErrorKind::Permanent, None),
-                    TaskErrorKind::Cancelled => (wire::TaskErrorKind::Cancelled, None),
-                    TaskErrorKind::BadMapOutput(map) => (wire::TaskErrorKind::BadMapOutput, Some(map.into())),
-                };
-                Self::Error(wire::TaskError { kind: kind.into(), message, map })
-            }
-        }
+        result.map_or_else(|error| Self::Error(error.into()), |output| Self::Output(output.into()))
     }
 }
 
-impl From<wire::task_end::Result> for TaskResult {
-    fn from(result: wire::task_end::Result) -> Self {
-        match result {
+impl TryFrom<wire::task_end::Result> for TaskResult {
+    type Error = Error;
+
+    fn try_from(result: wire::task_end::Result) -> Result<Self> {
+        Ok(match result {
             wire::task_end::Result::Output(output) => Ok(output.into()),
-            wire::task_end::Result::Error(error) => {
-                let kind = match (error.kind(), error.map) {
-                    (wire::TaskErrorKind::Permanent, _) => TaskErrorKind::Permanent,
-                    (wire::TaskErrorKind::Cancelled, _) => TaskErrorKind::Cancelled,
-                    (wire::TaskErrorKind::BadMapOutput, Some(map)) => TaskErrorKind::BadMapOutput(map.into()),
-                    (wire::TaskErrorKind::Failed | wire::TaskErrorKind::BadMapOutput, _) => {
-                        TaskErrorKind::Failed
-                    }
-                };
-                Err(TaskError::new(kind, error.message))
-            }
-        }
+            wire::task_end::Result::Error(error) => Err(error.try_into()?),
+        })
     }
 }

@@ -121,7 +121,8 @@ mod tests {
     #[test]
     fn only_a_tasks_event_has_a_task() {
         let attempt = Some(TaskId::reduce(3).attempt(1).into());
-        let subject = Subject::Task(TaskChange { attempt, state: crate::TaskState::Assigned.into() });
+        let subject =
+            Subject::Task(TaskChange { attempt, state: crate::TaskState::Assigned.into(), cause: 0 });
         assert_eq!(
             event(&Event { time_ms: 5, subject: Some(subject), node: "n:1".into(), ..Default::default() }),
             json!({"time_ms": 5, "kind": "reduce", "task": 3, "attempt": 1, "state": "assigned", "reason": "", "node": "n:1"})

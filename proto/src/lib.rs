@@ -1,10 +1,12 @@
 //! The gRPC protocol between the processes of `mr`. Internal: only `mr-sdk` is a public API.
 
 mod convert;
+mod diagnostic;
 pub mod json;
 pub mod yarn;
 
 pub use convert::{decode_counters, decode_location, encode_counters};
+pub use diagnostic::{refusal, refused_for};
 pub use generated::*;
 
 #[allow(clippy::large_enum_variant)]
@@ -16,7 +18,7 @@ mod generated {
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 /// Raised when the protocol changes, and the package's version with it.
-pub const PROTOCOL_VERSION: u32 = 2;
+pub const PROTOCOL_VERSION: u32 = 3;
 
 impl JobState {
     pub fn is_final(self) -> bool {
@@ -48,6 +50,7 @@ impl Mode {
 impl NodeState {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Unspecified => "unknown",
             Self::Running => "running",
             Self::Lost => "lost",
             Self::Draining => "draining",

@@ -61,6 +61,7 @@ impl NodeState {
     pub fn yarn_name(self) -> &'static str {
         match self {
             Self::Running => "RUNNING",
+            Self::Unspecified => "UNKNOWN",
             Self::Lost => "LOST",
             Self::Draining => "DECOMMISSIONING",
             Self::Unhealthy => "UNHEALTHY",

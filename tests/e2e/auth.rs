@@ -94,14 +94,15 @@ async fn every_call_is_refused_with_no_token_a_wrong_one_or_another_jobs() {
 
         // The token of any job that has not ended opens the store.
         let (path, end) = (|| StorePath { path: "file".into() }, put_piece::Piece::End(Empty {}));
-        let target = put_piece::Piece::Target(PutTarget { path: path().path, replace: false });
-        let pieces = [target, put_piece::Piece::File(Default::default()), end]
-            .map(|piece| PutPiece { piece: Some(piece) });
+        let kind = mr_proto::EntryKind::File.into();
+        let file = Some(mr_proto::StoreEntry { path: path().path, kind, ..Default::default() });
+        let target = put_piece::Piece::Target(PutTarget { top: file.clone(), replace: false });
+        let pieces = [target, end].map(|piece| PutPiece { piece: Some(piece) });
         let codes = [
             refusal!(store.put(tokio_stream::iter(pieces))),
             refusal!(store.stat(path())),
             refusal!(stream store.list(StorePath::default())),
-            refusal!(stream store.read(mr_proto::StoreRead { path: path().path, offset: 0 })),
+            refusal!(stream store.read(mr_proto::StoreRead { file, offset: 0 })),
             refusal!(store.remove(path())),
         ];
         assert_eq!(codes, codes.map(|_| Some(code).filter(|code| *code == Code::Unauthenticated)));

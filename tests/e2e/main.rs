@@ -9,6 +9,7 @@ mod containment;
 mod content;
 mod encryption;
 mod examples;
+mod file_systems;
 mod following;
 mod formats;
 mod hadoop_fs;

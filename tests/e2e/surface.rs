@@ -128,23 +128,12 @@ fn the_shapes_of_json_are_pinned() {
 }
 
 #[test]
-fn the_protocol_is_pinned() {
+fn the_stored_messages_are_pinned() {
     let mut lines = Vec::new();
-    let streamed = |is_stream| if is_stream { "stream " } else { "" };
-    for file in FileDescriptorSet::decode(mr_proto::DESCRIPTORS).unwrap().file {
+    let files = FileDescriptorSet::decode(mr_proto::DESCRIPTORS).unwrap().file;
+    for file in files.iter().filter(|file| file.name() == "mr/v1/stored.proto") {
+        assert_eq!(file.dependency, [""; 0], "all that a stored message holds must be in its file");
         let package = file.package().to_owned();
-        for service in &file.service {
-            lines.extend(service.method.iter().map(|call| {
-                let (asks, gives) = (streamed(call.client_streaming()), streamed(call.server_streaming()));
-                format!(
-                    "{package}.{}/{}({asks}{}) -> {gives}{}\n",
-                    service.name(),
-                    call.name(),
-                    call.input_type(),
-                    call.output_type()
-                )
-            }));
-        }
         for choice in &file.enum_type {
             lines.extend(
                 choice.value.iter().map(|value| {
@@ -166,7 +155,7 @@ fn the_protocol_is_pinned() {
         }
     }
     lines.sort();
-    assert_snapshot("protocol.txt", &lines.concat());
+    assert_snapshot("stored.txt", &lines.concat());
 }
 
 #[test]

@@ -6,10 +6,11 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::Context;
+use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::ids::{AttemptId, JobId, NodeId, TaskKind};
 use mr_core::job::JobSpec;
 use mr_core::layout::{JobDir, LogDir};
-use mr_core::task::{Split, TaskError, TaskErrorKind, TaskResult};
+use mr_core::task::{Split, TaskResult};
 use mr_engine::{Control, Logic, Task};
 use mr_job::{Input, Progress};
 use mr_proto::{FetchFailure, TaskProgress};
@@ -79,7 +80,7 @@ impl Attempt {
                     let progress = attempt.progress(&fetched);
                     // The engine sees a cancel for itself, but the shuffle does not.
                     if progress.is_shuffling && attempt.control.is_cancelled() {
-                        let stopped = TaskError::new(TaskErrorKind::Cancelled, "it was told to stop");
+                        let stopped = Diagnostic::new(DiagnosticKind::Cancelled, "it was told to stop");
                         return Report { result: Err(stopped), has_log: false };
                     }
                     on_progress(progress);
@@ -156,6 +157,7 @@ impl Attempt {
                 &*job.logic,
                 &task,
                 split,
+                mr_engine::ALL_RECORDS,
                 &job.boundaries,
                 &self.site.job_dir.map_output(self.id),
             );
@@ -194,7 +196,7 @@ impl Worker {
         let (sender, result) = oneshot::channel();
         let _ = self.0.send(Box::new(move || drop(sender.send(work()))));
         let died =
-            |_| TaskError::new(TaskErrorKind::Failed, "the task's thread could not start, or panicked");
+            |_| Diagnostic::new(DiagnosticKind::Failed, "the task's thread could not start, or panicked");
         result.await.map_err(died)?
     }
 }

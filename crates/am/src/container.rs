@@ -7,11 +7,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
 use mr_core::layout::ContainerEnv;
-use mr_core::{node_variables, process_tree};
 use mr_engine::Resolve;
+use mr_os::process::{block_on, fail};
+use mr_os::{node_variables, process_tree, signals};
 use mr_rpc::logging::{self, LogFormat};
-use mr_rpc::process::{block_on, fail};
-use mr_rpc::signals::StopSignals;
 use mr_rpc::token::Token;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
@@ -41,7 +40,7 @@ pub fn main(resolve: Resolve) -> ExitCode {
 }
 
 async fn run(env: ContainerEnv, resolve: Resolve) -> Result<()> {
-    let mut signals = StopSignals::catch()?;
+    let stop = signals::catch()?;
     let stdin = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     node_variables::receive(&stdin).context("standard input is not the NM's pipe")?;
     let mut lifeline = pipe::Receiver::from_file(stdin).context("standard input is not the NM's pipe")?;
@@ -66,7 +65,7 @@ async fn run(env: ContainerEnv, resolve: Resolve) -> Result<()> {
     tokio::select! {
         biased;
         _ = lifeline.read_u8() => Ok(()),
-        signal = signals.next() => bail!("the container got {signal}"),
+        signal = stop.requested() => bail!("the container got {signal}"),
         result = work => result,
     }
 }

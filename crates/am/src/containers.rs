@@ -214,8 +214,8 @@ impl Desk {
                     if end.has_log {
                         tell(Notice::TaskLogged);
                     }
-                    if let Some(result) = end.result {
-                        tell(Notice::Job(Input::AttemptEnded { container, result: result.into() }));
+                    if let Some(Ok(result)) = end.result.map(TryInto::try_into) {
+                        tell(Notice::Job(Input::AttemptEnded { container, result }));
                     }
                 }
                 Some(Message::Hello(_)) | None => {}

@@ -12,8 +12,8 @@ use mr_core::task::{Completion, Split, add_warning};
 use mr_core::{Millis, properties};
 use mr_job::uber::{Decision, Shape};
 use mr_job::{Action, Change, Config, Counts, Input, Job, Milestone, Outcome, Recovered};
+use mr_os::process::now;
 use mr_proto::{AttemptMilestone, Condition, Culprit, Event, Mode, TaskChange, TaskCounts, event};
-use mr_rpc::process::now;
 use tracing::info;
 
 use crate::attempt::{JobContext, Site};
@@ -216,7 +216,7 @@ impl<'a> Driver<'a> {
         self.supervisor.note(note.name(), details);
     }
 
-    fn record(&mut self, Change { attempt, state, reason, place }: Change) {
+    fn record(&mut self, Change { attempt, state, cause, reason, place }: Change) {
         let in_containers = self.mode == Mode::Containers;
         let (container, node) = place.map_or_else(Default::default, |(number, node)| {
             (if in_containers { self.own.sibling(number) } else { self.own }.to_string(), node.to_string())
@@ -227,8 +227,11 @@ impl<'a> Driver<'a> {
         } else {
             info!(%job, task = %attempt, %container, %node, reason, "{}", state.name());
         }
-        let change =
-            TaskChange { attempt: Some(attempt.into()), state: mr_proto::TaskState::from(state).into() };
+        let change = TaskChange {
+            attempt: Some(attempt.into()),
+            state: mr_proto::TaskState::from(state).into(),
+            cause: mr_proto::Cause::from(cause).into(),
+        };
         self.supervisor.add_event(Event {
             time_ms: now(),
             subject: Some(event::Subject::Task(change)),
@@ -248,7 +251,8 @@ impl<'a> Driver<'a> {
         progress.retries = (job.retries().iter().cloned())
             .map(|(attempt, cause)| mr_proto::Retry { failed: Some(attempt.into()), cause })
             .collect();
-        progress.culprit = job.culprit().map(|attempt| Culprit {
+        progress.culprit = job.culprit().cloned().map(|(attempt, failure)| Culprit {
+            failure: Some(failure.into()),
             attempt: Some(attempt.into()),
             order: splits.get(attempt.task.index as usize).map_or(0, |split| split.order),
             input_bytes: splits.iter().map(Split::input_bytes).sum(),

@@ -2,8 +2,7 @@
 
 use anyhow::{Result, ensure};
 use mr_core::ids::NodeId;
-use mr_core::task::{Completion, Split};
-use mr_engine::Plan;
+use mr_core::task::{Completion, Plan, Split};
 use mr_proto::journal_record::Record;
 use mr_proto::{JournalRecord, PlanStart, SplitPage};
 use prost::Message;

@@ -262,11 +262,9 @@ impl Session {
                 Notice::Job(Input::Granted { container: granted.number, node })
             }
             Command::Ended(ended) => {
+                let Ok(exit) = ended.exit.unwrap_or_default().try_into() else { return };
                 self.ledger.ended(ended.number);
-                Notice::Job(Input::ContainerEnded {
-                    container: ended.number,
-                    exit: ended.exit.unwrap_or_default().into(),
-                })
+                Notice::Job(Input::ContainerEnded { container: ended.number, exit })
             }
             Command::Headroom(headroom) => Notice::Job(Input::Headroom(headroom.into())),
             Command::NodeLost(node) => Notice::Job(Input::NodeLost(NodeId::new(&node))),

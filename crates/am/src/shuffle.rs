@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 use mr_core::counters::{self, Counters};
+use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::ids::NodeId;
-use mr_core::task::{TaskError, TaskErrorKind};
 use mr_core::{map_output, properties};
 use mr_engine::{Segment, SegmentData};
 use mr_proto::FetchFailure;
@@ -67,7 +67,7 @@ pub async fn gather(
     reduce: &Arc<Attempt>,
     mut feed: MapFeed,
     meter: &Arc<Meter>,
-) -> Result<Gathered, TaskError> {
+) -> Result<Gathered, Diagnostic> {
     let settings = &reduce.job.spec.properties;
     let memory = u64::from(settings.get(&properties::REDUCE_MEMORY_MB)) << 20;
     let budget = Arc::new(AtomicU64::new(settings.get(&properties::SHUFFLE_BUFFER).floor_of(memory)));
@@ -102,7 +102,7 @@ pub async fn gather(
 
         tokio::select! {
             changed = feed.changed() => {
-                changed.map_err(|_| TaskError::new(TaskErrorKind::Cancelled, "the job has ended"))?;
+                changed.map_err(|_| Diagnostic::new(DiagnosticKind::Cancelled, "the job has ended"))?;
             }
             Some(joined) = fetches.join_next() => {
                 let (segments, fetcher, outputs) = joined.context("a fetch panicked")?;
@@ -188,7 +188,7 @@ impl Shuffle {
 
 impl Gathered {
     /// Reads the index of each file on this node, so it belongs on the task's thread.
-    pub fn into_segments(self, reduce: &Attempt) -> Result<(Vec<Segment>, Counters), TaskError> {
+    pub fn into_segments(self, reduce: &Attempt) -> Result<(Vec<Segment>, Counters), Diagnostic> {
         let mut segments = Vec::with_capacity(self.0.len());
         let (mut all_bytes, mut remote_bytes) = (0, 0);
         for source in self.0.into_values() {
@@ -214,13 +214,13 @@ impl Gathered {
 fn find_on_this_node(
     reduce: &Attempt,
     &MapOutput { attempt, order, .. }: &MapOutput,
-) -> Result<Segment, TaskError> {
+) -> Result<Segment, Diagnostic> {
     let path = reduce.site.job_dir.map_output(attempt);
     let found = File::open(&path)
         .and_then(|file| map_output::find_segment(&file, reduce.id.task.index, reduce.job.spec.reduces()));
     let range = found.map_err(|error| {
         let message = format!("cannot read the output of map {}: {error}", attempt.task.index);
-        TaskError::new(TaskErrorKind::BadMapOutput(attempt), message)
+        Diagnostic::new(DiagnosticKind::BadMapOutput(attempt), message)
     })?;
     Ok(Segment { map: attempt, order, data: SegmentData::File { path: path.into(), range } })
 }

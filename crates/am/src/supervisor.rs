@@ -2,8 +2,8 @@
 
 use mr_core::ids::JobId;
 use mr_job::Input;
+use mr_os::process::now;
 use mr_proto::{Entry, Event, Finish, Progress, entry};
-use mr_rpc::process::now;
 use tokio::sync::{mpsc, watch};
 use tracing::info;
 

@@ -1,15 +1,14 @@
 //! The built-in jobs, run by the engine one task at a time.
 
-use std::fs::{self, File};
+use std::fs::{self};
 
 use mr_builtins::{HELP, prepare, resolve};
-use mr_core::ids::{AttemptId, JobId, TaskId};
+use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
+use mr_core::ids::JobId;
 use mr_core::job::{JobSpec, Program};
 use mr_core::location::Location;
-use mr_core::map_output::find_segment;
 use mr_core::properties::Properties;
-use mr_core::task::{TaskError, TaskErrorKind, TaskResult};
-use mr_engine::{Control, Segment, SegmentData, Task, plan, run_map, run_reduce};
+use mr_engine::{Control, Standalone, plan};
 use mr_storage::Staging;
 
 type Settings<'a> = &'a [(&'a str, &'a str)];
@@ -29,7 +28,7 @@ fn spec(words: &str, settings: Settings, inputs: Vec<Location>, has_output: bool
 }
 
 /// The parts that the job writes, given the content of its input files.
-fn run(words: &str, settings: Settings, files: &[impl AsRef<[u8]>]) -> Result<Vec<Vec<u8>>, TaskError> {
+fn run(words: &str, settings: Settings, files: &[impl AsRef<[u8]>]) -> Result<Vec<Vec<u8>>, Diagnostic> {
     let root = tempfile::tempdir().unwrap();
     let path = |name: &dyn ToString| root.path().join(name.to_string());
     let inputs = files.iter().enumerate().map(|(number, content)| {
@@ -40,35 +39,20 @@ fn run(words: &str, settings: Settings, files: &[impl AsRef<[u8]>]) -> Result<Ve
     prepare(&mut spec)?;
     let logic = &*resolve(&spec)?;
     let plan = plan(logic, &spec)?;
-    let mut parts = Vec::new();
-    let mut attempt = |attempt: AttemptId, run: &dyn Fn(&Task) -> TaskResult| {
-        let output = run(&Task {
-            job: JobId { cluster: 1, number: 1 },
-            attempt,
-            spec: &spec,
-            maps: plan.splits.len() as u32,
-            files_dir: &path(&"files"),
-            scratch_dir: &path(&"scratch"),
-            log: &path(&"log"),
-            staging: Some(&Staging::at(&Location::File(root.path().into()), &Default::default()).unwrap()),
-            control: &Control::default(),
-        })?;
-        parts.extend(output.files.iter().map(|name| fs::read(path(&format!("{attempt}.{name}"))).unwrap()));
-        Ok::<_, TaskError>(())
+    let staging = Staging::at(&Location::File(root.path().into()), &spec.properties)?;
+    let job = Standalone {
+        job: JobId { cluster: 1, number: 1 },
+        spec: &spec,
+        logic,
+        plan: &plan,
+        folder: root.path(),
+        staging: Some(&staging),
     };
-    let maps = || (0..).map(|index| TaskId::map(index).attempt(0)).zip(&plan.splits);
-    for (map, split) in maps() {
-        attempt(map, &|task| run_map(logic, task, split, &plan.boundaries, &path(&map)))?;
-    }
-    for partition in 0..spec.reduces() {
-        let segment = |map: AttemptId, order| {
-            let range = find_segment(&File::open(path(&map)).unwrap(), partition, spec.reduces()).unwrap();
-            Segment { map, order, data: SegmentData::File { path: path(&map).into(), range } }
-        };
-        let segments = || maps().map(|(map, split)| segment(map, split.order)).collect();
-        attempt(TaskId::reduce(partition).attempt(0), &|task| run_reduce(logic, task, segments()))?;
-    }
-    Ok(parts)
+    let outputs = job.run(&Control::default())?;
+    let parts = outputs
+        .iter()
+        .flat_map(|(attempt, output)| output.files.iter().map(move |name| format!("{attempt}.{name}")));
+    Ok(parts.map(|name| fs::read(path(&name)).unwrap()).collect())
 }
 
 fn text(words: &str, settings: Settings, files: &[&str]) -> String {
@@ -114,8 +98,8 @@ fn teravalidate_finds_and_places_each_kind_of_fault() {
         let mut parts = sorted.clone();
         spoil(&mut parts);
         let error = run("teravalidate", &[SMALL_SPLITS], &parts).unwrap_err();
-        assert_eq!(error.kind, TaskErrorKind::Permanent);
-        assert!(phrases.iter().all(|phrase| error.message.contains(phrase)), "{error}");
+        assert_eq!(error.kind, DiagnosticKind::Permanent);
+        assert!(phrases.iter().all(|phrase| error.to_string().contains(phrase)), "{error}");
     };
     rejects(
         &|parts| parts[1][500..700].rotate_left(100),

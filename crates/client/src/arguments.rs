@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser};
+use mr_command::RmFlags;
+use mr_command::flags::{JobFlags, NUMERIC_ORDER_HELP, ProgramFlags, ShowFlags, take_program_flags};
 use mr_core::ids::JobId;
 use mr_rpc::address::{RM_PORT, with_port};
 use mr_rpc::flags::CommonFlags;
-use mr_submit::RmFlags;
-use mr_submit::flags::{JobFlags, NUMERIC_ORDER_HELP, ProgramFlags, ShowFlags, take_program_flags};
 
 use crate::cluster::ClusterFlags;
 use crate::drain::DrainFlags;
@@ -137,7 +137,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   mr-client replay job_1766678400000_0001 m3 --narrow
   mr-client replay job_1766678400000_0001 r0 --rm host:8032")]
-    Replay(mr_submit::ReplayFlags),
+    Replay(mr_command::ReplayFlags),
     /// List, read, copy and remove files in the cluster's store, or without --rm in your own
     #[command(mut_args = |flag| flag.global(true), after_help = "Examples:
   mr-client fs put --rm host:8032 books/ /data/

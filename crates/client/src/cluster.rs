@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use anyhow::{Context, Result, bail, ensure};
+use mr_command::flag_settings;
 use mr_core::ids::TaskKind;
 use mr_core::job::{master_size, task_size};
 use mr_core::properties::{
@@ -17,13 +18,12 @@ use mr_core::properties::{
 };
 use mr_core::resources::Resources;
 use mr_core::text::{count, shell_word};
+use mr_os::output::{print, say};
+use mr_os::{sibling, signals};
 use mr_rpc::address::{RM_PORT, with_port};
 use mr_rpc::flags::{CommonFlags, IdentityFlags};
-use mr_rpc::sibling;
-use mr_rpc::signals::StopSignals;
 use mr_rpc::token::{TOKEN_VARIABLE, Token};
-use mr_submit::output::{print, say};
-use mr_submit::{Cluster, Rm, flag_settings, second_signal};
+use mr_submit::{Cluster, Rm};
 use tokio::process::Command;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
@@ -143,31 +143,31 @@ struct Processes {
 }
 
 pub async fn run(plan: &Plan<'_>) -> Result<()> {
-    let mut signals = StopSignals::catch()?;
+    let stop = signals::catch()?;
     let folder =
         tempfile::Builder::new().prefix("mr-cluster-").permissions(Permissions::from_mode(0o700)).tempdir();
     let folder = folder.context("cannot make the cluster's temporary folder")?;
     let mut processes = Processes::default();
     let result = tokio::select! {
         biased;
-        signal = signals.next() => {
+        signal = stop.requested() => {
             say(&format!("{signal}: stopping the cluster"));
             Ok(())
         }
         failure = processes.serve(plan, folder.path()) => failure,
     };
-    let stop = async {
+    let (again, wind_down) = (stop.later(), async {
         if let (Ok(()), Some(cluster)) = (&result, &processes.cluster) {
             let _ = timeout(KILL_LIMIT, kill_jobs(cluster)).await;
         }
         processes.nodes.stop().await;
         processes.rm.stop().await;
-    };
+    });
     // After a second signal, the caller's sweep kills what is left.
     tokio::select! {
-        () = stop => {}
-        () = second_signal(&mut signals, || ()) => {}
-    }
+            () = wind_down => {}
+    _ = again.requested() => {}
+        }
     result
 }
 

@@ -33,8 +33,7 @@ impl Daemon {
     ) -> Result<Self> {
         // In a group of its own it does not get the terminal's Ctrl-C, and so can be stopped in turn.
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
-        #[cfg(target_os = "linux")]
-        stop_with_parent(&mut command);
+        mr_os::process_tree::stop_with_parent(command.as_std_mut());
         let mut child = command.spawn().with_context(|| format!("cannot start {name}"))?;
         let log = child.stderr.take().context("the log is not a pipe")?;
         let relay = tokio::spawn(relay(format!("{name:<3} | "), log, inspect));
@@ -61,24 +60,12 @@ impl Daemon {
     }
 }
 
-#[cfg(target_os = "linux")]
-fn stop_with_parent(command: &mut Command) {
-    let parent = rustix::process::getpid();
-    let arrange = move || {
-        rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
-        // No signal comes for a parent that died before the call above.
-        if rustix::process::getppid() == Some(parent) { Ok(()) } else { Err(rustix::io::Errno::SRCH.into()) }
-    };
-    // SAFETY: between fork and exec the closure makes two system calls, and neither allocates nor locks.
-    unsafe { command.pre_exec(arrange) };
-}
-
 async fn relay(prefix: String, log: ChildStderr, mut inspect: impl FnMut(&str) -> bool) {
     let (mut log, mut bytes) = (BufReader::new(log), Vec::new());
     while let Ok(1..) = (&mut log).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).await {
         let line = String::from_utf8_lossy(&bytes);
         if inspect(&line) {
-            mr_submit::output::say(&format!("{prefix}{}", line.trim_end()));
+            mr_os::output::say(&format!("{prefix}{}", line.trim_end()));
         }
         bytes.clear();
     }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use mr_command::{Console, RmFlags};
 use mr_core::text::{count, one_line};
+use mr_os::output::say;
 use mr_proto::{NodeReport, NodeState};
-use mr_submit::output::say;
-use mr_submit::{Cluster, Console, RmFlags};
+use mr_submit::Cluster;
 
 const POLL: Duration = Duration::from_millis(250);
 

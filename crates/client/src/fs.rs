@@ -1,19 +1,21 @@
 //! `fs`: the files in the store.
 
-use std::fs::{self, File};
-use std::iter;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use mr_command::{Failure, RmFlags, summary};
 use mr_core::location::Location;
-use mr_core::{modes, text};
-use mr_rpc::process::now;
-use mr_storage::store::{self, Entry, Folder, Kind, MAX_DEPTH, MAX_ENTRIES, Piece, Store, uri};
-use mr_submit::output::{print, say, stream};
-use mr_submit::store::{Stop, transfer};
-use mr_submit::{Failure, RmFlags, summary};
+use mr_core::text;
+use mr_os::output::{print, stream};
+use mr_os::process::now;
+use mr_os::stop::Stop;
+use mr_storage::store::uri;
+use mr_storage::{Entry, FileSystem, Kind, Local, glob};
 use serde_json::{Value, json};
+
+use crate::transfer;
 
 #[derive(clap::Args, Debug)]
 #[command(about = None, long_about = None)]
@@ -91,14 +93,14 @@ impl Copying {
 
 pub async fn run(FsFlags { verb, rm }: FsFlags) -> Result<(), Failure> {
     let store = mr_submit::store::open(rm.typed_or_cluster().map_err(Failure::Usage)?.as_ref()).await?;
-    let work = move |stop| match verb {
+    let work = move |stop: &Stop| match verb {
         Verb::Ls { paths, recursive, all, json } => list(&*store, &paths, recursive, all, json),
-        Verb::Cat { paths } => cat(&*store, &paths, &stop),
-        Verb::Put(copying) => put(&*store, &copying, &stop),
-        Verb::Get(copying) => get(&*store, &copying, &stop),
-        Verb::Rm { paths, recursive, force } => remove(&*store, &paths, recursive, force, &stop),
+        Verb::Cat { paths } => cat(&*store, &paths, stop),
+        Verb::Put(copying) => put(&store, &copying, stop),
+        Verb::Get(copying) => get(&*store, &copying, stop),
+        Verb::Rm { paths, recursive, force } => remove(&*store, &paths, recursive, force, stop),
     };
-    Ok(transfer(work).await?)
+    Ok(transfer::run(work).await?)
 }
 
 /// A bare path is in the store, and starts at its root.
@@ -122,11 +124,11 @@ fn local(typed: &Path) -> Result<PathBuf> {
     }
 }
 
-fn find(store: &dyn Store, patterns: &[PathBuf], may_be_missing: bool) -> Result<Vec<Entry>> {
+fn find(store: &dyn FileSystem, patterns: &[PathBuf], may_be_missing: bool) -> Result<Vec<Entry>> {
     let mut found = Vec::new();
     for pattern in patterns {
         let pattern = in_store(pattern)?;
-        let matches = store::glob(store, &pattern)?;
+        let matches = glob(store, &pattern, ".")?;
         ensure!(
             may_be_missing || !matches.is_empty(),
             "{} does not exist\nhint: `mr-client fs ls` shows the store; without --rm or MR_RM that is your own, not a cluster's",
@@ -137,16 +139,15 @@ fn find(store: &dyn Store, patterns: &[PathBuf], may_be_missing: bool) -> Result
     Ok(found)
 }
 
-fn list(store: &dyn Store, paths: &[PathBuf], recursive: bool, all: bool, json: bool) -> Result<()> {
-    let is_shown =
-        |entry: &Entry| all || !entry.path.file_name().unwrap_or_default().as_bytes().starts_with(b".");
+fn list(store: &dyn FileSystem, paths: &[PathBuf], recursive: bool, all: bool, json: bool) -> Result<()> {
+    let is_shown = |entry: &Entry| all || !entry.name().as_bytes().starts_with(b".");
     let mut entries = Vec::new();
     for entry in find(store, paths, false)? {
         match entry.kind {
             Kind::Folder if recursive => {
-                entries.extend(store::walk(store, entry, is_shown)?.into_iter().skip(1))
+                entries.extend(mr_storage::walk(store, entry, is_shown)?.into_iter().skip(1))
             }
-            Kind::Folder => entries.extend(store.children(&entry.path)?.into_iter().filter(is_shown)),
+            Kind::Folder => entries.extend(store.list(&entry.path, &|_| true)?.into_iter().filter(is_shown)),
             _ => entries.push(entry),
         }
     }
@@ -173,12 +174,15 @@ fn list(store: &dyn Store, paths: &[PathBuf], recursive: bool, all: bool, json: 
     stream(entries.iter().map(line).collect::<String>()).map(drop)
 }
 
-fn cat(store: &dyn Store, paths: &[PathBuf], stop: &Stop) -> Result<()> {
+fn cat(store: &dyn FileSystem, paths: &[PathBuf], stop: &Stop) -> Result<()> {
     let mut files = Vec::new();
     for entry in find(store, paths, false)? {
         if entry.kind == Kind::Folder {
             files.extend(
-                store.children(&entry.path)?.into_iter().filter(|part| !store::is_hidden(&part.path)),
+                store
+                    .list(&entry.path, &|_| true)?
+                    .into_iter()
+                    .filter(|part| !mr_storage::is_hidden(part.name())),
             );
         } else {
             files.push(entry);
@@ -188,16 +192,20 @@ fn cat(store: &dyn Store, paths: &[PathBuf], stop: &Stop) -> Result<()> {
         bail!("{} is a folder within a folder\nhint: name it, or the files that you want", uri(&folder.path));
     }
     for file in files {
-        for chunk in store.read(&file.path)? {
-            if stream(stop.check().and(chunk)?)?.is_break() {
-                return Ok(());
-            }
+        if transfer::print(store.read(&file, 0..file.len)?, stop)?.is_break() {
+            break;
         }
     }
     Ok(())
 }
 
-fn remove(store: &dyn Store, paths: &[PathBuf], recursive: bool, force: bool, stop: &Stop) -> Result<()> {
+fn remove(
+    store: &dyn FileSystem,
+    paths: &[PathBuf],
+    recursive: bool,
+    force: bool,
+    stop: &Stop,
+) -> Result<()> {
     let entries = find(store, paths, force)?;
     if let Some(folder) = entries.iter().find(|entry| entry.kind == Kind::Folder && !recursive) {
         bail!("{} is a folder\nhint: pass -r to remove it with all that it holds", uri(&folder.path));
@@ -206,7 +214,7 @@ fn remove(store: &dyn Store, paths: &[PathBuf], recursive: bool, force: bool, st
 }
 
 /// Where each source goes, as with `cp`.
-fn destinations(sources: &[&Path], typed: &Path, target: &Path, is_folder: bool) -> Result<Vec<PathBuf>> {
+fn destinations(sources: &[Entry], typed: &Path, target: &Path, is_folder: bool) -> Result<Vec<PathBuf>> {
     if !is_folder && !typed.as_os_str().as_bytes().ends_with(b"/") {
         ensure!(
             sources.len() == 1,
@@ -215,8 +223,8 @@ fn destinations(sources: &[&Path], typed: &Path, target: &Path, is_folder: bool)
         return Ok(vec![target.into()]);
     }
     let mut taken = std::collections::HashSet::new();
-    let place = |source: &&Path| {
-        let name = source.file_name().filter(|_| *source != Path::new("-"));
+    let place = |Entry { path: source, .. }: &Entry| {
+        let name = source.file_name().filter(|_| source != Path::new("-"));
         let name = name.with_context(|| {
             format!("{source:?} has no name to keep\nhint: end the command with a new name")
         })?;
@@ -229,71 +237,28 @@ fn destinations(sources: &[&Path], typed: &Path, target: &Path, is_folder: bool)
     sources.iter().map(place).collect()
 }
 
-/// Ctrl-C also ends whatever feeds standard input, and that end can be seen before the signal is.
-const SIGNAL_LAG: std::time::Duration = std::time::Duration::from_millis(100);
-
-pub(crate) fn stdin_pieces() -> Box<dyn Iterator<Item = Result<Piece>>> {
-    let chunks = store::chunks(std::io::stdin(), "standard input".into());
-    let settle = iter::from_fn(|| {
-        std::thread::sleep(SIGNAL_LAG);
-        None
-    });
-    Box::new(store::file_pieces(PathBuf::new(), modes::OPEN, Ok(chunks)).chain(settle))
-}
-
-fn put(store: &dyn Store, copying: &Copying, stop: &Stop) -> Result<()> {
+fn put(store: &Arc<dyn FileSystem>, copying: &Copying, stop: &Stop) -> Result<()> {
     let ((typed_sources, typed), stdin) = (copying.sources_and_target(), Path::new("-"));
     let mut sources = Vec::new();
     for source in typed_sources {
-        let matches =
-            if source == stdin { vec![source.clone()] } else { mr_storage::expand(&local(source)?)? };
+        let matches = if source == stdin {
+            vec![Entry { path: source.clone(), ..Entry::default() }]
+        } else {
+            glob(&Local, &local(source)?, "")?
+        };
         ensure!(!matches.is_empty(), "{source:?} does not exist on this machine\nhint: check the spelling");
         sources.extend(matches);
     }
-    let (sources, target): (Vec<_>, _) = (sources.iter().map(PathBuf::as_path).collect(), in_store(typed)?);
+    let target = in_store(typed)?;
     let is_folder = store.stat(&target)?.is_some_and(|entry| entry.kind == Kind::Folder);
     for (source, path) in sources.iter().zip(destinations(&sources, typed, &target, is_folder)?) {
-        let pieces = if *source == stdin { stdin_pieces() } else { local_pieces(source)? };
-        store.put(&path, copying.force, &mut stop.guard(pieces))?;
+        if source.path == stdin {
+            transfer::from_stdin(store, &path, copying.force, stop)?;
+        } else {
+            transfer::copy(&Local, source, |_| true, store, &path, copying.force, stop)?;
+        }
     }
     Ok(())
-}
-
-/// Follows links. The tree is listed first, so that it never includes its own copy.
-pub(crate) fn local_pieces(top: &Path) -> Result<Box<dyn Iterator<Item = Result<Piece>>>> {
-    let (top, mut found, mut ahead) = (top.to_owned(), Vec::new(), vec![PathBuf::new()]);
-    while let Some(below) = ahead.pop() {
-        let path = store::join(&top, &below);
-        // Every task can read the store.
-        if path.ends_with(mr_rpc::token::NEARBY_FILE) && path != top {
-            say(&format!("warning: the cluster token {path:?} is left out"));
-            continue;
-        }
-        let unreadable = |error| anyhow!("cannot read {path:?}: {error}\nhint: mend it, or leave it out");
-        let metadata = path.metadata().map_err(unreadable)?;
-        if metadata.is_dir() {
-            for child in fs::read_dir(&path).map_err(unreadable)? {
-                ahead.push(below.join(child.map_err(unreadable)?.file_name()));
-            }
-        }
-        ensure!(
-            metadata.is_dir() || metadata.is_file() || found.is_empty(),
-            "{path:?} is a pipe or device\nhint: move it out of the folder"
-        );
-        ensure!(
-            below.iter().count() < MAX_DEPTH && found.len() + ahead.len() < MAX_ENTRIES,
-            "{top:?} has over {MAX_ENTRIES} entries or {MAX_DEPTH} levels\nhint: put it in parts"
-        );
-        found.push((below, metadata.is_dir(), modes::Access::of(&metadata).for_group(modes::own_group())));
-    }
-    Ok(Box::new(found.into_iter().flat_map(move |(below, is_folder, mode)| {
-        if is_folder {
-            return Box::new(iter::once(Ok(Piece::Folder(below, mode)))) as Box<dyn Iterator<Item = _>>;
-        }
-        let path = store::join(&top, &below);
-        let file = File::open(&path).with_context(|| format!("cannot read {path:?}"));
-        store::file_pieces(below, mode, file.map(|file| store::chunks(file, format!("{path:?}"))))
-    })))
 }
 
 /// Even `-f` replaces only a plain file or a job's output on this machine.
@@ -306,23 +271,21 @@ fn check_replaceable(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn get(store: &dyn Store, copying: &Copying, stop: &Stop) -> Result<()> {
+fn get(store: &dyn FileSystem, copying: &Copying, stop: &Stop) -> Result<()> {
     let (sources, typed) = copying.sources_and_target();
     if typed == Path::new("-") {
         return cat(store, sources, stop);
     }
     let (sources, target) = (find(store, sources, false)?, local(typed)?);
-    let paths: Vec<_> = sources.iter().map(|source| source.path.as_path()).collect();
+
     // To fetch a result again must not hide the new one inside the old.
     let is_earlier_copy = matches!(&sources[..], [only] if only.kind == Kind::Folder)
         && typed.file_name().is_some()
         && mr_storage::holds_only_output(&target);
     let is_folder = target.is_dir() && !is_earlier_copy;
-    for (source, path) in sources.iter().zip(destinations(&paths, typed, &target, is_folder)?) {
+    for (source, path) in sources.iter().zip(destinations(&sources, typed, &target, is_folder)?) {
         check_replaceable(&path)?;
-        let pieces = store::tree_pieces(store, source, |_| true)?;
-        let home = mr_rpc::sharing::home_of(&path);
-        Folder::of_user(home).put(path.strip_prefix(home)?, copying.force, &mut stop.guard(pieces))?;
+        transfer::copy(store, source, |_| true, &(Arc::new(Local) as _), &path, copying.force, stop)?;
     }
     Ok(())
 }

@@ -11,16 +11,19 @@ mod logs;
 #[cfg(test)]
 mod properties_page;
 mod tables;
+mod transfer;
 mod ui;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
+use mr_command::{Console, Failure, RmFlags, summary};
+use mr_os::output::{print, say, stream};
+use mr_os::process::{block_on, now};
+use mr_os::process_tree::leaving_no_process;
 use mr_proto::event::Subject;
 use mr_proto::{Event, JobState, json};
-use mr_rpc::process::{block_on, now};
-use mr_submit::output::{print, say, stream};
-use mr_submit::{Cluster, Console, Failure, Printer, RmFlags, leaving_no_process, summary};
+use mr_submit::{Cluster, Observer};
 use serde_json::Value;
 
 use crate::arguments::Command;
@@ -31,7 +34,7 @@ pub fn main() -> ExitCode {
         return status;
     }
     if words.get(1).is_some_and(|command| command == "submit")
-        && let Some(path) = mr_submit::flags::take_program(&mut words)
+        && let Some(path) = mr_command::flags::take_program(&mut words)
     {
         let (Ok(error) | Err(error)) =
             block_on(async { Ok(mr_submit::program::hand_over(&path, words.drain(2..)).await) });
@@ -47,7 +50,7 @@ async fn run(command: Command, program_flags: Vec<String>) -> Result<(), Failure
         Command::Submit { program, job: flags } => {
             let program = program.program(program_flags).map_err(Failure::Usage)?;
             let job = flags.job(program, mr_builtins::prepare).await?;
-            mr_submit::submit(&job, &flags, mr_builtins::resolve).await?;
+            mr_command::submit(&job, &flags, mr_builtins::resolve).await?;
         }
         Command::List { json, rm } => {
             let jobs = connect(&rm).await?.jobs().await?;
@@ -66,7 +69,7 @@ async fn run(command: Command, program_flags: Vec<String>) -> Result<(), Failure
                 false => summary::of_status(&report, cluster.rm(), now()),
             })?;
         }
-        Command::Wait { job, show, rm } => mr_submit::wait(&connect(&rm).await?, job, show).await?,
+        Command::Wait { job, show, rm } => mr_command::wait(&connect(&rm).await?, job, show).await?,
         Command::Kill { job, json, rm } => {
             let report = connect(&rm).await?.kill_now(job, None).await?;
             match report.state() {
@@ -85,14 +88,14 @@ async fn run(command: Command, program_flags: Vec<String>) -> Result<(), Failure
             let is_shown = |event: &&Event| !matches!(event.subject, Some(Subject::Milestone(_)));
             let each =
                 |events: &[_]| stream(events.iter().filter(is_shown).map(&mut line).collect::<String>());
-            connect(&rm).await?.events(job, follow.then_some(&console as &dyn Printer), each).await?;
+            connect(&rm).await?.events(job, follow.then_some(&console as &dyn Observer), each).await?;
         }
         Command::Ui { job, rm } => ui::run(&connect(&rm).await?, job).await?,
         Command::Completions { shell } => stream(arguments::completions(shell)).map(drop)?,
         Command::Fs(flags) => fs::run(flags).await?,
         Command::HadoopHome { folder } => hadoop::home::run(folder)?,
         Command::Logs(flags) => logs::run(&flags).await?,
-        Command::Replay(flags) => leaving_no_process(mr_submit::replay(&flags, mr_builtins::resolve)).await?,
+        Command::Replay(flags) => mr_command::replay(&flags, mr_builtins::resolve).await?,
         Command::Login(rm) => login::run(&rm.locate().map_err(Failure::Usage)?).await?,
         Command::Health { address, common } => {
             let properties = common.properties(&[], &[]);

@@ -3,9 +3,9 @@
 use std::io::{self, BufRead, IsTerminal, Read};
 
 use anyhow::{Context, Result, bail};
-use mr_rpc::signals::StopSignals;
+use mr_os::output::say;
+use mr_os::signals;
 use mr_rpc::token::{self, Token};
-use mr_submit::output::say;
 use mr_submit::{Cluster, Rm};
 use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr};
 
@@ -24,7 +24,7 @@ pub async fn run(rm: &Rm) -> Result<()> {
 }
 
 async fn read_secret(address: &str) -> Result<String> {
-    let mut signals = StopSignals::catch()?;
+    let stop = signals::catch()?;
     let is_typed = io::stdin().is_terminal();
     let _silence = is_typed.then(NoEcho::start).transpose()?;
     if is_typed {
@@ -36,7 +36,7 @@ async fn read_secret(address: &str) -> Result<String> {
     });
     tokio::select! {
         text = read => text?.context("cannot read the token from standard input"),
-        signal = signals.next() => bail!("{signal}: nothing was saved"),
+        signal = stop.requested() => bail!("{signal}: nothing was saved"),
     }
 }
 

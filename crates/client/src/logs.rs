@@ -6,13 +6,13 @@ use std::io::{self, IsTerminal, Read};
 use std::ops::ControlFlow::{self, Continue};
 
 use anyhow::{Context, Result, anyhow};
+use mr_command::{Console, Failure, RmFlags};
 use mr_core::ids::{ContainerId, JobId, TaskId, TaskKind};
 use mr_core::layout::LogDir;
 use mr_core::text::{one_line, printable};
+use mr_os::output::{say, stream};
 use mr_proto::{JobState, LogChunk};
-use mr_submit::local::{KEPT_LOGS, log_dir};
-use mr_submit::output::{say, stream};
-use mr_submit::{Cluster, Console, Failure, Printer, RmFlags};
+use mr_submit::{Cluster, KEPT_LOGS, Observer, log_dir};
 
 /// With `--json`, a longer line comes in pieces.
 const MAX_LINE_BYTES: usize = 1 << 20;
@@ -184,7 +184,7 @@ pub async fn run(flags: &LogsFlags) -> Result<(), Failure> {
             anyhow!("{error:#}\nhint: a local job has logs only if a task wrote to stderr, and {KEPT_LOGS} jobs' are kept")
         })?;
         let console = Console::new(true);
-        let follow = flags.follow.then_some(&console as &dyn Printer);
+        let follow = flags.follow.then_some(&console as &dyn Observer);
         cluster.logs(flags.job, &wanted.filter(), follow, show).await?;
         let report = cluster.status(flags.job).await?;
         waiting_for = (report.state() == JobState::Waiting).then_some(report.waiting_for);

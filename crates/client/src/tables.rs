@@ -1,12 +1,13 @@
 //! Jobs, nodes and events as plain text.
 
+use console::{Alignment, measure_text_width, pad_str};
+use mr_command::summary::{duration, elapsed};
 use mr_core::Millis;
 use mr_core::ids::AttemptId;
 use mr_core::task::TaskState;
 use mr_core::text::one_line;
 use mr_proto::event::Subject;
 use mr_proto::{Event, JobReport, NodeReport, TaskCounts};
-use mr_submit::summary::{duration, elapsed};
 
 pub fn jobs(jobs: &[JobReport], now: Millis) -> String {
     let done = |tasks: Option<TaskCounts>| {
@@ -67,12 +68,10 @@ fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String
     let rows = rows.map(|row| row.map(|cell| one_line(&cell)));
     let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(rows).collect();
     let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+        std::array::from_fn(|at| rows.iter().map(|row| measure_text_width(&row[at])).max().unwrap_or(0));
     let line = |row: &[String; N]| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.chars().count() + 2));
+        let cells =
+            row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width + 2, Alignment::Left, None));
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")

@@ -4,9 +4,9 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result};
 use mr_core::ids::JobId;
-use mr_rpc::signals::StopSignals;
+use mr_os::output::{print, say};
+use mr_os::signals;
 use mr_submit::Cluster;
-use mr_submit::output::{print, say};
 use tokio::net::TcpListener;
 
 pub async fn run(cluster: &Cluster, job: Option<JobId>) -> Result<()> {
@@ -14,7 +14,7 @@ pub async fn run(cluster: &Cluster, job: Option<JobId>) -> Result<()> {
     if !cluster.rm().keeps_to_itself(&link) {
         return print(link);
     }
-    let mut signals = StopSignals::catch()?;
+    let stop = signals::catch()?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
     let (scheme, rest) = link.split_once("://").unwrap_or_default();
     let path = rest.split_once('/').unwrap_or_default().1;
@@ -26,7 +26,7 @@ pub async fn run(cluster: &Cluster, job: Option<JobId>) -> Result<()> {
     loop {
         let (browser, _) = tokio::select! {
             accepted = listener.accept() => accepted.context("cannot take a browser's connection")?,
-            _ = signals.next() => return Ok(()),
+            _ = stop.requested() => return Ok(()),
         };
         let cluster = cluster.clone();
         // The page itself tells of a connection that broke, and opens another.

@@ -1,9 +1,22 @@
-//! The words in a job's events that the AM writes and the RM reads.
+//! Why a task changed its state, and what else a job's events tell.
 
-/// The reason of every task's first attempt.
-pub const JOB_STARTED: &str = "job started";
-/// Starts the reason of a reduce whose request was withdrawn, and which keeps its attempt.
-pub const RAMP_DOWN: &str = "ramp-down";
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    JobStarted,
+    /// An attempt failed or was killed, or its output is of no use.
+    Retry,
+    /// A reduce that gave way to maps starts over.
+    Preemption,
+    Speculation,
+    RampUp,
+    /// A reduce goes back to pending, and keeps its attempt.
+    RampDown,
+    /// The attempt got a container.
+    Room,
+    /// The attempt succeeded, or failed for good.
+    End,
+    JobEnding,
+}
 
 /// Something worth telling, though no task has changed its state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

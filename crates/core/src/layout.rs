@@ -100,6 +100,9 @@ impl ContainerEnv {
     pub const RM: &str = "MR_CONTAINER_RM";
     pub const TOKEN_FILE: &str = "MR_JOB_TOKEN_FILE";
 
+    /// A container writes this byte to its stderr between two attempts. It is not kept.
+    pub const NEXT_ATTEMPT: u8 = 0x1e;
+
     pub fn variables(&self) -> [(&'static str, OsString); 7] {
         [
             (Self::CONTAINER, self.container.to_string().into()),

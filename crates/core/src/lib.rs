@@ -3,15 +3,13 @@
 pub mod allocation;
 pub mod client_view;
 pub mod counters;
+pub mod diagnostic;
 pub mod events;
 pub mod ids;
 pub mod job;
 pub mod layout;
 pub mod location;
 pub mod map_output;
-pub mod modes;
-pub mod node_variables;
-pub mod process_tree;
 pub mod properties;
 pub mod resources;
 pub mod task;

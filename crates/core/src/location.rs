@@ -7,13 +7,16 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+/// The spellings of each remote file system's scheme, and the one that counts.
+const SCHEMES: [(&str, &str); 2] = [("s3", "s3"), ("s3a", "s3")];
+
 /// For input it may be a glob.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Location {
     /// An absolute path.
     File(PathBuf),
-    /// The key has no slash at either end, and is empty for the bucket itself.
-    S3 { bucket: String, key: String },
+    /// `SCHEME://HOST/PATH`. The path has no slash at either end. S3's host is the bucket, and its path the key.
+    Url { scheme: &'static str, host: String, path: String },
     /// A relative path below the cluster's store, with no `..`. The RM, or the client of a local job,
     /// resolves it before the job runs.
     Store(PathBuf),
@@ -31,10 +34,12 @@ impl Location {
         let has_host = rest.starts_with(b"//") && !rest.starts_with(b"///") && rest != b"//";
         let path = Path::new(OsStr::from_bytes(rest));
         match scheme.map(str::to_ascii_lowercase).as_deref() {
-            Some("s3" | "s3a") if has_host => {
+            Some(typed)
+                if has_host && let Some((_, scheme)) = SCHEMES.iter().find(|(name, _)| *name == typed) =>
+            {
                 let rest = str::from_utf8(&rest[2..]).with_context(|| format!("{text:?} is not UTF-8"))?;
-                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-                Ok(Self::S3 { bucket: bucket.into(), key: key.trim_matches('/').into() })
+                let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+                Ok(Self::Url { scheme, host: host.into(), path: path.trim_matches('/').into() })
             }
             Some(scheme @ ("cluster" | "hdfs" | "file")) if has_host => {
                 bail!("{text:?} names a host\nhint: write three slashes, as in {scheme}:///data/in")
@@ -63,41 +68,47 @@ impl Location {
     pub fn to_bytes(&self) -> Vec<u8> {
         match self {
             Self::File(path) => [b"file:", path.as_os_str().as_bytes()].concat(),
-            Self::S3 { bucket, key } => format!("s3://{bucket}/{key}").into_bytes(),
+            Self::Url { scheme, host, path } => format!("{scheme}://{host}/{path}").into_bytes(),
             Self::Store(path) => [b"cluster:///", path.as_os_str().as_bytes()].concat(),
         }
     }
 
-    pub fn file_name(&self) -> &OsStr {
+    /// Within its file system.
+    pub fn path(&self) -> &Path {
         match self {
-            Self::File(path) | Self::Store(path) => path.file_name().unwrap_or_default(),
-            Self::S3 { key, .. } => key.rsplit('/').next().unwrap_or_default().as_ref(),
+            Self::File(path) | Self::Store(path) => path,
+            Self::Url { path, .. } => path.as_ref(),
         }
+    }
+
+    /// Another path on the same file system, spelled as it is given: to S3, `a//b` is not `a/b`.
+    pub fn with_path(&self, path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref();
+        match self {
+            Self::File(_) => Self::File(path.into()),
+            Self::Url { scheme, host, .. } => {
+                Self::Url { scheme, host: host.clone(), path: path.to_string_lossy().into() }
+            }
+            Self::Store(_) => Self::Store(path.into()),
+        }
+    }
+
+    pub fn file_name(&self) -> &OsStr {
+        self.path().file_name().unwrap_or_default()
     }
 
     /// `below` is relative.
     pub fn join(&self, below: impl AsRef<Path>) -> Self {
-        let join = |path: &Path| path.join(&below).components().collect::<PathBuf>();
-        match self {
-            Self::File(path) => Self::File(join(path)),
-            Self::S3 { bucket, key } => {
-                Self::S3 { bucket: bucket.clone(), key: join(key.as_ref()).to_string_lossy().into() }
-            }
-            Self::Store(path) => Self::Store(join(path)),
-        }
+        self.with_path(self.path().join(below).components().collect::<PathBuf>())
+    }
+
+    pub fn is_on_file_system_of(&self, other: &Self) -> bool {
+        self.with_path("") == other.with_path("")
     }
 
     /// Whether it is `other`, or below it.
     pub fn is_within(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::File(path), Self::File(outer)) | (Self::Store(path), Self::Store(outer)) => {
-                path.starts_with(outer)
-            }
-            (Self::S3 { bucket, key }, Self::S3 { bucket: same, key: outer }) => {
-                bucket == same && Path::new(key).starts_with(outer)
-            }
-            _ => false,
-        }
+        self.is_on_file_system_of(other) && self.path().starts_with(other.path())
     }
 }
 
@@ -129,7 +140,7 @@ mod tests {
 
     #[test]
     fn the_store_and_s3_have_two_spellings_each() {
-        let s3 = Location::S3 { bucket: "b".into(), key: "k/x".into() };
+        let s3 = Location::Url { scheme: "s3", host: "b".into(), path: "k/x".into() };
         for (spellings, location) in [
             (["cluster:///k/x/", "hdfs:/k/./x"], Location::Store("k/x".into())),
             (["s3://b/k/x", "S3A://b/k/x/"], s3),

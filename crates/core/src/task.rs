@@ -4,8 +4,21 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::counters::Counters;
+use crate::diagnostic::Diagnostic;
 use crate::ids::{AttemptId, NodeId};
 use crate::location::Location;
+
+/// How a job's input is shared out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Plan {
+    /// By map number: the largest first.
+    pub splits: Vec<Split>,
+    /// For a job in total order, the least key of each reducer but the first.
+    pub boundaries: Vec<Vec<u8>>,
+    pub warnings: Vec<String>,
+    /// The permission bits that the input denies, and so the output does not get.
+    pub umask: u32,
+}
 
 /// One map's share of the input.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -116,42 +129,7 @@ pub struct Completion {
     pub success: Option<(NodeId, TaskOutput)>,
 }
 
-/// The report of an attempt that did not succeed.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct TaskError {
-    pub kind: TaskErrorKind,
-    /// For users: the cause, the place and the fix.
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TaskErrorKind {
-    /// Another attempt may succeed.
-    Failed,
-    /// Another attempt would fail in the same way: a missing command, damaged input.
-    Permanent,
-    /// The attempt was told to stop.
-    Cancelled,
-    /// A reduce found this map's output missing or damaged, which is not the reduce's fault.
-    BadMapOutput(AttemptId),
-}
-
-impl TaskError {
-    pub fn new(kind: TaskErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
-    }
-}
-
-/// Keeps the kind of a `TaskError` inside the chain, and the whole chain's text.
-impl From<anyhow::Error> for TaskError {
-    fn from(error: anyhow::Error) -> Self {
-        let kind = error.downcast_ref::<Self>().map_or(TaskErrorKind::Failed, |inner| inner.kind);
-        Self::new(kind, format!("{error:#}"))
-    }
-}
-
-pub type TaskResult = Result<TaskOutput, TaskError>;
+pub type TaskResult = Result<TaskOutput, Diagnostic>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TaskState {

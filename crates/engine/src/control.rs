@@ -6,7 +6,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use mr_core::task::{TaskError, TaskErrorKind};
+use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::silence::Silence;
@@ -81,9 +81,9 @@ impl Control {
         Ok(())
     }
 
-    pub(crate) fn check(&self) -> Result<(), TaskError> {
+    pub(crate) fn check(&self) -> Result<(), Diagnostic> {
         if self.is_cancelled() {
-            return Err(TaskError::new(TaskErrorKind::Cancelled, "the task was stopped"));
+            return Err(Diagnostic::new(DiagnosticKind::Cancelled, "the task was stopped"));
         }
         Ok(())
     }

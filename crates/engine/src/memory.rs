@@ -4,7 +4,8 @@ use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-const HUGE_PAGE: usize = 2 << 20;
+use mr_os::hints::{HUGE_PAGE, ask_for_huge_pages};
+
 /// A room of this size is cheap, and is not kept.
 pub(crate) const SMALL_ROOM_BYTES: usize = 256 << 10;
 
@@ -12,6 +13,11 @@ pub(crate) const SMALL_ROOM_BYTES: usize = 256 << 10;
 fn spares() -> MutexGuard<'static, Vec<Vec<u128>>> {
     static SPARES: Mutex<Vec<Vec<u128>>> = Mutex::new(Vec::new());
     SPARES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Before a reduce, which needs the memory that the maps kept for each other.
+pub fn free_spare_buffers() {
+    spares().clear();
 }
 
 /// A buffer of fixed size and any content, which is kept for the next spill or map, since to get fresh
@@ -29,10 +35,6 @@ impl Room {
             ask_for_huge_pages(&mut words);
             words
         }))
-    }
-
-    pub fn free_spares() {
-        spares().clear();
     }
 }
 
@@ -65,22 +67,6 @@ pub(crate) fn huge_vec<T>(capacity: usize) -> Vec<T> {
     let mut vec = Vec::with_capacity(capacity);
     ask_for_huge_pages::<MaybeUninit<T>>(vec.spare_capacity_mut());
     vec
-}
-
-/// Where the system has them, they cost far fewer page faults and TLB misses.
-fn ask_for_huge_pages<T>(_items: &mut [T]) {
-    #[cfg(target_os = "linux")]
-    {
-        let start = _items.as_mut_ptr().cast::<std::ffi::c_void>();
-        let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
-        let len = size_of_val(_items).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-        if len > 0 {
-            // SAFETY: the range lies within the slice, and this advice changes no byte.
-            let _ = unsafe {
-                rustix::mm::madvise(start.byte_add(skipped), len, rustix::mm::Advice::LinuxHugepage)
-            };
-        }
-    }
 }
 
 /// Makes room for `extra` more. A small vector doubles, so that a tiny task stays cheap; a larger one

@@ -8,7 +8,6 @@ use anyhow::Result;
 use mr_core::counters::SPILLED_RECORDS;
 
 use crate::Context;
-use crate::memory::Room;
 use crate::record::pack;
 use crate::run::{Origin, Run, RunReader, RunWriter, SegmentData};
 
@@ -62,7 +61,7 @@ impl<'a> Merger<'a> {
     /// Merges neighbours to disk until one merge can take all that are left.
     pub fn open(context: &Context<'a>, runs: impl IntoIterator<Item = Run>) -> Result<Self> {
         // The sort buffers' memory is now the merge's.
-        Room::free_spares();
+        crate::memory::free_spare_buffers();
         let mut waiting: VecDeque<_> = runs.into_iter().filter(|run| run.data.size() > 0).collect();
         let mut merged = VecDeque::new();
         let mut factor = context.limits.merge_factor;

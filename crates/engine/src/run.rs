@@ -14,9 +14,9 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use bytes::Bytes;
+use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::ids::AttemptId;
 use mr_core::map_output::encode_index;
-use mr_core::task::{TaskError, TaskErrorKind};
 
 use crate::Control;
 use crate::record::{MAX_LENGTHS_BYTES, Span};
@@ -298,7 +298,7 @@ impl<'a> RunReader<'a> {
         match self.run.origin {
             Origin::Map(map) if !is_our_fault => {
                 let message = format!("cannot read the output of map {map}: {error}");
-                TaskError::new(TaskErrorKind::BadMapOutput(map), message).into()
+                Diagnostic::new(DiagnosticKind::BadMapOutput(map), message).into()
             }
             _ => anyhow::Error::new(error).context("cannot read sorted records back from the local disk"),
         }
@@ -357,8 +357,8 @@ mod tests {
             }
             anyhow::Ok(records)
         });
-        let kind = |error: anyhow::Error| error.downcast::<TaskError>().unwrap().kind;
-        result.map_err(|error| assert_eq!(kind(error), TaskErrorKind::BadMapOutput(map))).ok()
+        let kind = |error: anyhow::Error| error.downcast::<Diagnostic>().unwrap().kind;
+        result.map_err(|error| assert_eq!(kind(error), DiagnosticKind::BadMapOutput(map))).ok()
     }
 
     proptest! {

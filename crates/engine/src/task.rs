@@ -7,16 +7,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use mr_core::counters::*;
+use mr_core::diagnostic::DiagnosticKind;
 use mr_core::ids::{AttemptId, JobId};
 use mr_core::job::JobSpec;
-use mr_core::task::{Split, TaskError, TaskErrorKind, TaskOutput, TaskResult, add_warning};
+use mr_core::task::{Split, TaskOutput, TaskResult, add_warning};
+use mr_os::capped_log::CappedLog;
 use mr_storage::Staging;
 
 use crate::collect::Collector;
 use crate::limits::Limits;
 use crate::merge::Merger;
 use crate::run::{Origin, Run};
-use crate::{ALL_RECORDS, Control, Groups, Input, Logic, MapOutput, Part, SegmentData, catch_panic};
+use crate::{Control, Groups, Input, Logic, MapOutput, Part, SegmentData, catch_panic};
 
 pub struct Task<'a> {
     pub job: JobId,
@@ -52,6 +54,7 @@ pub struct Context<'a> {
     /// What it has staged besides its part.
     pub(crate) named_files: RefCell<Vec<String>>,
     scratch_files: Cell<u64>,
+    log: RefCell<CappedLog>,
 }
 
 impl Context<'_> {
@@ -71,6 +74,10 @@ impl Context<'_> {
         }
         counters.add((group, name), amount);
         Ok(())
+    }
+
+    pub(crate) fn log(&self, bytes: &[u8]) {
+        self.log.borrow_mut().push(bytes);
     }
 
     /// The user sees it if the attempt succeeds.
@@ -94,23 +101,13 @@ impl Context<'_> {
 }
 
 /// An error that another attempt would meet again, so that the job fails at once.
-pub fn permanent(message: impl Into<String>) -> anyhow::Error {
-    TaskError::new(TaskErrorKind::Permanent, message).into()
+pub fn permanent(message: impl AsRef<str>) -> anyhow::Error {
+    DiagnosticKind::Permanent.error(message)
 }
 
 /// `map_output` is written only if the job has reducers. Its folder must exist.
+/// The map gets only the records in `window`, which counts from the split's first.
 pub fn run_map(
-    logic: &dyn Logic,
-    task: &Task,
-    split: &Split,
-    boundaries: &[Vec<u8>],
-    map_output: &Path,
-) -> TaskResult {
-    run_map_on(logic, task, split, ALL_RECORDS, boundaries, map_output)
-}
-
-/// Gives the map only the records in `window`, which counts from the split's first.
-pub fn run_map_on(
     logic: &dyn Logic,
     task: &Task,
     split: &Split,
@@ -172,6 +169,7 @@ fn run<'a>(task: &'a Task<'a>, body: impl FnOnce(&Context) -> Result<TaskOutput>
         warnings: RefCell::default(),
         named_files: RefCell::default(),
         scratch_files: Cell::new(0),
+        log: CappedLog::new(task.log.into()).into(),
     };
     let result = catch_panic(|| body(&context));
     // Whatever went wrong after a cancel, such as the death of a command, is its effect.

@@ -13,7 +13,8 @@ use std::collections::BTreeMap;
 
 use mr_core::Millis;
 use mr_core::counters::Counters;
-use mr_core::events::JOB_STARTED;
+use mr_core::diagnostic::Diagnostic;
+use mr_core::events::Cause;
 use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
 use mr_core::task::TaskState;
 
@@ -29,6 +30,9 @@ pub use recovery::Recovered;
 const STOP_TIMEOUT: Millis = 3000;
 /// How often timeouts and the preemption delays are checked. All else happens as its input comes.
 const SCAN_INTERVAL: Millis = 250;
+
+/// Why a task changes its state: for code, and for users.
+type Reason = (Cause, String);
 
 #[derive(Debug)]
 enum Phase {
@@ -55,7 +59,7 @@ pub struct Job {
     tally: Tally,
     retries: Vec<(AttemptId, String)>,
     skew: Skew,
-    culprit: Option<AttemptId>,
+    culprit: Option<(AttemptId, Diagnostic)>,
     actions: Vec<Action>,
 }
 
@@ -82,7 +86,7 @@ impl Job {
         };
         job.recover(recovered);
         for task in job.unfinished_tasks() {
-            job.start_over(task, false, JOB_STARTED.into());
+            job.start_over(task, false, (Cause::JobStarted, "job started".into()));
         }
         job.advance();
         job
@@ -149,8 +153,8 @@ impl Job {
     }
 
     /// The attempt whose failure ended the job.
-    pub fn culprit(&self) -> Option<AttemptId> {
-        self.culprit
+    pub fn culprit(&self) -> Option<&(AttemptId, Diagnostic)> {
+        self.culprit.as_ref()
     }
 
     fn is_running(&self) -> bool {
@@ -178,8 +182,14 @@ impl Job {
             .collect()
     }
 
-    fn record(&mut self, attempt: AttemptId, state: TaskState, reason: String, place: Option<(u32, NodeId)>) {
-        self.actions.push(Action::Record(Change { attempt, state, reason, place }));
+    fn record(
+        &mut self,
+        attempt: AttemptId,
+        state: TaskState,
+        (cause, reason): Reason,
+        place: Option<(u32, NodeId)>,
+    ) {
+        self.actions.push(Action::Record(Change { attempt, state, cause, reason, place }));
     }
 
     /// Does whatever the state now allows.
@@ -215,7 +225,7 @@ impl Job {
         // Only the winners' files are published, so a success need not wait for anything.
         let patience = if matches!(outcome, Outcome::Succeeded(_)) { 0 } else { STOP_TIMEOUT };
         self.phase = Phase::Stopping { outcome, deadline: self.now + patience };
-        let reason = || "killed: the job is ending".to_owned();
+        let reason = || (Cause::JobEnding, "killed: the job is ending".to_owned());
         while let Some(attempt) = self.pool_mut(TaskKind::Reduce).take_pending() {
             self.record(attempt, TaskState::Completed, reason(), None);
         }

@@ -1,7 +1,7 @@
 //! What goes into a job's state machine, and what comes out.
 
 use mr_core::allocation::{Exit, Headroom, Request};
-use mr_core::events::Note;
+use mr_core::events::{Cause, Note};
 use mr_core::ids::{AttemptId, NodeId, TaskKind};
 use mr_core::task::{Completion, TaskResult, TaskState};
 
@@ -85,6 +85,8 @@ pub enum Action {
 pub struct Change {
     pub attempt: AttemptId,
     pub state: TaskState,
+    pub cause: Cause,
+    /// The same for users, with its figures.
     pub reason: String,
     /// The container and its node, once assigned.
     pub place: Option<(u32, NodeId)>,

@@ -1,7 +1,6 @@
 //! When reduces are asked for, taken back and preempted: Hadoop's five rules, as one pure function.
 
 use mr_core::Millis;
-use mr_core::events::RAMP_DOWN;
 use mr_core::properties::kinds::Fraction;
 use mr_core::properties::{self as keys, Properties};
 use mr_core::resources::Resources;
@@ -70,7 +69,7 @@ impl Policy {
             return Moves::default();
         }
         if job.maps_scheduled == 0 {
-            let reason = format!("ramp-up: no map waits for a container, and {}", job.maps_done_text());
+            let reason = format!("no map waits for a container, and {}", job.maps_done_text());
             return Moves { up: job.reduces_pending, reason, ..Moves::default() };
         }
         self.ramp(job)
@@ -120,8 +119,7 @@ impl Policy {
             return Moves::default();
         }
         let reason = format!(
-            "{}: {}, so reduces may hold {budget} of the job's {total}; {live_reduces} are scheduled or assigned",
-            if up > 0 { "ramp-up" } else { RAMP_DOWN },
+            "{}, so reduces may hold {budget} of the job's {total}; {live_reduces} are scheduled or assigned",
             job.maps_done_text()
         );
         Moves { up, down, preempt: 0, reason }

@@ -15,9 +15,8 @@ pub struct Cgroup(PathBuf);
 
 impl Cgroups {
     pub fn claim_own() -> Option<Self> {
-        let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
-        let name = memberships.lines().find_map(|line| line.strip_prefix("0::/"))?;
-        let own = Path::new(MOUNT).join(name);
+        let name = mr_os::usage::own_cgroup()?;
+        let own = Path::new(MOUNT).join(&name);
         // Root can write anywhere, so it needs systemd's word, or the top of a container's namespace.
         let is_flagged = |flag| rustix::fs::getxattr(&own, flag, &mut [0; 8]).is_ok();
         let is_delegated = !rustix::process::geteuid().is_root()

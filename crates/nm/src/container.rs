@@ -1,9 +1,10 @@
 //! One container, from the start of its process to its exit report.
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::ffi::OsString;
 use std::io::{self, PipeWriter};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
@@ -11,27 +12,31 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use mr_core::allocation::{Exit, ExitCause};
 use mr_core::layout::ContainerEnv;
-use mr_core::node_variables;
-use mr_core::process_tree::{self, Mark};
+use mr_os::capped_log::CappedLog;
+use mr_os::node_variables;
+use mr_os::process_tree::{self, Mark};
+use mr_os::sibling::Pinned;
 use mr_rpc::program::{self, Unfit};
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
 
 use crate::cgroup::Cgroups;
-use crate::container_log::ContainerLog;
 use crate::memory::MemoryWatch;
 use crate::programs::Program;
 use crate::task_user::TaskUser;
 
 /// The time from closing a container's standard input to SIGKILL.
 const GRACE: Duration = Duration::from_millis(250);
+const READ_BYTES: usize = 16 << 10;
+/// The most that a pipe holds, unless the system's limit was raised.
+const MAX_PIPE_BYTES: usize = 1 << 20;
 
 pub struct Launcher {
     /// For jobs that have none of their own.
-    program: PathBuf,
+    program: Pinned,
     mark: Mark,
     limits_memory: bool,
     cgroups: Option<Cgroups>,
@@ -44,7 +49,7 @@ pub struct Launcher {
 
 impl Launcher {
     pub fn new(
-        program: PathBuf,
+        program: Pinned,
         variables: Vec<(OsString, OsString)>,
         mark: Mark,
         limits_memory: bool,
@@ -96,8 +101,8 @@ impl Launcher {
                 return exit;
             },
         }
-        let program = own.as_ref().map_or(&self.program, |own| &own.path);
-        self.supervise(program, &env, memory_mb, stop)
+        let program = own.map_or_else(|| self.program.path(), |own| own.path.clone());
+        self.supervise(&program, &env, memory_mb, stop)
             .await
             .unwrap_or_else(|error| not_started(format!("{error:#}")))
     }
@@ -125,7 +130,7 @@ impl Launcher {
     ) -> Result<Exit> {
         let (output, writer) = io::pipe()?;
         let mut output = pipe::Receiver::from_owned_fd(output.into())?;
-        let mut log = ContainerLog::new(env.log_dir.container(env.container));
+        let mut log = CappedLog::new(env.log_dir.container(env.container));
         let (mut child, pid) = self.spawn(program, env, writer)?;
         let cgroup = self.cgroups.as_ref().and_then(|all| all.confine(env.container, pid, memory_mb));
         let mut memory = MemoryWatch::new(pid, memory_mb);
@@ -148,7 +153,7 @@ impl Launcher {
             status = child.wait() => (Some(status), false),
             () = overdue => (None, false),
             () = memory.until_over_limit(), if self.limits_memory => (None, true),
-            never = log.follow(&mut output) => match never {},
+            never = follow(&mut output, &mut log) => match never {},
         };
         let status = match status {
             Some(status) => status,
@@ -163,8 +168,8 @@ impl Launcher {
             spared.remove(&pid);
             process_tree::kill_children(|child| spared.contains(&child));
         }
-        log.drain(&output);
-        let last_lines = log.finish();
+        drain(&output, &mut log);
+        let last_lines = log.last_lines();
         if is_over_limit || cgroup.is_some_and(|cgroup| cgroup.ran_out_of_memory()) {
             return Ok(Exit::new(ExitCause::Failed, memory.describe_excess(env.container.is_master())));
         }
@@ -215,6 +220,34 @@ impl Drop for Asked<'_> {
         if let Some(pid) = self.pid {
             self.launcher.spared().remove(&pid);
         }
+    }
+}
+
+async fn follow(output: &mut pipe::Receiver, log: &mut CappedLog) -> Infallible {
+    let mut buffer = Vec::with_capacity(READ_BYTES);
+    while let Ok(1..) = output.read_buf(&mut buffer).await {
+        keep(&buffer, log);
+        buffer.clear();
+    }
+    std::future::pending().await
+}
+
+/// Takes what is in the pipe, without waiting for a writer that could not be killed.
+fn drain(output: &pipe::Receiver, log: &mut CappedLog) {
+    let mut buffer = [0; READ_BYTES];
+    for _ in 0..MAX_PIPE_BYTES / READ_BYTES {
+        let Ok(len @ 1..) = rustix::io::read(output, &mut buffer) else { return };
+        keep(&buffer[..len], log);
+    }
+}
+
+/// An exit report quotes only what the container's latest attempt wrote.
+fn keep(bytes: &[u8], log: &mut CappedLog) {
+    for (number, piece) in bytes.split(|byte| *byte == ContainerEnv::NEXT_ATTEMPT).enumerate() {
+        if number > 0 {
+            log.forget_last_lines();
+        }
+        log.push(piece);
     }
 }
 

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use aws_lc_rs::digest;
 use mr_core::job::{MAX_FILE_BYTES, MAX_FILES, check_file_name};
 use mr_core::layout::{JobDir, LogDir};
 use mr_proto::JobFile;
 use mr_proto::nodes_client::NodesClient;
 use mr_rpc::channel::{Backoff, Connection, connect, describe, is_broken};
 use mr_rpc::token::Token;
-use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_blocking};
 use tonic::Status;
@@ -162,7 +162,7 @@ async fn fetch(client: &mut NodesClient<Connection>, file: &JobFile, path: &Path
 
 struct Download {
     file: File,
-    hasher: Sha256,
+    hasher: digest::Context,
     len: u64,
 }
 
@@ -171,7 +171,7 @@ impl Download {
     fn create(path: &Path) -> io::Result<Self> {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         let _ = fs::remove_file(path);
-        Ok(Self { file: File::create_new(path)?, hasher: Sha256::new(), len: 0 })
+        Ok(Self { file: File::create_new(path)?, hasher: digest::Context::new(&digest::SHA256), len: 0 })
     }
 
     fn append(&mut self, data: &[u8]) -> Result<()> {
@@ -182,7 +182,7 @@ impl Download {
     }
 
     fn finish(self, expected: &str) -> Result<()> {
-        let digest = hex::encode(self.hasher.finalize());
+        let digest = hex::encode(self.hasher.finish());
         ensure!(
             digest == expected,
             "its SHA-256 is {digest}, not {expected}\nhint: the RM's copy is damaged; submit the job again"

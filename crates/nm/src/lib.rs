@@ -4,7 +4,6 @@
 mod capacity;
 mod cgroup;
 mod container;
-mod container_log;
 mod data;
 mod environment;
 mod health;
@@ -26,12 +25,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use mr_core::process_tree::Watchdog;
 use mr_core::properties::MEMORY_CHECK;
+use mr_os::process_tree::Watchdog;
+use mr_os::sibling::Pinned;
+use mr_os::{process, signals};
 use mr_proto::node_data_server::NodeDataServer;
-use mr_rpc::process;
-use mr_rpc::signals::StopSignals;
-use mr_rpc::{logging, server, sibling};
+use mr_rpc::{logging, server};
 use tracing::{info, warn};
 
 use crate::cgroup::Cgroups;
@@ -57,15 +56,15 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(settings: Settings) -> Result<()> {
-    let mut signals = StopSignals::catch()?;
-    let program = sibling::find("mr-am")?;
+    let stop = signals::catch()?;
+    let program = Pinned::find("mr-am")?;
     let capacity = capacity::offered(&settings.properties)?;
     let work_dir = Arc::new(match &settings.work_dir {
         Some(path) => WorkDir::open(path)?,
         None => WorkDir::open_default(settings.listen.port)?,
     });
     match &settings.run_as {
-        Some(user) => user.prepare(work_dir.root(), &program)?,
+        Some(user) => user.prepare(work_dir.root(), &program.path())?,
         None if rustix::process::geteuid().is_root() => {
             warn!("containers will run as root; pass --run-as USER")
         }
@@ -75,7 +74,7 @@ async fn run(settings: Settings) -> Result<()> {
         async { anyhow::Ok((startup::listen(&settings).await?, startup::find_token(&settings).await?)) };
     let ((listener, id, http), token) = tokio::select! {
         prepared = prepare => prepared?,
-        _ = signals.next() => return Ok(()),
+        _ = stop.requested() => return Ok(()),
     };
 
     let data = mr_rpc::service!(
@@ -105,15 +104,16 @@ async fn run(settings: Settings) -> Result<()> {
     let outcome = tokio::select! {
         refusal = node.obey() => Err(refusal),
         ended = serving => ended?.context("cannot serve map output any longer"),
-        signal = signals.next() => {
+        signal = stop.requested() => {
             info!(signal, "stopping");
             Ok(())
         }
     };
+    let again = stop.later();
     tokio::select! {
-        () = node.leave() => {}
-        signal = signals.next() => warn!(signal, "stopping at once; the next start will clean up"),
-    }
+    () = node.leave() => {}
+            signal = again.requested() => warn!(signal, "stopping at once; the next start will clean up"),
+        }
     mark.kill_bearers();
     outcome
 }

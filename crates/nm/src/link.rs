@@ -106,7 +106,7 @@ fn refusal(status: &Status, rm: &str, token: &Token) -> Error {
             token.source(),
             mr_core::text::shell_word(rm)
         ),
-        _ if status.message().contains("\nhint: ") => {
+        _ if mr_proto::refused_for(status).is_some() => {
             anyhow!("the RM at {rm} refused this node: {}", status.message())
         }
         code => anyhow!(

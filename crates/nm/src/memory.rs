@@ -1,12 +1,11 @@
-//! Watching the resident memory of a container's processes, through `/proc`.
+//! Watching the resident memory of a container's processes.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::time::Duration;
 
-use mr_core::process_tree;
 use mr_core::properties::{AM_MEMORY_MB, MAP_MEMORY_MB, REDUCE_MEMORY_MB};
 use mr_core::text::one_line;
+use mr_os::{process_tree, usage};
 
 /// A container that ends sooner is never looked at.
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -80,14 +79,11 @@ impl MemoryWatch {
 
 /// Counts anonymous and shared memory, but no mapped files.
 fn measure(ids: &BTreeSet<u32>, limit_kb: u64) -> Usage {
-    let resident = |id| read_kb(id, "status", ["RssAnon:", "RssShmem:"]);
-    // Divides each page among those who share it. It walks the page tables, so it is the last resort.
-    let share = |id| read_kb(id, "smaps_rollup", ["Pss_Anon:", "Pss_Shmem:"]).or_else(|| resident(id));
-    let mut usage = add_up(ids, resident);
+    let mut usage = add_up(ids, usage::resident_kb);
     // Twice, since the shares grow under the count when a process ends meanwhile.
     for _ in 0..2 {
         if usage.total_kb > limit_kb {
-            usage = add_up(ids, share);
+            usage = add_up(ids, usage::share_kb);
         }
     }
     usage
@@ -95,23 +91,9 @@ fn measure(ids: &BTreeSet<u32>, limit_kb: u64) -> Usage {
 
 fn add_up(ids: &BTreeSet<u32>, kb_of: impl Fn(u32) -> Option<u64>) -> Usage {
     let sizes: Vec<_> = ids.iter().filter_map(|&id| Some((kb_of(id)?, id))).collect();
-    let largest = sizes
-        .iter()
-        .max()
-        .and_then(|&(kb, id)| Some(Process { id, name: read(id, "comm")?.trim().into(), kb }));
+    let largest =
+        sizes.iter().max().and_then(|&(kb, id)| Some(Process { id, name: usage::stat(id)?.comm, kb }));
     Usage { total_kb: sizes.iter().map(|(kb, _)| kb).sum(), largest }
-}
-
-fn read_kb(id: u32, file: &str, fields: [&str; 2]) -> Option<u64> {
-    let text = read(id, file)?;
-    let value = |field| {
-        text.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?.parse::<u64>().ok()
-    };
-    fields.into_iter().map(value).sum()
-}
-
-fn read(id: u32, file: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(format!("/proc/{id}/{file}")).ok()?).into())
 }
 
 #[cfg(test)]

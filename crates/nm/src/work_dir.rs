@@ -3,9 +3,9 @@
 //!
 //! The lock file holds the layout's version, and marks the two folders beside it as ours.
 
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, anyhow, ensure};
 use mr_core::ids::JobId;
 use mr_core::layout::{JobDir, LogDir};
-use mr_core::process_tree::Mark;
+use mr_os::process_tree::Mark;
 use tracing::warn;
 use uuid::Uuid;
 
@@ -205,29 +205,17 @@ fn job_folders(parent: &Path) -> impl Iterator<Item = (JobId, PathBuf)> + use<> 
     paths.filter_map(|path| Some((path.file_stem()?.to_str()?.parse().ok()?, path)))
 }
 
-/// Removes a folder, even one in which a task has left read-only folders. Links are not followed.
 pub fn remove_tree(root: &Path) {
-    let removal = fs::remove_dir_all(root).or_else(|_| {
-        unlock_folders(root);
-        fs::remove_dir_all(root)
-    });
-    if let Some(error) = removal.err().filter(|error| error.kind() != ErrorKind::NotFound) {
+    if let Err(error) = mr_os::files::remove_tree(root) {
         warn!(folder = ?root, %error, "cannot remove a folder");
-    }
-}
-
-fn unlock_folders(root: &Path) {
-    let mut paths = vec![root.to_owned()];
-    while let Some(path) = paths.pop() {
-        if path.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
-            let _ = fs::set_permissions(&path, Permissions::from_mode(PRIVATE));
-            paths.extend(fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()));
-        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs::Permissions;
+    use std::os::unix::fs::PermissionsExt;
+
     use super::*;
 
     const JOB: JobId = JobId { cluster: 1, number: 1 };

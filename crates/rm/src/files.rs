@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
+use aws_lc_rs::digest;
 use mr_core::job::{KEPT_PROGRAMS, MAX_FILE_BYTES};
 use mr_core::{Millis, text};
 use mr_proto::{FileChunk, JobFile};
 use mr_rpc::CHUNK_BYTES;
-use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tonic::{Status, Streaming};
@@ -157,7 +157,8 @@ impl Rm {
         let folder = self.lock().files.folder.clone();
         let failed = |error| cannot_store(&folder, &error);
         let (file, path) = NamedTempFile::new_in(&folder).map_err(failed)?.into_parts();
-        let (mut file, mut hasher, mut len) = (tokio::fs::File::from_std(file), Sha256::new(), 0);
+        let (mut file, mut hasher, mut len) =
+            (tokio::fs::File::from_std(file), digest::Context::new(&digest::SHA256), 0);
         while let Some(FileChunk { data }) = chunks.message().await? {
             len += data.len() as u64;
             let over = |what: &str, limit: u64| {
@@ -177,7 +178,7 @@ impl Rm {
         }
         file.flush().await.map_err(failed)?;
         file.sync_data().await.map_err(failed)?;
-        let digest = hex::encode(hasher.finalize());
+        let digest = hex::encode(hasher.finish());
         self.lock().files.add(path, &digest, len, self.now()).map_err(failed)?;
         Ok(digest)
     }
@@ -191,7 +192,7 @@ impl Rm {
         let path = path.ok_or_else(|| Status::not_found(format!("no live job has the file {name:?}")))?;
         let failed = |error| Status::internal(format!("the RM cannot read {name:?} from {path:?}: {error}"));
         let mut file = tokio::fs::File::open(&path).await.map_err(failed)?;
-        let mut hasher = Sha256::new();
+        let mut hasher = digest::Context::new(&digest::SHA256);
         loop {
             let mut data = Vec::with_capacity(CHUNK_BYTES);
             if file.read_buf(&mut data).await.map_err(failed)? == 0 {
@@ -200,7 +201,7 @@ impl Rm {
             hasher.update(&data);
             out.send(FileChunk { data }).await?;
         }
-        if hex::encode(hasher.finalize()) != digest {
+        if hex::encode(hasher.finish()) != digest {
             return Err(Status::data_loss(format!(
                 "the RM's copy of {name:?} is damaged\nhint: check the disk of {path:?}, and submit again"
             )));

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 
 use mr_core::ids::{ContainerId, JobId, NodeId};
 use mr_core::properties;
+use mr_os::process::now;
 use mr_proto::{Event, JobReport, JobState, event};
-use mr_rpc::process::now;
 use mr_scheduler::{FinalState, Notice, Outcome, Stored, Usage};
 use tokio::sync::watch;
 use tonic::Status;
 use tracing::{info, warn};
 
+use crate::job_log;
 use crate::masters::finish_of;
 use crate::state::{Rm, State};
 use crate::store::{Survives, Write};
-use crate::story;
 
 /// A job's task events beyond this are dropped. It is five for each task of the largest job.
 const MAX_JOB_EVENTS: u64 = 5_500_000;
@@ -138,7 +138,7 @@ impl State {
             Notice::NodeHealth { node, problem: None } => info!(%node, "node healthy again"),
             Notice::NodeLost { node, reason } => warn!(%node, reason, "node lost"),
             Notice::JobStarted { master, node } => self.record_start(master, &node),
-            Notice::JobQueuedAgain { job, reason } => {
+            Notice::JobQueuedAgain { job, reason, .. } => {
                 warn!(%job, reason, "job queued again");
                 self.update(job, |record| {
                     let progress = record.report.progress.iter_mut();
@@ -151,7 +151,7 @@ impl State {
                 });
                 self.change_state(job, JobState::Waiting, Event::of_job(now(), "waiting", reason));
             }
-            Notice::JobEnded { job, outcome, usage } => self.record_end(job, outcome, usage),
+            Notice::JobEnded { job, outcome, usage, .. } => self.record_end(job, outcome, usage),
         }
     }
 
@@ -183,9 +183,9 @@ impl State {
         self.write_first(Write::Ended(job, report.clone()), Survives::Machine);
         // Only now is the result final, and so fit to be seen.
         self.once_all_is_stored(move |this| {
-            let reason = report.diagnostics.lines().next().map(story::clip);
+            let reason = report.diagnostics.lines().next().map(job_log::clip);
             let elapsed_ms = report.finished_ms.saturating_sub(report.submitted_ms);
-            let [retries, preemptions] = [&live.story.retries, &live.story.preemptions]
+            let [retries, preemptions] = [&live.job_log.retries, &live.job_log.preemptions]
                 .map(|all| Some(all.count).filter(|count| *count > 0));
             info!(%job, elapsed_ms, retries, preemptions, reason, "job {}", state.name());
             let totals = &mut this.totals;
@@ -195,8 +195,8 @@ impl State {
                 _ => totals.failed += 1,
             }
             totals.job_ms += elapsed_ms;
-            totals.retries += live.story.retries.count;
-            totals.preemptions += live.story.preemptions.count;
+            totals.retries += live.job_log.retries.count;
+            totals.preemptions += live.job_log.preemptions.count;
             this.update(job, |record| record.report = report);
             this.records.remove(&job);
             this.nonces.remove(&live.nonce);

@@ -4,6 +4,7 @@
 mod files;
 mod gate;
 mod history;
+mod job_log;
 mod jobs;
 mod links;
 mod logs;
@@ -15,7 +16,6 @@ mod sharing;
 mod state;
 mod store;
 mod store_paths;
-mod story;
 mod submission;
 mod user_store;
 mod waits;
@@ -28,9 +28,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Parser;
+use files::FileStore;
 use mr_core::location::Location;
 use mr_core::properties::{MAX_COMPLETED_JOBS, Properties, WEB_URL};
 use mr_http::Listener;
+use mr_os::{process, signals};
 use mr_proto::jobs_server::JobsServer;
 use mr_proto::masters_server::MastersServer;
 use mr_proto::nodes_server::NodesServer;
@@ -39,17 +41,13 @@ use mr_proto::store_server::StoreServer;
 use mr_rpc::address::{RM_PORT, with_port};
 use mr_rpc::flags::{CommonFlags, IdentityFlags};
 use mr_rpc::logging::{self, LogFormat};
-use mr_rpc::process;
-use mr_rpc::signals::StopSignals;
 use mr_rpc::token::Token;
 use mr_rpc::{server, service};
 use mr_scheduler::Config;
 use mr_storage::store::Root;
-use tracing::info;
-
-use files::FileStore;
 use state::Rm;
 use store::{Database, Store};
+use tracing::info;
 use user_store::StoreService;
 use web::Site;
 
@@ -115,7 +113,7 @@ fn read_config(flags: &Flags) -> Result<(Config, Properties)> {
 }
 
 async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<()> {
-    let mut signals = StopSignals::catch()?;
+    let stop = signals::catch()?;
     let token = Token::find_or_create(flags.common.token_file.as_deref(), &flags.listen)?;
     let (listener, address) = server::listen(&flags.listen).await.map_err(|error| {
         let hint = match error.kind() {
@@ -151,7 +149,7 @@ async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<(
         .add_service(service!(NodesServer, rm.clone(), rm.clone()))
         .add_service(service!(MastersServer, rm.clone(), rm.clone()))
         .add_service(service!(SharingServer, rm.clone(), rm.clone()))
-        .add_service(service!(StoreServer, StoreService::new(user_store), rm.clone()))
+        .add_service(service!(StoreServer, StoreService::new(user_store.fs), rm.clone()))
         .serve_with_incoming(server::incoming(listener, &token));
     info!(%address, http = %http.address, certificate = mr_rpc::tls::authority_path().is_some(), "listening");
     tokio::select! {
@@ -163,7 +161,7 @@ async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<(
         never = rm.tell_of_waits() => match never {},
         never = rm.sweep_files() => match never {},
         never = rm.sweep_uploads() => match never {},
-        signal = signals.next() => info!(signal, "stopping"),
+        signal = stop.requested() => info!(signal, "stopping"),
     }
     rm.lock().store.close();
     failure.await.map_or(Ok(()), Err)

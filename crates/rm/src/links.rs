@@ -2,8 +2,11 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::io::Read;
 
 use mr_core::allocation::MAX_OPEN_CONTAINERS;
+use mr_proto::FileChunk;
+use mr_rpc::CHUNK_BYTES;
 use tokio::sync::mpsc::{self, Sender, WeakSender};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Response, Status};
@@ -45,6 +48,29 @@ impl<T> Writer<T> {
     pub async fn send(&self, item: T) -> Result<(), Status> {
         self.0.send(Ok(item)).await.map_err(|_| Status::cancelled("the caller has gone"))
     }
+}
+
+impl Writer<FileChunk> {
+    /// Sends all that `reader` holds, from a thread that may block.
+    pub fn send_chunks(&self, mut reader: impl Read, mut inspect: impl FnMut(&[u8])) -> anyhow::Result<()> {
+        loop {
+            let mut data = Vec::with_capacity(CHUNK_BYTES);
+            if reader.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut data)? == 0 {
+                return Ok(());
+            }
+            inspect(&data);
+            self.0.blocking_send(Ok(FileChunk { data }))?;
+        }
+    }
+}
+
+/// Runs blocking work. Its error refuses the call.
+pub async fn on_thread<T: Send + 'static>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> Result<T, Status> {
+    let done =
+        tokio::task::spawn_blocking(work).await.map_err(|error| Status::internal(error.to_string()))?;
+    done.map_err(mr_proto::refusal)
 }
 
 /// Tells a peer's stream from its earlier and later ones, without keeping it open.

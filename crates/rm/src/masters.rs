@@ -131,7 +131,7 @@ impl State {
             Some(Message::Progress(progress)) => {
                 let is_uber = progress.mode() == Mode::Uber;
                 if let Some(live) = self.live.get_mut(&master.job) {
-                    live.story.on_progress(master.job, &progress, now);
+                    live.job_log.on_progress(master.job, &progress, now);
                 }
                 self.update(master.job, |record| record.report.progress = Some(progress));
                 if is_uber { MasterMessage::RunsAlone } else { MasterMessage::Heartbeat }
@@ -165,7 +165,7 @@ impl State {
             match entry {
                 wire::entry::Entry::Event(event) => {
                     if let Some(live) = self.live.get_mut(&job) {
-                        live.story.on_event(job, &event, now);
+                        live.job_log.on_event(job, &event, now);
                     }
                     self.add_event(job, event);
                 }

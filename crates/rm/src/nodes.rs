@@ -56,8 +56,7 @@ impl Rm {
                 _ => break Status::unavailable("the stream has ended"),
             };
             match message {
-                Ok(Some(message)) => self.step(|state, now| state.scheduler.on_node(&node, message, now)),
-                Ok(None) => {}
+                Ok(message) => self.step(|state, now| state.scheduler.on_node(&node, message, now)),
                 Err(status) => break status,
             }
         };
@@ -82,7 +81,7 @@ fn read_registration(first: wire::NodeMessage) -> Result<(NodeId, Registration),
     let wire::Registration { node, incarnation, capacity, containers, jobs, problem } = registration;
     let address = mr_rpc::address::with_port(&node, 0).ok().filter(|address| *address == node);
     let address = address.ok_or_else(|| {
-        Status::invalid_argument(format!(
+        mr_proto::refusal(anyhow::anyhow!(
             "the node's id, {node:?}, is not HOST:PORT\nhint: check its --advertise"
         ))
     })?;
@@ -101,21 +100,19 @@ fn problem_of(text: String) -> Option<String> {
     Some(text).filter(|text| !text.is_empty())
 }
 
-/// None for a kind of message that a later release has added.
-fn read(node: &NodeId, message: wire::NodeMessage) -> Result<Option<NodeMessage>, Status> {
-    let Some(message) = message.message else { return Ok(None) };
-    Ok(Some(match message {
+fn read(node: &NodeId, message: wire::NodeMessage) -> Result<NodeMessage, Status> {
+    Ok(match message.message.ok_or_else(|| Status::invalid_argument("a message is of no known kind"))? {
         Message::Register(_) => return Err(Status::invalid_argument("a node registers once on a stream")),
         Message::Exited(wire::ContainerExit { container, exit }) => {
             let (container, exit) =
                 (parse_id::<mr_core::ids::ContainerId>(&container)?, exit.unwrap_or_default());
             debug!(job = %container.job, %node, %container, cause = ?exit.cause(), "container exited");
-            NodeMessage::Exited(container, exit.into())
+            NodeMessage::Exited(container, exit.try_into().map_err(mr_proto::refusal)?)
         }
         Message::Heartbeat(_) => NodeMessage::Heartbeat,
         Message::Problem(text) => NodeMessage::Problem(problem_of(text)),
         Message::Leaving(_) => NodeMessage::Leaving,
-    }))
+    })
 }
 
 impl State {

@@ -64,7 +64,7 @@ pub struct LiveJob {
     pub stored: StoredJob,
     /// Counts those that are on their way to the store.
     pub entries: EntryCount,
-    pub story: crate::story::Story,
+    pub job_log: crate::job_log::JobLog,
 }
 
 impl Rm {
@@ -216,7 +216,7 @@ impl State {
         let wire::Submission { nonce, files, .. } = submission;
         self.add_job(
             id,
-            LiveJob { spec, files, nonce, story: Default::default(), stored: stored.clone(), entries },
+            LiveJob { spec, files, nonce, job_log: Default::default(), stored: stored.clone(), entries },
             record,
         );
         Ok(RestoredJob { id, submission: needs(&checked), stored, nodes })

@@ -10,12 +10,13 @@ use mr_core::job::JobSpec;
 use mr_core::location::Location;
 use mr_proto::{self as wire, ProbeRequest};
 use mr_rpc::sharing::encode_path;
-use mr_storage::store::{self, Entry, Store, UPLOADS};
+use mr_storage::store::{self, UPLOADS};
+use mr_storage::{Entry, FileSystem};
 use tonic::Status;
 use tracing::{info, warn};
 
+use crate::links::on_thread;
 use crate::state::Rm;
-use crate::user_store::on_thread;
 
 /// How long an upload stays after its last change, or after it was last seen in use.
 const UPLOAD_LIFE: Millis = 24 * 3600 * 1000;
@@ -35,7 +36,7 @@ impl Rm {
             }
             spec = on_thread(move || root.resolve(&mut spec).map(|()| spec)).await?;
         }
-        mr_storage::replace_only_before(mr_rpc::process::now(), &mut spec.properties)
+        mr_storage::replace_only_before(mr_os::process::now(), &mut spec.properties)
             .map_err(|error| Status::invalid_argument(error.to_string()))?;
         submission.spec = Some((&spec).into());
         Ok(())
@@ -74,10 +75,16 @@ impl Rm {
     }
 
     async fn sweep_uploads_once(&self, last_used: &mut HashMap<PathBuf, Millis>) -> Result<(), Status> {
-        let (root, now) = (self.user_store(), mr_rpc::process::now());
-        let store = root.store.clone();
+        let (root, now) = (self.user_store(), mr_os::process::now());
+        let store = root.fs.clone();
         last_used.retain(|_, used| now < *used + UPLOAD_LIFE);
-        for entry in on_thread(move || store.children(UPLOADS.as_ref())).await? {
+        for entry in on_thread(move || {
+            store
+                .stat(UPLOADS.as_ref())?
+                .map_or(Ok(Vec::new()), |uploads| store.list(&uploads.path, &|_| true))
+        })
+        .await?
+        {
             let path = entry.path.clone();
             let prefix = root.location.join(&path).to_bytes();
             let uses = |spec: &wire::JobSpec| {
@@ -86,7 +93,7 @@ impl Rm {
             if self.lock().live.values().any(|job| uses(&job.spec)) {
                 last_used.insert(path, now);
             } else if !last_used.contains_key(&path) {
-                let (store, upload) = (root.store.clone(), store::uri(&path).to_string());
+                let (store, upload) = (root.fs.clone(), store::uri(&path).to_string());
                 match on_thread(move || remove_if_stale(&*store, entry, now)).await {
                     Ok(false) => {}
                     Ok(true) => info!(upload, "stale upload removed"),
@@ -105,10 +112,10 @@ impl Rm {
 }
 
 /// The time in its name does not count: that is the client's, and a job may run for days.
-fn remove_if_stale(store: &dyn Store, upload: Entry, now: Millis) -> anyhow::Result<bool> {
+fn remove_if_stale(store: &dyn FileSystem, upload: Entry, now: Millis) -> anyhow::Result<bool> {
     let (path, is_old) =
         (upload.path.clone(), |entry: &Entry| now.saturating_sub(entry.modified_ms) > UPLOAD_LIFE);
-    let is_stale = is_old(&upload) && store::walk(store, upload, |_| true)?.iter().all(is_old);
+    let is_stale = is_old(&upload) && mr_storage::walk(store, upload, |_| true)?.iter().all(is_old);
     if is_stale {
         store.remove(&path)?;
     }

@@ -14,9 +14,9 @@ use tonic::Status;
 use tracing::info;
 
 use crate::history::Record;
+use crate::job_log::clip;
 use crate::state::{LiveJob, Rm, State};
 use crate::store::{Survives, Write};
-use crate::story::clip;
 
 /// The longest nonce or name of a user.
 const MAX_WORD_BYTES: usize = 256;
@@ -64,13 +64,13 @@ impl State {
         let (job, spec) = admitted.inspect_err(|refusal| log_refusal(&user, refusal))?;
         let (name, queue) = (spec.name(), spec.properties.get(&properties::QUEUE));
         info!(%job, name, user, queue, waiting_for = self.scheduler.waiting_for(job, now), "job submitted");
-        let submitted_ms = mr_rpc::process::now();
+        let submitted_ms = mr_os::process::now();
         let fetch = spec.client.fetch.as_ref().map(Into::into);
         let report =
             JobReport { id: job.to_string(), name, user, queue, submitted_ms, fetch, ..JobReport::default() };
         self.write_first(Write::Submitted(job, submission.into(), report.clone()), Survives::Machine);
-        let (stored, entries, story) = Default::default();
-        let live = LiveJob { spec: (&spec).into(), files, nonce, stored, entries, story };
+        let (stored, entries, job_log) = Default::default();
+        let live = LiveJob { spec: (&spec).into(), files, nonce, stored, entries, job_log };
         self.add_job(job, live, Record { report, ..Record::default() });
         self.totals.submitted += 1;
         self.add_event(job, Event::of_job(submitted_ms, "submitted", ""));
@@ -81,7 +81,7 @@ impl State {
         let spec = read_spec(submission).map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
         match submission.files.iter().find(|file| !self.files.has(&file.digest)) {
             // By this code, a client knows to ship its files again.
-            Some(file) => Err(Status::not_found(format!(
+            Some(file) => Err(Status::aborted(format!(
                 "the RM does not have the shipped file {:?}\nhint: submit the job again",
                 file.name
             ))),

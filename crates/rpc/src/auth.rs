@@ -85,9 +85,9 @@ impl Interceptor for Gate {
         let caller = self.identify(presented).ok_or_else(|| Status::unauthenticated("the token is wrong"))?;
         // A caller that names no version, such as grpcurl, is taken to speak this one.
         if header(PROTOCOL).is_some_and(|version| version != PROTOCOL_VERSION.to_string().as_bytes()) {
-            return Err(Status::unimplemented(format!(
+            return Err(mr_proto::refusal(anyhow::anyhow!(
                 "the server, mr {}, speaks protocol {PROTOCOL_VERSION} and the caller another\n\
-                 hint: install the same release everywhere",
+                 hint: install the same release everywhere, and build Rust jobs again",
                 mr_core::VERSION
             )));
         }

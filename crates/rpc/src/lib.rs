@@ -3,16 +3,14 @@
 pub mod address;
 pub mod auth;
 pub mod channel;
+pub mod entries;
 pub mod flags;
 pub mod health;
 mod incoming;
 pub mod logging;
-pub mod process;
 pub mod program;
 pub mod server;
 pub mod sharing;
-pub mod sibling;
-pub mod signals;
 pub mod tls;
 pub mod token;
 pub mod tunnel;

@@ -1,20 +1,15 @@
 //! Telling whether a path means the same thing to two processes. The same name is no proof.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::LazyLock;
 
+use mr_os::usage::BOOT_ID;
 use mr_proto::{FileIdentity, Findings};
 
 /// The most inputs in one probe.
 pub const MAX_PROBED: usize = 4096;
-
-/// Empty where the system has none.
-static BOOT_ID: LazyLock<String> =
-    LazyLock::new(|| fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default());
 
 pub fn decode_path(bytes: &[u8]) -> &Path {
     OsStr::from_bytes(bytes).as_ref()

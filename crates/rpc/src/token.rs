@@ -8,10 +8,9 @@ use std::sync::Arc;
 use std::{env, fmt};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use hmac::{Hmac, KeyInit, Mac};
+use aws_lc_rs::hmac;
 use mr_core::ids::JobId;
 use mr_core::text::shell_word;
-use sha2::Sha256;
 use uuid::Uuid;
 
 /// Where Compose leaves the cluster's token, below its folder. It is never shipped or uploaded.
@@ -115,9 +114,8 @@ impl Token {
 
     /// A secret for one purpose, which tells nothing about this token or any other purpose's.
     pub fn derive(&self, purpose: &str) -> [u8; 32] {
-        let mut mac = Hmac::<Sha256>::new_from_slice(self.secret.as_bytes()).expect("HMAC takes any key");
-        mac.update(purpose.as_bytes());
-        mac.finalize().into_bytes().into()
+        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, self.secret.as_bytes()), purpose.as_bytes());
+        tag.as_ref().try_into().expect("SHA-256 gives 32 bytes")
     }
 
     pub fn secret(&self) -> &str {

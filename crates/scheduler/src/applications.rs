@@ -78,6 +78,7 @@ pub(crate) enum Phase {
     /// The AM has been given up for this reason, and the containers are being stopped.
     Stopping {
         reason: String,
+        is_for_room: bool,
         until: Millis,
     },
 }

@@ -19,6 +19,14 @@ const MAX_MASTERS: u32 = 900;
 /// An AM's silence is its own fault only if its node was heard this recently.
 const NODE_IS_ALIVE: Millis = 3_000;
 
+/// Why an AM is given up.
+#[derive(Clone, Copy, PartialEq)]
+enum Blame {
+    Master,
+    Node,
+    Room,
+}
+
 impl Scheduler {
     /// Ends a job early, letting its AM clean up first.
     pub(crate) fn abort(&mut self, job: JobId, outcome: Outcome, now: Millis) {
@@ -81,7 +89,7 @@ impl Scheduler {
     /// Takes a job's AM away through no fault of the job. One that is about to end is left to do so.
     pub(crate) fn queue_again(&mut self, job: JobId, reason: &str, now: Millis) {
         if self.run(job).is_active() {
-            self.give_up_master(job, reason.into(), false, now);
+            self.give_up_master(job, reason.into(), Blame::Room, now);
         }
     }
 
@@ -136,17 +144,17 @@ impl Scheduler {
             self.give_up_master(
                 job,
                 format!("its AM on {} {}", self.nodes[node].id, what.trim_end()),
-                is_own_fault,
+                if is_own_fault { Blame::Master } else { Blame::Node },
                 now,
             );
         }
     }
 
-    fn give_up_master(&mut self, job: JobId, reason: String, is_own_fault: bool, now: Millis) {
+    fn give_up_master(&mut self, job: JobId, reason: String, blame: Blame, now: Millis) {
         let application = self.application(job);
         let mut stored = application.stored.clone();
         stored.master_node = None;
-        stored.master_failures += u32::from(is_own_fault);
+        stored.master_failures += u32::from(blame == Blame::Master);
         let is_last = stored.master_failures >= application.max_master_attempts
             || stored.masters_launched >= MAX_MASTERS;
         if is_last && stored.verdict.is_none() {
@@ -160,7 +168,11 @@ impl Scheduler {
                 (Some(Outcome::new(FinalState::Failed, diagnostics)), 0);
         }
         self.store_job(job, |old| *old = stored);
-        self.enter(job, Phase::Stopping { reason, until: now + DRAIN }, now);
+        self.enter(
+            job,
+            Phase::Stopping { reason, is_for_room: blame == Blame::Room, until: now + DRAIN },
+            now,
+        );
     }
 
     pub(crate) fn enter(&mut self, job: JobId, phase: Phase, now: Millis) {
@@ -204,20 +216,22 @@ impl Scheduler {
         match run.phase {
             Phase::Finished { outcome, .. } => {
                 self.actions.push(Action::Master(run.master, MasterCommand::Dismiss));
-                self.retire(job, outcome);
+                self.retire(job, outcome, false);
             }
-            Phase::Stopping { reason, .. } => self.await_master(job, Some(reason), now),
+            Phase::Stopping { reason, is_for_room, .. } => {
+                self.await_master(job, Some((reason, is_for_room)), now)
+            }
             Phase::Active | Phase::Killing { .. } | Phase::Decided => self.await_master(job, None, now),
         }
         self.unpark(now);
     }
 
     /// For a job with no AM: it gets in line for one, or ends if there is nothing left for one to do.
-    pub(crate) fn await_master(&mut self, job: JobId, reason: Option<String>, now: Millis) {
+    pub(crate) fn await_master(&mut self, job: JobId, reason: Option<(String, bool)>, now: Millis) {
         let application = self.application(job);
         if let Some(verdict) = application.stored.verdict.clone() {
             if application.output.is_none() || application.stored.masters_launched == 0 {
-                return self.retire(job, verdict);
+                return self.retire(job, verdict, false);
             }
             if application.stored.master_failures >= MAX_FINISHER_FAILURES {
                 return self.end_unfinished(job, &format!("died {MAX_FINISHER_FAILURES} times"));
@@ -226,8 +240,8 @@ impl Scheduler {
             application.gives_up = (verdict.state != FinalState::Succeeded).then_some(now + CLEANUP_WAIT);
             self.set_timer(job);
         }
-        if let Some(reason) = reason {
-            self.notify(Notice::JobQueuedAgain { job, reason });
+        if let Some((reason, is_for_room)) = reason {
+            self.notify(Notice::JobQueuedAgain { job, reason, is_for_room });
         }
         self.queues.parked.remove(&job);
         self.line_up(job, now);
@@ -238,16 +252,21 @@ impl Scheduler {
             return;
         };
         let leftover = format!("hint: remove .mr-staging-{job}-* beside the output");
-        self.retire(job, match state {
+        let outcome = match state {
             FinalState::Succeeded => Outcome::new(
                 FinalState::Failed,
-                format!("every task succeeded, but the AM that was to publish the output {what}; if that exists, it is whole\n{leftover}"),
+                format!(
+                    "every task succeeded, but the AM that was to publish the output {what}; if that exists, it is whole\n{leftover}"
+                ),
             ),
-            _ => Outcome::new(state, format!("{diagnostics}\nThe AM that was to clean up {what}\n{leftover}")),
-        });
+            _ => {
+                Outcome::new(state, format!("{diagnostics}\nThe AM that was to clean up {what}\n{leftover}"))
+            }
+        };
+        self.retire(job, outcome, true);
     }
 
-    fn retire(&mut self, job: JobId, outcome: Outcome) {
+    fn retire(&mut self, job: JobId, outcome: Outcome, is_unfinished: bool) {
         let Some(mut application) = self.applications.remove(&job) else { return };
         self.queues.leave_lines(job, &mut application);
         self.queues.parked.remove(&job);
@@ -255,7 +274,7 @@ impl Scheduler {
             self.outputs.remove(output);
         }
         // First, so that it is stored before the nodes let go of anything.
-        self.notify(Notice::JobEnded { job, outcome, usage: application.meter.read() });
+        self.notify(Notice::JobEnded { job, outcome, usage: application.meter.read(), is_unfinished });
         application.nodes.iter().for_each(|node| self.remove_job(*node, job));
     }
 }

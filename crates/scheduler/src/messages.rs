@@ -211,11 +211,15 @@ pub enum Notice {
     JobQueuedAgain {
         job: JobId,
         reason: String,
+        /// It was taken away because it, or another job, had no room for tasks.
+        is_for_room: bool,
     },
     JobEnded {
         job: JobId,
         outcome: Outcome,
         usage: crate::Usage,
+        /// No AM could finish the commit or the clean-up, so a staging folder may be left, or a whole output.
+        is_unfinished: bool,
     },
 }
 

@@ -20,7 +20,7 @@ pub enum Refusal {
         "the output {output} is taken: {job} is writing {owned}\n\
          hint: choose another output, or end that job with `mr-client kill {job}`"
     )]
-    OutputTaken { output: Location, owned: Location, job: JobId },
+    OutputTaken { output: Box<Location>, owned: Location, job: JobId },
     #[error(
         "{MAX_LIVE_JOBS} jobs are waiting or running, which is the limit\nhint: submit once some have ended"
     )]
@@ -113,7 +113,7 @@ impl Scheduler {
     pub(crate) fn check_output(&self, output: &Location) -> Result<(), Refusal> {
         let clash = self.outputs.iter().find(|(owned, _)| output.is_within(owned) || owned.is_within(output));
         clash.map_or(Ok(()), |(owned, job)| {
-            Err(Refusal::OutputTaken { output: output.clone(), owned: owned.clone(), job: *job })
+            Err(Refusal::OutputTaken { output: output.clone().into(), owned: owned.clone(), job: *job })
         })
     }
 

@@ -42,7 +42,7 @@ impl Scheduler {
             let had_master = self.application(job).stored.masters_launched > 0;
             return self.await_master(
                 job,
-                had_master.then(|| "it had lost its AM when the RM restarted".into()),
+                had_master.then(|| ("it had lost its AM when the RM restarted".into(), false)),
                 now,
             );
         };

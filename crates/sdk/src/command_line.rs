@@ -4,8 +4,8 @@ use std::env;
 use std::path::PathBuf;
 
 use clap::{Args, FromArgMatches};
-use mr_submit::ReplayFlags;
-use mr_submit::flags::JobFlags;
+use mr_command::ReplayFlags;
+use mr_command::flags::JobFlags;
 
 use crate::job::AnyJob;
 

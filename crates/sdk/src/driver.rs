@@ -5,10 +5,10 @@ use std::fmt::{self, Display, Formatter};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use mr_command::{Failure, Session, Step};
 use mr_core::counters::Counters;
 use mr_core::job::Program;
 use mr_core::properties::INPUT_NAMES;
-use mr_submit::{Failure, Session, Step};
 
 use crate::job::AnyJob;
 use crate::{Error, Result, anyhow, bail, ensure};

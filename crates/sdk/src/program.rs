@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
+use mr_command::{Failure, Session};
 use mr_core::job::{self, JobSpec};
 use mr_core::layout::ContainerEnv;
 use mr_engine::Logic;
-use mr_rpc::process::block_on;
-use mr_submit::{Failure, Session, leaving_no_process};
+use mr_os::process::block_on;
 
 use crate::command_line::{self, Command};
 use crate::driver::{Driver, Usage};
@@ -61,7 +61,7 @@ impl Program {
 
     fn play(
         self,
-        open: impl FnOnce(mr_submit::flags::JobFlags, mr_engine::Resolve) -> Result<Session, Failure>,
+        open: impl FnOnce(mr_command::flags::JobFlags, mr_engine::Resolve) -> Result<Session, Failure>,
         drive: impl FnOnce(&mut Driver) -> Result<()>,
     ) -> ExitCode {
         if mr_rpc::program::answer_if_asked() {
@@ -76,9 +76,7 @@ impl Program {
         let client = || {
             mr_submit::program::adopt()?;
             match command_line::parse(&self.jobs) {
-                Command::Replay(flags) => {
-                    block_on(async { Ok(leaving_no_process(mr_submit::replay(&flags, resolve)).await) })?
-                }
+                Command::Replay(flags) => block_on(async { Ok(mr_command::replay(&flags, resolve).await) })?,
                 Command::Submit(flags) => {
                     let mut driver = Driver::new(self.jobs, flags.args, open(flags.job, resolve)?);
                     drive(&mut driver).map_err(|error| {

@@ -1,16 +1,15 @@
 //! Running a job on a few lines, in the real engine, one task at a time.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs::{self};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use mr_core::ids::{AttemptId, JobId, TaskId};
+use mr_core::ids::JobId;
 use mr_core::job::{JobSpec, Program, check_file_name};
 use mr_core::location::Location;
-use mr_core::map_output::find_segment;
 use mr_core::properties::{INPUT_NAMES, Properties};
-use mr_engine::{Control, Logic, Segment, SegmentData, Task, plan, run_map, run_reduce};
+use mr_engine::{Control, Standalone, plan};
 
 use crate::{AnyJob, Job, Result, Stage, ensure};
 
@@ -124,34 +123,9 @@ impl<S: Stage<Value: ToOwned>> Job<S> {
         );
         let mut spec = test.lay_out(&job.name, root.path())?;
         job.prepare(&mut spec)?;
-        run(&*job.logic(), &spec, root.path())?;
+        let (logic, spec, folder) = (&*job.logic(), &spec, root.path());
+        let (job, plan) = (JobId { cluster: 1, number: 1 }, &plan(logic, spec)?);
+        Standalone { job, spec, logic, plan, folder, staging: None }.run(&Control::default())?;
         Ok(std::mem::take(&mut *records.lock().unwrap_or_else(PoisonError::into_inner)))
     }
-}
-
-fn run(logic: &dyn Logic, spec: &JobSpec, root: &Path) -> Result<()> {
-    let plan = plan(logic, spec)?;
-    let (files_dir, scratch_dir, log) = (&root.join("files"), &root.join("scratch"), &root.join("log"));
-    let (job, maps, control) =
-        (JobId { cluster: 1, number: 1 }, plan.splits.len() as u32, &Control::default());
-    let task =
-        |attempt| Task { job, attempt, spec, maps, files_dir, scratch_dir, log, staging: None, control };
-    let output_of = |map: AttemptId| root.join(map.to_string());
-    let mut maps: Vec<_> = (0..).map(|index| TaskId::map(index).attempt(0)).zip(&plan.splits).collect();
-    maps.sort_by_key(|(_, split)| split.order);
-    for &(map, split) in &maps {
-        run_map(logic, &task(map), split, &plan.boundaries, &output_of(map))?;
-    }
-    for partition in 0..spec.reduces() {
-        let segments = maps.iter().map(|&(map, split)| {
-            let range = find_segment(&File::open(output_of(map))?, partition, spec.reduces())?;
-            Ok(Segment {
-                map,
-                order: split.order,
-                data: SegmentData::File { path: output_of(map).into(), range },
-            })
-        });
-        run_reduce(logic, &task(TaskId::reduce(partition).attempt(0)), segments.collect::<Result<_>>()?)?;
-    }
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use mr_core::events::Note;
+use mr_core::events::{Cause, Note};
 use mr_core::ids::{AttemptId, ContainerId, TaskId, TaskKind};
 use mr_core::task::TaskState::{self, Assigned, Completed, Pending, Scheduled};
 use mr_job::{Action, Change, Counts};
@@ -114,11 +114,11 @@ impl Audit {
 
     fn on_change(
         &mut self,
-        Change { attempt, state, reason, .. }: &Change,
+        Change { attempt, state, cause, reason, .. }: &Change,
         round: &mut Round,
         tally: &mut Tally,
     ) {
-        self.is_ending |= reason.contains("the job is ending");
+        self.is_ending |= *cause == Cause::JobEnding;
         let (master, is_ending, speculates) = (self.master, self.is_ending, self.plan.speculates);
         let is_map = attempt.task.kind == TaskKind::Map;
         let task = self.task(attempt.task);
@@ -148,7 +148,7 @@ impl Audit {
         let seen = match (from, state) {
             (None, Pending | Scheduled) if is_twin => Some(Seen::Speculations),
             (None, Pending) if task.is_completed => Some(Seen::FinishedReducesRunAgain),
-            (None, Pending) if reason.contains("preempted") => Some(Seen::Preemptions),
+            (None, Pending) if *cause == Cause::Preemption => Some(Seen::Preemptions),
             (Some(Pending), Scheduled) if !is_twin => Some(Seen::RampUps),
             (Some(Scheduled), Pending) => Some(Seen::RampDowns),
             _ => None,

@@ -226,9 +226,9 @@ impl World {
             Notice::NodeLeft { node } => self.on_node_gone(&node, Seen::NodesLeft),
             Notice::NodeHealth { problem: Some(_), .. } => self.tally.count(Seen::NodesUnhealthy),
             Notice::NodeHealth { problem: None, .. } => self.tally.count(Seen::NodesWellAgain),
-            Notice::JobQueuedAgain { job, reason } => {
+            Notice::JobQueuedAgain { job, reason, is_for_room } => {
                 self.tally.count(Seen::AmsQueuedAgain);
-                let is_for_room = reason.contains("left no room") || reason.contains("cannot hold its tasks");
+
                 // Each loss is judged once, though every restart queues a job that still waits again.
                 let is_cut_short = std::mem::take(&mut self.record(job).has_lost_live_master) && !is_for_room;
                 assert!(
@@ -236,13 +236,13 @@ impl World {
                     "a restart of the RM has cost {job} its AM: {reason}"
                 );
             }
-            Notice::JobEnded { job, outcome, .. } => {
+            Notice::JobEnded { job, outcome, is_unfinished, .. } => {
                 let mut within_reach =
                     self.rm.launched.keys().filter(|(_, node)| !self.rm.awaited_nodes.contains(node));
                 let is_left = within_reach.any(|(container, _)| container.job == job);
                 assert!(!is_left, "{job} has ended with a container that was not told to stop");
                 self.store.jobs.remove(&job);
-                let seen = self.record(job).end(job, outcome);
+                let seen = self.record(job).end(job, outcome, is_unfinished);
                 self.tally.count(seen);
                 self.note_progress();
             }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use mr_core::Millis;
 use mr_core::allocation::{Exit, ExitCause};
+use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::ids::{AttemptId, ContainerId, NodeId, TaskKind};
-use mr_core::task::{TaskError, TaskErrorKind, TaskOutput, TaskResult};
+use mr_core::task::{TaskOutput, TaskResult};
 use mr_job::{Input, Progress};
 
 use crate::master::Master;
@@ -49,7 +50,7 @@ struct Work {
 #[derive(Clone, Copy)]
 enum Fate {
     Succeeds,
-    Fails(TaskErrorKind),
+    Fails(DiagnosticKind),
     Crashes,
     Hangs,
 }
@@ -129,9 +130,9 @@ impl World {
         let (rng, rates) = (&mut self.rng, self.scenario.rates);
         let is_bad_node = self.scenario.bad_node.as_ref() == Some(node);
         let fate = if plan.doomed_task == Some(attempt.task) {
-            Fate::Fails(TaskErrorKind::Permanent)
+            Fate::Fails(DiagnosticKind::Permanent)
         } else if chance(rng, if is_bad_node { BAD_NODE_FAILING } else { rates.failing }) {
-            if !plan.is_uber && rng.bool() { Fate::Crashes } else { Fate::Fails(TaskErrorKind::Failed) }
+            if !plan.is_uber && rng.bool() { Fate::Crashes } else { Fate::Fails(DiagnosticKind::Failed) }
         } else if chance(rng, rates.hanging) {
             Fate::Hangs
         } else {
@@ -171,7 +172,7 @@ impl World {
         container: ContainerId,
         task: &mut Task,
         work: &mut Work,
-    ) -> Result<bool, TaskError> {
+    ) -> Result<bool, Diagnostic> {
         let master = self.master(master_of(container));
         let maps = master.plan.tasks[0] as usize;
         if work.attempt.task.kind == TaskKind::Map || work.read.len() == maps {
@@ -196,7 +197,7 @@ impl World {
                 }
                 Some(Some(MapOutput::Damaged)) => {
                     evidence.spoiled.insert(map);
-                    return Err(TaskError::new(TaskErrorKind::BadMapOutput(map), "a checksum is wrong"));
+                    return Err(Diagnostic::new(DiagnosticKind::BadMapOutput(map), "a checksum is wrong"));
                 }
                 Some(None) => true,
                 None => false,
@@ -217,7 +218,7 @@ impl World {
         self.note_progress();
         match work.fate {
             Fate::Succeeds => return self.succeed(container, task, work),
-            Fate::Fails(kind) => self.end(container, task, Err(TaskError::new(kind, "the task failed"))),
+            Fate::Fails(kind) => self.end(container, task, Err(Diagnostic::new(kind, "the task failed"))),
             Fate::Crashes => {
                 self.after(
                     0,
@@ -237,7 +238,7 @@ impl World {
             return self.end(
                 container,
                 task,
-                Err(TaskError::new(TaskErrorKind::Failed, "no staging folder")),
+                Err(Diagnostic::new(DiagnosticKind::Failed, "no staging folder")),
             );
         }
         let digest = if record.plan.is_erratic { attempt.number.into() } else { 0 };

@@ -34,6 +34,7 @@ pub struct JobRecord {
     pub tolerated: BTreeSet<TaskId>,
     verdict: Option<FinalState>,
     outcome: Option<Outcome>,
+    is_unfinished: bool,
 }
 
 impl JobRecord {
@@ -52,6 +53,7 @@ impl JobRecord {
             tolerated: BTreeSet::new(),
             verdict: None,
             outcome: None,
+            is_unfinished: false,
         }
     }
 
@@ -95,11 +97,12 @@ impl JobRecord {
         assert!(*output == meant, "{master} means {meant:?}, but the output is {output:?}");
     }
 
-    pub fn end(&mut self, job: JobId, outcome: Outcome) -> Seen {
+    pub fn end(&mut self, job: JobId, outcome: Outcome, is_unfinished: bool) -> Seen {
+        self.is_unfinished = is_unfinished;
         let deaths = self.troubled_masters.len();
         let (is_right, seen) = match outcome.state {
             FinalState::Succeeded => (self.disk.is_published(), Seen::JobsSucceeded),
-            FinalState::Failed if self.is_in_doubt(&outcome) => (deaths >= MAX_FINISHERS, Seen::JobsFailed),
+            FinalState::Failed if self.is_in_doubt() => (deaths >= MAX_FINISHERS, Seen::JobsFailed),
             FinalState::Failed => {
                 (self.may_fail || deaths >= self.plan.max_master_attempts as usize, Seen::JobsFailed)
             }
@@ -112,21 +115,23 @@ impl JobRecord {
     }
 
     /// The RM cannot see the output, so it can only say that an abandoned commit may have got through.
-    fn is_in_doubt(&self, outcome: &Outcome) -> bool {
-        self.verdict == Some(FinalState::Succeeded)
-            && outcome.diagnostics.contains("if that exists, it is whole")
+    fn is_in_doubt(&self) -> bool {
+        self.verdict == Some(FinalState::Succeeded) && self.is_unfinished
     }
 
     /// For when no process of the job is left.
     pub fn check_remains(&self, job: JobId) {
         let outcome = self.outcome.as_ref().expect("a run goes on until every job has ended");
         assert!(
-            self.disk.is_published() == (outcome.state == FinalState::Succeeded) || self.is_in_doubt(outcome),
+            self.disk.is_published() == (outcome.state == FinalState::Succeeded) || self.is_in_doubt(),
             "{job} ended as {outcome:?}, with the output {:?}",
             self.disk.output
         );
-        let is_admitted = outcome.diagnostics.contains(".mr-staging-");
-        assert!(!self.disk.has_folder() || is_admitted, "{job} leaves a staging folder, after {outcome:?}");
+
+        assert!(
+            !self.disk.has_folder() || self.is_unfinished,
+            "{job} leaves a staging folder, after {outcome:?}"
+        );
     }
 }
 

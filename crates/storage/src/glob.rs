@@ -2,47 +2,103 @@
 
 use std::ffi::OsStr;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use globset::GlobBuilder;
+use mr_core::diagnostic::DiagnosticKind::NotFound;
 use regex::{Captures, Regex, RegexBuilder};
+
+use crate::file_system::{Entry, FileSystem, Kind, check_count, unless};
 
 const MAX_ALTERNATIVES: usize = 10_000;
 
-pub(crate) fn is_glob(name: &str) -> bool {
-    name.contains(['*', '?', '[', '{', '\\'])
+/// What a pattern matches, in name order. A name that exists stands for itself, even if it holds brackets.
+/// Names that start with `spared` match only a pattern that does too.
+pub fn glob(fs: &dyn FileSystem, pattern: &Path, spared: &str) -> Result<Vec<Entry>> {
+    let spelt_out = pattern.to_str().map(alternatives).transpose()?.unwrap_or_default();
+    let mut matches = Vec::new();
+    for alternative in spelt_out.iter().map(Path::new).filter(|alternative| *alternative != pattern) {
+        matches.extend(match_names(fs, alternative, spared)?);
+        check_count(matches.len(), pattern)?;
+    }
+    if !matches.is_empty() {
+        return Ok(matches);
+    }
+    // The braces may also be in the very names of folders.
+    match match_names(fs, pattern, spared) {
+        Err(error) if error.is::<BadGlob>() && spelt_out.iter().any(|one| pattern != one) => Ok(Vec::new()),
+        matches => matches,
+    }
+}
+
+fn match_names(fs: &dyn FileSystem, pattern: &Path, spared: &str) -> Result<Vec<Entry>> {
+    let literal = fs.stat(pattern)?;
+    if literal.is_some() || !pattern.iter().any(is_glob) {
+        return Ok(Vec::from_iter(literal));
+    }
+    let start: PathBuf = pattern.iter().take_while(|name| !is_glob(name)).collect();
+    let mut matches = Vec::from_iter(fs.stat(&start)?);
+    for name in pattern.iter().skip(start.iter().count()) {
+        let text = name.to_string_lossy();
+        let (mut deeper, mut glob) = (Vec::new(), None);
+        // A link that is not followed is tried too, so that its error is not taken for no match.
+        for parent in matches.iter().filter(|parent| parent.kind != Kind::File) {
+            if let Some(literal) = fs.stat(&parent.path.join(name))? {
+                deeper.push(literal);
+            } else if is_glob(name) {
+                let glob = match &glob {
+                    Some(glob) => glob,
+                    None => glob.insert(Glob::new(&text)?),
+                };
+                let is_spared = |name: &OsStr| {
+                    !text.starts_with(spared) && name.as_bytes().starts_with(spared.as_bytes())
+                };
+                let children = fs.list(&parent.path, &|name| glob.is_match(name) && !is_spared(name));
+                deeper.extend(unless(NotFound, children)?.unwrap_or_default());
+            }
+            check_count(deeper.len(), pattern)?;
+        }
+        matches = deeper;
+    }
+    Ok(matches)
+}
+
+fn is_glob(name: &OsStr) -> bool {
+    name.as_bytes().iter().any(|byte| b"*?[{\\".contains(byte))
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}\nhint: no file has this very name, so it is read as a glob; check the spelling")]
-pub(crate) struct BadGlob(globset::Error);
+struct BadGlob(globset::Error);
 
 /// A pattern for one name.
-pub(crate) struct Glob(Regex);
+struct Glob(Regex);
 
 impl Glob {
-    pub fn is_match(&self, name: impl AsRef<OsStr>) -> bool {
+    fn is_match(&self, name: impl AsRef<OsStr>) -> bool {
         self.0.is_match(&name.as_ref().to_string_lossy())
+    }
+
+    fn new(name: &str) -> Result<Self> {
+        let glob = GlobBuilder::new(name).empty_alternates(true).build().map_err(BadGlob)?;
+        // The library's expression is over bytes. Spelt in letters again, `?` and `[é]` each match one letter.
+        let letters = |found: &Captures| match found.get(1) {
+            Some(escapes) => {
+                let bytes = escapes.as_str().split("\\x").filter_map(|hex| u8::from_str_radix(hex, 16).ok());
+                String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
+            }
+            None => found[0].to_owned(),
+        };
+        let escapes = Regex::new(r"\\\\|((?:\\x[0-9a-f]{2})+)")?;
+        let expression = escapes.replace_all(glob.regex().trim_start_matches("(?-u)"), letters);
+        Ok(Self(RegexBuilder::new(&expression).dot_matches_new_line(true).build()?))
     }
 }
 
-pub(crate) fn glob(name: &str) -> Result<Glob> {
-    let glob = GlobBuilder::new(name).empty_alternates(true).build().map_err(BadGlob)?;
-    // The library's expression is over bytes. Spelt in letters again, `?` and `[é]` each match one letter.
-    let letters = |found: &Captures| match found.get(1) {
-        Some(escapes) => {
-            let bytes = escapes.as_str().split("\\x").filter_map(|hex| u8::from_str_radix(hex, 16).ok());
-            String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
-        }
-        None => found[0].to_owned(),
-    };
-    let escapes = Regex::new(r"\\\\|((?:\\x[0-9a-f]{2})+)")?;
-    let expression = escapes.replace_all(glob.regex().trim_start_matches("(?-u)"), letters);
-    Ok(Glob(RegexBuilder::new(&expression).dot_matches_new_line(true).build()?))
-}
-
 /// Spells out braces that hold a slash, since a glob is matched one name at a time.
-pub(crate) fn alternatives(pattern: &str) -> Result<Vec<String>> {
+fn alternatives(pattern: &str) -> Result<Vec<String>> {
     let climbs = |path: &str| path.split('/').filter(|name| *name == "..").count();
     let (mut done, mut left) = (Vec::new(), vec![pattern.to_owned()]);
     while let Some(next) = left.pop() {
@@ -97,10 +153,10 @@ mod tests {
     #[test]
     fn a_wildcard_or_class_matches_a_letter_of_any_length() {
         for pattern in ["n?e", "n[^a]e", "n[!a]e", "n[à-ü]e", "{x,n{é,o}}e", "n*"] {
-            assert!(glob(pattern).unwrap().is_match("née"), "{pattern}");
+            assert!(Glob::new(pattern).unwrap().is_match("née"), "{pattern}");
         }
-        assert!(!glob("n??e").unwrap().is_match("née"));
-        assert!(glob(r"\\xc3*").unwrap().is_match("\\xc3\n"));
+        assert!(!Glob::new("n??e").unwrap().is_match("née"));
+        assert!(Glob::new(r"\\xc3*").unwrap().is_match("\\xc3\n"));
     }
 
     #[test]

@@ -1,22 +1,26 @@
-//! A job's input and output, wherever they live. Internal: only `mr-sdk` is a public API.
+//! Files, wherever they live. Every call here may block. Internal: only `mr-sdk` is a public API.
+//!
+//! A [`FileSystem`] knows a few operations. Globs, walks, copies, a job's input and its output are written once, on those.
 
-mod folder;
+mod file_system;
 mod glob;
-mod listing;
+mod input;
+mod local;
+mod mount;
+mod occupant;
 mod output;
-mod reading;
+mod renaming;
 mod s3;
 mod staging;
 pub mod store;
+mod store_folder;
+mod tree;
 
-pub use folder::holds_only_output;
-pub use listing::{Listing, expand, list};
-pub use output::{replace_only_before, replace_only_current};
-pub use reading::{check_unchanged, open};
-pub use staging::{StagedFile, Staging, check_output};
-
-fn unresolved(location: &mr_core::location::Location) -> anyhow::Error {
-    anyhow::anyhow!(
-        "{location} is in a cluster's store, and this job has none\nhint: pass --rm, or use a path"
-    )
-}
+pub use file_system::{Entry, FileSystem, Keep, Kind, MAX_DEPTH, Writer, is_hidden, join};
+pub use glob::glob;
+pub use input::{Listing, check_unchanged, list, open};
+pub use local::Local;
+pub use mount::mount;
+pub use output::replace_only_before;
+pub use staging::{StagedFile, Staging, check_output, holds_only_output, replace_only_current};
+pub use tree::{copy, make_folder, walk};

@@ -13,10 +13,13 @@ pub(crate) const SUCCESS: &str = "_SUCCESS";
 const EXTENSIONS: [&str; 7] = ["", ".gz", ".bz2", ".zst", ".deflate", ".snappy", ".lz4"];
 
 /// The values of `REPLACES`, besides an output's version.
-const NOTHING: &str = "nothing";
+pub(crate) const NOTHING: &str = "nothing";
 const BEFORE: &str = "before:";
 /// How far the clock of a file system or of S3 may be ahead of the RM's.
 const CLOCK_SLACK: Millis = 5000;
+
+/// The files that become the output: each attempt that won, with a relative path.
+pub type Manifest = [(AttemptId, String)];
 
 /// A name that tasks give: `part-00000`, or a named output such as `errors-m-00000.gz`.
 pub(crate) fn is_task_file(name: &str) -> bool {
@@ -33,19 +36,7 @@ pub(crate) fn is_written_by_jobs(name: &str) -> bool {
     name == SUCCESS || is_task_file(name)
 }
 
-/// Lets the job replace only the output that is there now, which is submission.
-pub fn replace_only_current(output: &Location, settings: &mut Properties) -> Result<()> {
-    if settings.get(&OVERWRITE) {
-        let version = match crate::staging::occupant(output, settings)? {
-            Occupant::Output(mark) => mark.version,
-            _ => NOTHING.into(),
-        };
-        settings.set(REPLACES.key(), version)?;
-    }
-    Ok(())
-}
-
-/// The same, for an output that only the nodes can look at. It yields to `replace_only_current`.
+/// Lets the job replace only an output from before its submission. It yields to `replace_only_current`.
 pub fn replace_only_before(submitted: Millis, settings: &mut Properties) -> Result<()> {
     if settings.get(&OVERWRITE) && !settings.is_set(&REPLACES) {
         settings.set(REPLACES.key(), format!("{BEFORE}{}", submitted + CLOCK_SLACK))?;
@@ -55,7 +46,7 @@ pub fn replace_only_before(submitted: Millis, settings: &mut Properties) -> Resu
 
 /// An output's `_SUCCESS`.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Mark {
+pub struct Mark {
     pub modified: Millis,
     /// No other output at that place has had it.
     pub version: String,
@@ -63,7 +54,7 @@ pub(crate) struct Mark {
 
 /// Which output a job may replace.
 #[derive(Clone)]
-pub(crate) struct Overwrite {
+pub struct Overwrite {
     pub is_allowed: bool,
     replaces: String,
 }
@@ -88,7 +79,7 @@ impl Overwrite {
 
 /// What is in the output's place.
 #[derive(Clone, PartialEq)]
-pub(crate) enum Occupant {
+pub enum Occupant {
     Nothing,
     /// A folder with `_SUCCESS`, and only what jobs write.
     Output(Mark),
@@ -139,6 +130,7 @@ pub(crate) fn files_are_gone(output: &Location) -> String {
     )
 }
 
+/// One name, even for a file that lies in a folder of the output.
 pub(crate) fn staged_name(attempt: AttemptId, name: &str) -> String {
-    format!("{attempt}.{name}")
+    format!("{attempt}.{}", name.replace('%', "%25").replace('/', "%2F"))
 }

@@ -7,20 +7,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow, bail};
 use mr_core::ids::JobId;
+use mr_os::process::user;
 use mr_proto::jobs_client::JobsClient;
 use mr_proto::{
     DrainRequest, Empty, Event, EventsRequest, JobRef, JobReport, KillRequest, LogChunk, LogsRequest,
-    NodeReport, Recipe,
+    NodeReport, Recipe, refused_for,
 };
 use mr_rpc::channel::{self, Backoff, Connection, describe, is_broken};
 use mr_rpc::tls::Mismatch;
-use mr_rpc::token::NEARBY_FILE;
-use mr_rpc::token::Token;
+use mr_rpc::token::{NEARBY_FILE, Token};
 use tonic::{Code, Response, Status, Streaming};
 
-use crate::replay::offer;
-use crate::runner::{Printer, user};
-use crate::target::Rm;
+use crate::observer::Observer;
+use crate::recipe::offer;
+use crate::rm::Rm;
 
 /// How long an RM may take over its first answer.
 const FIRST_ANSWER_LIMIT: Duration = Duration::from_secs(4);
@@ -88,14 +88,14 @@ impl Cluster {
             }
             Ok(Err(status))
                 if matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied)
-                    || status.message().contains("same release") =>
+                    || refused_for(&status).is_some() =>
             {
                 return Err(found.err().unwrap_or_else(|| cluster.explain(&status)));
             }
             Ok(Err(status)) if matches!(status.code(), Code::InvalidArgument | Code::NotFound) => {
                 return found.map(|_| cluster);
             }
-            Ok(_) => "what answers there is not an mr-rm".into(),
+            Ok(_) => "what answers there is not an mr-rm of this release".into(),
         };
         bail!(
             "cannot reach an RM at {} ({}): {cause}\n\
@@ -136,13 +136,14 @@ impl Cluster {
                 self.token.source(),
                 mr_core::text::shell_word(address)
             )
-        } else if status.code() == Code::OutOfRange && status.message().contains("message length too large") {
+        } else if status.code() == Code::OutOfRange {
+            // By this code, tonic refuses a message that is over the limit.
             anyhow!(
                 "{}\nhint: name a folder instead of many inputs, and ship data with --file",
                 describe(status)
             )
         } else {
-            anyhow!(describe(status))
+            refused_for(status).map_or_else(|| anyhow!(describe(status)), Into::into)
         }
     }
 
@@ -155,14 +156,14 @@ impl Cluster {
         &self,
         outage: &mut Option<Outage>,
         status: &Status,
-        printer: Option<&dyn Printer>,
+        observer: Option<&dyn Observer>,
     ) -> Result<()> {
         if !is_broken(status) {
             return Err(self.explain(status));
         }
         let (address, minutes) = (&self.rm.address, RECONNECT_LIMIT.as_secs() / 60);
-        if let (None, Some(printer)) = (&outage, printer) {
-            printer.notice(&format!(
+        if let (None, Some(observer)) = (&outage, observer) {
+            observer.notice(&format!(
                 "lost the connection to the RM at {address} ({}); trying again for up to {minutes} minutes",
                 describe(status)
             ));
@@ -184,22 +185,22 @@ impl Cluster {
     /// Makes a call that is safe to repeat until it is answered.
     pub(crate) async fn insist<T>(
         &self,
-        printer: Option<&dyn Printer>,
+        observer: Option<&dyn Observer>,
         call: impl AsyncFn() -> Result<Response<T>, Status>,
     ) -> Result<T> {
         let mut outage = None;
         loop {
             match call().await {
                 Ok(answer) => return Ok(answer.into_inner()),
-                Err(status) => self.pause(&mut outage, &status, printer).await?,
+                Err(status) => self.pause(&mut outage, &status, observer).await?,
             }
         }
     }
 
-    /// Reads a stream to its end. With a printer to tell, it opens a broken one again.
+    /// Reads a stream to its end. With a observer to tell, it opens a broken one again.
     pub(crate) async fn read<T>(
         &self,
-        patient: Option<&dyn Printer>,
+        patient: Option<&dyn Observer>,
         open: impl AsyncFn() -> Result<Response<Streaming<T>>, Status>,
         mut each: impl FnMut(T) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
@@ -238,7 +239,7 @@ impl Cluster {
         Ok(offer(report, Some(&self.rm)))
     }
 
-    pub(crate) async fn recipe(&self, job: JobId) -> Result<Recipe> {
+    pub async fn recipe(&self, job: JobId) -> Result<Recipe> {
         let recipe = self.answer(self.client().get_recipe(JobRef { job: job.to_string() }).await)?;
         Ok(Recipe { progress: self.status(job).await?.progress, ..recipe })
     }
@@ -286,8 +287,8 @@ impl Cluster {
     }
 
     /// Like `nodes`, but across lost connections.
-    pub async fn nodes_patiently(&self, printer: &dyn Printer) -> Result<Vec<NodeReport>> {
-        Ok(self.insist(Some(printer), async || self.client().nodes(Empty {}).await).await?.nodes)
+    pub async fn nodes_patiently(&self, observer: &dyn Observer) -> Result<Vec<NodeReport>> {
+        Ok(self.insist(Some(observer), async || self.client().nodes(Empty {}).await).await?.nodes)
     }
 
     pub async fn drain(&self, node: &str, undo: bool) -> Result<NodeReport> {
@@ -298,7 +299,7 @@ impl Cluster {
     pub async fn events(
         &self,
         job: JobId,
-        follow: Option<&dyn Printer>,
+        follow: Option<&dyn Observer>,
         mut each: impl FnMut(&[Event]) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let seen = Cell::new(0);
@@ -318,7 +319,7 @@ impl Cluster {
         &self,
         job: JobId,
         filter: &str,
-        follow: Option<&dyn Printer>,
+        follow: Option<&dyn Observer>,
         mut each: impl FnMut(LogChunk) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         // A new stream starts every log again.

@@ -11,18 +11,19 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use mr_core::client_view::Fetch;
 use mr_core::ids::{ContainerId, TaskId};
 use mr_core::location::Location;
-use mr_core::modes;
 use mr_core::properties::{OVERWRITE, Properties, REPLACES, UMASK};
 use mr_core::text::shell_word;
-use mr_rpc::process::now;
-use mr_rpc::signals::StopSignals;
-use mr_storage::Staging;
-use mr_storage::store::{Store, uri};
+use mr_os::modes;
+use mr_os::process::now;
+use mr_os::stop::Stop;
+use mr_storage::store::uri;
+use mr_storage::{FileSystem, Staging};
 
 use crate::cluster::Cluster;
-use crate::local::{new_job_id, state_folder};
-use crate::store::{Remote, Stop, transfer_until};
-use crate::target::Rm;
+use crate::kept::state_folder;
+use crate::local::new_job_id;
+use crate::rm::Rm;
+use crate::store::Remote;
 
 /// Starts a note, as the version of its format. Then come lines with the umask, what may be replaced, and the path.
 const NOTE_FORMAT: &str = "1";
@@ -99,10 +100,9 @@ impl Download {
     }
 
     /// If it fails, the result stays in the store.
-    pub async fn run(self, store: Arc<dyn Store>, rm: &Rm) -> Result<()> {
+    pub async fn run(self, store: Arc<dyn FileSystem>, rm: &Rm, stop: &Stop) -> Result<()> {
         let stranded = stranded(&self.fetch, rm);
-        let work = move |stop| self.copy(&*store, &stop).map(|()| self.forget());
-        let copied = transfer_until(&mut StopSignals::catch_all_but_hang_up()?, work).await.flatten();
+        let copied = stop.run_blocking(move |stop| self.copy(&*store, stop).map(|()| self.forget())).await;
         copied.map_err(|error| {
             anyhow!("the job succeeded, but its output was not fetched: {error:#}\nhint: {stranded}")
         })
@@ -119,20 +119,20 @@ impl Download {
         Staging::create(&self.fetch.to, ContainerId::master(new_job_id(), 1), &self.settings)
     }
 
-    fn copy(&self, store: &dyn Store, stop: &Stop) -> Result<()> {
+    fn copy(&self, store: &dyn FileSystem, stop: &Stop) -> Result<()> {
         let (Fetch { from, to }, attempt) = (&self.fetch, TaskId::reduce(0).attempt(0));
         let (marks, parts): (Vec<_>, Vec<_>) =
-            store.children(from)?.into_iter().partition(|entry| entry.path.ends_with("_SUCCESS"));
+            store.list(from, &|_| true)?.into_iter().partition(|entry| entry.path.ends_with("_SUCCESS"));
         let [mark] = &marks[..] else { bail!("{} is gone, or incomplete", uri(from)) };
         let staging = self.stage()?;
         let publish = || {
-            staging.close_to(modes::readers(modes::outside_store(mark.mode)))?;
+            staging.close_to(modes::readers(mark.mode_for(modes::own_group())))?;
             let mut files = Vec::new();
             for part in parts {
                 let name = part.path.file_name().and_then(|name| name.to_str());
                 let name = name.ok_or_else(|| anyhow!("{} has an odd name", uri(&part.path)))?;
                 let mut file = staging.create_file(attempt, name)?;
-                stop.copy(store.read(&part.path)?, &mut file)?;
+                stop.copy(store.read(&part, 0..part.len)?, &mut file)?;
                 file.finish()?;
                 files.push((attempt, name.to_owned()));
             }
@@ -147,15 +147,16 @@ impl Download {
 }
 
 /// For `wait`, once the job has succeeded: its output is then in its place, or this fails.
-pub(crate) async fn complete(cluster: &Cluster, fetch: Fetch) -> Result<()> {
+pub async fn fetch_output(cluster: &Cluster, fetch: Fetch, stop: &Stop) -> Result<()> {
     let (store, wanted) = (Remote::of(cluster), fetch.clone());
-    if let Some(download) = tokio::task::spawn_blocking(move || Download::from_note(&wanted)).await?? {
-        return download.run(store, cluster.rm()).await;
+    if let Some(download) = stop.run_blocking(move |_| Download::from_note(&wanted)).await? {
+        return download.run(store, cluster.rm(), stop).await;
     }
     let from = fetch.from.clone();
-    let is_left = tokio::task::spawn_blocking(move || {
+    let is_left = stop.run_blocking(move |stop| {
         let start = std::time::Instant::now();
         while store.stat(&from)?.is_some() {
+            stop.check()?;
             if start.elapsed() > GRACE {
                 return anyhow::Ok(true);
             }
@@ -164,7 +165,7 @@ pub(crate) async fn complete(cluster: &Cluster, fetch: Fetch) -> Result<()> {
         Ok(false)
     });
     ensure!(
-        !is_left.await??,
+        !is_left.await?,
         "the job succeeded, but the client that submitted it has not fetched its output\nhint: {}",
         stranded(&fetch, cluster.rm())
     );

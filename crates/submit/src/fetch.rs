@@ -1,8 +1,8 @@
 //! Bringing shipped files from a store or S3 to this machine, from where they ship as any other does.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{env, fmt};
 
 use anyhow::{Context, Result, ensure};
@@ -10,16 +10,16 @@ use mr_core::job::{MAX_FILE_BYTES, MAX_FILES};
 use mr_core::location::Location;
 use mr_core::properties::Properties;
 use mr_core::text;
-use mr_storage::store::{self, Kind, Root, Store};
+use mr_os::stop::Stop;
+use mr_storage::{FileSystem, Kind, Local};
 
 use crate::files::Shipment;
 use crate::job_folder::JobFolder;
-use crate::store::{Stop, transfer};
-use crate::target::Rm;
+use crate::rm::Rm;
 
 /// The copies, which are removed when this is dropped.
 #[derive(Default)]
-pub(crate) struct Fetched {
+pub struct Fetched {
     folder: Option<JobFolder>,
     copies: BTreeMap<Location, PathBuf>,
 }
@@ -32,14 +32,12 @@ impl fmt::Debug for Fetched {
 
 impl Fetched {
     /// Points each remote shipment at a copy.
-    pub(crate) async fn localize(
+    pub async fn localize(
         shipments: &mut [Shipment],
         rm: Option<&Rm>,
         settings: &Properties,
+        stop: &Stop,
     ) -> Result<Self> {
-        if shipments.iter().all(|shipment| shipment.remote.is_none()) {
-            return Ok(Self::default());
-        }
         let folder = JobFolder::create(&env::temp_dir()).context(
             "cannot make a folder for the shipped files\nhint: set TMPDIR to one that you can write",
         )?;
@@ -48,7 +46,7 @@ impl Fetched {
             let Some(remote) = shipment.remote.take() else { continue };
             let fresh = folder.path().join(copies.len().to_string()).join(remote.file_name());
             if !copies.contains_key(&remote) {
-                let copied = fetch(&remote, fresh.clone(), rm, settings).await;
+                let copied = fetch(&remote, fresh.clone(), rm, settings, stop).await;
                 copied.with_context(|| format!("cannot ship {:?}", shipment.path))?;
             }
             shipment.path = copies.entry(remote).or_insert(fresh).clone();
@@ -65,42 +63,30 @@ impl Fetched {
     }
 }
 
-pub(crate) async fn fetch(
+pub async fn fetch(
     remote: &Location,
     to: PathBuf,
     rm: Option<&Rm>,
     settings: &Properties,
+    stop: &Stop,
 ) -> Result<()> {
-    let (store, path) = match remote {
-        Location::S3 { bucket, key } => {
-            let root = Location::S3 { bucket: bucket.clone(), key: String::new() };
-            (Root::open(root, settings)?.store, key.into())
-        }
-        Location::Store(path) | Location::File(path) => (crate::store::open(rm).await?, path.clone()),
+    let store = if let Location::Store(_) = remote {
+        crate::store::open(rm).await?
+    } else {
+        mr_storage::mount(remote, settings)?
     };
-    transfer(move |stop| copy(&*store, &path, &to, &stop)).await
+    let path = remote.path().to_owned();
+    stop.run_blocking(move |stop| copy(&*store, &path, &to, stop)).await
 }
 
-fn copy(store: &dyn Store, from: &Path, to: &Path, stop: &Stop) -> Result<()> {
+fn copy(store: &dyn FileSystem, from: &Path, to: &Path, stop: &Stop) -> Result<()> {
     let top = store.stat(from)?.context("it does not exist\nhint: check the spelling")?;
-    let entries = store::walk(store, top, |_| true)?;
+    let entries = mr_storage::walk(store, top, |_| true)?;
     let files: Vec<_> = entries.iter().filter(|entry| entry.kind != Kind::Folder).collect();
     ensure!(
         files.len() <= MAX_FILES && files.iter().all(|file| file.len <= MAX_FILE_BYTES),
         "a job ships at most {MAX_FILES} files of {} each\nhint: have the tasks read it instead",
         text::bytes(MAX_FILE_BYTES)
     );
-    for entry in &entries {
-        let below = entry.path.strip_prefix(from)?;
-        // The names come from another machine.
-        ensure!(!below.iter().any(|name| name == ".."), "it holds the name {below:?}");
-        let path = store::join(to, below);
-        if entry.kind == Kind::Folder {
-            fs::create_dir_all(path)?;
-            continue;
-        }
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        stop.copy(store.read(&entry.path)?, &mut File::create(path)?)?;
-    }
-    Ok(())
+    mr_storage::copy(store, &entries, &(Arc::new(Local) as _), to, false, stop)
 }

@@ -15,7 +15,7 @@ use mr_core::text;
 const MAX_DEPTH: usize = 100;
 
 /// By their names in a task's working folder.
-pub(crate) type Files = BTreeMap<String, Source>;
+pub type Files = BTreeMap<String, Source>;
 
 /// A file on this machine.
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ pub struct Source {
 }
 
 /// One `--file` or `--archive`.
-pub(crate) struct Shipment {
+pub struct Shipment {
     /// Set while the content is not on this machine.
     pub remote: Option<Location>,
     pub path: PathBuf,
@@ -34,7 +34,7 @@ pub(crate) struct Shipment {
     unpack: bool,
 }
 
-pub(crate) fn parse(plain: &[PathBuf], archives: &[PathBuf]) -> Result<Vec<Shipment>> {
+pub fn parse(plain: &[PathBuf], archives: &[PathBuf]) -> Result<Vec<Shipment>> {
     let all = plain.iter().map(|typed| (typed, false)).chain(archives.iter().map(|typed| (typed, true)));
     all.map(|(typed, unpack)| Shipment::parse(typed, unpack)).collect()
 }
@@ -74,7 +74,7 @@ impl Shipment {
 }
 
 /// Every shipment must be on this machine by now.
-pub(crate) fn collect(shipments: &[Shipment]) -> Result<Files> {
+pub fn collect(shipments: &[Shipment]) -> Result<Files> {
     let mut files = Files::new();
     for Shipment { path, name, unpack, .. } in shipments {
         ensure!(

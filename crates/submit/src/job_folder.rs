@@ -11,8 +11,8 @@ use anyhow::{Context, Result, anyhow};
 use mr_core::ids::{ContainerId, JobId};
 use mr_core::layout::JobDir;
 use mr_core::location::Location;
-use mr_core::process_tree::{Mark, Watchdog};
 use mr_core::properties::Properties;
+use mr_os::process_tree::{Mark, Watchdog};
 use mr_storage::Staging;
 use tempfile::TempDir;
 
@@ -25,7 +25,7 @@ const MARK: &str = "locked-while-in-use";
 const OUTPUT_NOTE: &str = "output-1";
 
 /// Removed when this is dropped.
-pub(crate) struct JobFolder {
+pub struct JobFolder {
     folder: TempDir,
     lock: File,
     watchdog: Option<Watchdog>,
@@ -119,7 +119,9 @@ fn remove_if_stale(entry: &fs::DirEntry, own: Option<&Location>, settings: &Prop
         }
         if let Some((job, output)) = read_note(&path) {
             // No keys are kept on disk, so open uploads wait for a job that writes to their bucket.
-            if bucket(&output).is_some_and(|stale| Some(stale) != own.and_then(bucket)) {
+            if matches!(output, Location::Url { .. })
+                && !own.is_some_and(|own| own.is_on_file_system_of(&output))
+            {
                 return Ok(());
             }
             let remove = || {
@@ -133,10 +135,6 @@ fn remove_if_stale(entry: &fs::DirEntry, own: Option<&Location>, settings: &Prop
         fs::remove_dir_all(path)?;
     }
     Ok(())
-}
-
-fn bucket(location: &Location) -> Option<&str> {
-    if let Location::S3 { bucket, .. } = location { Some(bucket) } else { None }
 }
 
 fn read_note(folder: &Path) -> Option<(JobId, Location)> {

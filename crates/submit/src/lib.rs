@@ -1,35 +1,35 @@
-//! Submitting and following jobs. Internal: only `mr-sdk` is a public API.
+//! The client as a library: it submits and follows jobs. Internal: only `mr-sdk` is a public API.
 //!
-//! `flags` turns a command line into a `Job`, `run` takes it through the local or the YARN runner,
-//! and a `Printer` shows what happens. `submit` joins the three as `mr-client submit` does.
+//! It prints nothing and catches no signal. An [`Observer`] hears what happens, and a `Stop` ends the work.
 
+mod by_hand;
+mod client_protocol;
 mod cluster;
-mod command;
 mod download;
 mod fetch;
-mod files;
-pub mod flags;
+pub mod files;
+mod job;
 mod job_folder;
-pub mod local;
-pub mod output;
+mod kept;
+mod local;
+mod observer;
 mod preflight;
 pub mod program;
-mod progress;
-mod replay;
+pub mod recipe;
+mod rm;
 mod runner;
-mod session;
 mod sharing;
 pub mod store;
-pub mod summary;
-mod target;
 mod upload;
 mod yarn;
 
 pub use cluster::Cluster;
-pub use command::{Failure, leaving_no_process, submit, wait};
-pub use files::split_name;
-pub use progress::{Console, Story};
-pub use replay::{ReplayFlags, replay};
-pub use runner::{Job, Printer, run, second_signal, user};
-pub use session::{Session, Step};
-pub use target::{Rm, RmFlags, flag_settings};
+pub use download::fetch_output;
+pub use fetch::{Fetched, fetch};
+pub use job::Job;
+pub use job_folder::JobFolder;
+pub use kept::{KEPT_LOGS, log_dir};
+pub use observer::Observer;
+pub use rm::Rm;
+pub use runner::{detach, follow, run};
+pub use upload::{REMOVE_LIMIT, temporary_folder};

@@ -1,7 +1,5 @@
 //! The local runner: the job's driver and tasks run in this process.
 
-mod kept;
-
 use std::cell::RefCell;
 
 use anyhow::{Context, Result};
@@ -9,20 +7,20 @@ use mr_am::{LocalJob, run_local};
 use mr_core::ids::JobId;
 use mr_core::job::JobSpec;
 use mr_core::layout::{JobDir, LogDir};
-use mr_core::process_tree::Mark;
 use mr_core::properties::{OVERWRITE, QUEUE};
 use mr_engine::Resolve;
+use mr_os::process::{now, user};
+use mr_os::process_tree::Mark;
 use mr_proto::{Finish, JobReport, JobState, Mode, Progress, Recipe};
-use mr_rpc::process::now;
-use mr_rpc::signals::StopSignals;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
+use crate::client_protocol::Runner;
+use crate::job::Job;
 use crate::job_folder::JobFolder;
-use crate::replay::{offer, recipe};
-use crate::runner::{Job, Printer, Runner, user};
-pub use kept::{KEPT_LOGS, log_dir};
-pub(crate) use kept::{remove_old_jobs, state_folder};
+use crate::kept::{log_dir, remove_old_jobs, state_folder};
+use crate::observer::Observer;
+use crate::recipe::{self, offer};
 
 /// The time, and eight random digits: clients in separate containers share their clock and their process ids.
 /// mrjob finds an id only if its last part has four digits.
@@ -65,7 +63,7 @@ impl Runner for LocalRunner {
         &self,
         spec: &JobSpec,
         (mut folder, recipe): Self::Shipped,
-        _: &dyn Printer,
+        _: &dyn Observer,
     ) -> Result<JobReport> {
         let (id, submitted_ms) = (new_job_id(), now());
         folder.remove_stale_siblings(spec.output.as_ref(), &spec.properties);
@@ -109,7 +107,7 @@ impl Runner for LocalRunner {
         Ok(report)
     }
 
-    async fn watch(&self, job: JobId, printer: &dyn Printer) -> Result<JobReport> {
+    async fn watch(&self, job: JobId, observer: &dyn Observer) -> Result<JobReport> {
         let mut running = self.running.take().with_context(|| format!("{job} does not run here"))?;
         let Running { report, progress, driver, recipe, .. } = &mut running;
         let finish = loop {
@@ -117,7 +115,7 @@ impl Runner for LocalRunner {
                 finish = &mut *driver => break finish.context("the job's driver crashed")?,
                 Ok(()) = progress.changed() => {
                     report.progress = Some(progress.borrow_and_update().clone());
-                    printer.report(report);
+                    observer.report(report);
                 }
             }
         };
@@ -128,12 +126,12 @@ impl Runner for LocalRunner {
         }
         report.progress = Some(last);
         (report.state, report.diagnostics, report.finished_ms) = (finish.state, finish.diagnostics, now());
-        printer.report(report);
+        observer.report(report);
         let Some(recipe) = recipe.take().filter(|_| report.state() != JobState::Succeeded) else {
             return Ok(report.clone());
         };
         if let Err(error) = recipe::save(job, &Recipe { progress: report.progress.clone(), ..recipe }) {
-            printer.remark(&format!("this job cannot be replayed: {error:#}"));
+            observer.remark(&format!("this job cannot be replayed: {error:#}"));
             return Ok(report.clone());
         }
         Ok(offer(report.clone(), None))
@@ -149,10 +147,6 @@ impl Runner for LocalRunner {
 
     async fn silence(&self) -> String {
         std::future::pending().await
-    }
-
-    fn catch_signals(&self) -> std::io::Result<StopSignals> {
-        StopSignals::catch()
     }
 
     fn abandoned(&self, _: Option<JobId>) -> String {

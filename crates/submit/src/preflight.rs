@@ -9,7 +9,8 @@ use mr_core::properties::EXIT_IS_FAILURE;
 use mr_core::text::{one_line, shell_word};
 use mr_engine::{CommandLine, Script, is_below};
 
-use crate::runner::{Job, Printer};
+use crate::job::Job;
+use crate::observer::Observer;
 
 /// Programs whose first argument is a script, without their versions.
 const INTERPRETERS: [&str; 9] = ["python", "pypy", "sh", "bash", "perl", "ruby", "node", "php", "Rscript"];
@@ -22,7 +23,7 @@ struct Finding {
 }
 
 /// Refuses a job that must fail, and warns of what may make one fail.
-pub(crate) fn check(job: &Job, printer: &dyn Printer) -> Result<()> {
+pub(crate) fn check(job: &Job, observer: &dyn Observer) -> Result<()> {
     let mut warnings = Vec::new();
     for (line, must_succeed) in lines(&job.spec) {
         let is_program =
@@ -49,7 +50,7 @@ pub(crate) fn check(job: &Job, printer: &dyn Printer) -> Result<()> {
             }
         }
     }
-    warnings.iter().for_each(|warning| printer.notice(&format!("warning: {warning}")));
+    warnings.iter().for_each(|warning| observer.notice(&format!("warning: {warning}")));
     Ok(())
 }
 

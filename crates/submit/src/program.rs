@@ -16,7 +16,7 @@ use mr_rpc::program::{Unfit, check};
 static OWN: OnceLock<Own> = OnceLock::new();
 
 /// The running executable.
-pub(crate) struct Own {
+pub struct Own {
     pub path: PathBuf,
     digest: OnceLock<String>,
 }
@@ -29,7 +29,7 @@ pub fn adopt() -> Result<()> {
 }
 
 /// None in `mr-client`.
-pub(crate) fn own() -> Option<&'static Own> {
+pub fn own() -> Option<&'static Own> {
     OWN.get()
 }
 
@@ -43,9 +43,8 @@ impl Own {
         self.path.file_name().unwrap_or_default().to_string_lossy().into()
     }
 
-    /// On Linux it stays the running code even if the program is built again meanwhile.
     pub fn content(&self) -> &Path {
-        if cfg!(target_os = "linux") { Path::new("/proc/self/exe") } else { &self.path }
+        mr_os::process::running_code(&self.path)
     }
 
     /// The first call blocks.
@@ -54,7 +53,7 @@ impl Own {
             return Ok(known.clone());
         }
         let mut file = BufReader::with_capacity(mr_rpc::CHUNK_BYTES, File::open(self.content())?);
-        // Unlike a hash in Rust, this one is fast in a user's debug build too.
+
         let mut hasher = digest::Context::new(&digest::SHA256);
         while let chunk @ [_, ..] = file.fill_buf()? {
             let len = chunk.len();

@@ -9,15 +9,15 @@ use anyhow::{Context, Result, bail};
 use mr_core::client_view::SharedFolder;
 use mr_core::job::JobSpec;
 use mr_core::location::Location;
-use mr_core::modes;
 use mr_core::properties::UMASK;
+use mr_os::modes;
 use mr_proto::sharing_client::SharingClient;
 use mr_proto::{FileIdentity, Findings, ProbeRequest, TaskOwner};
 use mr_rpc::channel::Backoff;
 use mr_rpc::sharing::{MAX_PROBED, decode_path, encode_path, home_of, identify};
 
 use crate::cluster::Cluster;
-use crate::runner::Printer;
+use crate::observer::Observer;
 
 /// The most folders that a job asks its AM to check.
 const MAX_SHARED_FOLDERS: usize = 1000;
@@ -54,7 +54,7 @@ impl Unshared {
         spec: &JobSpec,
         is_forced: bool,
         detach: bool,
-        printer: &dyn Printer,
+        observer: &dyn Observer,
     ) -> Result<Self> {
         let samples = spec.inputs.iter().map(|input| Sample::of(input, spec)).collect::<Result<Vec<_>>>()?;
         let output = spec.output.as_ref().and_then(local);
@@ -73,7 +73,7 @@ impl Unshared {
         let (mut batches, mut reads, mut home) = (all.chunks(MAX_PROBED), Vec::new(), None);
         if let Some(output) = output {
             let (nodes, may_write) =
-                ask(cluster, batches.next().unwrap_or_default(), Some(output), detach, printer).await?;
+                ask(cluster, batches.next().unwrap_or_default(), Some(output), detach, observer).await?;
             let is_closed = !is_open_to_others(output, found.readers & !spec.properties.get(&UMASK));
             match place_output(&nodes, home_of(output), may_write) {
                 _ if nodes.nodes == 0 => {
@@ -84,7 +84,7 @@ impl Unshared {
                 Writer::Client => found.output = true,
                 Writer::Nodes => {
                     found.is_output_elsewhere = true;
-                    printer.notice(&format!(
+                    observer.notice(&format!(
                         "the output {output:?} will be on the nodes, since this machine cannot see or write that place"
                     ));
                 }
@@ -96,7 +96,7 @@ impl Unshared {
             reads = nodes.reads_input;
         }
         for batch in batches {
-            reads.extend(ask(cluster, batch, None, detach, printer).await?.0.reads_input);
+            reads.extend(ask(cluster, batch, None, detach, observer).await?.0.reads_input);
         }
         let mut reads = reads.into_iter();
         found.inputs = samples
@@ -147,8 +147,8 @@ impl Sample {
                 Ok(listing) => listing,
                 // The nodes may read what this user may not. If they share it and cannot, the job says why.
                 Err(_) => {
-                    let matches = mr_storage::expand(pattern).unwrap_or_default();
-                    let probes = matches.iter().filter_map(|path| identify(path)).take(1).collect();
+                    let matches = mr_storage::glob(&mr_storage::Local, pattern, "").unwrap_or_default();
+                    let probes = matches.iter().filter_map(|entry| identify(&entry.path)).take(1).collect();
                     return Ok(Self { probes, ..Self::default() });
                 }
             };
@@ -173,7 +173,11 @@ impl Sample {
             sample.probes.push(folder);
         }
         if sample.probes.is_empty() {
-            sample.probes.extend(mr_storage::expand(pattern)?.iter().find_map(|path| identify(path)));
+            sample.probes.extend(
+                mr_storage::glob(&mr_storage::Local, pattern, "")?
+                    .iter()
+                    .find_map(|entry| identify(&entry.path)),
+            );
         }
         Ok(sample)
     }
@@ -186,7 +190,7 @@ async fn ask(
     inputs: &[FileIdentity],
     output: Option<&Path>,
     gives_up: bool,
-    printer: &dyn Printer,
+    observer: &dyn Observer,
 ) -> Result<(Findings, bool)> {
     let probe = async || {
         let mut builder = tempfile::Builder::new();
@@ -202,7 +206,7 @@ async fn ask(
     };
     let (mut silent_since, mut backoff) = (Some(Instant::now()), Backoff::default());
     loop {
-        let (found, may_write) = cluster.insist(Some(printer), &probe).await?;
+        let (found, may_write) = cluster.insist(Some(observer), &probe).await?;
         if found.nodes > 0 {
             return Ok((found, may_write));
         }
@@ -214,7 +218,8 @@ async fn ask(
                 "" => "none is up".into(),
                 failure => format!("the RM cannot reach {failure}"),
             };
-            printer.notice(&format!("waiting for a node, to ask whether it shares the job's paths: {cause}"));
+            observer
+                .notice(&format!("waiting for a node, to ask whether it shares the job's paths: {cause}"));
         }
         backoff.wait().await;
     }

@@ -1,39 +1,42 @@
 //! Reaching a store from a client: a cluster's through its RM, or the user's own.
 
-mod stopping;
-
 use std::fs::DirBuilder;
+use std::io::{self, Read};
+use std::ops::Range;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use bytes::{Buf, Bytes};
+use mr_core::diagnostic::into_io;
 use mr_core::location::Location;
-use mr_core::modes;
 use mr_core::properties::Properties;
-use mr_proto::put_piece::Piece as WirePiece;
+use mr_os::modes;
+use mr_proto::put_piece::Piece;
 use mr_proto::store_client::StoreClient;
 use mr_proto::{
-    Empty, EntryKind, NewEntry, PutPiece, PutTarget, StoreEntry, StoreMode, StorePath, StoreRead, StoreRename,
+    Empty, FileChunk, PutPiece, PutTarget, StoreEntry, StoreMode, StorePath, StoreRead, StoreRename,
 };
 use mr_rpc::channel::Connection;
-use mr_rpc::sharing::{decode_path, encode_path};
-use mr_storage::store::{Chunks, Entry, Kind, Piece, Pieces, Root, Store};
+use mr_rpc::entries::{decode, encode};
+use mr_rpc::sharing::encode_path;
+use mr_storage::store::{Root, uri};
+use mr_storage::{Entry, FileSystem, Keep, Kind, Writer};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::Status;
+use tonic::{Response, Status, Streaming};
 
 use crate::cluster::Cluster;
-use crate::target::Rm;
-pub(crate) use stopping::transfer_until;
-pub use stopping::{Stop, transfer};
+use crate::rm::Rm;
 
-/// Its calls block, so make them inside `transfer`.
-pub async fn open(rm: Option<&Rm>) -> Result<Arc<dyn Store>> {
+/// Its calls block, so make them on a thread that may.
+pub async fn open(rm: Option<&Rm>) -> Result<Arc<dyn FileSystem>> {
     Ok(match rm {
         Some(rm) => Remote::of(&Cluster::connect(rm).await?),
-        None => of_user()?.store,
+        None => of_user()?.fs,
     })
 }
 
@@ -42,7 +45,7 @@ pub fn user_folder() -> Option<PathBuf> {
     dirs::data_dir().map(|data| data.join("mr/store"))
 }
 
-pub(crate) fn of_user() -> Result<Root> {
+pub fn of_user() -> Result<Root> {
     let folder =
         user_folder().context("there is no home folder for your store\nhint: set HOME, or pass --rm")?;
     // No tasks of another user share it. `open` tells why it could not be made.
@@ -52,14 +55,15 @@ pub(crate) fn of_user() -> Result<Root> {
         .with_context(|| format!("cannot use your store, {folder}"))
 }
 
+/// The store behind an RM's port.
 #[derive(Clone)]
-pub(crate) struct Remote {
+pub struct Remote {
     cluster: Cluster,
     runtime: Handle,
 }
 
 impl Remote {
-    pub fn of(cluster: &Cluster) -> Arc<dyn Store> {
+    pub fn of(cluster: &Cluster) -> Arc<dyn FileSystem> {
         Arc::new(Self { cluster: cluster.clone(), runtime: Handle::current() })
     }
 
@@ -76,69 +80,37 @@ fn request(path: &Path) -> StorePath {
     StorePath { path: encode_path(path) }
 }
 
-fn decode(entry: StoreEntry) -> Entry {
-    let kind = match entry.kind() {
-        EntryKind::File => Kind::File,
-        EntryKind::Folder => Kind::Folder,
-        EntryKind::Other => Kind::Other,
-    };
-    Entry {
-        path: decode_path(&entry.path).into(),
-        kind,
-        len: entry.len,
-        modified_ms: entry.modified_ms,
-        mode: entry.mode,
+impl FileSystem for Remote {
+    fn location(&self, path: &Path) -> Location {
+        uri(path)
     }
-}
 
-impl Store for Remote {
     fn stat(&self, path: &Path) -> Result<Option<Entry>> {
-        Ok(self.wait(self.client().stat(request(path)))?.into_inner().entries.pop().map(decode))
+        self.wait(self.client().stat(request(path)))?.into_inner().entries.pop().map(decode).transpose()
     }
 
-    fn children(&self, folder: &Path) -> Result<Vec<Entry>> {
+    fn list(&self, folder: &Path, keep: Keep) -> Result<Vec<Entry>> {
         let (mut pages, mut children) =
             (self.wait(self.client().list(request(folder)))?.into_inner(), Vec::new());
         while let Some(page) = self.wait(pages.message())? {
-            children.extend(page.entries.into_iter().map(decode));
+            children.extend(page.entries.into_iter().map(decode).collect::<Result<Vec<_>>>()?);
         }
+        children.retain(|child| keep(child.name()));
         Ok(children)
     }
 
-    fn read_from(&self, file: &Path, offset: u64) -> Result<Chunks> {
-        let request = StoreRead { path: encode_path(file), offset };
-        let (mut chunks, remote) = (self.wait(self.client().read(request))?.into_inner(), self.clone());
-        let next = move || Some(remote.wait(chunks.message()).transpose()?.map(|chunk| chunk.data));
-        Ok(Box::new(std::iter::from_fn(next)))
+    fn read(&self, file: &Entry, wanted: Range<u64>) -> Result<Box<dyn Read + Send>> {
+        let request = StoreRead { file: Some(encode(file.clone())), offset: wanted.start };
+        let chunks = self.wait(self.client().read(request))?.into_inner();
+        Ok(Box::new(Download { remote: self.clone(), chunks, at_hand: Bytes::new() }))
     }
 
-    fn put(&self, path: &Path, replace: bool, pieces: Pieces) -> Result<()> {
-        let ((sender, receiver), mut client) = (mpsc::channel(2), self.client());
+    fn create(self: Arc<Self>, path: &Path, kind: Kind, mode: u32, replace: bool) -> Result<Box<dyn Writer>> {
+        let ((pieces, receiver), mut client) = (mpsc::channel(2), self.client());
         let call = self.runtime.spawn(async move { client.put(ReceiverStream::new(receiver)).await });
-        let umask = modes::umask();
-        let new = |path: PathBuf, mode: u32| NewEntry { path: encode_path(&path), mode: mode & !umask };
-        let encode = |piece| match piece {
-            Piece::Folder(path, mode) => WirePiece::Folder(new(path, mode)),
-            Piece::File(path, mode) => WirePiece::File(new(path, mode)),
-            Piece::Data(data) => WirePiece::Data(data),
-        };
-        let all = std::iter::once(Ok(WirePiece::Target(PutTarget { path: encode_path(path), replace })))
-            .chain(pieces.map(|piece| piece.map(encode)))
-            .chain([Ok(WirePiece::End(Empty {}))]);
-        let send = move || {
-            for piece in all {
-                // If the RM stops reading, the call has the reason.
-                if sender.blocking_send(PutPiece { piece: Some(piece?) }).is_err() {
-                    break;
-                }
-            }
-            anyhow::Ok(())
-        };
-        let sent = send();
-        // Also after an error here: once the RM has answered, it has removed what it got.
-        let answer = self.runtime.block_on(call)?;
-        sent?;
-        answer.map(drop).map_err(|status| self.cluster.explain(&status))
+        let mut put = Put { remote: self, umask: modes::umask(), call: Some((pieces, call)) };
+        put.send(Piece::Target(PutTarget { top: Some(put.new_entry(path, kind, mode)), replace }))?;
+        Ok(Box::new(put))
     }
 
     fn remove(&self, path: &Path) -> Result<()> {
@@ -156,5 +128,71 @@ impl Store for Remote {
 
     fn set_mode(&self, path: &Path, mode: u32) -> Result<()> {
         self.wait(self.client().set_mode(StoreMode { path: encode_path(path), mode })).map(drop)
+    }
+}
+
+struct Download {
+    remote: Remote,
+    chunks: Streaming<FileChunk>,
+    at_hand: Bytes,
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.at_hand.is_empty()
+            && let Some(chunk) = self.remote.wait(self.chunks.message()).map_err(into_io)?
+        {
+            self.at_hand = chunk.data.into();
+        }
+        (&mut self.at_hand).reader().read(buffer)
+    }
+}
+
+type PutCall = JoinHandle<Result<Response<Empty>, Status>>;
+
+struct Put {
+    remote: Arc<Remote>,
+    umask: u32,
+    call: Option<(mpsc::Sender<PutPiece>, PutCall)>,
+}
+
+impl Put {
+    fn new_entry(&self, path: &Path, kind: Kind, mode: u32) -> StoreEntry {
+        encode(Entry { path: path.into(), kind, mode: mode & !self.umask, ..Entry::default() })
+    }
+
+    fn send(&mut self, piece: Piece) -> Result<()> {
+        let is_sent = self
+            .call
+            .as_ref()
+            .is_some_and(|(pieces, _)| pieces.blocking_send(PutPiece { piece: Some(piece) }).is_ok());
+        // If the RM stops reading, its answer has the reason.
+        if is_sent { Ok(()) } else { self.close() }
+    }
+
+    fn close(&mut self) -> Result<()> {
+        let call = self.call.take().map(|(_, call)| call).context("the upload has failed already")?;
+        self.remote.runtime.block_on(call)?.map(drop).map_err(|status| self.remote.cluster.explain(&status))
+    }
+}
+
+impl Writer for Put {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        bytes.chunks(mr_rpc::CHUNK_BYTES).try_for_each(|chunk| self.send(Piece::Data(chunk.into())))
+    }
+
+    fn add(&mut self, below: &Path, kind: Kind, mode: u32) -> Result<()> {
+        self.send(Piece::Entry(self.new_entry(below, kind, mode)))
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        self.send(Piece::End(Empty {})).and_then(|()| self.close())
+    }
+}
+
+/// Once the RM has answered a put that was cut off, it has removed what it got.
+impl Drop for Put {
+    fn drop(&mut self) {
+        let _ = self.close();
     }
 }

@@ -7,18 +7,20 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use mr_core::ids::JobId;
 use mr_core::job::JobSpec;
+use mr_os::process::user;
 use mr_proto::{FileChunk, FileDigest, JobFile, JobRef, JobReport, KillRequest, Recipe, Submission};
-use mr_rpc::signals::StopSignals;
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status};
 
+use crate::client_protocol::Runner;
 use crate::cluster::Cluster;
 use crate::files::Source;
+use crate::job::Job;
+use crate::observer::Observer;
 use crate::program::{self, Own};
-use crate::replay::{offer, recipe};
-use crate::runner::{Job, Printer, Runner, user};
+use crate::recipe;
 
 /// How long a client that was told to stop waits for an RM that does not answer.
 const SILENCE_LIMIT: Duration = Duration::from_secs(5);
@@ -45,7 +47,7 @@ impl Runner for Cluster {
         &self,
         spec: &JobSpec,
         (shipped, recipe): Self::Shipped,
-        printer: &dyn Printer,
+        observer: &dyn Observer,
     ) -> Result<JobReport> {
         let nonce = uuid::Uuid::new_v4().to_string();
         let (files, paths): (_, Vec<_>) = shipped.into_iter().unzip();
@@ -55,7 +57,7 @@ impl Runner for Cluster {
             match self.client().submit(submission.clone()).await {
                 Ok(answer) => return Ok(answer.into_inner()),
                 Err(status)
-                    if status.code() == Code::NotFound
+                    if status.code() == Code::Aborted
                         && !paths.is_empty()
                         && reshipments < MAX_RESHIPMENTS =>
                 {
@@ -64,21 +66,21 @@ impl Runner for Cluster {
                         *file = self.ship_file(file, path).await?;
                     }
                 }
-                Err(status) => self.pause(&mut outage, &status, Some(printer)).await?,
+                Err(status) => self.pause(&mut outage, &status, Some(observer)).await?,
             }
         }
     }
 
-    async fn watch(&self, job: JobId, printer: &dyn Printer) -> Result<JobReport> {
+    async fn watch(&self, job: JobId, observer: &dyn Observer) -> Result<JobReport> {
         let mut last = None;
         let open = async || self.client().watch(JobRef { job: job.to_string() }).await;
-        self.read(Some(printer), open, |report| {
-            printer.report(&report);
+        self.read(Some(observer), open, |report| {
+            observer.report(&report);
             last = Some(report).filter(|report| report.state().is_final());
             Ok(if last.is_some() { Break(()) } else { Continue(()) })
         })
         .await?;
-        let last = last.map(|report| offer(report, Some(self.rm())));
+        let last = last.map(|report| recipe::offer(report, Some(self.rm())));
         last.with_context(|| format!("the RM stopped reporting on {job}\n{}", self.abandoned(Some(job))))
     }
 
@@ -95,11 +97,6 @@ impl Runner for Cluster {
             tokio::time::sleep(SILENCE_CHECK).await;
         }
         format!("the RM at {} has not answered for {} s", self.rm().address, SILENCE_LIMIT.as_secs())
-    }
-
-    /// A hang-up ends only the client, as a lost connection would.
-    fn catch_signals(&self) -> std::io::Result<StopSignals> {
-        StopSignals::catch_all_but_hang_up()
     }
 
     fn abandoned(&self, job: Option<JobId>) -> String {

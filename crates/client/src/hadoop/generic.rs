@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
+use mr_command::RmFlags;
 use mr_core::properties::{self, DEFAULT_FS, FRAMEWORK, Properties, RM_ADDRESS};
 use mr_rpc::flags::key_and_value;
-use mr_submit::RmFlags;
 
 const SITE_FILES: [&str; 4] = ["core-site.xml", "hdfs-site.xml", "mapred-site.xml", "yarn-site.xml"];
 

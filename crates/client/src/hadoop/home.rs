@@ -6,8 +6,8 @@ use std::os::unix::fs::symlink;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use mr_os::output::stream;
 use mr_proto::yarn::HADOOP_VERSION;
-use mr_submit::output::stream;
 
 use super::NAMES;
 

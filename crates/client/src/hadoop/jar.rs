@@ -6,16 +6,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use mr_command::Failure;
+use mr_command::flags::NUMERIC_ORDER_HELP;
 use mr_core::text::one_line;
+use mr_os::output::{print, say};
 use mr_proto::JobState;
 use mr_submit::Job;
-use mr_submit::flags::NUMERIC_ORDER_HELP;
-use mr_submit::output::{print, say};
 
 use super::Generic;
 use super::jar_log::{JobLog, STREAM_JOB, has_tasks, record};
 use super::jar_options::{HELP, Options};
-use mr_submit::Failure;
 
 const FAILED: u8 = 1;
 const REFUSED: u8 = 5;
@@ -31,7 +31,7 @@ pub async fn run(generic: Generic, words: &[OsString]) -> ExitCode {
     job.warnings.iter().for_each(|warning| record("WARN", STREAM_JOB, warning));
     let log = JobLog::new(job.rm.as_ref());
     let refuse = |cause: &str| fail(&format!("Error Launching job : {}", cause.trim_end()), REFUSED);
-    match mr_submit::run(&job, mr_builtins::resolve, &log).await {
+    match mr_command::run(&job, mr_builtins::resolve, &log).await {
         Err(error) if log.was_submitted() => fail(&format!("{error:#}"), FAILED),
         Err(error) => refuse(&format!("{error:#}")),
         // Hadoop's client plans the job by itself, so to its users this is a refusal.

@@ -4,11 +4,12 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::time::Instant;
 
+use mr_command::{Story, summary};
 use mr_core::ids::{AttemptId, JobId};
 use mr_core::text::one_line;
+use mr_os::output::say;
 use mr_proto::{JobReport, JobState, Mode, Progress, decode_counters};
-use mr_submit::output::say;
-use mr_submit::{Printer, Rm, Story, summary};
+use mr_submit::{Observer, Rm};
 
 pub const STREAM_JOB: &str = "streaming.StreamJob";
 const JOB: &str = "mapreduce.Job";
@@ -157,7 +158,7 @@ impl<'a> JobLog<'a> {
     }
 }
 
-impl Printer for JobLog<'_> {
+impl Observer for JobLog<'_> {
     fn report(&self, report: &JobReport) {
         let id = &report.id;
         self.was_submitted.set(true);

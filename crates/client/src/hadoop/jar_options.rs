@@ -6,12 +6,13 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use mr_command::flag_settings;
+use mr_command::flags::JobFlags;
 use mr_core::job::{Commands, Program};
 use mr_core::properties::classes::class_name;
 use mr_core::properties::*;
 use mr_rpc::flags::key_and_value;
-use mr_submit::flags::JobFlags;
-use mr_submit::{flag_settings, split_name};
+use mr_submit::files::split_name;
 
 use super::Generic;
 use super::path::locate;

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use mr_core::ids::JobId;
 use mr_core::text::one_line;
+use mr_os::output::{print, say};
+use mr_os::process::fail;
 use mr_proto::{JobReport, NodeReport};
-use mr_rpc::process::fail;
 use mr_submit::Cluster;
-use mr_submit::output::{print, say};
 
 use super::Generic;
 
@@ -56,7 +56,7 @@ impl Source {
     /// Returns once the job has ended.
     pub async fn kill(&self, job: JobId, command: &str) -> Result<()> {
         let Some(cluster) = &self.0 else { return Ok(()) };
-        cluster.kill_now(job, Some(&format!("{} ran `{command}`", mr_submit::user()))).await.map(drop)
+        cluster.kill_now(job, Some(&format!("{} ran `{command}`", mr_os::process::user()))).await.map(drop)
     }
 
     /// Prints Hadoop's line for an unknown id where scripts look for it, and a hint beside it.

@@ -17,9 +17,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use mr_os::output::print;
+use mr_os::process::{block_on, fail};
 use mr_proto::yarn::HADOOP_VERSION;
-use mr_rpc::process::{block_on, fail};
-use mr_submit::output::print;
 
 use self::generic::Generic;
 

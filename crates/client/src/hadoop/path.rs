@@ -23,7 +23,7 @@ pub fn locate(typed: &OsStr, settings: &Properties) -> Result<Location> {
             Ok(Location::Store(below_root(path)))
         }
         None if scheme != "file" && !typed.is_empty() => {
-            let path = below_root(&Path::new("/user").join(mr_submit::user()).join(typed));
+            let path = below_root(&Path::new("/user").join(mr_os::process::user()).join(typed));
             if scheme == "hdfs" {
                 Ok(Location::Store(path))
             } else {

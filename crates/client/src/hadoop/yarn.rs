@@ -8,9 +8,9 @@ use chrono::DateTime;
 use clap::{ArgGroup, Parser};
 use mr_core::ids::JobId;
 use mr_core::text::{one_line, printable};
+use mr_os::output::print;
 use mr_proto::yarn::{APPLICATION_STATES, APPLICATION_TYPE, NODE_STATES, RACK};
 use mr_proto::{JobReport, NodeReport};
-use mr_submit::output::print;
 
 use super::Generic;
 use super::jobs::{Source, UNAVAILABLE, answer, exit, table, web_address};

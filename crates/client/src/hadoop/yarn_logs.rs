@@ -9,10 +9,10 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use mr_core::ids::{AttemptId, ContainerId, JobId};
 use mr_core::text::{one_line, printable};
+use mr_os::output::{say, stream};
 use mr_proto::LogChunk;
 use mr_proto::event::Subject;
 use mr_submit::Cluster;
-use mr_submit::output::{say, stream};
 use regex::Regex;
 
 use super::Generic;

@@ -5,12 +5,14 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use flate2::bufread::{GzDecoder, ZlibDecoder};
+use mr_core::diagnostic::Diagnostic;
 use mr_core::ids::TaskKind;
 use mr_core::location::Location;
 use mr_core::properties::MAP_MEMORY_MB;
 use mr_core::properties::classes::Compression;
 use mr_core::properties::kinds::Kind;
-use mr_core::task::TaskError;
+use zstd::zstd_safe::get_error_name;
+use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 
 use super::sequence::{MAGIC, SequenceFile, SequenceText};
 use crate::limits::Limits;
@@ -67,7 +69,7 @@ impl Codec {
         })
     }
 
-    /// Its errors hold a `TaskError` that names the file.
+    /// Its errors hold a `Diagnostic` that names the file.
     pub fn explained_decoder<'a>(
         self,
         raw: impl Read + 'a,
@@ -98,7 +100,9 @@ impl Codec {
             Self::Zstd => "zstd",
             Self::Zlib => "zlib",
         };
-        if self == Self::Zstd && error.to_string().contains("too much memory") {
+        // The crate turns zstd's code into its name, and keeps nothing else.
+        let window_too_large = ZSTD_ErrorCode::ZSTD_error_frameParameter_windowTooLarge as usize;
+        if self == Self::Zstd && error.to_string() == get_error_name(window_too_large.wrapping_neg()) {
             return permanent(format!(
                 "the input {location} needs more memory to unpack than a map has to spare\n\
                  hint: raise {} to 8 times the window that `zstd -lv` shows",
@@ -138,11 +142,11 @@ impl Read for Explained<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.decoder.read(buffer).map_err(|error| {
             let is_from_below = error.raw_os_error().is_some()
-                || error.get_ref().is_some_and(|inner| inner.is::<TaskError>());
+                || error.get_ref().is_some_and(|inner| inner.is::<Diagnostic>());
             if is_from_below {
                 error
             } else {
-                io::Error::other(TaskError::from(self.codec.damaged(&self.location, &error)))
+                io::Error::other(Diagnostic::from(self.codec.damaged(&self.location, &error)))
             }
         })
     }

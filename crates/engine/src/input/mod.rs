@@ -24,6 +24,7 @@ use mr_core::properties::classes::InputFormat;
 use mr_core::task::{InputFile, Split};
 
 use self::blocks::Blocks;
+
 pub(crate) use self::buffer::{Filled, RecordBuffer};
 pub(crate) use self::codec::Codec;
 pub use self::codec::decompress;
@@ -82,7 +83,7 @@ impl<'a> Input<'a> {
         control: &'a Control,
     ) -> Result<Self> {
         // A command should not start on input that has gone.
-        split.file.iter().try_for_each(mr_storage::check_unchanged)?;
+        split.file.iter().try_for_each(|file| mr_storage::check_unchanged(file, settings))?;
         let layout = Layout::new(format, settings);
         let first = match layout.record_len {
             Some(len) => split.start.div_ceil(len as u64),

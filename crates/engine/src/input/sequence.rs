@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use anyhow::Result;
 use memchr::memmem;
+use mr_core::diagnostic::Diagnostic;
 use mr_core::location::Location;
 use mr_core::properties::INPUT_FORMAT;
-use mr_core::task::TaskError;
 use mr_core::text;
 
 use super::writable::{self, Print, read_varint};
@@ -89,8 +89,8 @@ impl<'a> SequenceFile<'a> {
                 "the input {location} needs the class {class}, and mr runs no Java\nhint: write it with one of {known}"
             ))
         };
-        let printer = |class: &[u8]| {
-            writable::printer(&String::from_utf8_lossy(class))
+        let observer = |class: &[u8]| {
+            writable::observer(&String::from_utf8_lossy(class))
                 .ok_or_else(|| unknown(class, &writable::known_classes()))
         };
         let codec = codec.map(|class| {
@@ -98,7 +98,7 @@ impl<'a> SequenceFile<'a> {
         });
         Ok(Self {
             stream,
-            printers: [printer(&classes[0])?, printer(&classes[1])?],
+            printers: [observer(&classes[0])?, observer(&classes[1])?],
             codec: codec.transpose()?,
             has_blocks,
             mark,
@@ -283,7 +283,7 @@ impl Stream<'_> {
     }
 
     fn explain(&self, error: io::Error) -> anyhow::Error {
-        match error.downcast::<TaskError>() {
+        match error.downcast::<Diagnostic>() {
             Ok(explained) => explained.into(),
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => self.cut_short(),
             Err(error) => {

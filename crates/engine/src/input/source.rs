@@ -4,8 +4,9 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use anyhow::Result;
+use mr_core::diagnostic::Diagnostic;
 use mr_core::properties::Properties;
-use mr_core::task::{InputFile, TaskError};
+use mr_core::task::InputFile;
 
 use crate::Control;
 use crate::limits::Limits;
@@ -31,11 +32,11 @@ impl<'a> Source<'a> {
 
     /// Called when reading ends, well or not: a change is the likelier cause of whatever else seems wrong.
     pub(super) fn check_unchanged(self) -> Result<()> {
-        mr_storage::check_unchanged(self.file)
+        mr_storage::check_unchanged(self.file, self.settings)
     }
 
     pub(super) fn explain(self, error: io::Error) -> anyhow::Error {
-        let error = match (self.check_unchanged(), error.downcast::<TaskError>()) {
+        let error = match (self.check_unchanged(), error.downcast::<Diagnostic>()) {
             (Err(changed), _) => return changed,
             (_, Ok(explained)) => return explained.into(),
             (_, Err(error)) => error,

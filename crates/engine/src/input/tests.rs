@@ -2,9 +2,9 @@
 
 use std::io::Read;
 
+use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::ids::TaskKind;
 use mr_core::properties::*;
-use mr_core::task::{TaskError, TaskErrorKind};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -195,8 +195,8 @@ proptest! {
             Ok((records, _)) if is_cut => prop_assert!(expected.starts_with(&records)),
             Ok((records, _)) => prop_assert_eq!(records.len(), expected.len()),
             Err(error) => {
-                let error: TaskError = error.downcast().unwrap();
-                prop_assert!(error.kind == TaskErrorKind::Permanent && error.message.contains("/in "), "{}", error);
+                let error: Diagnostic = error.downcast().unwrap();
+                prop_assert!(error.kind == DiagnosticKind::Permanent && error.message.contains("/in "), "{}", error);
             }
         }
     }

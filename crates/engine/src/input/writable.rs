@@ -30,7 +30,7 @@ const WRITABLES: [(&str, Print); 12] = [
     ("DoubleWritable", |bytes, text| fixed(bytes, text, |bytes| java_float(f64::from_be_bytes(bytes)))),
 ];
 
-pub(super) fn printer(class: &str) -> Option<Print> {
+pub(super) fn observer(class: &str) -> Option<Print> {
     WRITABLES.iter().find(|(name, _)| *name == class_name(class)).map(|(_, print)| *print)
 }
 
@@ -119,7 +119,7 @@ mod tests {
             ("DoubleWritable", &1e7f64.to_be_bytes(), "1.0E7"),
         ];
         for (class, bytes, expected) in cases {
-            let (print, mut text) = (printer(&format!("org.apache.hadoop.io.{class}")).unwrap(), Vec::new());
+            let (print, mut text) = (observer(&format!("org.apache.hadoop.io.{class}")).unwrap(), Vec::new());
             print(bytes, &mut text).unwrap();
             assert_eq!(String::from_utf8_lossy(&text), expected);
             assert_eq!(print(&[bytes, b"x"].concat(), &mut text), None, "{class}");

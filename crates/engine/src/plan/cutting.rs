@@ -8,7 +8,6 @@ use mr_core::properties::*;
 use mr_core::task::{InputFile, Piece, Split};
 use mr_core::text;
 
-use super::Plan;
 use crate::Control;
 use crate::input::{Layout, Scanner, Source};
 use crate::limits::Limits;
@@ -17,7 +16,7 @@ use crate::limits::Limits;
 const LAST_SPLIT_SLACK: f64 = 1.1;
 /// A compressed file of this many splits' size earns a warning.
 const LARGE_UNSPLIT: u64 = 4;
-const SHARED_OUT: &str = "plain text or several files would be shared out";
+
 /// How far apart Hadoop puts the sync marks of a SequenceFile.
 const MIN_SEQUENCE_SPLIT: u64 = 100 << 10;
 /// A split travels in one message, so its list of pieces may take only so much: each its names and some numbers.
@@ -32,7 +31,14 @@ const SMALL_FILE_BYTES: u64 = 1 << 20;
 /// So many of them earn a warning, if they are not packed.
 const MANY_FILES: u64 = 1000;
 
-impl Plan {
+#[derive(Default)]
+pub(super) struct Splitter {
+    pub splits: Vec<Split>,
+    pub warnings: Vec<String>,
+    has_warned_of_one_map: bool,
+}
+
+impl Splitter {
     pub(super) fn cut(&mut self, files: &[InputFile], layout: &Layout, settings: &Properties) -> Result<()> {
         let goal = files.iter().map(|file| file.len).sum::<u64>() / u64::from(settings.get(&MAPS));
         let least = if layout.format == InputFormat::SequenceFile { MIN_SEQUENCE_SPLIT } else { 1 };
@@ -103,10 +109,10 @@ impl Plan {
     }
 
     fn warn_of_one_map(&mut self, file: &InputFile) {
-        if self.warnings.iter().all(|warning| !warning.ends_with(SHARED_OUT)) {
+        if !std::mem::replace(&mut self.has_warned_of_one_map, true) {
             let (location, size) = (&file.location, text::bytes(file.len));
             self.warnings.push(format!(
-                "{location} must be unpacked from its start, so one map reads all its {size}; {SHARED_OUT}"
+                "{location} must be unpacked from its start, so one map reads all its {size}; plain text or several files would be shared out"
             ));
         }
     }
@@ -203,7 +209,8 @@ mod tests {
         let file = |len: &u64| InputFile::new(location.clone(), *len, String::new());
         let settings = Properties::new([(MAX_SPLIT_SIZE.key(), max.to_string())]).unwrap();
         // Records of one length are cut with no look at the file.
-        let (mut plan, layout) = (Plan::default(), Layout::new(Format::Fixed(NonZeroUsize::MIN), &settings));
+        let (mut plan, layout) =
+            (Splitter::default(), Layout::new(Format::Fixed(NonZeroUsize::MIN), &settings));
         plan.combine(&lens.iter().map(file).collect::<Vec<_>>(), &layout, &settings).unwrap();
         plan.splits
             .iter()
@@ -223,7 +230,7 @@ mod tests {
             };
             let (files, settings) =
                 (Vec::from_iter((0..count).map(file)), Properties::new(settings.iter().copied()).unwrap());
-            let mut plan = Plan::default();
+            let mut plan = Splitter::default();
             plan.cut(&files, &Layout::new(Format::Lines, &settings), &settings).unwrap();
             assert!(plan.splits.iter().flat_map(Split::pieces).map(|(file, _)| file).eq(&files));
             assert!(plan.splits.iter().zip(0..).all(|(split, order)| split.order == order));

@@ -5,14 +5,13 @@ mod cutting;
 use anyhow::{Result, ensure};
 use mr_core::ids::TaskKind;
 use mr_core::job::{JobSpec, MAX_MAPS};
-use mr_core::modes;
 use mr_core::properties::{OVERWRITE, Properties};
-use mr_core::task::{InputFile, Split};
+use mr_core::task::{InputFile, Plan, Split};
+use mr_os::modes;
 
-use crate::catch_panic;
 use crate::input::Layout;
 use crate::limits::Limits;
-use crate::{Control, Format, Input, Logic};
+use crate::{Control, Format, Input, Logic, catch_panic};
 
 /// The most bytes in all of a job's boundaries, and in one.
 const MAX_BOUNDARIES_BYTES: usize = 2_000_000;
@@ -23,17 +22,6 @@ const MIN_PLACES: u64 = 200;
 const MAX_PLACES: u64 = 4000;
 const MIN_BYTES_BETWEEN_PLACES: u64 = 256;
 const KEYS_PER_PLACE: usize = 64;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Plan {
-    /// By map number: the largest first.
-    pub splits: Vec<Split>,
-    /// For a job in total order, the least key of each reducer but the first.
-    pub boundaries: Vec<Vec<u8>>,
-    pub warnings: Vec<String>,
-    /// The permission bits that the input denies, and so the output does not get.
-    pub umask: u32,
-}
 
 pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
     crate::check_output_codec(&spec.properties)?;
@@ -61,7 +49,10 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
         }
         plan.warnings.extend(listing.warning());
         plan.umask = modes::OPEN & !listing.readers;
-        plan.cut(&listing.files, &layout, &spec.properties)?;
+        let mut splitter = cutting::Splitter::default();
+        splitter.cut(&listing.files, &layout, &spec.properties)?;
+        plan.splits = splitter.splits;
+        plan.warnings.extend(splitter.warnings);
         if logic.is_total_order() && spec.reduces() > 1 {
             plan.boundaries = catch_panic(|| boundaries(logic, spec, &layout, &listing.files))?;
         }

@@ -1,6 +1,6 @@
 //! The folder and the variables that a task's commands start with.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::symlink;
@@ -14,7 +14,6 @@ use mr_core::properties::kinds::Framework;
 use mr_core::properties::{self, FRAMEWORK, MAX_PROPERTY_BYTES, USE_SHELL, VARIABLE_LIMIT};
 use mr_core::task::Split;
 
-use super::stderr::Log;
 use super::{CommandLine, is_below, variables};
 use crate::Context;
 
@@ -26,7 +25,7 @@ const HADOOP_PREFIXES: [&str; 3] = ["mapreduce.", "dfs.", "fs."];
 pub(super) struct Shell<'a> {
     pub context: &'a Context<'a>,
     pub split: Option<&'a Split>,
-    log: RefCell<Log>,
+
     work_dir: PathBuf,
     has_work_dir: Cell<bool>,
 }
@@ -35,11 +34,7 @@ impl<'a> Shell<'a> {
     pub fn new(context: &'a Context<'a>, split: Option<&'a Split>) -> Self {
         let work_dir = context.task.scratch_dir.join("work");
         let work_dir = std::path::absolute(&work_dir).unwrap_or(work_dir);
-        Self { context, split, log: RefCell::default(), work_dir, has_work_dir: Cell::new(false) }
-    }
-
-    pub fn log(&self, bytes: &[u8]) {
-        self.log.borrow_mut().write(self.context.task.log, bytes);
+        Self { context, split, work_dir, has_work_dir: Cell::new(false) }
     }
 
     pub fn work_dir(&self) -> &Path {

@@ -4,8 +4,9 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::properties::{MAY_STOP_EARLY, VARIABLE_LIMIT};
-use mr_core::task::{Split, TaskError, TaskErrorKind};
+use mr_core::task::Split;
 use mr_core::text::count;
 use rustix::io::Errno;
 
@@ -24,23 +25,21 @@ pub(super) struct Failure<'a> {
 
 impl Failure<'_> {
     pub fn into_error(self) -> anyhow::Error {
-        let message =
+        let diagnostic =
             self.describe(&format!("{}, having been fed {}", ending(self.line, self.status), self.fed));
         let Self { shell, line, .. } = self;
-        explained(message, &Evidence { shell, line, code: self.status.code(), stderr: Some(&self.stderr) })
+        explained(diagnostic, &Evidence { shell, line, code: self.status.code(), stderr: Some(&self.stderr) })
     }
 
     /// For a command that has succeeded, but left much of its input unread.
     pub fn into_early_stop(self, read: u64, offered: u64) -> anyhow::Error {
         let cause = format!("{} stopped reading after about {read} of {offered} bytes", self.line.title());
-        anyhow::anyhow!(
-            "{}\nhint: does it hide an error? If it needs no more, pass -D {}=true",
-            self.describe(&cause),
-            MAY_STOP_EARLY.key()
-        )
+        let hint =
+            format!("does it hide an error? If it needs no more, pass -D {}=true", MAY_STOP_EARLY.key());
+        Diagnostic { hint, ..self.describe(&cause) }.into()
     }
 
-    fn describe(&self, cause: &str) -> String {
+    fn describe(&self, cause: &str) -> Diagnostic {
         let place = match self.shell.split {
             Some(Split { file: Some(file), more, .. }) if !more.is_empty() => {
                 format!(" from {} and {}", file.location, count(more.len() as u64, "more piece"))
@@ -51,12 +50,8 @@ impl Failure<'_> {
             }
             _ => String::new(),
         };
-        let mut message = format!("{cause}{place}");
-        if !self.stderr.is_empty() {
-            message += "\nthe end of its stderr:";
-            message.extend(self.stderr.lines().flat_map(|line| ["\n  ", line]));
-        }
-        message
+        let (message, stderr) = (format!("{cause}{place}"), self.stderr.clone());
+        Diagnostic { kind: DiagnosticKind::Failed, message, hint: String::new(), stderr }
     }
 }
 
@@ -80,13 +75,13 @@ pub(super) fn cannot_start(shell: &Shell, line: CommandLine, error: &io::Error) 
         }
         _ => return anyhow::anyhow!(message),
     };
-    explained(message, &Evidence { shell, line, code: Some(code), stderr: None })
+    explained(
+        Diagnostic::new(DiagnosticKind::Failed, message),
+        &Evidence { shell, line, code: Some(code), stderr: None },
+    )
 }
 
-fn explained(mut message: String, evidence: &Evidence) -> anyhow::Error {
-    if let Some(hint) = evidence.hint() {
-        message += &format!("\nhint: {hint}");
-    }
-    let kind = if evidence.never_ran() { TaskErrorKind::Permanent } else { TaskErrorKind::Failed };
-    TaskError::new(kind, message).into()
+fn explained(diagnostic: Diagnostic, evidence: &Evidence) -> anyhow::Error {
+    let kind = if evidence.never_ran() { DiagnosticKind::Permanent } else { DiagnosticKind::Failed };
+    Diagnostic { kind, hint: evidence.hint().unwrap_or_default(), ..diagnostic }.into()
 }

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod command_line;
+mod drain;
 mod environment;
 mod failure;
 mod hadoop_commands;
@@ -9,7 +10,6 @@ mod hints;
 mod key_spec;
 mod keys;
 mod launch;
-mod leftovers;
 mod pace;
 mod pipeline;
 mod process;

@@ -10,16 +10,18 @@ use anyhow::{Context as _, Result};
 use mr_core::properties::classes::Protocol;
 use mr_core::properties::{EXIT_IS_FAILURE, HADOOP_COMPATIBLE, LINGER, MAY_STOP_EARLY};
 use mr_core::text::count;
+use mr_os::hints::widen_pipe;
+use mr_os::usage::is_held_by;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
 
 use super::CommandLine;
+use super::drain::Drain;
 use super::environment::Shell;
 use super::failure::{Failure, ending};
 use super::hints::{CANNOT_RUN, NOT_FOUND};
 use super::launch::{has_cut_off_stage, launch};
-use super::leftovers::{Drain, is_held_by};
 use super::pace::Pace;
 use super::stderr::Stderr;
 use crate::input::{Filled, RecordBuffer, count_lines};
@@ -88,13 +90,8 @@ impl<'a> Process<'a> {
         for pipe in process.pipes().into_iter().flatten() {
             rustix::io::ioctl_fionbio(pipe, true)?;
         }
-        #[cfg(target_os = "linux")]
-        {
-            // Past the user's quota a pipe keeps its size, which is only slower.
-            let widen = |pipe| rustix::pipe::fcntl_setpipe_size(pipe, PIPE_BYTES).is_ok();
-            let are_wide = process.pipes().into_iter().take(2).flatten().all(widen);
-            process.pace.has_wide_pipes = are_wide;
-        }
+        let are_wide = process.pipes().into_iter().take(2).flatten().all(|pipe| widen_pipe(pipe, PIPE_BYTES));
+        process.pace.has_wide_pipes = are_wide;
         Ok(process)
     }
 
@@ -174,7 +171,7 @@ impl<'a> Process<'a> {
                 break;
             }
         }
-        self.stderr.take(&[], self.shell)?;
+        self.stderr.take(&[], self.shell.context)?;
         if self.is_success(status.code(), status.signal()) {
             let is_crash = status.code().is_none_or(|code| code >= CANNOT_RUN);
             if is_crash && !self.was_cut_off(status.code(), status.signal()) {
@@ -250,7 +247,7 @@ impl<'a> Process<'a> {
                 let note = format!(
                     "mr: the {role} has exited; waiting for a background process that holds its output\n"
                 );
-                self.shell.log(note.as_bytes());
+                self.shell.context.log(note.as_bytes());
             }
             if is_held_by(Pid::from_child(&self.child), stdout.as_fd()) {
                 self.last_held = Instant::now();
@@ -314,7 +311,7 @@ impl<'a> Process<'a> {
         let mut bytes = [0; 16 << 10];
         match stderr.read(&mut bytes) {
             Ok(0) => self.child.stderr = None,
-            Ok(len) => return self.stderr.take(&bytes[..len], self.shell).map(|()| true),
+            Ok(len) => return self.stderr.take(&bytes[..len], self.shell.context).map(|()| true),
             Err(error) if is_transient(&error) => {}
             Err(error) => {
                 return Err(error).with_context(|| format!("cannot read from the {}", self.line.role));

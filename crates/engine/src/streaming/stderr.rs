@@ -1,52 +1,17 @@
 //! A command's standard error: counters and status for us, and the rest for the log.
 
-use std::fs::{DirBuilder, File};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
-
 use anyhow::Result;
 use mr_core::properties::{HADOOP_COMPATIBLE, REPORTER_PREFIX};
-use mr_core::{modes, text};
+use mr_core::text;
 
-use super::environment::Shell;
 use crate::{Context, permanent};
 
-const MAX_LOG_BYTES: usize = 16 << 20;
 /// A longer line is handled in pieces.
 const MAX_LINE_BYTES: usize = 64 << 10;
 /// How much of the end is kept for an error message.
 const TAIL_BYTES: usize = 8192;
 /// Enough for a Python traceback that another one follows.
 const TAIL_LINES: usize = 40;
-
-/// The attempt's log. Failing to write it does not fail the task.
-#[derive(Default)]
-pub(super) struct Log {
-    file: Option<File>,
-    written: usize,
-}
-
-impl Log {
-    pub fn write(&mut self, path: &Path, bytes: &[u8]) {
-        if bytes.is_empty() || self.written >= MAX_LOG_BYTES {
-            return;
-        }
-        if self.written == 0 {
-            let _ = path
-                .parent()
-                .map(|folder| DirBuilder::new().recursive(true).mode(modes::OWNER).create(folder));
-            self.file = File::options().create(true).append(true).open(path).ok();
-        }
-        self.written += bytes.len();
-        if let Some(file) = &mut self.file {
-            let _ = file.write_all(bytes);
-            if self.written >= MAX_LOG_BYTES {
-                let _ = writeln!(file, "\nmr: the log has reached its limit, and the rest is dropped");
-            }
-        }
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Stderr {
@@ -56,9 +21,9 @@ pub(super) struct Stderr {
 
 impl Stderr {
     /// Takes the next bytes, or none at the end.
-    pub fn take(&mut self, bytes: &[u8], shell: &Shell) -> Result<()> {
+    pub fn take(&mut self, bytes: &[u8], context: &Context) -> Result<()> {
         // As in Hadoop, any word from a command shows that it is alive.
-        shell.context.task.control.tick()?;
+        context.task.control.tick()?;
         self.unfinished.extend_from_slice(bytes);
         let whole = match memchr::memrchr(b'\n', &self.unfinished) {
             Some(at) if !bytes.is_empty() => at + 1,
@@ -66,11 +31,11 @@ impl Stderr {
             _ => 0,
         };
         let mut logged = Vec::new();
-        let settings = &shell.context.task.spec.properties;
+        let settings = &context.task.spec.properties;
         let prefix = settings.get(&REPORTER_PREFIX);
         for line in lines_with_ends(&self.unfinished[..whole]) {
             match line.strip_prefix(prefix.as_bytes()) {
-                Some(report) if follow_report(&String::from_utf8_lossy(report), shell.context)? => {}
+                Some(report) if follow_report(&String::from_utf8_lossy(report), context)? => {}
                 Some(_) if !prefix.is_empty() && !settings.get(&HADOOP_COMPATIBLE) => {
                     return Err(permanent(format!(
                         "a command wrote {} to stderr, which is no counter or status\n\
@@ -82,7 +47,7 @@ impl Stderr {
             }
         }
         self.unfinished.drain(..whole);
-        shell.log(&logged);
+        context.log(&logged);
         self.tail.extend(logged);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
         Ok(())

@@ -3,8 +3,8 @@
 use std::io::{Read, Write};
 
 use flate2::Compression;
+use mr_core::diagnostic::DiagnosticKind;
 use mr_core::job::Commands;
-use mr_core::task::TaskErrorKind;
 use mr_engine::{Streaming, plan};
 
 use crate::{Rig, identity};
@@ -56,8 +56,11 @@ fn a_line_may_be_a_sixteenth_of_the_memory() {
         |len| Rig::new(&[("mapreduce.map.memory.mb", "4")]).input("in", "x".repeat(len)).run(&identity());
     assert_eq!(run(256 << 10).unwrap().parts[0].len(), (256 << 10) + 1);
     let error = run((256 << 10) + 1).unwrap_err();
-    assert_eq!(error.kind, TaskErrorKind::Permanent);
-    assert!(error.message.contains("/in is longer than") && error.message.contains("memory.mb"), "{error}");
+    assert_eq!(error.kind, DiagnosticKind::Permanent);
+    assert!(
+        error.to_string().contains("/in is longer than") && error.to_string().contains("memory.mb"),
+        "{error}"
+    );
 }
 
 fn compress(extension: &str, text: &[u8]) -> Vec<u8> {
@@ -83,8 +86,8 @@ fn every_member_is_read_and_a_cut_anywhere_within_one_is_damage() {
         assert_eq!(rig(&packed).text(&identity()), "aa\nb\nc\n");
         for len in (0..packed.len()).filter(|len| *len != first_member) {
             let error = rig(&packed[..len]).run(&identity()).expect_err(&format!("{extension} cut at {len}"));
-            assert_eq!(error.kind, TaskErrorKind::Permanent);
-            assert!(error.message.contains(&format!("in.{extension} is damaged")), "{error}");
+            assert_eq!(error.kind, DiagnosticKind::Permanent);
+            assert!(error.to_string().contains(&format!("in.{extension} is damaged")), "{error}");
         }
     }
 }
@@ -94,7 +97,9 @@ fn zeros_may_end_a_gzip_file_but_not_interrupt_it() {
     let (member, zeros) = (compress("gz", b"a\n"), vec![0; 100_000]);
     let rig = |pieces: &[&[u8]]| Rig::new(&[]).input("in.gz", pieces.concat());
     assert_eq!(rig(&[&member, &member, &zeros]).text(&identity()), "a\na\n");
-    assert!(rig(&[&member, &zeros, &member]).run(&identity()).unwrap_err().message.contains("gap of zeros"));
+    assert!(
+        rig(&[&member, &zeros, &member]).run(&identity()).unwrap_err().to_string().contains("gap of zeros")
+    );
 }
 
 #[test]
@@ -103,7 +108,7 @@ fn a_file_that_changes_while_it_is_read_fails_the_job() {
         let rig = Rig::new(&[]).input("in", "a\n".repeat(4 << 20));
         let mappers = vec![format!("{change}{}; wc -l", rig.path("in").display())];
         let error = rig.run(&crate::with_defaults(Commands { mappers, ..Commands::default() })).unwrap_err();
-        assert!(error.message.contains("changed while the job ran"), "{error}");
+        assert!(error.to_string().contains("changed while the job ran"), "{error}");
     }
 }
 
@@ -150,5 +155,5 @@ fn a_key_ends_at_the_first_letter_of_the_separator() {
 fn a_delimited_record_has_a_lines_limit() {
     let rig = Rig::new(&[("mapreduce.map.memory.mb", "4"), ("textinputformat.record.delimiter", "<>")]);
     let error = rig.input("in", "x\n".repeat(200_000)).run(&identity()).unwrap_err();
-    assert!(error.message.contains("/in is longer than"), "{error}");
+    assert!(error.to_string().contains("/in is longer than"), "{error}");
 }

@@ -5,17 +5,18 @@ mod reference;
 mod shuffle;
 mod streaming;
 
-use std::fs::{self, File};
+use std::collections::BTreeMap;
+use std::fs::{self};
 use std::path::{Path, PathBuf};
 
 use mr_core::counters::Counters;
-use mr_core::ids::{AttemptId, JobId, TaskId};
+use mr_core::diagnostic::Diagnostic;
+use mr_core::ids::{AttemptId, JobId};
 use mr_core::job::{Commands, JobSpec, Program};
 use mr_core::location::Location;
-use mr_core::map_output::find_segment;
 use mr_core::properties::Properties;
-use mr_core::task::{TaskError, TaskOutput, TaskResult};
-use mr_engine::{Control, Logic, Segment, SegmentData, Streaming, Task, plan, run_map, run_reduce};
+use mr_core::task::TaskOutput;
+use mr_engine::{Control, Logic, Standalone, Streaming, plan};
 use mr_storage::Staging;
 use tempfile::TempDir;
 
@@ -32,6 +33,19 @@ struct Rig {
 struct Outcome {
     parts: Vec<Vec<u8>>,
     counters: Counters,
+}
+
+impl Outcome {
+    fn of(outputs: impl IntoIterator<Item = (AttemptId, TaskOutput)>, staged: &Path) -> Self {
+        let mut outcome = Self::default();
+        for (attempt, output) in BTreeMap::from_iter(outputs) {
+            outcome.counters.merge(&output.counters);
+            outcome.parts.extend(
+                output.files.iter().map(|name| fs::read(staged.join(format!("{attempt}.{name}"))).unwrap()),
+            );
+        }
+        outcome
+    }
 }
 
 impl Rig {
@@ -59,58 +73,23 @@ impl Rig {
         self
     }
 
-    fn attempt(&self, attempt: AttemptId, run: impl FnOnce(&Task) -> TaskResult) -> TaskResult {
-        let scratch = self.path("scratch");
-        let result = run(&Task {
-            job: JOB,
-            attempt,
-            spec: &self.spec,
-            maps: 1,
-            files_dir: &self.path("files"),
-            scratch_dir: &scratch,
-            log: &self.path("logs/stderr"),
-            staging: Some(
-                &Staging::at(&Location::File(self.root.path().into()), &Default::default()).unwrap(),
-            ),
-            control: &self.control,
-        });
-        let _ = fs::remove_dir_all(scratch);
-        result
+    /// Gives `work` the job, and a folder in which its output is staged.
+    fn with_job<T>(
+        &self,
+        logic: &dyn Logic,
+        work: impl FnOnce(&Standalone, &Path) -> Result<T, Diagnostic>,
+    ) -> Result<T, Diagnostic> {
+        let (spec, plan, staged) =
+            (&self.spec, &plan(logic, &self.spec)?, tempfile::tempdir_in(&self.root).unwrap());
+        let staging = Staging::at(&Location::File(staged.path().into()), &spec.properties)?;
+        work(
+            &Standalone { job: JOB, spec, logic, plan, folder: self.root.path(), staging: Some(&staging) },
+            staged.path(),
+        )
     }
 
-    fn run(&self, logic: &dyn Logic) -> Result<Outcome, TaskError> {
-        let plan = plan(logic, &self.spec)?;
-        let mut outcome = Outcome::default();
-        let mut keep = |attempt: AttemptId, output: TaskOutput| {
-            outcome.counters.merge(&output.counters);
-            let read = |name| fs::read(self.path(&format!("{attempt}.{name}"))).unwrap();
-            outcome.parts.extend(output.files.iter().map(read));
-        };
-        let maps = || (0..).map(|index| TaskId::map(index).attempt(0)).zip(&plan.splits);
-        for (map, split) in maps() {
-            let file = self.path(&map.to_string());
-            keep(map, self.attempt(map, |task| run_map(logic, task, split, &plan.boundaries, &file))?);
-        }
-        for partition in 0..self.spec.reduces() {
-            let segments = maps().map(|(map, split)| {
-                let data = self.segment(&self.path(&map.to_string()), partition, split.order % 3 == 1);
-                Segment { map, order: split.order, data }
-            });
-            let reduce = TaskId::reduce(partition).attempt(0);
-            keep(reduce, self.attempt(reduce, |task| run_reduce(logic, task, segments.collect()))?);
-        }
-        Ok(outcome)
-    }
-
-    fn segment(&self, path: &Path, partition: u32, in_memory: bool) -> SegmentData {
-        let range = find_segment(&File::open(path).unwrap(), partition, self.spec.reduces()).unwrap();
-        if in_memory {
-            SegmentData::Memory(
-                fs::read(path).unwrap()[range.start as usize..range.end as usize].to_vec().into(),
-            )
-        } else {
-            SegmentData::File { path: path.into(), range }
-        }
+    fn run(&self, logic: &dyn Logic) -> Result<Outcome, Diagnostic> {
+        self.with_job(logic, |job, staged| Ok(Outcome::of(job.run(&self.control)?, staged)))
     }
 
     fn text(&self, logic: &dyn Logic) -> String {

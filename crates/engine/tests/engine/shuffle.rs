@@ -4,32 +4,39 @@ use std::fs;
 
 use anyhow::Result;
 use mr_core::counters::SPILLED_RECORDS;
+use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::ids::{AttemptId, TaskId};
-use mr_core::task::{TaskErrorKind, TaskResult};
 use mr_engine::{
-    Context, Groups, Input, Logic, MapOutput, Part, Segment, SegmentData, plan, run_map, run_reduce,
+    ALL_RECORDS, Context, Groups, Input, Logic, MapOutput, Part, Segment, SegmentData, Standalone,
 };
 
-use crate::{Rig, identity};
+use crate::{Outcome, Rig, identity};
 
 const MAP: AttemptId = AttemptId { task: TaskId { kind: mr_core::ids::TaskKind::Map, index: 7 }, number: 1 };
 
-/// The one segment of the one map, and its digest.
-fn map_output(rig: &Rig) -> (Vec<u8>, u64) {
-    let (split, path) = (&plan(&identity(), &rig.spec).unwrap().splits[0], rig.path("map"));
-    let output = rig.attempt(MAP, |task| run_map(&identity(), task, split, &[], &path)).unwrap();
-    let SegmentData::Memory(bytes) = rig.segment(&path, 0, true) else { unreachable!() };
-    (bytes.into(), output.digest)
+/// The one segment of the one map, where it lies, and its digest.
+fn run_map(rig: &Rig) -> (SegmentData, u64) {
+    let digest = |job: &Standalone| job.map(0, ALL_RECORDS, &rig.control).unwrap().digest;
+    let (digest, segment) =
+        rig.with_job(&identity(), |job, _| Ok((digest(job), job.segment(0, 0)?))).unwrap();
+    (segment.data, digest)
 }
 
-fn reduce(rig: &Rig, segments: Vec<SegmentData>) -> TaskResult {
+fn map_output(rig: &Rig) -> (Vec<u8>, u64) {
+    let (SegmentData::File { path, range }, digest) = run_map(rig) else { unreachable!() };
+    (fs::read(path).unwrap()[range.start as usize..range.end as usize].into(), digest)
+}
+
+fn reduce(rig: &Rig, segments: Vec<SegmentData>) -> Result<Outcome, Diagnostic> {
     let segments =
         segments.into_iter().zip(0..).map(|(data, order)| Segment { map: MAP, order, data }).collect();
-    rig.attempt(TaskId::reduce(0).attempt(0), |task| run_reduce(&identity(), task, segments))
+    rig.with_job(&identity(), |job, staged| {
+        Ok(Outcome::of([(TaskId::reduce(0).attempt(0), job.reduce(0, segments, &rig.control)?)], staged))
+    })
 }
 
 fn is_blamed_on_map(rig: &Rig, data: SegmentData) -> bool {
-    reduce(rig, vec![data]).is_err_and(|error| error.kind == TaskErrorKind::BadMapOutput(MAP))
+    reduce(rig, vec![data]).is_err_and(|error| error.kind == DiagnosticKind::BadMapOutput(MAP))
 }
 
 #[test]
@@ -75,22 +82,20 @@ fn the_digest_follows_the_records_and_not_the_spills() {
 #[test]
 fn thousands_of_segments_merge() {
     let rig = Rig::new(&[]).input("in", "b\na\n");
-    map_output(&rig);
-    reduce(&rig, vec![rig.segment(&rig.path("map"), 0, false); 5000]).unwrap();
-    let part = fs::read_to_string(rig.path("r_000000_0.part-00000")).unwrap();
+    let output = reduce(&rig, vec![run_map(&rig).0; 5000]).unwrap();
+    let part = String::from_utf8(output.parts.concat()).unwrap();
     assert!(part == "a\n".repeat(5000) + &"b\n".repeat(5000));
 }
 
 #[test]
 fn runs_of_long_records_are_merged_a_few_at_a_time() {
     let rig = Rig::new(&[("mapreduce.reduce.memory.mb", "4")]).input("in", "x".repeat(200_000));
-    map_output(&rig);
-    let output = reduce(&rig, vec![rig.segment(&rig.path("map"), 0, false); 40]).unwrap();
+    let output = reduce(&rig, vec![run_map(&rig).0; 40]).unwrap();
     assert!(
         output.counters.get(SPILLED_RECORDS).is_some_and(|records| (34..80).contains(&records)),
         "{output:?}"
     );
-    assert_eq!(fs::read(rig.path("r_000000_0.part-00000")).unwrap().len(), 40 * 200_001);
+    assert_eq!(output.parts.concat().len(), 40 * 200_001);
 }
 
 struct Panics;
@@ -108,7 +113,7 @@ impl Logic for Panics {
 #[test]
 fn a_panic_fails_the_attempt_with_its_message() {
     let error = Rig::new(&[]).input("in", "").run(&Panics).unwrap_err();
-    assert_eq!(error.kind, TaskErrorKind::Failed);
+    assert_eq!(error.kind, DiagnosticKind::Failed);
     let place =
         error.message.strip_prefix("the job's code panicked at ").unwrap().strip_suffix(": no such luck");
     assert!(place.unwrap().starts_with(file!()), "{error}");

@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, Instant};
 
 use mr_core::counters::{COMBINE_INPUT_RECORDS, MAP_INPUT_RECORDS, MAP_OUTPUT_RECORDS, REDUCE_INPUT_RECORDS};
+use mr_core::diagnostic::DiagnosticKind;
 use mr_core::job::Commands;
-use mr_core::task::TaskErrorKind;
 use mr_engine::{Control, Streaming};
 
 use crate::Rig;
@@ -94,11 +94,14 @@ fn a_command_may_stop_reading_early() {
 fn a_failure_in_any_stage_shows_the_command_its_input_and_its_stderr() {
     let rig = Rig::new(&[]).input("in", "a\nb\n");
     let error = rig.run(&mapper("(cat; seq 100 >&2; printf 'bad\\033' >&2; exit 3) | cat")).unwrap_err();
-    assert_eq!(error.kind, TaskErrorKind::Failed);
+    assert_eq!(error.kind, DiagnosticKind::Failed);
     let fed =
         format!("| cat` exited with status 3, having been fed 2 lines from {}\n", rig.path("in").display());
-    assert!(error.message.contains(&fed) && error.message.ends_with("\n  100\n  bad\\u{1b}"), "{error}");
-    assert!(fs::read_to_string(rig.path("logs/stderr")).unwrap().starts_with("1\n2\n"));
+    assert!(
+        error.to_string().contains(&fed) && error.to_string().ends_with("\n  100\n  bad\\u{1b}"),
+        "{error}"
+    );
+    assert!(fs::read_to_string(rig.path("m_000000-log")).unwrap().starts_with("1\n2\n"));
 }
 
 #[test]
@@ -113,9 +116,9 @@ fn shipped_files_are_found_and_what_cannot_run_is_explained() {
         [("dos.sh", "CRLF"), ("./gone.py", "--file gone.py"), ("no-such-program", "install")]
     {
         let error = rig.run(&mapper(command)).unwrap_err();
-        assert!(error.kind == TaskErrorKind::Permanent && error.message.contains(hint), "{error}");
+        assert!(error.kind == DiagnosticKind::Permanent && error.to_string().contains(hint), "{error}");
     }
-    assert!(rig.run(&mapper("awk -f gone.awk")).unwrap_err().message.contains("--file gone.awk"));
+    assert!(rig.run(&mapper("awk -f gone.awk")).unwrap_err().to_string().contains("--file gone.awk"));
 }
 
 #[test]
@@ -143,7 +146,7 @@ fn reports_become_counters_and_status_within_limits() {
     assert_eq!(rig.control.status(), "fine");
     assert!(!rig.path("logs").exists());
     let error = rig.run(&mapper("printf 'reporter:counter:g,%s,1\\n' $(seq 2000) >&2")).unwrap_err();
-    assert!(error.message.contains("over 1000 different counters"), "{error}");
+    assert!(error.to_string().contains("over 1000 different counters"), "{error}");
 }
 
 #[test]
@@ -152,7 +155,7 @@ fn nothing_is_left_running_but_a_late_writer_is_heard() {
     let pid = rig.text(&mapper("sleep 1000 >/dev/null & echo $!"));
     wait_until(|| has_ended(&pid));
     assert_eq!(rig.text(&mapper("tee >(sleep 2; echo late)")), "a\nlate\n");
-    assert!(fs::read_to_string(rig.path("logs/stderr")).unwrap().contains("waiting for a background"));
+    assert!(fs::read_to_string(rig.path("m_000000-log")).unwrap().contains("waiting for a background"));
 }
 
 #[test]
@@ -181,7 +184,7 @@ fn a_sigpipe_hides_no_crash_and_the_shell_works_as_ever() {
         "yes | head -1; exit 3",
     ] {
         let error = rig.run(&mapper(&form.replace('@', crash))).expect_err(form);
-        assert!(error.message.contains("status 3"), "{error}");
+        assert!(error.to_string().contains("status 3"), "{error}");
     }
     for form in ["@ || true", "false | cat; yes | head -1", "false | echo y; exit 0", "echo y$1 | cat # c"] {
         assert_eq!(rig.text(&mapper(&form.replace('@', crash))), "y\n", "{form}");
@@ -209,9 +212,9 @@ fn common_slips_get_a_hint() {
         (commands(&[], None, Some("NONE")), "-r 0"),
     ] {
         let error = rig.run(&job).unwrap_err();
-        assert!(error.message.contains(hint), "{error}");
+        assert!(error.to_string().contains(hint), "{error}");
     }
-    assert!(!rig.run(&mapper("bash bare.py")).unwrap_err().message.contains("#!"));
+    assert!(!rig.run(&mapper("bash bare.py")).unwrap_err().to_string().contains("#!"));
 }
 
 #[test]
@@ -221,7 +224,7 @@ fn cancelling_ends_a_blocked_command_and_a_sleep() {
         let task = scope.spawn(|| rig.run(&mapper("sleep 1000 & echo reporter:status:$! >&2; wait")));
         wait_until(|| !rig.control.status().is_empty());
         rig.control.cancel();
-        assert_eq!(task.join().unwrap().unwrap_err().kind, TaskErrorKind::Cancelled);
+        assert_eq!(task.join().unwrap().unwrap_err().kind, DiagnosticKind::Cancelled);
     });
     wait_until(|| has_ended(&rig.control.status()));
 

@@ -1,12 +1,13 @@
 //! How attempts begin and end, and what follows for their task.
 
 use mr_core::counters::{self, MAX_COUNTERS};
-use mr_core::events::Note;
+use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
+use mr_core::events::{Cause, Note};
 use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
-use mr_core::task::{Completion, TaskErrorKind, TaskResult, TaskState};
+use mr_core::task::{Completion, TaskResult, TaskState};
 use mr_core::text::count;
 
-use super::Job;
+use super::{Job, Reason};
 use crate::messages::{Action, Milestone, Outcome};
 use crate::pool::Standing;
 
@@ -21,21 +22,25 @@ const MAX_RETRIES_KEPT: usize = 20;
 
 /// An attempt's end other than success, with its cause.
 pub(super) enum Ending {
-    /// Counts against the task and the node.
-    Failed(String),
-    /// Another attempt would fail in the same way.
-    Hopeless(String),
+    /// Counts against the task and the node. After a permanent one, no attempt follows.
+    Failed(Diagnostic),
     /// No fault of the task.
     Killed(String),
     /// A reduce that gives way to maps.
     Preempted(String),
 }
 
+impl Ending {
+    pub fn failed(kind: DiagnosticKind, text: impl AsRef<str>) -> Self {
+        Self::Failed(Diagnostic::new(kind, text))
+    }
+}
+
 type Place = Option<(u32, NodeId)>;
 
 impl Job {
     /// Gives the task a new attempt: scheduled for a map, pending for a reduce.
-    pub(super) fn start_over(&mut self, task: TaskId, is_urgent: bool, reason: String) -> AttemptId {
+    pub(super) fn start_over(&mut self, task: TaskId, is_urgent: bool, reason: Reason) -> AttemptId {
         let attempt = self.new_attempt(task);
         let is_urgent = is_urgent || self.pool(task.kind).task(task).failures > 0;
         match task.kind {
@@ -57,7 +62,7 @@ impl Job {
         task.attempt(lap.wrapping_mul(ATTEMPTS_PER_MASTER * 1000) + first + number)
     }
 
-    pub(super) fn schedule(&mut self, attempt: AttemptId, is_urgent: bool, reason: String) {
+    pub(super) fn schedule(&mut self, attempt: AttemptId, is_urgent: bool, reason: Reason) {
         let priority = match attempt.task.kind {
             TaskKind::Map if is_urgent => RERUN_MAP_PRIORITY,
             TaskKind::Map => MAP_PRIORITY,
@@ -113,10 +118,9 @@ impl Job {
             Err(error) => error,
         };
         match error.kind {
-            TaskErrorKind::Failed => self.end_attempt(attempt, Ending::Failed(error.message)),
-            TaskErrorKind::Permanent => self.end_attempt(attempt, Ending::Hopeless(error.message)),
-            TaskErrorKind::Cancelled => self.end_attempt(attempt, Ending::Killed(error.message)),
-            TaskErrorKind::BadMapOutput(map) => self.on_bad_map_output(attempt, map, error.message),
+            DiagnosticKind::Cancelled => self.end_attempt(attempt, Ending::Killed(error.message)),
+            DiagnosticKind::BadMapOutput(map) => self.on_bad_map_output(attempt, map, error.message),
+            _ => self.end_attempt(attempt, Ending::Failed(error)),
         }
     }
 
@@ -139,26 +143,26 @@ impl Job {
         let (verb, cause, milestone): (_, _, fn(_) -> _) = match &ending {
             Ending::Killed(cause) => ("was killed", cause, Milestone::Killed),
             Ending::Preempted(cause) => ("was killed", cause, Milestone::Preempted),
-            Ending::Failed(cause) | Ending::Hopeless(cause) => ("failed", cause, Milestone::Failed),
+            Ending::Failed(failure) => ("failed", &failure.message, Milestone::Failed),
         };
         let first_line = cause.lines().next().unwrap_or_default();
         self.actions.push(Action::Reached(attempt, milestone(first_line.into())));
         let reason = format!("attempt {} {verb} on {node}: {first_line}", attempt.number);
-        if let Ending::Killed(_) | Ending::Preempted(_) = ending {
-            self.count_killed(kind);
-        } else {
+        if let Ending::Failed(failure) = &ending {
             self.tally.bump([counters::FAILED_MAPS, counters::FAILED_REDUCES][kind as usize]);
             self.blacklist.count_failure(node);
             let failures = &mut self.pools[kind as usize].task_mut(task).failures;
             *failures += 1;
             if *failures >= self.config.kinds[kind as usize].max_attempts
-                || matches!(ending, Ending::Hopeless(_))
+                || failure.kind == DiagnosticKind::Permanent
             {
-                return self.give_up(attempt, node, container, reason, cause);
+                return self.give_up(attempt, node, container, reason, failure);
             }
             if self.retries.len() < MAX_RETRIES_KEPT {
                 self.retries.push((attempt, first_line.into()));
             }
+        } else {
+            self.count_killed(kind);
         }
         if self.pool(kind).has_live_attempt(task) {
             self.actions.push(Action::Note(
@@ -166,7 +170,8 @@ impl Job {
                 format!("{kind} {}: {reason}; its twin goes on", task.index),
             ));
         } else {
-            self.start_over(task, kind == TaskKind::Map, reason);
+            let cause = if let Ending::Preempted(_) = ending { Cause::Preemption } else { Cause::Retry };
+            self.start_over(task, kind == TaskKind::Map, (cause, reason));
         }
     }
 
@@ -176,7 +181,7 @@ impl Job {
         node: &NodeId,
         container: Option<u32>,
         reason: String,
-        cause: &str,
+        cause: &Diagnostic,
     ) {
         let TaskId { kind, index } = attempt.task;
         let (pool, config) = (self.pool(kind), &self.config.kinds[kind as usize]);
@@ -184,19 +189,20 @@ impl Job {
             1 => String::new(),
             failures => format!(" {}, last", count(failures.into(), "time")),
         };
-        let failure = format!(
-            "{kind} {index} failed{times} on {node} ({}): {cause}",
-            attempt.name(self.config.own.job)
-        );
+        let name = attempt.name(self.config.own.job);
+        let message = format!("{kind} {index} failed{times} on {node} ({name}): {}", cause.message);
+        let failure = Diagnostic { message, ..cause.clone() };
         let place = container.map(|container| (container, node.clone()));
         if u64::from(pool.failed + 1) * 100 <= u64::from(config.tolerated_percent) * u64::from(config.tasks) {
-            self.actions.push(Action::Note(Note::Tolerated, failure));
+            self.actions.push(Action::Note(Note::Tolerated, failure.to_string()));
             return self.complete(Completion { attempt, success: None }, reason, place);
         }
         self.abandon_attempts(attempt.task, "its task has failed");
-        self.record(attempt, TaskState::Completed, reason, place);
-        self.culprit = self.culprit.or(self.is_running().then_some(attempt));
-        self.stop(Outcome::Failed(failure));
+        self.record(attempt, TaskState::Completed, (Cause::End, reason), place);
+        if self.is_running() {
+            self.stop(Outcome::Failed(failure.to_string()));
+            self.culprit = Some((attempt, failure));
+        }
     }
 
     /// The first attempt to get here stands, and its twin is stopped.
@@ -205,7 +211,7 @@ impl Job {
         if let Some((twin, _)) = self.abandon_attempts(attempt.task, "its twin ended first") {
             reason += &format!("; attempt {} is stopped", twin.number);
         }
-        self.record(attempt, TaskState::Completed, reason, place);
+        self.record(attempt, TaskState::Completed, (Cause::End, reason), place);
         let earlier = self.adopt_result(&completion);
         self.actions.push(Action::Remember(completion));
         if attempt.task.kind == TaskKind::Map {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use mr_core::allocation::{Exit, ExitCause, Headroom, MAX_OPEN_CONTAINERS, Request};
 use mr_core::counters;
-use mr_core::events::Note;
+use mr_core::diagnostic::DiagnosticKind;
+use mr_core::events::{Cause, Note};
 use mr_core::ids::{AttemptId, ContainerId, NodeId, TaskKind};
 use mr_core::resources::Resources;
 use mr_core::task::TaskState;
@@ -128,7 +129,7 @@ impl Job {
         self.record(
             attempt,
             TaskState::Assigned,
-            "container granted".into(),
+            (Cause::Room, "container granted".into()),
             Some((container, node.clone())),
         );
         self.actions.push(Action::Start { attempt, container, node });
@@ -147,8 +148,10 @@ impl Job {
             attempt,
             match exit.cause {
                 ExitCause::Killed => Ending::Killed(exit.message),
-                ExitCause::Unrunnable => Ending::Hopeless(exit.message),
-                ExitCause::Failed | ExitCause::Finished => Ending::Failed(exit.message),
+                ExitCause::Unrunnable => Ending::failed(DiagnosticKind::Permanent, exit.message),
+                ExitCause::Failed | ExitCause::Finished => {
+                    Ending::failed(DiagnosticKind::Failed, exit.message)
+                }
             },
         );
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use mr_core::diagnostic::DiagnosticKind;
+use mr_core::events::Cause;
 use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
 
 use super::Job;
@@ -64,7 +66,7 @@ impl Job {
         }
         for task in finished {
             self.drop_result(task);
-            self.start_over(task, false, cause.clone());
+            self.start_over(task, false, (Cause::Retry, cause.clone()));
         }
     }
 
@@ -93,7 +95,10 @@ impl Job {
         if gone || self.config.in_one_process {
             self.discard_output(map, format!("its output is gone: {cause}"));
         } else if complaints.reduces.len() >= QUORUM.min(shuffling) || complaints.fetches >= INSISTENT {
-            self.lose_output(map, Ending::Failed(format!("reduces cannot fetch its output: {cause}")));
+            self.lose_output(
+                map,
+                Ending::failed(DiagnosticKind::Failed, format!("reduces cannot fetch its output: {cause}")),
+            );
         }
     }
 
@@ -123,9 +128,10 @@ impl Job {
         let bad_outputs = &mut self.pool_mut(TaskKind::Map).task_mut(map.task).bad_outputs;
         *bad_outputs += 1;
         let ending = match *bad_outputs {
-            MAX_BAD_OUTPUTS.. => Ending::Hopeless(format!(
-                "{cause}\nhint: this was the {MAX_BAD_OUTPUTS}th time; check the nodes' disks"
-            )),
+            MAX_BAD_OUTPUTS.. => Ending::failed(
+                DiagnosticKind::Permanent,
+                format!("{cause}\nhint: this was the {MAX_BAD_OUTPUTS}th time; check the nodes' disks"),
+            ),
             _ => Ending::Killed(cause),
         };
         self.lose_output(map, ending);

@@ -1,6 +1,6 @@
 //! Carrying out the reduce policy.
 
-use mr_core::events::RAMP_DOWN;
+use mr_core::events::Cause;
 use mr_core::ids::{AttemptId, TaskKind};
 use mr_core::properties::PREEMPT_DELAY;
 use mr_core::task::TaskState;
@@ -38,7 +38,7 @@ impl Job {
         let moves = self.config.policy.decide(&situation, waiting);
         for _ in 0..moves.up {
             if let Some(attempt) = self.pool_mut(TaskKind::Reduce).take_pending() {
-                self.schedule(attempt, false, moves.reason.clone());
+                self.schedule(attempt, false, (Cause::RampUp, format!("ramp-up: {}", moves.reason)));
             }
         }
         self.ramp_down(moves.down as usize, &moves.reason);
@@ -90,9 +90,7 @@ impl Job {
             if !self.pool(TaskKind::Reduce).has_live_attempt(attempt.task) {
                 self.pool_mut(TaskKind::Reduce).add_pending(attempt, false);
             }
-            let reason =
-                if reason.starts_with(RAMP_DOWN) { reason.into() } else { format!("{RAMP_DOWN}: {reason}") };
-            self.record(attempt, TaskState::Pending, reason, None);
+            self.record(attempt, TaskState::Pending, (Cause::RampDown, format!("ramp-down: {reason}")), None);
         }
     }
 

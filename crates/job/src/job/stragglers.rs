@@ -1,6 +1,7 @@
 //! Attempts that are silent or slow.
 
-use mr_core::events::Note;
+use mr_core::diagnostic::DiagnosticKind;
+use mr_core::events::{Cause, Note};
 use mr_core::ids::{TaskId, TaskKind};
 use mr_core::properties::{TASK_STUCK_TIMEOUT, TASK_TIMEOUT};
 
@@ -29,7 +30,7 @@ impl Job {
         let silent: Vec<_> =
             running.filter_map(|(attempt, run)| Some((*attempt, self.silence_of(run)?))).collect();
         for (attempt, cause) in silent {
-            self.end_attempt(attempt, Ending::Failed(cause));
+            self.end_attempt(attempt, Ending::failed(DiagnosticKind::Failed, cause));
         }
     }
 
@@ -88,10 +89,10 @@ impl Job {
                 slow.elapsed,
                 slow.typical
             );
-            let twin = self.start_over(slow.attempt.task, false, reason.clone());
+            let twin = self.start_over(slow.attempt.task, false, (Cause::Speculation, reason.clone()));
             if kind == TaskKind::Reduce {
                 self.pool_mut(kind).take_pending();
-                self.schedule(twin, false, reason);
+                self.schedule(twin, false, (Cause::Speculation, reason));
             }
             pause = self.config.speculation.pause_after_launch;
         }

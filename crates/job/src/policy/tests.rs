@@ -119,7 +119,7 @@ examples! {
 fn a_move_gives_its_numbers() {
     assert_eq!(
         round([100, 30, 52, 18], [28, 0, 2], 0).free_vcores(0).moves().reason,
-        "ramp-up: 30 of 100 maps are done, so reduces may hold 6144 MB and 6 vcores of the job's \
+        "30 of 100 maps are done, so reduces may hold 6144 MB and 6 vcores of the job's \
          20480 MB and 20 vcores; 2 are scheduled or assigned"
     );
 }

@@ -5,12 +5,13 @@ use axum::http::{HeaderMap, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
+use mr_core::diagnostic::Diagnostic;
 use mr_core::ids::AttemptId;
 use mr_core::properties::{REDACTED, definition};
 use mr_http::Refusal;
+use mr_os::process::now;
 use mr_proto::job_spec::Program;
-use mr_proto::{JobReport, NodeReport, decode_location, json as shapes};
-use mr_rpc::process::now;
+use mr_proto::{JobReport, JobState, NodeReport, decode_location, json as shapes};
 use mr_scheduler::QueueStatus;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -93,12 +94,14 @@ async fn jobs(State(rm): State<Rm>, Asked(search): Asked<Search>) -> Answer {
 }
 
 async fn job(Job { id, report, .. }: Job) -> Json<Value> {
-    let mut object = shapes::job(&report);
+    let (mut object, has_failed) = (shapes::job(&report), report.state() == JobState::Failed);
     let (progress, usage) = (report.progress.unwrap_or_default(), report.usage.unwrap_or_default());
-    let (culprit, held) =
-        (progress.culprit.and_then(|culprit| culprit.attempt), usage.held.unwrap_or_default());
+    let (culprit, held) = (progress.culprit.unwrap_or_default(), usage.held.unwrap_or_default());
+    let failure =
+        culprit.failure.and_then(|failure| Diagnostic::try_from(failure).ok()).filter(|_| has_failed);
+    object["diagnostics_without_stderr"] = failure.map(|failure| failure.without_stderr().to_string()).into();
     object["now_ms"] = now().into();
-    object["culprit"] = culprit.map(|attempt| AttemptId::from(attempt).name(id)).into();
+    object["culprit"] = culprit.attempt.map(|attempt| AttemptId::from(attempt).name(id)).into();
     object["uber_conditions"] =
         progress.uber_conditions.iter().map(|one| json!({ "holds": one.holds, "text": one.text })).collect();
     object["usage"] = json!({

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use headers::{Cookie, HeaderMapExt};
 use mr_core::Millis;
 use mr_http::{Refusal, is_token, require_token};
-use mr_rpc::process::now;
+use mr_os::process::now;
 use mr_rpc::token::Token;
 use serde::Deserialize;
 use serde_json::json;

@@ -1,148 +1,259 @@
-//! The few requests that jobs make of a bucket, with errors fit to show.
+//! A bucket as a file system. A folder exists for as long as a key starts with its path and a slash.
 
+use std::collections::HashSet;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use anyhow::{Context, Result, ensure};
+use chrono::DateTime;
 use mr_core::location::Location;
-use mr_core::properties::{Properties, S3_ENDPOINT, S3_REGION};
-use mr_core::text::one_line;
-use object_store::aws::AmazonS3;
-use object_store::client::HttpError;
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
-use object_store::path::Path;
-use object_store::{Error, ListResult, ObjectStore, ObjectStoreExt};
+use mr_core::properties::Properties;
 
-/// The most names in one listing.
-const MAX_LISTED: usize = 1_000_000;
+use super::client::{Client, block_on};
+use super::committer::MultipartCommitter;
+use super::reader::Reader;
+use super::requests::{Depth, Page};
+use super::upload::Upload;
+use crate::file_system::{
+    Committer, Entry, FileSystem, Keep, Kind, Writer, check_count, check_free, check_not_root, join, names,
+};
+use crate::output::SUCCESS;
+
+/// An empty object that stands for a folder with no file. It is never listed.
+const FOLDER_MARK: &str = ".mr-folder";
 
 #[derive(Clone)]
 pub(crate) struct Bucket {
-    name: String,
-    pub client: Arc<AmazonS3>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Depth {
-    Children,
-    All,
+    client: Arc<Client>,
+    prefix: PathBuf,
+    /// What users call the prefix.
+    root: Location,
 }
 
 impl Bucket {
-    pub fn open(name: &str, key: &str, settings: &Properties) -> Result<(Self, Path)> {
-        let key = Path::parse(key).ok().with_context(|| {
-            format!(
-                "the key {key:?} cannot be used\nhint: write it without //, . or .. or control characters"
-            )
-        })?;
-        Ok((Self { name: name.into(), client: super::client(name, settings)? }, key))
+    pub fn open(name: &str, prefix: &str, root: Location, settings: &Properties) -> Result<Self> {
+        Ok(Self { client: Client::of(name, settings)?, prefix: prefix.into(), root })
     }
 
-    pub fn location(&self, key: &Path) -> Location {
-        Location::S3 { bucket: self.name.clone(), key: key.to_string() }
+    fn key(&self, path: &Path) -> Result<String> {
+        names(path)?;
+        let key = join(&self.prefix, path).into_os_string().into_string().ok();
+        key.with_context(|| format!("{} cannot be a name on S3\nhint: use UTF-8", self.location(path)))
     }
 
-    /// An object that only marks `folder` as one is listed under the folder's own key.
-    pub async fn list(&self, folder: &Path, depth: Depth) -> Result<ListResult> {
-        let prefix = (!folder.as_ref().is_empty()).then(|| format!("{folder}/"));
-        self.list_by_prefix(prefix.as_deref(), depth).await
+    /// How the keys in a folder start.
+    fn below(&self, folder: &Path) -> Result<String> {
+        self.key(folder).map(|key| if key.is_empty() { key } else { key + "/" })
     }
 
-    pub async fn list_by_prefix(&self, prefix: Option<&str>, depth: Depth) -> Result<ListResult> {
-        let page = async |page_token| {
-            let delimiter = (depth == Depth::Children).then(|| "/".into());
-            let options = PaginatedListOptions { delimiter, page_token, ..Default::default() };
-            self.client.list_paginated(prefix, options).await.map_err(explain)
+    /// Removes the objects at and below `path`, a job's mark of success first.
+    fn remove_all_but(&self, path: &Path, kept: &HashSet<&str>) -> Result<()> {
+        block_on(async {
+            for key in [self.key(&path.join(SUCCESS))?, self.key(path)?] {
+                if !kept.contains(&*key) && self.client.head(&key).await?.is_some() {
+                    self.client.delete([key]).await?;
+                }
+            }
+            let delete = async |page: &mut Page| {
+                self.client
+                    .delete(page.contents.drain(..).map(|item| item.key).filter(|key| !kept.contains(&**key)))
+                    .await
+            };
+            self.client.for_each_page(&self.below(path)?, Depth::All, delete).await
+        })
+    }
+
+    /// `folder` ends in a slash, or is empty.
+    fn list_into(&self, folder: &str, keep: Keep, entries: &mut Vec<Entry>) -> Result<bool> {
+        let (prefix, mut has_unnamed) = (self.below("".as_ref())? + folder, false);
+        let collect = async |page: &mut Page| {
+            for item in page.contents.drain(..).chain(page.common_prefixes.drain(..)) {
+                let name = item.key.strip_prefix(&prefix).unwrap_or_default();
+                let (name, kind) =
+                    name.strip_suffix('/').map_or((name, Kind::File), |name| (name, Kind::Folder));
+                let (name, kind) = match (name, kind) {
+                    // Consoles and S3A mark a folder with an object whose key ends in a slash.
+                    ("", Kind::File) | (FOLDER_MARK, _) => continue,
+                    ("", _) if !folder.is_empty() => {
+                        has_unnamed = true;
+                        continue;
+                    }
+                    ("", _) => ("%2F", Kind::Other),
+                    (".", _) => ("%2E", Kind::Other),
+                    ("..", _) => ("%2E%2E", Kind::Other),
+                    plain => plain,
+                };
+                if keep(name.as_ref()) {
+                    let modified_ms = DateTime::parse_from_rfc3339(&item.last_modified).map_or(0, millis);
+                    let entry = entry(format!("{folder}{name}").into(), kind);
+                    entries.push(Entry { len: item.size, modified_ms, version: item.e_tag, ..entry });
+                }
+            }
+            check_count(entries.len(), folder.as_ref())
         };
-        let first = page(None).await?;
-        let (mut all, mut token) = (first.result, first.page_token);
-        while token.as_ref().is_some_and(|token| !token.is_empty()) {
-            let next = page(token).await?;
-            token = next.page_token;
-            all.objects.extend(next.result.objects);
-            all.common_prefixes.extend(next.result.common_prefixes);
+        block_on(self.client.for_each_page(&prefix, Depth::Children, collect)).map(|()| has_unnamed)
+    }
+}
+
+fn entry(path: PathBuf, kind: Kind) -> Entry {
+    Entry { path, kind, mode: if kind == Kind::Folder { 0o777 } else { 0o666 }, ..Entry::default() }
+}
+
+fn millis(time: DateTime<chrono::FixedOffset>) -> u64 {
+    time.timestamp_millis().max(0) as u64
+}
+
+impl FileSystem for Bucket {
+    fn location(&self, path: &Path) -> Location {
+        self.root.with_path(path)
+    }
+
+    fn stat(&self, path: &Path) -> Result<Option<Entry>> {
+        let (key, folder) = (self.key(path)?, Some(entry(path.into(), Kind::Folder)));
+        if path.as_os_str().is_empty() {
+            return Ok(folder);
+        }
+        let object = block_on(self.client.head(&key)).map(|answer| {
+            answer.map(|answer| Entry {
+                len: answer.header("content-length").parse().unwrap_or(0),
+                modified_ms: DateTime::parse_from_rfc2822(answer.header("last-modified")).map_or(0, millis),
+                version: answer.header("etag").into(),
+                ..entry(path.into(), Kind::File)
+            })
+        });
+        // Some tools mark a folder with an empty object of its name. And only a listing's error tells its cause.
+        if !matches!(&object, Ok(Some(object)) if object.len > 0) {
+            let page = block_on(self.client.page(&self.below(path)?, Depth::All, "1", None))?;
+            if page.is_truncated || !page.contents.is_empty() {
+                return Ok(folder);
+            }
+        }
+        object
+    }
+
+    /// As on a disk, `a//b` is in the folder `a`. Its path keeps both slashes.
+    fn list(&self, path: &Path, keep: Keep) -> Result<Vec<Entry>> {
+        let mut folder = self.below(path)?.split_off(self.below("".as_ref())?.len());
+        let mut entries = Vec::new();
+        while self
+            .list_into(&folder, keep, &mut entries)
+            .with_context(|| format!("cannot list {}", self.location(path)))?
+        {
+            folder.push('/');
+        }
+        entries.sort_by(|one, other| {
+            (one.name(), one.kind == Kind::File).cmp(&(other.name(), other.kind == Kind::File))
+        });
+        entries
+            .dedup_by(|marker, folder| marker.len == 0 && marker.path.as_os_str() == folder.path.as_os_str());
+        Ok(entries)
+    }
+
+    fn read(&self, file: &Entry, wanted: Range<u64>) -> Result<Box<dyn Read + Send>> {
+        let shown = self.location(&file.path);
+        ensure!(file.kind == Kind::File, "{shown} is not a file");
+        Ok(Box::new(Reader::new(self.client.clone(), self.key(&file.path)?, file.clone(), shown, wanted)))
+    }
+
+    fn create(self: Arc<Self>, path: &Path, kind: Kind, _: u32, replace: bool) -> Result<Box<dyn Writer>> {
+        check_free(&*self, path, kind, replace)?;
+        for above in path.ancestors().skip(1) {
             ensure!(
-                all.objects.len() + all.common_prefixes.len() <= MAX_LISTED,
-                "{} holds over {MAX_LISTED} names\nhint: name a smaller folder",
-                self.location(&Path::parse(prefix.unwrap_or_default())?)
+                self.stat(above)?.is_none_or(|entry| entry.kind == Kind::Folder),
+                "{} is a file",
+                self.location(above)
             );
         }
-        Ok(all)
+        let mut writer = TreeUpload { bucket: self, path: path.into(), kind, replace, uploads: Vec::new() };
+        writer.add("".as_ref(), kind, 0)?;
+        Ok(Box::new(writer))
     }
 
-    pub async fn has_keys_below(&self, folder: &Path) -> Result<bool> {
-        let options = PaginatedListOptions { max_keys: Some(1), ..Default::default() };
-        let page = self.client.list_paginated(Some(&format!("{folder}/")), options).await.map_err(explain)?;
-        Ok(!page.result.objects.is_empty() || page.page_token.is_some_and(|token| !token.is_empty()))
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        crate::tree::move_by_copying(Arc::new(self.clone()), from, to)
     }
 
-    pub async fn keys_below(&self, folder: &Path) -> Result<Vec<Path>> {
-        let objects = self.list(folder, Depth::All).await?.objects;
-        Ok(objects.into_iter().map(|object| object.location).filter(|key| key != folder).collect())
+    fn remove(&self, path: &Path) -> Result<()> {
+        check_not_root(path)?;
+        self.remove_all_but(path, &HashSet::new())
+            .with_context(|| format!("cannot remove {}", self.location(path)))
     }
 
-    pub async fn read(&self, key: &Path) -> Result<Option<String>> {
-        let bytes = found(async { self.client.get(key).await?.bytes().await }.await)?;
-        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into()))
+    fn remove_empty(&self, path: &Path) -> Result<()> {
+        check_not_root(path)?;
+        ensure!(self.list(path, &|_| true)?.is_empty(), "{} is not empty", self.location(path));
+        block_on(self.client.delete([self.key(&path.join(FOLDER_MARK))?, self.below(path)?]))
     }
 
-    pub async fn write(&self, key: &Path, text: String) -> Result<()> {
-        self.client.put(key, text.into()).await.map(drop).map_err(explain)
+    fn set_mode(&self, _: &Path, _: u32) -> Result<()> {
+        Ok(())
     }
 
-    pub async fn delete(&self, keys: Vec<Path>) -> Result<()> {
-        let deleted = self.client.delete_stream(stream::iter(keys).map(Ok).boxed());
-        deleted.map(found).try_for_each(async |_| Ok(())).await
+    fn checks_versions(&self) -> bool {
+        true
+    }
+
+    fn committer(self: Arc<Self>) -> Result<Arc<dyn Committer>> {
+        ensure!(self.prefix.as_os_str().is_empty(), "a job writes to the bucket, and not to the store in it");
+        Ok(Arc::new(MultipartCommitter { client: self.client.clone(), fs: self }))
     }
 }
 
-pub(crate) fn found<T>(result: object_store::Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(Error::NotFound { .. }) => Ok(None),
-        other => other.map(Some).map_err(explain),
-    }
+/// Uploads that are completed only once all of them are whole, and are aborted when this is dropped.
+struct TreeUpload {
+    bucket: Arc<Bucket>,
+    path: PathBuf,
+    kind: Kind,
+    replace: bool,
+    uploads: Vec<Upload>,
 }
 
-/// Says what to do about it. Of the service's answer only the code is kept: the rest may quote keys.
-pub fn explain(error: Error) -> anyhow::Error {
-    let text = error.to_string();
-    let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map(|(code, _)| code);
-    let url = text.split([' ', '?']).find(|word| word.starts_with("http") && word.contains("://"));
-    let service = url.map_or("S3".into(), |url| format!("S3 at {}", url.split('/').nth(2).unwrap_or(url)));
-    let causes = || std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-    let (endpoint, region) = (S3_ENDPOINT.key(), S3_REGION.key());
-    if causes().any(|cause| cause.is::<HttpError>()) {
-        let cause = causes().last().map(ToString::to_string).unwrap_or_default();
-        return anyhow!(
-            "{service} does not answer: {cause}\nhint: check {endpoint} or AWS_ENDPOINT_URL; one without TLS starts with http://"
-        );
+impl Writer for TreeUpload {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.uploads.last_mut().context("a folder takes no data")?.append(bytes)
     }
-    let is_refusal = text.contains("403 Forbidden") || text.contains("401 Unauthorized");
-    match code {
-        Some("NoSuchBucket") => anyhow!("{service} has no such bucket\nhint: check its name, or create it"),
-        _ if is_refusal || matches!(code, Some("ExpiredToken" | "InvalidToken")) => anyhow!(
-            "{service} refused the credentials ({})\nhint: check the keys in fs.s3a.* or AWS_*, and what they may do in this bucket",
-            one_line(code.unwrap_or("access denied"))
-        ),
-        Some(code) => anyhow!("{service} answered {}\nhint: check {endpoint} and {region}", one_line(code)),
-        None => {
-            let before_body = text.split(['<', '{', '\n']).next().unwrap_or_default();
-            anyhow!("{}\nhint: check {endpoint} and {region}", one_line(before_body))
+
+    fn add(&mut self, below: &Path, kind: Kind, _: u32) -> Result<()> {
+        if kind != Kind::Folder {
+            self.uploads.last_mut().map_or(Ok(()), Upload::flush)?;
+            names(below).and(check_count(self.uploads.len() + 1, &self.path))?;
+            let key = self.bucket.key(&join(&self.path, below))?;
+            self.uploads.push(Upload::start(&self.bucket.client, &key, Vec::new())?);
         }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        let Self { bucket, path, kind, replace, uploads } = &mut *self;
+        uploads.last_mut().map_or(Ok(()), Upload::flush)?;
+        let is_success =
+            |upload: &Upload| *kind == Kind::Folder && Path::new(&upload.multipart.key).ends_with(SUCCESS);
+        if check_free(&**bucket, path, *kind, *replace)?.is_some() {
+            let kept =
+                uploads.iter().filter(|upload| !is_success(upload)).map(|upload| &*upload.multipart.key);
+            bucket.remove_all_but(path, &kept.collect())?;
+        }
+        if uploads.is_empty() {
+            block_on(bucket.client.put(&bucket.key(&path.join(FOLDER_MARK))?, "", Vec::new()))?;
+        }
+        // The mark of success comes last.
+        uploads.sort_by_key(|upload| !is_success(upload));
+        while let Some(upload) = uploads.last() {
+            block_on(bucket.client.complete(&upload.multipart))
+                .with_context(|| format!("cannot write {}", bucket.location(path)))?;
+            uploads.pop();
+        }
+        Ok(())
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn what_the_service_quotes_is_not_shown() {
-        for status in ["403 Forbidden", "400 Bad Request"] {
-            let answer =
-                format!("GET http://host:1/b?x - {status}: <Error><Code>Odd</Code><Token>hush</Token>");
-            let shown = format!("{:#}", explain(Error::Generic { store: "S3", source: answer.into() }));
-            assert!(shown.contains("host:1") && shown.contains("Odd") && !shown.contains("hush"), "{shown}");
-        }
+impl Drop for TreeUpload {
+    fn drop(&mut self) {
+        let _ = self
+            .uploads
+            .drain(..)
+            .try_for_each(|upload| block_on(self.bucket.client.abort(&upload.multipart)));
     }
 }

@@ -6,11 +6,9 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use object_store::path::Path;
-use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
+use mr_core::text::one_line;
 
-use super::bucket::{Bucket, found};
-use super::explain;
+use super::client::{Client, unless_status};
 
 const PREFIX: &str = ".mr-claim-";
 const RENEWAL: Duration = Duration::from_secs(2);
@@ -19,28 +17,23 @@ const SILENCE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(200);
 
 pub(super) struct Claim<'a> {
-    bucket: &'a Bucket,
-    output: Path,
-    key: Path,
-    owner: &'a Path,
+    client: &'a Client,
+    output: &'a str,
+    key: String,
+    owner: &'a str,
 }
 
 /// A claim as it was read.
 #[derive(PartialEq)]
 struct Held {
     owner: String,
-    e_tag: Option<String>,
+    e_tag: String,
 }
 
 impl<'a> Claim<'a> {
-    pub fn new(bucket: &'a Bucket, output: &Path, owner: &'a Path) -> Result<Self> {
-        let (parent, name) = output.as_ref().rsplit_once('/').unwrap_or(("", output.as_ref()));
-        Ok(Self {
-            bucket,
-            output: output.clone(),
-            key: Path::parse(format!("{parent}/{PREFIX}{name}"))?,
-            owner,
-        })
+    pub fn new(client: &'a Client, output: &'a str, owner: &'a str) -> Self {
+        let (parent, name) = output.split_at(output.rfind('/').map_or(0, |slash| slash + 1));
+        Self { client, output, key: format!("{parent}{PREFIX}{name}"), owner }
     }
 
     pub async fn exists(&self) -> Result<bool> {
@@ -48,7 +41,7 @@ impl<'a> Claim<'a> {
     }
 
     /// Fails if a live job holds it. Gives the `owner-N` of a dead one that did.
-    pub async fn take(&self) -> Result<Option<Path>> {
+    pub async fn take(&self) -> Result<Option<String>> {
         let (start, mut first_seen) = (Instant::now(), None);
         while start.elapsed() < 2 * SILENCE {
             let held = self.read().await?;
@@ -64,11 +57,15 @@ impl<'a> Claim<'a> {
                 }
             }
             if self.write(held.as_ref()).await? {
-                return Ok(rival.and_then(|rival| Path::parse(&rival.owner).ok()));
+                return Ok(rival.map(|rival| rival.owner.clone()));
             }
             tokio::time::sleep(POLL).await;
         }
-        bail!("another job is writing {}\nhint: choose another output", self.bucket.location(&self.output))
+        bail!(
+            "another job is writing s3://{}/{}\nhint: choose another output",
+            self.client.access.bucket,
+            one_line(self.output)
+        )
     }
 
     /// Ends only if the claim is lost.
@@ -86,7 +83,7 @@ impl<'a> Claim<'a> {
 
     pub async fn release(&self) -> Result<()> {
         if self.read().await?.is_some_and(|held| self.is_ours(&held)) {
-            self.bucket.delete(vec![self.key.clone()]).await?;
+            self.client.delete([self.key.clone()]).await?;
         }
         Ok(())
     }
@@ -94,39 +91,28 @@ impl<'a> Claim<'a> {
     /// Any AM of this job counts.
     fn is_ours(&self, held: &Held) -> bool {
         let [ours, theirs] =
-            [self.owner.as_ref(), &held.owner].map(|key| key.rsplit_once('/').map(|(folder, _)| folder));
+            [self.owner, &held.owner].map(|key| key.rsplit_once('/').map(|(folder, _)| folder));
         ours == theirs
     }
 
     async fn read(&self) -> Result<Option<Held>> {
-        let read = async {
-            let object = self.bucket.client.get(&self.key).await?;
-            let e_tag = object.meta.e_tag.clone();
-            let owner =
-                String::from_utf8_lossy(&object.bytes().await?).lines().next().unwrap_or_default().into();
-            Ok(Held { owner, e_tag })
-        };
-        found(read.await)
+        Ok(self.client.get(&self.key).await?.map(|object| Held {
+            owner: String::from_utf8_lossy(&object.body).lines().next().unwrap_or_default().into(),
+            e_tag: object.header("etag").into(),
+        }))
     }
 
     /// False if it is no longer as it was read.
     async fn write(&self, held: Option<&Held>) -> Result<bool> {
-        let mode = held.map_or(PutMode::Create, |held| {
-            PutMode::Update(UpdateVersion { e_tag: held.e_tag.clone(), version: None })
-        });
+        let condition = held.map_or(("if-none-match", "*".into()), |held| ("if-match", held.e_tag.clone()));
         let text = format!("{}\n{}", self.owner, uuid::Uuid::new_v4());
-        match self.bucket.client.put_opts(&self.key, text.clone().into(), mode.into()).await {
-            Ok(_) => Ok(true),
-            Err(Error::AlreadyExists { .. } | Error::Precondition { .. } | Error::NotFound { .. }) => {
-                Ok(false)
-            }
-            // With no conditional PUT, the last writer wins. A pause lets it show.
-            Err(error) if error.to_string().contains("501 Not Implemented") => {
-                self.bucket.write(&self.key, text).await?;
-                tokio::time::sleep(RENEWAL).await;
-                Ok(self.read().await?.is_some_and(|held| self.is_ours(&held)))
-            }
-            Err(error) => Err(explain(error)),
+        let put = unless_status(&[404, 409, 412], self.client.put(&self.key, &text, vec![condition]).await);
+        if let Some(written) = unless_status(&[501], put)? {
+            return Ok(written.is_some());
         }
+        // With no conditional PUT, the last writer wins. A pause lets it show.
+        self.client.put(&self.key, &text, Vec::new()).await?;
+        tokio::time::sleep(RENEWAL).await;
+        Ok(self.read().await?.is_some_and(|held| self.is_ours(&held)))
     }
 }

@@ -1,16 +1,14 @@
 //! The commands that make, change and remove files where they are.
 
 use std::ffi::OsString;
-use std::iter;
-use std::path::PathBuf;
 
 use anyhow::{Error, Result, ensure};
-use mr_core::modes::OPEN;
-use mr_storage::store::{self, Kind, Piece};
-use mr_submit::output::stream;
+use mr_os::modes::OPEN;
+use mr_os::output::stream;
+use mr_storage::{Entry, Kind};
 
-use super::shell::{EXISTS, IS_FOLDER, NOT_FOLDER, Shell, line};
-use super::{Usage, mode};
+use super::mode;
+use super::shell::{EXISTS, IS_FOLDER, NOT_FOLDER, Shell, Usage, line};
 
 pub fn mkdir(shell: &Shell, paths: &[OsString]) -> Result<()> {
     shell.each_place(paths, |place| match place.kind()? {
@@ -18,15 +16,16 @@ pub fn mkdir(shell: &Shell, paths: &[OsString]) -> Result<()> {
         Some(Kind::Folder) if shell.has("p") || place.is_home() => Ok(()),
         Some(Kind::Folder) => Err(place.error(EXISTS)),
         Some(_) => Err(place.error(if shell.has("p") { NOT_FOLDER } else { EXISTS })),
-        None if shell.has("p") => store::make_folder(&*place.store, &place.path),
+        None if shell.has("p") => mr_storage::make_folder(&place.store, &place.path),
         None => {
             place.check_parent()?;
             // Of two that race, only one succeeds, so a folder can serve as a lock.
-            match place.store.put(
-                &place.path,
-                false,
-                &mut iter::once(Ok(Piece::Folder(PathBuf::new(), OPEN))),
-            ) {
+            match place
+                .store
+                .clone()
+                .create(&place.path, Kind::Folder, OPEN, false)
+                .and_then(|writer| writer.finish())
+            {
                 Err(_) if place.kind()?.is_some() => Err(place.error(EXISTS)),
                 made => made,
             }
@@ -42,7 +41,7 @@ pub fn touchz(shell: &Shell, paths: &[OsString]) -> Result<()> {
             Some(old) => ensure!(old.kind == Kind::File && old.len == 0, "Not a zero-length file"),
             None => place.check_parent()?,
         }
-        place.store.put(&place.path, old.is_some(), &mut iter::once(Ok(Piece::File(PathBuf::new(), OPEN))))
+        place.store.create(&place.path, Kind::File, OPEN, old.is_some())?.finish()
     })
 }
 
@@ -62,7 +61,7 @@ pub fn rm(shell: &Shell, paths: &[OsString]) -> Result<()> {
 pub fn rmdir(shell: &Shell, paths: &[OsString]) -> Result<()> {
     shell.each(paths, |item| {
         ensure!(item.is_folder(), NOT_FOLDER);
-        if item.place.store.children(&item.place.path)?.is_empty() {
+        if item.place.store.list(&item.place.path, &|_| true)?.is_empty() {
             return item.place.store.remove_empty(&item.place.path);
         }
         ensure!(shell.has("-ignore-fail-on-non-empty"), "Directory is not empty");
@@ -79,19 +78,17 @@ pub fn chmod(shell: &Shell, operands: &[OsString]) -> Result<()> {
     change(0, false)?;
     shell.each(&operands[1..], |item| {
         let store = &*item.place.store;
-        let is_plain = |entry: &store::Entry| {
-            let is_link = entry.path.is_absolute() && entry.path.is_symlink();
-            entry.kind != Kind::Other && !is_link && super::shell::is_shown(entry)
-        };
+        let is_plain =
+            |entry: &Entry| entry.kind != Kind::Other && !entry.is_link && super::shell::is_shown(entry);
         let entries = if shell.has("R") {
-            store::walk(store, item.entry.clone(), is_plain)?
+            mr_storage::walk(store, item.entry.clone(), is_plain)?
         } else {
             vec![item.entry.clone()]
         };
         // Content first, since a folder's new mode may close it.
         entries.iter().rev().try_for_each(|entry| {
             shell.stop.check()?;
-            store.set_mode(&entry.path, change(entry.mode, entry.kind == Kind::Folder)?)
+            store.set_mode(&entry.path, change(entry.mode & 0o1777, entry.kind == Kind::Folder)?)
         })
     })
 }

@@ -2,15 +2,14 @@
 
 use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
-use std::iter;
-use std::path::PathBuf;
+use std::io::Read;
 
 use anyhow::{Result, ensure};
-use mr_core::modes;
-use mr_storage::store::{self, Kind, Piece};
+use mr_os::modes;
+use mr_storage::Kind;
 
-use super::shell::{EXISTS, IS_FOLDER, Item, MISSING, NOT_FOLDER, Place, Shell, System, is_shown};
-use crate::fs::{local_pieces, stdin_pieces};
+use super::shell::{EXISTS, IS_FOLDER, Item, MISSING, NOT_FOLDER, Place, Shell, is_shown};
+use crate::transfer;
 
 /// `Shell::place` or `Shell::local`.
 type Open = fn(&Shell, &OsStr) -> Result<Place>;
@@ -21,7 +20,7 @@ pub fn put(shell: &Shell, operands: &[OsString]) -> Result<()> {
             let target = shell.place(target)?;
             ensure!(target.kind()? != Some(Kind::Folder), IS_FOLDER);
             check_new(&target)?;
-            write(shell, &target, stdin_pieces())
+            transfer::from_stdin(&target.store, &target.path, may_replace(shell, &target)?, &shell.stop)
         }),
         _ => pair(shell, operands, (Shell::local, Shell::place), copy),
     }
@@ -42,7 +41,10 @@ pub fn cp(shell: &Shell, operands: &[OsString]) -> Result<()> {
 
 pub fn mv(shell: &Shell, operands: &[OsString]) -> Result<()> {
     pair(shell, operands, (Shell::place, Shell::place), |_, source, target| {
-        ensure!(source.place.system == target.system, "Does not match target filesystem");
+        ensure!(
+            source.place.location().is_on_file_system_of(&target.location()),
+            "Does not match target filesystem"
+        );
         let check_free = || target.kind()?.map_or(Ok(()), |_| Err(target.error(EXISTS)));
         check_free()?;
         check_apart(source, target)?;
@@ -98,7 +100,7 @@ fn check_new(target: &Place) -> Result<()> {
 }
 
 fn check_apart(source: &Item, target: &Place) -> Result<()> {
-    let is_within = source.place.system == target.system && target.path.starts_with(&source.place.path);
+    let is_within = target.location().is_within(&source.place.location());
     let leads_out = target.path.iter().skip(source.place.path.iter().count()).any(|name| name == "..");
     ensure!(!is_within || leads_out, "The target is the source itself, or lies in it");
     Ok(())
@@ -109,28 +111,27 @@ fn copy(shell: &Shell, source: &Item, target: &Place) -> Result<()> {
     // A folder is never replaced: it keeps what it holds, and gains the source's files.
     if source.is_folder() && target.kind()? == Some(Kind::Folder) {
         let mut children = source.children()?;
-        children.retain(|child| !child.place.path.ends_with(mr_rpc::token::NEARBY_FILE));
-        return shell.each_of(&children, |child| {
-            copy(shell, child, &target.child(child.place.path.file_name().unwrap_or_default()))
-        });
+        children.retain(|child| !transfer::is_token(&child.entry));
+        return shell.each_of(&children, |child| copy(shell, child, &target.child(child.entry.name())));
     }
-    match source.place.system {
-        System::Local => write(shell, target, local_pieces(&source.place.path)?),
-        _ => write(shell, target, store::tree_pieces(&*source.place.store, &source.entry, is_shown)?),
-    }
+    transfer::copy(
+        &*source.place.store,
+        &source.entry,
+        is_shown,
+        &target.store,
+        &target.path,
+        may_replace(shell, target)?,
+        &shell.stop,
+    )
 }
 
-fn write(shell: &Shell, target: &Place, pieces: impl Iterator<Item = Result<Piece>>) -> Result<()> {
-    let old = target.kind()?;
-    match old {
+/// False if there is nothing to replace, and an error if there is something that must stay.
+fn may_replace(shell: &Shell, target: &Place) -> Result<bool> {
+    match target.kind()? {
+        None => Ok(false),
         Some(Kind::Folder) => Err(target.error(IS_FOLDER)),
         Some(_) if !shell.has("f") => Err(target.error(EXISTS)),
-        _ => {
-            if old.is_some() {
-                shell.check_meant(target).map_err(|error| target.error(&error.to_string()))?;
-            }
-            target.store.put(&target.path, old.is_some(), &mut shell.stop.guard(pieces))
-        }
+        Some(_) => shell.check_meant(target).map(|()| true).map_err(|error| target.error(&error.to_string())),
     }
 }
 
@@ -147,20 +148,17 @@ pub fn getmerge(shell: &Shell, operands: &[OsString]) -> Result<()> {
     if shell.has_failed() {
         return Ok(());
     }
-    let mode =
-        files.borrow().iter().fold(modes::OPEN, |mode, file| mode & modes::outside_store(file.entry.mode));
-    let mut chunks = files.into_inner().into_iter().flat_map(|Item { place, .. }| {
-        let content = place.store.read(&place.path).unwrap_or_else(|error| Box::new(iter::once(Err(error))));
-        content.chain(shell.has("nl").then(|| Ok(b"\n".to_vec())))
-    });
+    let (files, ending) = (files.into_inner(), if shell.has("nl") { &b"\n"[..] } else { b"" });
+    let mode = files.iter().fold(modes::OPEN, |mode, file| mode & file.entry.mode_for(modes::own_group()));
+    let mut contents = files.iter().map(|file| file.read_from(0).map(|content| content.chain(ending)));
     shell.attempt(typed, || {
         if is_stdout(typed) {
-            return chunks.try_for_each(|chunk| shell.write(chunk?));
+            return contents.try_for_each(|content| shell.print(content?));
         }
         let target = shell.local(typed)?;
         ensure!(target.kind()? != Some(Kind::Folder), IS_FOLDER);
-        let pieces = iter::once(Ok(Piece::File(PathBuf::new(), mode)))
-            .chain(chunks.map(|chunk| chunk.map(Piece::Data)));
-        target.store.put(&target.path, true, &mut shell.stop.guard(pieces))
+        let mut writer = target.store.create(&target.path, Kind::File, mode, true)?;
+        contents.try_for_each(|content| shell.stop.copy(content?, &mut *writer))?;
+        writer.finish()
     })
 }

@@ -7,10 +7,10 @@ use std::os::unix::fs::MetadataExt;
 use anyhow::{Error, Result, ensure};
 use chrono::{DateTime, Local, Utc};
 use mr_core::text::one_line;
-use mr_storage::store::{Entry, Kind, MAX_DEPTH};
+use mr_storage::{Entry, Kind, MAX_DEPTH};
 
-use super::shell::{Item, Shell, System, line};
-use super::{Usage, mode};
+use super::mode;
+use super::shell::{Item, Shell, Usage, line};
 
 /// Hadoop's usual block size.
 const BLOCK_BYTES: u64 = 128 << 20;
@@ -21,8 +21,8 @@ fn modified(entry: &Entry) -> DateTime<Utc> {
 
 /// The user and the group. Only this machine has accounts.
 fn owners(item: &Item) -> [String; 2] {
-    let local = (item.place.system == System::Local).then(|| item.entry.path.metadata().ok()).flatten();
-    let Some(file) = local else { return [mr_submit::user(), "supergroup".into()] };
+    let local = item.entry.group.and_then(|_| item.entry.path.metadata().ok());
+    let Some(file) = local else { return [mr_os::process::user(), "supergroup".into()] };
     let user = uzers::get_user_by_uid(file.uid()).map(|user| user.name().to_string_lossy().into_owned());
     let group = uzers::get_group_by_gid(file.gid()).map(|group| group.name().to_string_lossy().into_owned());
     [user.unwrap_or_else(|| file.uid().to_string()), group.unwrap_or_else(|| file.gid().to_string())]
@@ -92,13 +92,13 @@ pub fn stat(shell: &Shell, operands: &[OsString]) -> Result<()> {
                 continue;
             }
             text += &match letters.next().unwrap_or('%') {
-                'a' => format!("{:o}", entry.mode),
+                'a' => format!("{:o}", entry.mode & 0o1777),
                 'A' => mode::letters(entry.mode),
                 'b' => entry.len.to_string(),
                 'F' if item.is_folder() => "directory".into(),
                 'F' if entry.kind == Kind::File => "regular file".into(),
                 'F' => "symlink".into(),
-                'n' => one_line(&entry.path.file_name().unwrap_or_default().to_string_lossy()),
+                'n' => one_line(&entry.name().to_string_lossy()),
                 'o' => (u64::from(!item.is_folder()) * BLOCK_BYTES).to_string(),
                 'r' => u8::from(!item.is_folder()).to_string(),
                 'u' => owners(item)[0].clone(),

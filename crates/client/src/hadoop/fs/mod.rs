@@ -12,10 +12,9 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use mr_submit::output::{print, say};
-use mr_submit::store::transfer;
+use mr_os::output::{print, say};
 
-use self::shell::Shell;
+use self::shell::{Shell, Usage};
 use super::Generic;
 
 const BAD_USAGE: u8 = 255;
@@ -28,17 +27,17 @@ struct Command {
     operands: &'static str,
     /// The fewest and the most operands.
     count: (usize, usize),
-    run: Run,
+    run: Action,
 }
 
-type Run = fn(&Shell, &[OsString]) -> Result<()>;
+type Action = fn(&Shell, &[OsString]) -> Result<()>;
 
 const fn command(
     names: &'static [&'static str],
     options: &'static [&'static str],
     operands: &'static str,
     count: (usize, usize),
-    run: Run,
+    run: Action,
 ) -> Command {
     Command { names, options, operands, count, run }
 }
@@ -69,16 +68,6 @@ const COMMANDS: &[Command] = &[
 ];
 /// Old spellings, and the option that each stands for.
 const IMPLIED: [(&str, &str); 3] = [("lsr", "R"), ("rmr", "r"), ("dus", "s")];
-
-/// A mistake in the command line.
-#[derive(Debug)]
-struct Usage(String);
-
-impl std::fmt::Display for Usage {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
 
 impl Command {
     fn synopsis(&self, name: &str) -> String {
@@ -155,11 +144,11 @@ pub async fn run(mut generic: Generic, words: &[OsString]) -> ExitCode {
         Err(problem) => return misused(&problem),
     };
     options.extend(IMPLIED.iter().filter(|(old, _)| *old == name).map(|(_, option)| *option));
-    let work = move |stop| {
-        let shell = Shell::new(name, options, generic.flags, stop)?;
+    let work = move |stop: &mr_os::stop::Stop| {
+        let shell = Shell::new(name, options, generic.flags, stop.clone())?;
         (command.run)(&shell, &operands).map(|()| shell.has_failed())
     };
-    match transfer(work).await {
+    match crate::transfer::run(work).await {
         Ok(has_failed) => ExitCode::from(u8::from(has_failed)),
         Err(error) if error.is::<Usage>() => misused(&error.to_string()),
         Err(error) => {

@@ -2,19 +2,21 @@
 
 use std::cell::{Cell, OnceCell};
 use std::ffi::{OsStr, OsString};
+use std::io::Read;
+use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
+use mr_command::RmFlags;
 use mr_core::location::Location;
 use mr_core::properties::kinds::Framework;
 use mr_core::properties::{DEFAULT_FS, FRAMEWORK, Properties, RM_ADDRESS};
 use mr_core::text::one_line;
-use mr_storage::store::{self, Bucket, Entry, Kind, Machine, Store};
-use mr_submit::RmFlags;
-use mr_submit::output::{say, stream};
-use mr_submit::store::Stop;
+use mr_os::output::{say, stream};
+use mr_os::stop::Stop;
+use mr_storage::{Entry, FileSystem, Kind};
 
 use crate::hadoop::path::{has_scheme, locate};
 
@@ -25,18 +27,10 @@ pub const NOT_FOLDER: &str = "Is not a directory";
 /// Starts the names of uploads and of output that is not finished, which are not shown.
 const INTERNAL: &str = ".mr-";
 
-#[derive(Clone, PartialEq, Eq)]
-pub enum System {
-    Local,
-    Store,
-    Bucket(String),
-}
-
 /// A path, which need not exist.
 #[derive(Clone)]
 pub struct Place {
-    pub system: System,
-    pub store: Arc<dyn Store>,
+    pub store: Arc<dyn FileSystem>,
     pub path: PathBuf,
     /// As the user would write it.
     pub spelled: OsString,
@@ -52,14 +46,14 @@ pub struct Item {
 }
 
 /// An error that names its path.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 struct Blamed(String);
 
-impl std::fmt::Display for Blamed {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
+/// A mistake in the command line.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
 
 /// Clients match this line, so nothing may be added to it.
 fn blame(spelled: &OsStr, reason: &str) -> Error {
@@ -67,7 +61,7 @@ fn blame(spelled: &OsStr, reason: &str) -> Error {
 }
 
 pub fn is_shown(entry: &Entry) -> bool {
-    !entry.path.file_name().unwrap_or_default().as_bytes().starts_with(INTERNAL.as_bytes())
+    !entry.name().as_bytes().starts_with(INTERNAL.as_bytes())
 }
 
 impl Place {
@@ -87,7 +81,8 @@ impl Place {
 
     pub fn check_parent(&self) -> Result<()> {
         // A bucket's folders come and go with their files.
-        let Some(parent) = self.path.parent().filter(|_| !matches!(self.system, System::Bucket(_))) else {
+        let Some(parent) = self.path.parent().filter(|_| !matches!(self.location(), Location::Url { .. }))
+        else {
             return Ok(());
         };
         match self.store.stat(parent)?.map(|entry| entry.kind) {
@@ -98,17 +93,11 @@ impl Place {
     }
 
     pub fn is_home(&self) -> bool {
-        self.system == System::Store && self.path == home()
+        self.location() == Location::Store(home())
     }
 
     pub fn location(&self) -> Location {
-        match &self.system {
-            System::Local => Location::File(self.path.clone()),
-            System::Store => Location::Store(self.path.clone()),
-            System::Bucket(bucket) => {
-                Location::S3 { bucket: bucket.clone(), key: self.path.to_string_lossy().into() }
-            }
-        }
+        self.store.location(&self.path)
     }
 
     /// What it matches as a glob.
@@ -117,7 +106,7 @@ impl Place {
             let spelled = respell(&self.spelled, &self.path, &entry.path);
             Item { place: Self { path: entry.path.clone(), spelled, ..self.clone() }, entry }
         };
-        Ok(store::glob_sparing(&*self.store, &self.path, INTERNAL)?.into_iter().map(item).collect())
+        Ok(mr_storage::glob(&*self.store, &self.path, INTERNAL)?.into_iter().map(item).collect())
     }
 
     /// As `matches`, where none is an error.
@@ -150,20 +139,32 @@ impl Item {
 
     pub fn children(&self) -> Result<Vec<Self>> {
         let item = |entry: Entry| Self {
-            place: self.place.child(entry.path.file_name().unwrap_or_default()),
+            place: Place { path: entry.path.clone(), ..self.place.child(entry.name()) },
             entry,
         };
-        Ok(self.place.store.children(&self.entry.path)?.into_iter().filter(is_shown).map(item).collect())
+        Ok(self
+            .place
+            .store
+            .list(&self.entry.path, &|_| true)?
+            .into_iter()
+            .filter(is_shown)
+            .map(item)
+            .collect())
+    }
+
+    pub fn read_from(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
+        ensure!(!self.is_folder(), IS_FOLDER);
+        self.place.store.read(&self.entry, offset..self.entry.len)
     }
 
     /// Itself and all that is below it.
     pub fn tree(&self) -> Result<Vec<Entry>> {
-        store::walk(&*self.place.store, self.entry.clone(), is_shown)
+        mr_storage::walk(&*self.place.store, self.entry.clone(), is_shown)
     }
 }
 
 fn home() -> PathBuf {
-    Path::new("user").join(mr_submit::user())
+    Path::new("user").join(mr_os::process::user())
 }
 
 /// One run of a command.
@@ -173,7 +174,7 @@ pub struct Shell {
     flags: RmFlags,
     settings: Properties,
     /// Opened by the first path that lies in it.
-    store: OnceCell<Result<Arc<dyn Store>>>,
+    store: OnceCell<Result<Arc<dyn FileSystem>>>,
     has_failed: Cell<bool>,
     is_unread: Cell<bool>,
     pub stop: Stop,
@@ -225,25 +226,22 @@ impl Shell {
     }
 
     fn open(&self, typed: &OsStr, settings: &Properties) -> Result<Place> {
-        let (system, store, path): (_, Arc<dyn Store>, _) = match locate(typed, settings)? {
-            Location::File(path) => (System::Local, Arc::new(Machine), path),
-            Location::Store(path) => (System::Store, self.store()?, path),
-            Location::S3 { bucket, key } => {
-                let store = Arc::new(Bucket::of_user(
-                    &bucket,
-                    &super::task::with_bucket_settings(&bucket, &self.settings)?,
-                )?);
-                (System::Bucket(bucket), store, key.into())
+        let location = locate(typed, settings)?;
+        let store = match &location {
+            Location::Store(_) => self.store()?,
+            Location::Url { host, .. } => {
+                mr_storage::mount(&location, &super::task::with_bucket_settings(host, &self.settings)?)?
             }
+            Location::File(_) => mr_storage::mount(&location, &self.settings)?,
         };
-        if system == System::Store && path.starts_with(home()) {
+        if location.is_within(&Location::Store(home())) {
             // The home folder always exists. A store that cannot be written can still be read.
-            let _ = store::make_folder(&*store, &home());
+            let _ = mr_storage::make_folder(&store, &home());
         }
-        Ok(Place { system, store, path, spelled: typed.into(), is_in_doubt: false })
+        Ok(Place { store, path: location.path().into(), spelled: typed.into(), is_in_doubt: false })
     }
 
-    fn store(&self) -> Result<Arc<dyn Store>> {
+    fn store(&self) -> Result<Arc<dyn FileSystem>> {
         let open = || {
             let rm = super::task::rm().map_or_else(|| self.flags.cluster(), |rm| Ok(Some(rm)))?;
             tokio::runtime::Handle::current().block_on(mr_submit::store::open(rm.as_ref()))
@@ -283,10 +281,18 @@ impl Shell {
         items.iter().try_for_each(|item| self.attempt(&item.place.spelled, || visit(item)))
     }
 
-    /// Once nothing reads the output, this fails, and the command ends quietly.
     pub fn write(&self, bytes: impl AsRef<[u8]>) -> Result<()> {
         self.stop.check()?;
-        if stream(bytes)?.is_break() {
+        self.end_if_unread(stream(bytes)?)
+    }
+
+    pub fn print(&self, reader: impl Read) -> Result<()> {
+        self.end_if_unread(crate::transfer::print(reader, &self.stop)?)
+    }
+
+    /// Once nothing reads the output, this fails, and the command ends quietly.
+    fn end_if_unread(&self, flow: ControlFlow<()>) -> Result<()> {
+        if flow.is_break() {
             self.is_unread.set(true);
             bail!("nothing reads the output");
         }

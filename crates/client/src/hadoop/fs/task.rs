@@ -3,13 +3,14 @@
 use std::env;
 
 use anyhow::Result;
+use mr_command::RmFlags;
 use mr_core::layout::ContainerEnv;
 use mr_core::properties::kinds::Text;
 use mr_core::properties::{
     DEFAULT_FS, FRAMEWORK, Properties, Property, S3_ENCRYPTION, S3_ENCRYPTION_KEY, S3_ENDPOINT, S3_REGION,
     bucket_key,
 };
-use mr_submit::{Rm, RmFlags};
+use mr_submit::Rm;
 
 static S3_SETTINGS: [&Property<Text>; 4] = [&S3_ENDPOINT, &S3_REGION, &S3_ENCRYPTION, &S3_ENCRYPTION_KEY];
 

@@ -27,4 +27,8 @@ properties! {
     S3_ENCRYPTION_KEY: Text = "fs.s3a.encryption.key", "", old ["fs.s3a.server-side-encryption.key"];
     /// With no keys, ask the machine's cloud metadata service for some.
     S3_INSTANCE_CREDENTIALS: Flag = "mr.s3.instance-credentials", "false";
+    /// With no keys, `AnonymousAWSCredentialsProvider` reads a public bucket. Other classes change nothing.
+    S3_CREDENTIALS_PROVIDER: Text = "fs.s3a.aws.credentials.provider", "";
+    /// The size of each part of an upload, from 5M to 5G. A file has at most 10,000 parts, and a writer holds three.
+    S3_PART_SIZE: Bytes<1> = "mr.s3.part-size", "16M";
 }

@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 
 use mr_core::allocation::{Exit, ExitCause, Headroom, Request};
 use mr_core::counters::Counter;
+use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::ids::{ContainerId, JobId};
 use mr_core::properties::Properties;
 use mr_core::resources::Resources;
-use mr_core::task::{TaskError, TaskErrorKind, TaskOutput, TaskResult};
+use mr_core::task::{TaskOutput, TaskResult};
 
 use super::*;
 use crate::Progress;
@@ -141,13 +142,13 @@ impl Bench {
         self.succeed(container);
     }
 
-    fn fail(&mut self, container: u32, kind: TaskErrorKind) {
-        self.end(container, Err(TaskError::new(kind, "boom")));
+    fn fail(&mut self, container: u32, kind: DiagnosticKind) {
+        self.end(container, Err(Diagnostic::new(kind, "boom")));
     }
 
     fn run_and_fail(&mut self, task: TaskId, node: &str) {
         let container = self.start(task, node);
-        self.fail(container, TaskErrorKind::Failed);
+        self.fail(container, DiagnosticKind::Failed);
     }
 
     fn progress(&mut self, container: u32, fraction: f32, activity: u64) {

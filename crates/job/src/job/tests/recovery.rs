@@ -39,7 +39,7 @@ fn f09_a_speculated_map_whose_output_cannot_be_fetched_runs_again() {
 #[test]
 fn f10_when_one_twin_dies_the_other_is_published() {
     let (mut bench, [slow, twin]) = with_twins(0);
-    bench.fail(slow, TaskErrorKind::Failed);
+    bench.fail(slow, DiagnosticKind::Failed);
     assert!(bench.requests.is_empty());
     bench.succeed(twin);
     assert_eq!(bench.winners(), ["m_000000_0", "m_000001_1"]);
@@ -163,7 +163,7 @@ fn f20_damaged_output_is_fetched_again_and_then_made_again() {
     for story in ["scheduled 0, assigned 0, completed 0", "scheduled 0, assigned 0, completed 0, scheduled 1"]
     {
         let reduce = bench.start(R0, "b");
-        bench.fail(reduce, TaskErrorKind::BadMapOutput(M0.attempt(0)));
+        bench.fail(reduce, DiagnosticKind::BadMapOutput(M0.attempt(0)));
         assert_eq!(bench.story(M0), story);
     }
 }

@@ -220,7 +220,7 @@ fn the_fourth_failure_fails_the_job_and_stops_the_rest() {
 fn what_would_fail_again_is_not_retried_and_nothing_is_in_one_process() {
     let mut bench = Bench::new(1, 0, &[]);
     let container = bench.start(M0, "a");
-    bench.fail(container, TaskErrorKind::Permanent);
+    bench.fail(container, DiagnosticKind::Permanent);
     assert_eq!(bench.failure(), "map 0 failed on a (attempt_1_0001_m_000000_0): boom");
 
     let mut bench = Bench::of(Job::new(config(1, 1, 0, &[]).in_one_process(), Vec::new(), 0));

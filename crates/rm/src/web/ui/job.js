@@ -92,7 +92,7 @@ function cause(job, stderr) {
   if (!job.diagnostics) return null;
   const title = { failed: "Why it failed", killed: "Why it was killed" }[job.state] ?? "Diagnostics";
   // The log itself follows, so the quotation of it would only repeat.
-  const text = stderr?.isRead ? job.diagnostics.replace(/\nthe end of its stderr:(\n {2}.*)*/, "") : job.diagnostics;
+  const text = (stderr?.isRead && job.diagnostics_without_stderr) || job.diagnostics;
   return notice(job.state, title, h("p", {}, text), job.culprit && h("div", { class: "stack tight stderr" },
     h("div", { class: "row spread" },
       h("h3", {}, `End of stderr, ${job.culprit.split("_").slice(3).join("_")}`), h("a", { href: logUrl(job.id, job.culprit) }, "Whole log")),

@@ -1,0 +1,18 @@
+//! The command line that `mr-client` and Rust jobs share: flags, signals, progress and exit statuses around
+//! `mr-submit`. Internal: only `mr-sdk` is a public API.
+
+mod failure;
+pub mod flags;
+mod progress;
+mod replay;
+mod session;
+mod submit;
+pub mod summary;
+mod target;
+
+pub use failure::Failure;
+pub use progress::{Console, Story};
+pub use replay::{ReplayFlags, replay};
+pub use session::{Session, Step};
+pub use submit::{run, submit, wait};
+pub use target::{RmFlags, flag_settings};

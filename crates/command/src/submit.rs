@@ -1,0 +1,68 @@
+//! `submit` and `wait`, from their flags to their exit status.
+
+use anyhow::{Result, bail};
+use mr_core::ids::JobId;
+use mr_core::location::Location;
+use mr_engine::Resolve;
+use mr_os::output::{print, say};
+use mr_os::process::DivertedStdout;
+use mr_os::process_tree::leaving_no_process;
+use mr_os::signals;
+use mr_proto::{JobReport, JobState, json};
+use mr_submit::{Cluster, Job, Observer, Rm};
+
+use crate::flags::{JobFlags, ShowFlags};
+use crate::progress::Console;
+use crate::summary;
+use crate::target::catch_signals;
+
+/// Runs a job to its end, in whichever state. A signal kills it, and no process of a local one is left.
+pub async fn run(job: &Job, resolve: Resolve, observer: &dyn Observer) -> Result<JobReport> {
+    let stop = catch_signals(job.rm.as_ref())?;
+    let work = mr_submit::run(job, resolve, observer, &stop);
+    if job.rm.is_some() { work.await } else { leaving_no_process(work).await }
+}
+
+/// Runs a job and shows it as the flags ask. A job that does not succeed is an error.
+pub async fn submit(job: &Job, flags: &JobFlags, resolve: Resolve) -> Result<JobReport> {
+    job.warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
+    if let Some(rm) = job.rm.as_ref().filter(|_| flags.detach) {
+        let report =
+            mr_submit::detach(job, rm, &Console::new(flags.show.quiet), &catch_signals(Some(rm))?).await?;
+        if !flags.show.quiet {
+            say(&summary::where_to_follow(&report, rm));
+        }
+        print(if flags.show.json { format!("{:#}", json::job(&report)) } else { report.id.clone() })?;
+        return Ok(report);
+    }
+    // What a local task of a user's program prints must not mix with the result.
+    let diverted = mr_submit::program::own().map(|_| DivertedStdout::to(std::io::stderr())).transpose()?;
+    let report = run(job, resolve, &Console::new(flags.show.quiet).at(job.rm.as_ref())).await?;
+    drop(diverted);
+    conclude(&report, job.spec.output.as_ref(), job.rm.as_ref(), flags.show).map(|()| report)
+}
+
+/// Follows a job to its end as `submit` does, except that a signal leaves it running.
+pub async fn wait(cluster: &Cluster, job: JobId, show: ShowFlags) -> Result<()> {
+    let report = mr_submit::follow(cluster, job, &Console::new(show.quiet).at(Some(cluster.rm()))).await?;
+    let fetch = report.fetch.as_ref().filter(|_| report.state() == JobState::Succeeded);
+    if let Some(fetch) = fetch {
+        mr_submit::fetch_output(cluster, fetch.try_into()?, &signals::catch_all_but_hang_up()?).await?;
+    }
+    conclude(&report, None, Some(cluster.rm()), show)
+}
+
+fn conclude(report: &JobReport, output: Option<&Location>, rm: Option<&Rm>, show: ShowFlags) -> Result<()> {
+    if !show.quiet {
+        say(&summary::of_end(report, output, rm));
+    }
+    if show.json {
+        print(format!("{:#}", json::job(report)))?;
+    }
+    match (report.state(), report.diagnostics.trim_end()) {
+        (JobState::Succeeded, _) => Ok(()),
+        (JobState::Killed, reason) => bail!("the job was killed: {reason}"),
+        (_, "") => bail!("the job failed, and gave no reason"),
+        (_, diagnostics) => bail!("{diagnostics}"),
+    }
+}

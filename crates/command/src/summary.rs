@@ -1,0 +1,213 @@
+//! A job in a few lines, for the end of `submit` and for `status`.
+
+use mr_core::Millis;
+use mr_core::counters::{self, Counter};
+use mr_core::location::Location;
+use mr_core::text::{self, count, one_line};
+use mr_proto::{JobReport, JobState, Progress, TaskCounts, decode_counters};
+use mr_submit::Rm;
+
+/// `--json` has the rest.
+const MAX_COUNTERS_SHOWN: usize = 20;
+const OWN_GROUPS: [&str; 4] =
+    [counters::FRAMEWORK, counters::JOB, counters::BYTES_READ.0, counters::BYTES_WRITTEN.0];
+
+/// `12 ms`, `3.4 s`, `2 min 5 s`, `1 h 2 min`.
+pub fn duration(ms: Millis) -> String {
+    match ms / 1000 {
+        0 => format!("{ms} ms"),
+        seconds @ 1..60 => format!("{seconds}.{} s", ms % 1000 / 100),
+        seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+/// From submission to the end, or to `now`.
+pub fn elapsed(report: &JobReport, now: Millis) -> Millis {
+    let end = if report.state().is_final() { report.finished_ms } else { now };
+    end.saturating_sub(report.submitted_ms)
+}
+
+pub(crate) fn where_to_follow(report: &JobReport, rm: &Rm) -> String {
+    if rm.keeps_to_itself(&report.url) {
+        return format!("{0} is in the web UI: mr-client ui {0} {1}", report.id, rm.flags());
+    }
+    format!("{} is at {}", report.id, one_line(&report.url))
+}
+
+pub(crate) fn mode(progress: &Progress) -> Option<String> {
+    let name = progress.mode().name()?;
+    Some(if progress.mode_reason.is_empty() {
+        name.into()
+    } else {
+        format!("{name} ({})", progress.mode_reason)
+    })
+}
+
+/// The end of `submit` and `wait`, without the diagnostics. `rm` is none for a local job.
+pub(crate) fn of_end(report: &JobReport, output: Option<&Location>, rm: Option<&Rm>) -> String {
+    let mut rows = work(report);
+    rows.extend(
+        output.filter(|_| report.state() == JobState::Succeeded).map(|output| ("output", output.to_string())),
+    );
+    rows.extend(logs(report, rm));
+    layout(report, report.finished_ms, &rows)
+}
+
+/// All that `status` shows.
+pub fn of_status(report: &JobReport, rm: &Rm, now: Millis) -> String {
+    let mut rows =
+        vec![("user", format!("{}, in queue {}", one_line(&report.user), one_line(&report.queue)))];
+    rows.extend(report.progress.as_ref().and_then(mode).map(|mode| ("mode", mode)));
+    rows.extend((!report.waiting_for.is_empty()).then(|| ("waiting", report.waiting_for.clone())));
+    rows.extend(work(report));
+    rows.extend(
+        report.progress.iter().flat_map(|progress| &progress.warnings).map(|text| ("warning", text.clone())),
+    );
+    rows.extend(logs(report, Some(rm)));
+    rows.extend((!report.diagnostics.is_empty()).then(|| ("cause", report.diagnostics.trim_end().into())));
+    text::printable(&layout(report, now, &rows))
+}
+
+type Row = (&'static str, String);
+
+fn layout(report: &JobReport, now: Millis, rows: &[Row]) -> String {
+    let state = match report.state() {
+        JobState::Waiting => "has been waiting for",
+        JobState::Running => "has been running for",
+        JobState::Succeeded => "succeeded in",
+        JobState::Failed => "failed after",
+        JobState::Killed => "was killed after",
+    };
+    let headline =
+        format!("{} ({}) {state} {}", report.id, one_line(&report.name), duration(elapsed(report, now)));
+    rows.iter().fold(headline, |text, (label, value)| format!("{text}\n  {label:<8} {value}"))
+}
+
+/// A label, and the command that shows the tasks' logs, if there are any.
+pub fn logs(report: &JobReport, rm: Option<&Rm>) -> Option<Row> {
+    let flags = rm.map(|rm| format!(" {}", rm.flags())).unwrap_or_default();
+    report.progress.as_ref()?.has_task_logs.then(|| ("logs", format!("mr-client logs {}{flags}", report.id)))
+}
+
+/// Tasks, records, bytes and the user's counters, as far as there are any.
+fn work(report: &JobReport) -> Vec<Row> {
+    let Some(progress) = &report.progress else { return Vec::new() };
+    let (maps, reduces) = (progress.maps.unwrap_or_default(), progress.reduces.unwrap_or_default());
+    let all = decode_counters(&progress.counters);
+    let flow = |label, records: Counter, bytes: Counter| {
+        let [records, bytes] = [records, bytes].map(|counter| all.get(counter).unwrap_or(0).max(0) as u64);
+        (records + bytes > 0)
+            .then(|| (label, format!("{}, {}", count(records, "record"), text::bytes(bytes))))
+    };
+    let mut rows = Vec::new();
+    if maps.total > 0 || reduces.total > 0 {
+        let is_live = !report.state().is_final();
+        rows.push((
+            "tasks",
+            format!("{}, {}", tasks(&maps, "map", is_live), tasks(&reduces, "reduce", is_live)),
+        ));
+    }
+    let failed = [(counters::FAILED_MAPS, "map attempt"), (counters::FAILED_REDUCES, "reduce attempt")];
+    let failed = failed.iter().filter_map(|(counter, noun)| {
+        Some(count(all.get(*counter).filter(|number| *number > 0)? as u64, noun))
+    });
+    let failed: Vec<_> = failed.collect();
+    rows.extend((!failed.is_empty()).then(|| ("failed", failed.join(", "))));
+    rows.extend(flow("read", counters::MAP_INPUT_RECORDS, counters::BYTES_READ));
+    if report.state() == JobState::Succeeded {
+        let records =
+            if reduces.total == 0 { counters::MAP_OUTPUT_RECORDS } else { counters::REDUCE_OUTPUT_RECORDS };
+        rows.push(flow("wrote", records, counters::BYTES_WRITTEN).unwrap_or(("wrote", "nothing".into())));
+    }
+    let mut users = all.iter().filter(|((group, _), _)| !OWN_GROUPS.contains(group));
+    let shown = users.by_ref().take(MAX_COUNTERS_SHOWN);
+    rows.extend(
+        shown.map(|((group, name), value)| ("counter", one_line(&format!("{group}: {name} = {value}")))),
+    );
+    rows.extend(
+        Some(users.count()).filter(|more| *more > 0).map(|more| ("", format!("and {more} more; see --json"))),
+    );
+    rows
+}
+
+fn tasks(counts: &TaskCounts, noun: &str, is_live: bool) -> String {
+    let total = count(counts.total.into(), noun);
+    if counts.completed == counts.total {
+        return total;
+    }
+    let states =
+        [("assigned", counts.assigned), ("scheduled", counts.scheduled), ("pending", counts.pending)];
+    let states = states.iter().filter(|(_, number)| is_live && *number > 0);
+    let states: Vec<_> = states.map(|(state, number)| format!("{number} {state}")).collect();
+    let rest = if states.is_empty() { String::new() } else { format!(" ({})", states.join(", ")) };
+    format!("{} of {total}{rest}", counts.completed)
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use mr_core::counters::Counters;
+    use mr_proto::{Mode, encode_counters};
+
+    use super::*;
+
+    pub(crate) fn example(state: JobState, completed: u32) -> JobReport {
+        let mut all = Counters::default();
+        all.add(counters::MAP_INPUT_RECORDS, 10);
+        all.add(counters::BYTES_READ, 2000);
+        all.add(counters::MAP_OUTPUT_RECORDS, 1);
+        all.add(counters::BYTES_WRITTEN, 7);
+        all.add(("mine", "bad\nlines"), -2);
+        let maps = TaskCounts { total: 2, completed, assigned: 2 - completed, ..Default::default() };
+        JobReport {
+            id: "job_1_0001".into(),
+            name: "count".into(),
+            state: state.into(),
+            progress: Some(Progress {
+                mode: Mode::Containers.into(),
+                maps: Some(maps),
+                counters: encode_counters(&all),
+                has_task_logs: true,
+                ..Default::default()
+            }),
+            submitted_ms: 1000,
+            finished_ms: if state.is_final() { 2500 } else { 0 },
+            ..Default::default()
+        }
+    }
+
+    #[test]
+    fn a_success_shows_its_work_and_its_output() {
+        assert_eq!(
+            of_end(&example(JobState::Succeeded, 2), Some(&Location::File("/out".into())), None),
+            "job_1_0001 (count) succeeded in 1.5 s
+  tasks    2 maps, 0 reduces
+  read     10 records, 2.0 kB
+  wrote    1 record, 7 B
+  counter  mine: bad\\nlines = -2
+  output   /out
+  logs     mr-client logs job_1_0001"
+        );
+    }
+
+    #[test]
+    fn a_failure_claims_no_output() {
+        let text = of_end(&example(JobState::Failed, 1), Some(&Location::File("/out".into())), None);
+        assert!(
+            text.contains("1 of 2 maps, 0") && !text.contains("/out") && !text.contains("wrote"),
+            "{text}"
+        );
+    }
+
+    #[test]
+    fn status_shows_task_states_the_wait_and_how_to_reach_the_logs() {
+        let rm = Rm { address: "rm:1".into(), origin: "", token_file: Some("my token".into()) };
+        let report = JobReport { waiting_for: "room\x1b".into(), ..example(JobState::Running, 1) };
+        let text = of_status(&report, &rm, 126_000);
+        for part in
+            ["running for 2 min 5 s", "(1 assigned)", "room\\u{1b}", "--rm rm:1 --token-file 'my token'"]
+        {
+            assert!(text.contains(part), "{text}");
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The clock, user, executable, standard output and exit status of a process.
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::{Instant, SystemTime};
+
+use mr_core::Millis;
+
+pub fn now() -> Millis {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as Millis)
+}
+
+/// Starts at a time of day, and then ignores changes to the machine's clock.
+#[derive(Clone, Copy)]
+pub struct SteadyClock {
+    pub started: Millis,
+    origin: Instant,
+}
+
+impl SteadyClock {
+    pub fn starting_at(started: Millis) -> Self {
+        Self { started, origin: Instant::now() }
+    }
+
+    pub fn now(&self) -> Millis {
+        self.started + self.origin.elapsed().as_millis() as Millis
+    }
+}
+
+pub fn user() -> String {
+    let name =
+        ["USER", "LOGNAME"].iter().find_map(|name| std::env::var(name).ok().filter(|name| !name.is_empty()));
+    let name = name.or_else(|| uzers::get_current_username()?.into_string().ok());
+    name.unwrap_or_else(|| format!("uid-{}", rustix::process::getuid().as_raw()))
+}
+
+/// On Linux it stays the running code even if the program at `path` is built again meanwhile.
+pub fn running_code(path: &Path) -> &Path {
+    if cfg!(target_os = "linux") { Path::new("/proc/self/exe") } else { path }
+}
+
+/// Runs `work` on this thread, and does not wait for blocking calls that it leaves behind.
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+/// Prints an error as users see it, and gives `status` to exit with.
+pub fn fail(error: &anyhow::Error, status: u8) -> ExitCode {
+    crate::output::say(&format!("error: {error:#}"));
+    ExitCode::from(status)
+}
+
+/// While this lives, what is printed to standard output goes elsewhere.
+pub struct DivertedStdout(OwnedFd);
+
+impl DivertedStdout {
+    pub fn to(target: impl AsFd) -> io::Result<Self> {
+        let original = io::stdout().as_fd().try_clone_to_owned()?;
+        replace_stdout(target.as_fd());
+        Ok(Self(original))
+    }
+}
+
+impl Drop for DivertedStdout {
+    fn drop(&mut self) {
+        replace_stdout(self.0.as_fd());
+    }
+}
+
+fn replace_stdout(with: BorrowedFd) {
+    let _ = io::stdout().flush();
+    let _ = rustix::stdio::dup2_stdout(with);
+}

@@ -1,0 +1,202 @@
+//! Making sure that nothing outlives the process that started it. Only Linux offers the means.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant, SystemTime};
+use std::{env, io, process, thread};
+
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+
+const WATCHDOG_FLAG: &str = "--watchdog";
+/// How long to wait for killed processes. One that is stuck on a disk ends when the disk answers.
+const KILL_TIMEOUT: Duration = Duration::from_millis(500);
+const PAUSE: Duration = Duration::from_micros(200);
+
+/// From now on, a descendant whose parent ends becomes a child of this process, and not of init.
+pub fn adopt_orphans() {
+    // Fails only before Linux 3.4.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+}
+
+/// The child gets SIGTERM when the thread that started it ends.
+pub fn stop_with_parent(_command: &mut Command) {
+    #[cfg(target_os = "linux")]
+    {
+        let parent = rustix::process::getpid();
+        let arrange = move || {
+            rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
+            // No signal comes for a parent that died before the call above.
+            if rustix::process::getppid() == Some(parent) {
+                Ok(())
+            } else {
+                Err(rustix::io::Errno::SRCH.into())
+            }
+        };
+        // SAFETY: between fork and exec the closure makes two system calls, and neither allocates nor locks.
+        unsafe { _command.pre_exec(arrange) };
+    }
+}
+
+/// Kills whatever `work` leaves running, even a daemon that one of its commands started.
+pub async fn leaving_no_process<T>(work: impl Future<Output = T>) -> T {
+    // A shell can hand this process children that are none of its business, as in `2> >(tee log)`.
+    let inherited = children();
+    adopt_orphans();
+    let result = work.await;
+    kill_children(|child| inherited.contains(&child));
+    result
+}
+
+/// The ids of this process's children, zombies included. None where there is no `/proc`.
+pub fn children() -> Vec<u32> {
+    children_of(process::id())
+}
+
+fn children_of(parent: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+    let lists = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    lists.flat_map(|list| list.split_whitespace().flat_map(str::parse).collect::<Vec<_>>()).collect()
+}
+
+/// The ids of `roots` and of all processes below them.
+pub fn with_descendants(roots: impl IntoIterator<Item = u32>) -> BTreeSet<u32> {
+    let (mut found, mut unvisited) = (BTreeSet::new(), Vec::from_iter(roots));
+    while let Some(id) = unvisited.pop() {
+        if found.insert(id) {
+            unvisited.extend(children_of(id));
+        }
+    }
+    found
+}
+
+/// Kills and reaps every child that is not spared and, after `adopt_orphans`, all below them.
+pub fn kill_children(spare: impl Fn(u32) -> bool) {
+    let deadline = Instant::now() + KILL_TIMEOUT;
+    loop {
+        let doomed = children().into_iter().filter(|&id| !spare(id));
+        let (mut any_killed, mut any_reaped) = (false, false);
+        for child in doomed.filter_map(|id| Pid::from_raw(id as i32)) {
+            any_killed |= kill_process(child, Signal::KILL).is_ok();
+            any_reaped |= matches!(waitpid(Some(child), WaitOptions::NOHANG), Ok(Some(_)));
+        }
+        if !(any_killed || any_reaped) || Instant::now() >= deadline {
+            return;
+        }
+        if !any_reaped {
+            thread::sleep(PAUSE);
+        }
+    }
+}
+
+/// The value of a variable that processes inherit, by which they are found once their owner is dead.
+/// It names the file that the owner has locked, and the owner's turn at that lock.
+#[derive(Clone)]
+pub struct Mark(String);
+
+impl Mark {
+    pub const VARIABLE: &str = "MR_OWNER";
+
+    /// `lock` must stay open while the mark is in use, so that no other file gets its inode.
+    pub fn new(lock: &File) -> io::Result<Self> {
+        let turn = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        Ok(Self(format!("{}{turn}.", Self::any_turn(lock)?.0)))
+    }
+
+    /// Kills what earlier holders of `lock` have left. The caller holds it now.
+    pub fn kill_leftovers(lock: &File) -> io::Result<()> {
+        Self::any_turn(lock).map(|mark| mark.kill_bearers())
+    }
+
+    fn any_turn(lock: &File) -> io::Result<Self> {
+        lock.metadata().map(|file| Self(format!("{}.{}.", file.dev(), file.ino())))
+    }
+
+    pub fn value(&self) -> &str {
+        &self.0
+    }
+
+    /// Kills every other process that has this mark, and all below them.
+    pub fn kill_bearers(&self) {
+        let wanted = format!("{}={}", Self::VARIABLE, self.0);
+        let is_bearer = |id: &u32| {
+            let variables = fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
+            *id != process::id()
+                && variables.split(|byte| *byte == 0).any(|one| one.starts_with(wanted.as_bytes()))
+        };
+        let mut deadline = None;
+        // A process shows no variables for a moment while it starts a program, so one look is too few.
+        let mut empty_looks = 0;
+        while empty_looks < 2 && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            let doomed = with_descendants(crate::usage::all_ids().filter(is_bearer));
+            empty_looks = if doomed.is_empty() { empty_looks + 1 } else { 0 };
+            for id in doomed.into_iter().filter_map(|id| Pid::from_raw(id as i32)) {
+                let _ = kill_process(id, Signal::KILL);
+            }
+            deadline.get_or_insert_with(|| Instant::now() + KILL_TIMEOUT);
+            thread::sleep(PAUSE);
+        }
+    }
+}
+
+/// A process that sleeps until this one dies, and then kills the bearers of a mark. Dropping it
+/// ends it without that.
+pub struct Watchdog(Child);
+
+impl Watchdog {
+    /// The `main` of `program` must begin with `serve_if_asked`.
+    pub fn start(program: &Path, mark: &Mark) -> io::Result<Self> {
+        let mut command = Command::new(program);
+        // In a group of its own, it survives a signal to ours.
+        command.args([WATCHDOG_FLAG, mark.value()]).current_dir("/").process_group(0);
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+    }
+
+    /// Does not return if this process was started as a watchdog.
+    pub fn serve_if_asked() {
+        if let [_, flag, mark] = &env::args_os().collect::<Vec<_>>()[..]
+            && flag == WATCHDOG_FLAG
+            && let Some(mark) = mark.to_str().filter(|mark| mark.ends_with('.'))
+        {
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            Mark(mark.into()).kill_bearers();
+            process::exit(0);
+        }
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        if let Ok(None) = self.0.try_wait() {
+            let _ = self.0.kill();
+            let _ = self.0.wait();
+        }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::io::{BufRead, BufReader};
+
+    use super::*;
+
+    #[test]
+    fn a_whole_tree_goes_even_from_another_session_but_a_spared_child_stays() {
+        adopt_orphans();
+        let mut spared = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+        let script = "setsid sh -c 'sleep 600 & echo $!; wait' & wait";
+        let mut doomed = Command::new("sh").args(["-c", script]).stdout(Stdio::piped()).spawn().unwrap();
+        let deepest = BufReader::new(doomed.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        assert!(Path::new("/proc").join(&deepest).exists());
+
+        kill_children(|id| id == spared.id());
+
+        assert!(!Path::new("/proc").join(&deepest).exists());
+        assert!(doomed.wait().is_err(), "it has been reaped already");
+        assert!(spared.wait().unwrap().success());
+    }
+}

@@ -1,0 +1,191 @@
+//! This machine's own files. Paths are absolute and links are followed, so no RM serves it.
+
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use mr_core::location::Location;
+use mr_os::modes::{OPEN, OWNER};
+use rustix::fs::{CWD, FileType, Stat};
+use rustix::io::Errno;
+
+use crate::file_system::{Committer, Entry, FileSystem, Keep, Kind, Writer, check_count, check_not_root};
+use crate::renaming::{Folders, RenamingCommitter, RenamingWriter};
+
+/// How much of a new file may pile up in the page cache before the disk is told to start on it.
+const WRITEBACK_BYTES: u64 = 8 << 20;
+/// To replace an output takes a moment, so a job that holds its lock for this long is frozen.
+const LOCK_LIMIT: Duration = Duration::from_secs(10);
+
+pub struct Local;
+
+impl FileSystem for Local {
+    fn location(&self, path: &Path) -> Location {
+        Location::File(path.into())
+    }
+
+    fn stat(&self, path: &Path) -> Result<Option<Entry>> {
+        let own = match rustix::fs::lstat(path) {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::NAMETOOLONG) => return Ok(None),
+            own => own.map_err(io::Error::from).with_context(|| format!("cannot look at {path:?}"))?,
+        };
+        // A link that leads nowhere is listed as itself.
+        let is_link = FileType::from_raw_mode(own.st_mode) == FileType::Symlink;
+        let stat = is_link.then(|| rustix::fs::stat(path).ok()).flatten().unwrap_or(own);
+        Ok(Some(Entry { is_link, group: Some(stat.st_gid), ..entry(path.into(), &stat) }))
+    }
+
+    fn list(&self, folder: &Path, keep: Keep) -> Result<Vec<Entry>> {
+        let (mut children, cannot_list) = (Vec::new(), || format!("cannot list {folder:?}"));
+        for child in fs::read_dir(folder).with_context(cannot_list)? {
+            let child = child.with_context(cannot_list)?;
+            if keep(&child.file_name()) {
+                children.extend(self.stat(&child.path())?);
+                check_count(children.len(), folder)?;
+            }
+        }
+        children.sort_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
+        Ok(children)
+    }
+
+    fn read(&self, file: &Entry, wanted: Range<u64>) -> Result<Box<dyn Read + Send>> {
+        let opened = File::open(&file.path).and_then(|file| from_offset(file, wanted.start));
+        opened.with_context(|| format!("cannot read {}", self.location(&file.path)))
+    }
+
+    fn create(self: Arc<Self>, path: &Path, kind: Kind, mode: u32, replace: bool) -> Result<Box<dyn Writer>> {
+        RenamingWriter::start(self, path, kind, mode, replace)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        match mr_os::files::rename_to_free(CWD, from, CWD, to) {
+            Err(error) if error.kind() == ErrorKind::CrossesDevices && from.parent() != to.parent() => {
+                crate::tree::move_by_copying(Arc::new(Self), from, to)
+            }
+            renamed => Ok(renamed?),
+        }
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        check_not_root(path)?;
+        let removed = match self.stat(path)? {
+            Some(found) if found.kind == Kind::Folder && !found.is_link => fs::remove_dir_all(path),
+            found => found.map_or(Ok(()), |_| fs::remove_file(path)),
+        };
+        match removed {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed.with_context(|| format!("cannot remove {}", self.location(path))),
+        }
+    }
+
+    fn remove_empty(&self, folder: &Path) -> Result<()> {
+        Ok(fs::remove_dir(folder)?)
+    }
+
+    fn set_mode(&self, path: &Path, mode: u32) -> Result<()> {
+        Ok(fs::set_permissions(path, Permissions::from_mode(mode))?)
+    }
+
+    fn committer(self: Arc<Self>) -> Result<Arc<dyn Committer>> {
+        Ok(Arc::new(RenamingCommitter(self)))
+    }
+}
+
+/// The umask narrows the modes.
+impl Folders for Local {
+    fn new_file(&self, path: &Path, mode: u32) -> Result<Box<dyn Writer>> {
+        Ok(DiskFile::writer(
+            File::options().write(true).create_new(true).mode(mode & 0o666 | 0o600).open(path)?,
+        ))
+    }
+
+    fn new_folder(&self, path: &Path, mode: u32) -> Result<()> {
+        Ok(DirBuilder::new().mode(mode & OPEN | OWNER).create(path)?)
+    }
+
+    fn replace_file(&self, from: &Path, to: &Path) -> Result<()> {
+        Ok(fs::rename(from, to)?)
+    }
+
+    fn sync(&self, folder: &Path) -> Result<()> {
+        Ok(File::open(folder)?.sync_all()?)
+    }
+
+    fn exchange(&self, one: &Path, other: &Path) -> Result<bool> {
+        Ok(mr_os::files::exchange(one, other)?)
+    }
+
+    /// Not every file system has locks.
+    fn lock(&self, folder: &Path) -> Option<File> {
+        let (folder, start) = (folder.is_dir().then(|| File::open(folder).ok())??, Instant::now());
+        while matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LOCK_LIMIT {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Some(folder)
+    }
+}
+
+pub(crate) fn from_offset(mut file: File, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+    // A pipe cannot seek.
+    if offset > 0 {
+        file.seek(SeekFrom::Start(offset))?;
+    }
+    Ok(Box::new(file))
+}
+
+#[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
+pub(crate) fn entry(path: PathBuf, stat: &Stat) -> Entry {
+    let kind = match FileType::from_raw_mode(stat.st_mode) {
+        FileType::RegularFile => Kind::File,
+        FileType::Directory => Kind::Folder,
+        _ => Kind::Other,
+    };
+    let (seconds, nanos) = (stat.st_mtime, stat.st_mtime_nsec as u64);
+    Entry {
+        path,
+        kind,
+        len: if kind == Kind::File { stat.st_size as u64 } else { 0 },
+        modified_ms: (seconds.max(0) as u64).saturating_mul(1000).saturating_add(nanos / 1_000_000),
+        version: format!("{seconds}.{nanos:09}"),
+        inode: stat.st_ino,
+        mode: stat.st_mode as u32 & 0o7777,
+        ..Entry::default()
+    }
+}
+
+/// A new file, unbuffered.
+pub(crate) struct DiskFile {
+    file: File,
+    written: u64,
+    handed_to_disk: u64,
+}
+
+impl DiskFile {
+    pub fn writer(file: File) -> Box<dyn Writer> {
+        Box::new(Self { file, written: 0, handed_to_disk: 0 })
+    }
+}
+
+impl Writer for DiskFile {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.file.write_all(bytes)?;
+        self.written += bytes.len() as u64;
+        // The disk then works while the task does, and little is left for `finish`.
+        if self.written - self.handed_to_disk >= WRITEBACK_BYTES {
+            mr_os::hints::start_writeback(
+                &self.file,
+                std::mem::replace(&mut self.handed_to_disk, self.written),
+            );
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(if self.written > 0 { self.file.sync_data() } else { Ok(()) }?)
+    }
+}

@@ -1,0 +1,9 @@
+//! For a file system with real folders: trees and outputs that appear whole, by one rename.
+
+mod committer;
+mod folders;
+mod writer;
+
+pub(crate) use committer::RenamingCommitter;
+pub(crate) use folders::Folders;
+pub(crate) use writer::RenamingWriter;

@@ -1,0 +1,14 @@
+//! S3, and the services that speak its protocol.
+
+mod access;
+mod bucket;
+mod claim;
+mod client;
+mod committer;
+mod reader;
+mod requests;
+#[cfg(test)]
+mod tests;
+mod upload;
+
+pub(crate) use bucket::Bucket;

@@ -1,0 +1,103 @@
+//! What is kept of a job in order to replay it: by the RM, or for a local job in the user's state folder.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+
+use anyhow::{Context, Result};
+use mr_core::ids::{AttemptId, JobId, TaskId, TaskKind};
+use mr_proto::{JobReport, JobState, Progress, Recipe, RecipeFile};
+use mr_rpc::sharing::encode_path;
+use prost::Message;
+use tempfile::NamedTempFile;
+
+use crate::files::Source;
+use crate::job::Job;
+use crate::kept::{remove_old_jobs, state_folder};
+use crate::program;
+use crate::rm::Rm;
+
+pub const FORMAT: u32 = 1;
+/// For the copies of all of a job's files. The smallest come first, as scripts are small.
+const MAX_KEPT_BYTES: u64 = 256 << 10;
+const MAX_RECIPE_BYTES: usize = 4 << 20;
+
+/// None for a job whose description is too long.
+pub(crate) fn of(job: &Job) -> Option<Recipe> {
+    let spec = Some(mr_proto::JobSpec { output: None, ..(&job.spec).into() });
+    let len = |source: &Source| source.path.metadata().map_or(u64::MAX, |metadata| metadata.len());
+    let mut files: Vec<_> = job.files.iter().map(|(name, source)| (len(source), name, source)).collect();
+    files.sort_by_key(|(len, ..)| *len);
+    let mut total = 0u64;
+    let describe = |(len, name, Source { path, unpack }): (u64, &String, &Source)| {
+        total = total.saturating_add(len);
+        Some(RecipeFile {
+            name: name.clone(),
+            path: match job.fetched.origin(path) {
+                Some(remote) => remote.to_bytes(),
+                None => encode_path(&std::path::absolute(path).ok()?),
+            },
+            unpack: *unpack,
+            content: (total <= MAX_KEPT_BYTES).then(|| fs::read(path).ok()).flatten(),
+        })
+    };
+    let files = files.into_iter().map(describe).collect::<Option<_>>()?;
+    let program = crate::program::own().map(|own| encode_path(&own.path)).unwrap_or_default();
+    let mut recipe = Recipe { format: FORMAT, spec, files, program, ..Recipe::default() };
+    recipe.withhold_secrets();
+    Some(recipe).filter(|recipe| recipe.encoded_len() <= MAX_RECIPE_BYTES)
+}
+
+/// Only its owner can read the file, as it holds copies of shipped files.
+pub(crate) fn save(job: JobId, recipe: &Recipe) -> Result<()> {
+    let folder = state_folder("replay").context("there is no home folder")?;
+    let write = || {
+        fs::create_dir_all(&folder)?;
+        let mut file = NamedTempFile::new_in(&folder)?;
+        file.write_all(&recipe.encode_to_vec())?;
+        anyhow::Ok(file.persist(folder.join(job.to_string()))?)
+    };
+    write().with_context(|| format!("cannot write in {folder:?}"))?;
+    remove_old_jobs(&folder, job);
+    Ok(())
+}
+
+pub fn load(job: JobId) -> Result<Option<Recipe>> {
+    let Some(path) = state_folder("replay").map(|folder| folder.join(job.to_string())) else {
+        return Ok(None);
+    };
+    let recipe = match fs::read(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        read => read.map_err(anyhow::Error::from).and_then(|bytes| Ok(Recipe::decode(&*bytes)?)),
+    };
+    recipe
+        .map(Some)
+        .map_err(|error| anyhow::anyhow!("cannot read {path:?}: {error}\nhint: run the job again"))
+}
+
+pub fn culprit(progress: &Progress) -> Option<TaskId> {
+    Some(AttemptId::from(progress.culprit.as_ref()?.attempt?).task)
+}
+
+/// Ends the diagnostics of a job that a task failed with the command that replays it.
+pub(crate) fn offer(mut report: JobReport, rm: Option<&Rm>) -> JobReport {
+    if let Some(task) =
+        report.progress.as_ref().and_then(culprit).filter(|_| report.state() == JobState::Failed)
+    {
+        let what = match task.kind {
+            TaskKind::Map => {
+                "run this map again on this machine, and add --narrow to find the line that it fails on"
+            }
+            TaskKind::Reduce => "run this reduce again on this machine, after the maps that feed it",
+        };
+        report.diagnostics = format!(
+            "{}\nhint: {what}:\n  {} replay {} {}{}{}",
+            report.diagnostics.trim_end(),
+            program::command(),
+            report.id,
+            task.kind.letter(),
+            task.index,
+            rm.map(|rm| format!(" {}", rm.flags())).unwrap_or_default()
+        );
+    }
+    report
+}
