@@ -8,7 +8,7 @@ use mr_core::allocation::{Exit, ExitCause, Headroom, Request};
 use mr_core::client_view::{ClientView, Fetch, SharedFolder};
 use mr_core::counters::Counters;
 use mr_core::events::Cause;
-use mr_core::ids::{AttemptId, TaskId, TaskKind};
+use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
 use mr_core::job::{Commands, JobSpec, Program};
 use mr_core::location::Location;
 use mr_core::properties::{Properties, is_secret, looks_secret};
@@ -65,16 +65,21 @@ impl From<wire::Request> for Request {
 }
 
 impl From<Headroom> for wire::Headroom {
-    fn from(Headroom { room, is_blocked, memory_step_mb, nodes, last_request }: Headroom) -> Self {
-        Self { room: Some(room.into()), is_blocked, memory_step_mb, nodes, last_request }
+    fn from(
+        Headroom { room, is_blocked, memory_step_mb, nodes, last_request, others_wait, draining }: Headroom,
+    ) -> Self {
+        let (room, draining) = (Some(room.into()), draining.iter().map(NodeId::to_string).collect());
+        Self { room, is_blocked, memory_step_mb, nodes, last_request, others_wait, draining }
     }
 }
 
 impl From<wire::Headroom> for Headroom {
-    fn from(
-        wire::Headroom { room, is_blocked, memory_step_mb, nodes, last_request }: wire::Headroom,
-    ) -> Self {
-        Self { room: room.unwrap_or_default().into(), is_blocked, memory_step_mb, nodes, last_request }
+    fn from(headroom: wire::Headroom) -> Self {
+        let wire::Headroom { room, is_blocked, memory_step_mb, nodes, last_request, others_wait, draining } =
+            headroom;
+        let (room, draining) =
+            (room.unwrap_or_default().into(), draining.iter().map(|node| NodeId::new(node)).collect());
+        Self { room, is_blocked, memory_step_mb, nodes, last_request, others_wait, draining }
     }
 }
 

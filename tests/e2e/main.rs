@@ -30,6 +30,7 @@ mod scheduling;
 mod sdk;
 mod settings;
 mod shipping;
+mod slots;
 mod store;
 mod streaming;
 mod surface;

@@ -83,7 +83,8 @@ fn uber_tasks_run_in_the_ams_process_and_container_tasks_do_not() {
     cluster.write("in/a", "1\n");
     cluster.write("in/b", "2\n");
     // Each command's parent is the process that runs its task.
-    let job = "--mapper 'cat > /dev/null; echo $PPID' --reducer 'cat; echo $PPID' -i in";
+    let job = "--mapper 'cat > /dev/null; echo $PPID' --reducer 'cat; echo $PPID' -i in \
+               -D mapreduce.job.jvm.numtasks=1";
     for mode in [Mode::Uber, Mode::Containers] {
         let report = cluster.submit(mode, &format!("{job} -o {}", mode.name())).ok().json();
         let id = report["id"].as_str().unwrap();

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
+use std::sync::Arc;
+use tracing::info;
 
 use anyhow::{Context, Result, anyhow, bail};
 use mr_core::layout::ContainerEnv;
@@ -15,8 +17,10 @@ use mr_rpc::token::Token;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
-use crate::attempt::Site;
-use crate::{master, task_role};
+use crate::attempt::Host;
+use crate::driver::Driver;
+use crate::supervisor::Supervisor;
+use crate::task_role;
 
 const ABOUT: &str = "mr-am runs a job's ApplicationMaster and its tasks. mr-nm starts it; to run a job, use `mr-client submit`.";
 
@@ -46,19 +50,23 @@ async fn run(env: ContainerEnv, resolve: Resolve) -> Result<()> {
     let mut lifeline = pipe::Receiver::from_file(stdin).context("standard input is not the NM's pipe")?;
     let token = Token::new(&env.token, "the NM")?;
     mr_rpc::tls::configure_container();
-    let site = Site {
+    let host = Arc::new(Host {
         node: env.node.clone(),
         scratch: env.job_dir.scratch(env.container),
         job_dir: env.job_dir.clone(),
         log_dir: env.log_dir.clone(),
         token: Some(token.clone()),
-    };
+        own_children: Some(process_tree::children()),
+    });
     let work = async {
         if env.container.is_master() {
             logging::init(LogFormat::Text);
-            master::run(&env, &token, site, resolve).await
+            let own = env.container;
+            info!(job = %own.job, container = %own, node = %env.node, pid = std::process::id(), "AM started");
+            let rm = Supervisor::rm(own.job, mr_rpc::channel::connect(&env.parent, &token)?);
+            Driver::new(own, host, resolve, rm).run().await.map(drop)
         } else {
-            task_role::run(&env, &token, site, resolve).await
+            task_role::run(&env, &token, host, resolve).await
         }
     };
     // The NM closes our standard input to stop us, and it closes too if the NM dies.

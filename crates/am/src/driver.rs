@@ -1,314 +1,302 @@
-//! Running a job's tasks, the same in every mode. `mr_job` decides; this carries out.
+//! A job from its start to its published output, the same in every mode. `mr_job` decides; this carries out.
 
+use std::future::pending;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::Result;
-use mr_core::allocation::Request;
-use mr_core::counters::{self, Counters};
-use mr_core::events::Note;
-use mr_core::ids::{AttemptId, ContainerId, NodeId, TaskKind};
-use mr_core::task::{Completion, Split, add_warning};
-use mr_core::{Millis, properties};
+use anyhow::{Error, Result};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use mr_core::allocation::{Exit, ExitCause};
+use mr_core::ids::{AttemptId, ContainerId, TaskKind};
+use mr_core::properties::{FRAMEWORK, LOCAL_MAPS, LOCAL_REDUCES};
+use mr_core::task::{Completion, Split};
+use mr_engine::Resolve;
+use mr_job::master::{Done, Effect, Launch, Master, Slots, Step};
 use mr_job::uber::{Decision, Shape};
-use mr_job::{Action, Change, Config, Counts, Input, Job, Milestone, Outcome, Recovered};
-use mr_os::process::now;
-use mr_proto::{AttemptMilestone, Condition, Culprit, Event, Mode, TaskChange, TaskCounts, event};
+use mr_job::{Action, Input, Progress};
+use mr_os::process::{SteadyClock, now};
+use mr_proto::event::Subject;
+use mr_proto::{
+    Condition, Event, FetchFailure, Finish, Mode, TaskEnd, TaskProgress, master_message, task_message,
+};
+use tokio::sync::mpsc;
 use tracing::info;
 
-use crate::attempt::{JobContext, Site};
-use crate::containers::Containers;
-use crate::feed::{FinishedMaps, MapFeed, MapOutput};
-use crate::journal;
-use crate::supervisor::{Inbox, Notice, Peer, Supervisor};
-use crate::threads::Threads;
+use crate::attempt::{Host, JobContext};
+use crate::feed::{FinishedMaps, MapOutput};
+use crate::slot::{self, Assigner, Assignment};
+use crate::steps::Steps;
+use crate::supervisor::Supervisor;
+use crate::umbilical::{self, Umbilical};
 
-/// Progress and events are batched for this long. Grants and completions never are.
-const REPORT_INTERVAL: Millis = 50;
-/// Beyond these, tolerated failures are only in the events.
-const MAX_WARNINGS: usize = 5;
-
-/// Finds room for attempts and runs them, answering through the `Inbox` as the RM would.
-pub trait Launcher: Send {
-    fn request(&mut self, kind: TaskKind, request: Request);
-    fn release(&mut self, container: u32);
-    fn start(&mut self, container: u32, node: NodeId, attempt: AttemptId, split: Option<Split>);
-    fn ended(&mut self, container: u32);
-    fn avoid(&mut self, _nodes: Vec<NodeId>) {}
-    /// Called after each batch of the above.
-    fn flush(&mut self);
+/// The queue of these holds at most a few for each slot.
+pub enum Notice {
+    Task(task_message::Message),
+    Job(Input),
 }
 
-/// What a launcher is made from.
-pub struct Launchpad {
-    pub job: Arc<JobContext>,
-    pub site: Arc<Site>,
-    pub maps: MapFeed,
-    pub inbox: Inbox,
-}
-
-pub struct Driver<'a> {
+pub struct Driver {
     own: ContainerId,
-    job: Arc<JobContext>,
-    site: Arc<Site>,
-    supervisor: &'a mut Supervisor,
-    mode: Mode,
-    tolerated: usize,
+    host: Arc<Host>,
+    resolve: Resolve,
+    supervisor: Supervisor,
+    clock: SteadyClock,
+    master: Master,
+    pub inbox: mpsc::UnboundedSender<Notice>,
+    notices: mpsc::UnboundedReceiver<Notice>,
+    steps: Option<Arc<Steps>>,
+    /// The outer error leaves the job to the next AM.
+    step: BoxFuture<'static, Result<Result<Done>>>,
+    /// From the launch on.
+    job: Option<Arc<JobContext>>,
+    slots: umbilical::Slots,
+    finished_maps: FinishedMaps,
 }
 
-impl<'a> Driver<'a> {
-    pub fn new(own: ContainerId, job: JobContext, site: Arc<Site>, supervisor: &'a mut Supervisor) -> Self {
-        Self { own, job: job.into(), site, supervisor, mode: Mode::Undecided, tolerated: 0 }
-    }
-
-    async fn choose_launcher(&mut self, pad: Launchpad, splits: &[Split]) -> Result<Box<dyn Launcher>> {
-        let spec = &pad.job.spec;
-        let (mode, reason, launcher): (_, _, Box<dyn Launcher>) = match &self.supervisor.peer {
-            Peer::Client(_) => {
-                let cores = std::thread::available_parallelism().map_or(1, usize::from);
-                let slots = [&properties::LOCAL_MAPS, &properties::LOCAL_REDUCES]
-                    .map(|limit| spec.properties.get(limit).map_or(cores, |limit| limit as usize));
-                (
-                    Mode::Local,
-                    format!("{} is local", properties::FRAMEWORK.key()),
-                    Box::new(Threads::new(pad, slots)),
-                )
-            }
-            Peer::Rm(rm) => {
-                let input_bytes = splits.iter().map(Split::input_bytes).sum();
-                let shape = Shape { maps: pad.job.maps, input_bytes, is_chain: spec.is_chain() };
-                let decision = Decision::new(&spec.properties, shape);
-                for failed in decision.0.iter().filter(|condition| !condition.holds) {
-                    info!(job = %self.own.job, "not uber: {}", failed.text);
-                }
-                let conditions =
-                    decision.0.iter().map(|one| Condition { holds: one.holds, text: one.text.clone() });
-                let rm = rm.clone();
-                self.supervisor.progress().uber_conditions = conditions.collect();
-                if decision.is_uber() {
-                    (Mode::Uber, decision.reason(), Box::new(Threads::new(pad, [1, 1])))
-                } else {
-                    (
-                        Mode::Containers,
-                        decision.reason(),
-                        Box::new(Containers::listen(pad, self.own, rm).await?),
-                    )
-                }
-            }
-        };
-        let name = mode.name().unwrap_or_default();
-        self.supervisor.note("mode", format!("{name}: {reason}"));
-        self.mode = mode;
-        self.supervisor.progress().set_mode(mode);
-        self.supervisor.progress().mode_reason = reason;
-        Ok(launcher)
-    }
-
-    fn config(&self) -> Result<Config> {
-        let mut settings = self.job.spec.properties.clone();
-        // Its user is watching, and may have a debugger on the mapper.
-        if self.mode == Mode::Local && !settings.is_set(&properties::TASK_TIMEOUT) {
-            settings.set(properties::TASK_TIMEOUT.key(), "0")?;
+impl Driver {
+    pub fn new(own: ContainerId, host: Arc<Host>, resolve: Resolve, supervisor: Supervisor) -> Self {
+        let (clock, (inbox, notices)) = (SteadyClock::starting_at(now()), mpsc::unbounded_channel());
+        let master = Master::new(own, matches!(supervisor, Supervisor::Client(..)), clock.now());
+        let (step, (steps, job, slots, finished_maps)) = (pending().boxed(), Default::default());
+        Self {
+            own,
+            host,
+            resolve,
+            supervisor,
+            clock,
+            master,
+            inbox,
+            notices,
+            steps,
+            step,
+            job,
+            slots,
+            finished_maps,
         }
-        let config = Config::new(self.own, self.job.maps, &settings);
-        Ok(if self.mode == Mode::Containers { config } else { config.in_one_process() })
     }
 
-    pub async fn run(mut self, splits: &[Split], recovered: Vec<Recovered>) -> Result<Outcome> {
-        let mut finished_maps = FinishedMaps::default();
-        let maps = finished_maps.feed();
-        let pad = Launchpad {
-            job: self.job.clone(),
-            site: self.site.clone(),
-            maps,
-            inbox: self.supervisor.inbox.clone(),
-        };
-        let mut launcher = self.choose_launcher(pad, splits).await?;
-        recovered.iter().for_each(|task| self.take_warnings(&task.completion));
-        let mut job = Job::new(self.config()?, recovered, 0);
-        let mut clock = Clock::start();
-
-        let split_of = |attempt: AttemptId| &splits[attempt.task.index as usize];
-        let mut report_due = Some(0);
-        let mut notices = Vec::new();
+    /// Returns once the output is published or cleaned up. It may end at any moment: what it leaves, as after an
+    /// error, is the next AM's to finish.
+    pub async fn run(mut self) -> Result<Finish> {
         loop {
-            let mut outcome = None;
-            for action in job.take_actions() {
-                match action {
-                    Action::Request(kind, request) => launcher.request(kind, request),
-                    Action::Avoid(nodes) => launcher.avoid(nodes),
-                    Action::Release(container) => launcher.release(container),
-                    Action::Start { attempt, container, node } => {
-                        let split = (attempt.task.kind == TaskKind::Map).then(|| split_of(attempt).clone());
-                        launcher.start(container, node, attempt, split);
-                    }
-                    Action::MapOutput { attempt, node } => {
-                        let output = MapOutput { attempt, order: split_of(attempt).order, node };
-                        finished_maps.add(output);
-                    }
-                    Action::MapOutputLost(attempt) => finished_maps.withdraw(attempt),
-                    Action::Remember(completion) => {
-                        self.take_warnings(&completion);
-                        self.supervisor
-                            .add_records(std::iter::once(completion).map(journal::completion_record));
-                    }
-                    Action::Note(note, details) => self.note(note, details),
-                    Action::Record(change) => self.record(change),
-                    Action::Reached(attempt, milestone) => {
-                        self.supervisor.add_event(event_of(attempt, milestone))
-                    }
-                    Action::Finish(end) => outcome = Some(end),
-                }
-            }
-            launcher.flush();
-            if outcome.is_some() || report_due.is_some_and(|due| clock.now() >= due) {
-                self.read_progress(&job, splits);
-                self.supervisor.report();
-                report_due = None;
-            }
-            if let Some(outcome) = outcome {
-                return Ok(outcome);
-            }
-
-            let deadline = report_due.into_iter().chain(job.next_deadline()).min();
-            let pause =
-                Duration::from_millis(deadline.map_or(0, |deadline| deadline.saturating_sub(clock.now())));
-            tokio::select! {
-                _ = self.supervisor.notices.recv_many(&mut notices, 1024) => {}
-                _ = tokio::time::sleep(pause), if deadline.is_some() => job.handle(Input::Tick, clock.now()),
-            }
-            for notice in notices.drain(..) {
-                match notice {
-                    Notice::Job(input) => {
-                        if let Input::ContainerEnded { container, .. } = input {
-                            launcher.ended(container);
+            for effect in self.master.take_effects() {
+                match effect {
+                    Effect::Send(message) => {
+                        if let master_message::Message::Propose(_) = message {
+                            // A kill may have cut the planning short.
+                            self.step = pending().boxed();
+                            self.steps().crash_point();
                         }
-                        job.handle(input, clock.now());
+                        self.supervisor.send(message);
                     }
-                    Notice::TaskLogged => self.supervisor.progress().has_task_logs = true,
-                    Notice::Verdict(_) => {}
+                    Effect::Do(step) => self.step = self.begin(step),
+                    Effect::Job(action) => self.carry_out(action),
+                    Effect::Log(event) => self.log(event),
+                    Effect::Exit(end) => {
+                        let verdict = end.map_err(Error::msg)?;
+                        info!(job = %self.own.job, state = verdict.state().name(), diagnostics = verdict.diagnostics, "job ended");
+                        return Ok(verdict);
+                    }
                 }
             }
-            report_due.get_or_insert(clock.now() + REPORT_INTERVAL);
+            let pause = self
+                .master
+                .next_deadline()
+                .map(|due| Duration::from_millis(due.saturating_sub(self.clock.now())));
+            tokio::select! {
+                command = self.supervisor.next_command(&self.master) => self.master.on_command(command?, self.clock.now()),
+                Some(notice) = self.notices.recv() => self.hear(notice)?,
+                result = &mut self.step => {
+                    self.step = pending().boxed();
+                    self.master.on_step(result?.map_err(Into::into), self.clock.now());
+                }
+                () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => self.master.on_input(Input::Tick, self.clock.now()),
+            }
         }
     }
 
-    fn take_warnings(&mut self, completion: &Completion) {
-        for warning in completion.success.iter().flat_map(|(_, output)| &output.warnings) {
-            add_warning(&mut self.supervisor.progress().warnings, warning);
-        }
+    fn steps(&mut self) -> Arc<Steps> {
+        self.steps
+            .get_or_insert_with(|| Steps::new(self.own, self.master.spec().clone(), self.resolve))
+            .clone()
     }
 
-    fn note(&mut self, note: Note, details: String) {
-        let warning = match note {
-            Note::Tolerated => {
-                self.tolerated += 1;
-                (self.tolerated <= MAX_WARNINGS)
-                    .then(|| format!("the output lacks the share of a task, since {details}"))
+    fn begin(&mut self, step: Step) -> BoxFuture<'static, Result<Result<Done>>> {
+        let steps = self.steps();
+        let done = match step {
+            Step::TakeOver if self.own.master_attempt == 1 => {
+                async { Ok(Done::TakenOver(Default::default())) }.boxed()
             }
-            Note::Skew => Some(details.clone()),
-            Note::Recovered => {
-                Some(format!("the job's AM was replaced (`mr-client events` says why); {details}"))
+            Step::TakeOver => {
+                let journal = self.supervisor.read_journal();
+                return async {
+                    let journal = journal.await?;
+                    Ok(steps.on_thread(|steps| steps.take_over().map(|()| Done::TakenOver(journal))).await)
+                }
+                .boxed();
             }
-            Note::Attempt | Note::Blacklist => None,
+            Step::Stage => steps.on_thread(|steps| steps.stage().map(|()| Done::Staged)).boxed(),
+            Step::Plan => steps.on_thread(|steps| steps.plan().map(Done::Planned)).boxed(),
+            Step::Launch(completions) => {
+                self.launch(steps, completions).unwrap_or_else(|error| async { Err(error) }.boxed())
+            }
+            Step::Publish(files) => {
+                steps.on_thread(move |steps| steps.publish(&files).map(|()| Done::Published)).boxed()
+            }
+            Step::CleanUp => steps.on_thread(|steps| steps.clean_up().map(|()| Done::CleanedUp)).boxed(),
         };
-        self.supervisor.progress().warnings.extend(warning);
-        self.supervisor.note(note.name(), details);
+        done.map(Ok).boxed()
     }
 
-    fn record(&mut self, Change { attempt, state, cause, reason, place }: Change) {
-        let in_containers = self.mode == Mode::Containers;
-        let (container, node) = place.map_or_else(Default::default, |(number, node)| {
-            (if in_containers { self.own.sibling(number) } else { self.own }.to_string(), node.to_string())
-        });
-        let job = self.own.job;
-        if node.is_empty() {
-            info!(%job, task = %attempt, reason, "{}", state.name());
+    /// Chooses the mode.
+    fn launch(
+        &mut self,
+        steps: Arc<Steps>,
+        completions: Vec<Completion>,
+    ) -> Result<BoxFuture<'static, Result<Done>>> {
+        let (plan, spec, host) = (self.master.plan(), steps.spec.clone(), self.host.clone());
+        let (maps, boundaries, staging) =
+            (plan.splits.len() as u32, plan.boundaries.clone(), steps.staging.get().cloned());
+        let (mode, reason, uber_conditions, threads) = if let Supervisor::Client(..) = self.supervisor {
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            let threads = [&LOCAL_MAPS, &LOCAL_REDUCES]
+                .map(|limit| spec.properties.get(limit).map_or(cores, |limit| limit as usize));
+            (Mode::Local, format!("{} is local", FRAMEWORK.key()), Vec::new(), Some(threads))
         } else {
-            info!(%job, task = %attempt, %container, %node, reason, "{}", state.name());
-        }
-        let change = TaskChange {
-            attempt: Some(attempt.into()),
-            state: mr_proto::TaskState::from(state).into(),
-            cause: mr_proto::Cause::from(cause).into(),
+            let input_bytes = plan.splits.iter().map(Split::input_bytes).sum();
+            let decision =
+                Decision::new(&spec.properties, Shape { maps, input_bytes, is_chain: spec.is_chain() });
+            for failed in decision.0.iter().filter(|condition| !condition.holds) {
+                info!(job = %self.own.job, "not uber: {}", failed.text);
+            }
+            let conditions =
+                decision.0.iter().map(|one| Condition { holds: one.holds, text: one.text.clone() });
+            let mode = if decision.is_uber() { Mode::Uber } else { Mode::Containers };
+            (mode, decision.reason(), conditions.collect(), decision.is_uber().then_some([1, 1]))
         };
-        self.supervisor.add_event(Event {
-            time_ms: now(),
-            subject: Some(event::Subject::Task(change)),
-            reason,
-            node,
-            container,
-        });
+        let job =
+            Arc::new(JobContext { id: self.own.job, logic: steps.logic()?, spec, maps, boundaries, staging });
+        let umbilical = Umbilical {
+            own: self.own,
+            job: self.job.insert(job).clone(),
+            slots: self.slots.clone(),
+            tell: Arc::new(self.tell()),
+        };
+        let launch = async move {
+            let recovered = steps
+                .on_thread(|steps| Ok(completions.into_iter().map(|one| steps.inspect(one)).collect()))
+                .await?;
+            let slots = match threads {
+                Some(threads) => Slots::Threads(host.node.clone(), threads),
+                None => Slots::Containers(umbilical.listen(&host).await?),
+            };
+            Ok(Done::Launched(Launch { recovered, mode, reason, uber_conditions, slots }))
+        };
+        Ok(launch.boxed())
     }
 
-    fn read_progress(&mut self, job: &Job, splits: &[Split]) {
-        let progress = self.supervisor.progress();
-        [progress.maps, progress.reduces] = [TaskKind::Map, TaskKind::Reduce].map(|kind| {
-            let Counts { total, pending, scheduled, assigned, completed } = job.counts(kind);
-            Some(TaskCounts { total, pending, scheduled, assigned, completed, progress: job.progress(kind) })
-        });
-        progress.waiting_for = job.waiting_for().unwrap_or_default();
-        progress.retries = (job.retries().iter().cloned())
-            .map(|(attempt, cause)| mr_proto::Retry { failed: Some(attempt.into()), cause })
-            .collect();
-        progress.culprit = job.culprit().cloned().map(|(attempt, failure)| Culprit {
-            failure: Some(failure.into()),
-            attempt: Some(attempt.into()),
-            order: splits.get(attempt.task.index as usize).map_or(0, |split| split.order),
-            input_bytes: splits.iter().map(Split::input_bytes).sum(),
-        });
-        let mut totals = job.counters();
-        if self.mode == Mode::Uber {
-            add_uber_counters(&mut totals);
+    fn tell(&self) -> impl Fn(task_message::Message) + use<> {
+        let inbox = self.inbox.clone();
+        move |message| drop(inbox.send(Notice::Task(message)))
+    }
+
+    fn carry_out(&mut self, action: Action) {
+        let split_of = |attempt: AttemptId| &self.master.plan().splits[attempt.task.index as usize];
+        match action {
+            Action::Request(_, request) => {
+                drop(self.slots.lock().insert(request.number, Assigner::default()))
+            }
+            Action::Release(container) => drop(self.slots.lock().remove(&container)),
+            Action::Start { attempt, container, node } => {
+                let split = (attempt.task.kind == TaskKind::Map).then(|| split_of(attempt).clone());
+                let assignment = Assignment { attempt, node, split, maps: self.finished_maps.feed() };
+                // A slot that was never asked of the RM is a thread.
+                self.slots
+                    .lock()
+                    .entry(container)
+                    .or_insert_with(|| self.start_thread(container))
+                    .send_replace(Some(assignment));
+            }
+            Action::MapOutput { attempt, node } => {
+                self.finished_maps.add(MapOutput { attempt, order: split_of(attempt).order, node })
+            }
+            Action::MapOutputLost(attempt) => self.finished_maps.withdraw(attempt),
+            _ => {}
         }
-        progress.counters = mr_proto::encode_counters(&totals);
-    }
-}
-
-fn event_of(attempt: AttemptId, milestone: Milestone) -> Event {
-    use mr_proto::Milestone as Wire;
-    let (milestone, records, reason) = match milestone {
-        Milestone::Shuffled => (Wire::Shuffled, 0, String::new()),
-        Milestone::Succeeded { input_records } => (Wire::Succeeded, input_records, String::new()),
-        Milestone::Failed(cause) => (Wire::Failed, 0, cause),
-        Milestone::Killed(cause) => (Wire::Killed, 0, cause),
-        Milestone::Preempted(cause) => (Wire::Preempted, 0, cause),
-    };
-    let reached = AttemptMilestone { attempt: Some(attempt.into()), milestone: milestone.into(), records };
-    Event { time_ms: now(), subject: Some(event::Subject::Milestone(reached)), reason, ..Event::default() }
-}
-
-fn add_uber_counters(totals: &mut Counters) {
-    for (from, to) in [
-        (counters::LAUNCHED_MAPS, counters::UBER_MAPS),
-        (counters::LAUNCHED_REDUCES, counters::UBER_REDUCES),
-        (counters::LAUNCHED_MAPS, counters::LAUNCHED_UBER_TASKS),
-        (counters::LAUNCHED_REDUCES, counters::LAUNCHED_UBER_TASKS),
-        (counters::FAILED_MAPS, counters::FAILED_UBER_TASKS),
-        (counters::FAILED_REDUCES, counters::FAILED_UBER_TASKS),
-    ] {
-        totals.add(to, totals.get(from).unwrap_or(0));
-    }
-}
-
-/// The state machine's time. It ignores the wall clock, and all but stands still while this process
-/// does, so that tasks are not timed out because their driver was suspended.
-struct Clock {
-    last_read: Instant,
-    elapsed: Duration,
-}
-
-impl Clock {
-    /// A running driver reads the time several times within this.
-    const MAX_STEP: Duration = Duration::from_secs(3);
-
-    fn start() -> Self {
-        Self { last_read: Instant::now(), elapsed: Duration::ZERO }
     }
 
-    fn now(&mut self) -> Millis {
-        let before = std::mem::replace(&mut self.last_read, Instant::now());
-        self.elapsed += (self.last_read - before).min(Self::MAX_STEP);
-        self.elapsed.as_millis() as Millis
+    fn start_thread(&self, container: u32) -> Assigner {
+        let (assigner, inbox, job) =
+            (Assigner::default(), self.inbox.clone(), self.job.clone().expect("the job was launched"));
+        let ended = move |()| {
+            inbox
+                .send(Notice::Job(Input::ContainerEnded {
+                    container,
+                    exit: Exit::new(ExitCause::Finished, ""),
+                }))
+                .is_ok()
+        };
+        tokio::spawn(slot::run(job, self.host.clone(), assigner.subscribe(), self.tell()).map(ended));
+        assigner
+    }
+
+    fn hear(&mut self, notice: Notice) -> Result<()> {
+        let mut inputs = Vec::new();
+        match notice {
+            Notice::Job(input) => inputs.push(input),
+            Notice::Task(task_message::Message::Progress(report)) => {
+                let TaskProgress {
+                    attempt: Some(attempt),
+                    fraction,
+                    activity,
+                    status,
+                    silence,
+                    is_shuffling,
+                    fetch_failures,
+                } = report
+                else {
+                    return Ok(());
+                };
+                inputs.push(Input::Progress {
+                    attempt: attempt.into(),
+                    progress: Progress { fraction, activity, is_shuffling, status, silence },
+                });
+                let failed = |FetchFailure { map, gone, cause }| {
+                    Some(Input::FetchFailed { reduce: attempt.into(), map: map?.into(), gone, cause })
+                };
+                inputs.extend(fetch_failures.into_iter().filter_map(failed));
+            }
+            Notice::Task(task_message::Message::End(TaskEnd {
+                attempt: Some(attempt),
+                result: Some(result),
+                has_log,
+                is_spent,
+            })) => {
+                has_log.then(|| self.master.on_task_logged());
+                inputs.extend(is_spent.then(|| Input::Spent(attempt.into())));
+                inputs.push(Input::AttemptEnded { attempt: attempt.into(), result: result.try_into()? });
+            }
+            Notice::Task(_) => {}
+        }
+        inputs.into_iter().for_each(|input| self.master.on_input(input, self.clock.now()));
+        Ok(())
+    }
+
+    fn log(&self, Event { subject, reason, node, container, .. }: Event) {
+        let job = self.own.job;
+        match subject {
+            Some(Subject::Job(what)) => info!(%job, reason, "{what}"),
+            Some(Subject::Task(change)) => {
+                let (task, state) = (
+                    AttemptId::from(change.attempt.unwrap_or_default()),
+                    mr_core::task::TaskState::from(change.state()),
+                );
+                let [container, node] =
+                    [&container, &node].map(|name| (!name.is_empty()).then(|| tracing::field::display(name)));
+                info!(%job, %task, container, node, reason, "{}", state.name());
+            }
+            _ => {}
+        }
     }
 }

@@ -20,7 +20,6 @@ use tonic::{Status, Streaming};
 
 use crate::attempt::Attempt;
 use crate::feed::MapOutput;
-use crate::shuffle::Meter;
 
 pub struct Fetcher {
     pub node: NodeId,
@@ -28,7 +27,7 @@ pub struct Fetcher {
     client: NodeDataClient<Connection>,
     /// Bytes of memory that are left, shared by the reduce's fetchers.
     budget: Arc<AtomicU64>,
-    meter: Arc<Meter>,
+
     overflow: Arc<Path>,
     overflow_len: u64,
     patience: Duration,
@@ -56,15 +55,14 @@ impl Fetcher {
         node: &NodeId,
         serial: usize,
         budget: &Arc<AtomicU64>,
-        meter: &Arc<Meter>,
     ) -> anyhow::Result<Self> {
-        let token = reduce.site.token.as_ref().context("a local job has no other node")?;
+        let token = reduce.host.token.as_ref().context("a local job has no other node")?;
         Ok(Self {
             node: node.clone(),
             reduce: reduce.clone(),
             client: mr_rpc::client!(NodeDataClient, channel::connect(node.address(), token)?),
             budget: budget.clone(),
-            meter: meter.clone(),
+
             overflow: reduce.scratch().join(format!("fetched-{serial}")).into(),
             overflow_len: 0,
             patience: Duration::from_millis(reduce.job.spec.properties.get(&SHUFFLE_READ_TIMEOUT).into()),
@@ -93,7 +91,7 @@ impl Fetcher {
     }
 
     fn complain(&self, output: &MapOutput, gone: bool, cause: &str) {
-        self.meter.complain(FetchFailure { map: Some(output.attempt.into()), gone, cause: cause.into() });
+        self.reduce.complain(FetchFailure { map: Some(output.attempt.into()), gone, cause: cause.into() });
     }
 
     async fn try_fetch(
@@ -151,7 +149,7 @@ impl Fetcher {
             }
             keep(&chunk.data, received).map_err(|error| self.own(error))?;
             received += chunk.data.len() as u64;
-            self.meter.add_bytes(chunk.data.len());
+            self.reduce.fetched.bytes.fetch_add(chunk.data.len() as u64, Relaxed);
             if received == len {
                 return Ok(());
             }

@@ -1,21 +1,18 @@
-//! One job driver with three launchers, and the task role. Internal: only `mr-sdk` is a public API.
+//! The shell around an AM's state machine, and the slots that run its attempts. Internal: only `mr-sdk` is a public API.
 
 mod attempt;
 mod container;
-mod containers;
 mod driver;
 mod feed;
 mod fetcher;
-mod journal;
 mod local;
-mod master;
 mod printed;
-mod rm_link;
-mod run;
 mod shuffle;
+mod slot;
+mod steps;
 mod supervisor;
 mod task_role;
-mod threads;
+mod umbilical;
 
 pub use container::main;
 pub use local::{LocalJob, run_local};

@@ -7,12 +7,13 @@ use mr_core::job::JobSpec;
 use mr_core::layout::{JobDir, LogDir};
 use mr_engine::Resolve;
 use mr_job::Input;
-use mr_proto::{Finish, JobState, Progress};
-use tokio::sync::{mpsc, oneshot, watch};
+use mr_proto::master_command::Command;
+use mr_proto::{Attached, Finish, JobState, Progress};
+use tokio::sync::{oneshot, watch};
 
-use crate::attempt::Site;
-use crate::run::{Past, Run};
-use crate::supervisor::{Notice, Peer, Supervisor};
+use crate::attempt::Host;
+use crate::driver::{Driver, Notice};
+use crate::supervisor::Supervisor;
 
 pub struct LocalJob {
     pub id: JobId,
@@ -37,22 +38,19 @@ pub async fn run_local(
         return Finish::new(JobState::Failed, diagnostics);
     }
     let own = ContainerId::master(id, 1);
-    let site = Site {
+    let host = Host {
         node: NodeId::new("this machine"),
         scratch: job_dir.scratch(own),
         job_dir,
         log_dir,
         token: None,
+        own_children: None,
     };
-    let mut supervisor = Supervisor::new(id, Peer::Client(progress), mpsc::unbounded_channel());
-    let inbox = supervisor.inbox.clone();
-    tokio::spawn(async move {
-        if let Ok(reason) = kill.await {
-            let _ = inbox.send(Notice::Job(Input::Kill(reason)));
-        }
-    });
-    Run { own, spec, resolve, site: site.into(), supervisor: &mut supervisor }
-        .until_finished(Past::default())
-        .await
-        .unwrap_or_else(|error| Finish::new(JobState::Failed, format!("{error:#}")))
+    let attached = Command::Attached(Attached { spec: Some((&spec).into()), verdict: None });
+    let driver = Driver::new(own, host.into(), resolve, Supervisor::Client(progress, [attached].into()));
+    let inbox = driver.inbox.clone();
+    tokio::spawn(
+        async move { kill.await.map(|reason| inbox.send(Notice::Job(Input::Kill(reason))).is_ok()) },
+    );
+    driver.run().await.unwrap_or_else(|error| Finish::new(JobState::Failed, format!("{error:#}")))
 }

@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 use mr_core::counters::{self, Counters};
@@ -14,44 +14,13 @@ use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::ids::NodeId;
 use mr_core::{map_output, properties};
 use mr_engine::{Segment, SegmentData};
-use mr_proto::FetchFailure;
 use tokio::task::JoinSet;
 
-use crate::attempt::{Attempt, Site};
+use crate::attempt::{Attempt, Host};
 use crate::feed::{MapFeed, MapOutput};
 use crate::fetcher::Fetcher;
 
 const MAX_MAPS_PER_FETCH: usize = 1000;
-
-/// How the shuffle is going, for the attempt's next report.
-#[derive(Default)]
-pub struct Meter {
-    maps: AtomicU64,
-    bytes: AtomicU64,
-    failures: Mutex<Vec<FetchFailure>>,
-}
-
-impl Meter {
-    pub fn maps(&self) -> u64 {
-        self.maps.load(Relaxed)
-    }
-
-    pub fn activity(&self) -> u64 {
-        self.maps() + self.bytes.load(Relaxed)
-    }
-
-    pub fn add_bytes(&self, bytes: usize) {
-        self.bytes.fetch_add(bytes as u64, Relaxed);
-    }
-
-    pub fn complain(&self, failure: FetchFailure) {
-        self.failures.lock().expect("nothing panics under this lock").push(failure);
-    }
-
-    pub fn take_failures(&self) -> Vec<FetchFailure> {
-        std::mem::take(&mut self.failures.lock().expect("nothing panics under this lock"))
-    }
-}
 
 /// One output of each map, by map number.
 #[derive(Default)]
@@ -63,11 +32,7 @@ enum Source {
     Nothing,
 }
 
-pub async fn gather(
-    reduce: &Arc<Attempt>,
-    mut feed: MapFeed,
-    meter: &Arc<Meter>,
-) -> Result<Gathered, Diagnostic> {
+pub async fn gather(reduce: &Arc<Attempt>, mut feed: MapFeed) -> Result<Gathered, Diagnostic> {
     let settings = &reduce.job.spec.properties;
     let memory = u64::from(settings.get(&properties::REDUCE_MEMORY_MB)) << 20;
     let budget = Arc::new(AtomicU64::new(settings.get(&properties::SHUFFLE_BUFFER).floor_of(memory)));
@@ -81,9 +46,9 @@ pub async fn gather(
     loop {
         for entry in &feed.borrow_and_update()[seen..] {
             seen += 1;
-            entry.iter().for_each(|output| shuffle.hear_of(output, &reduce.site));
+            entry.iter().for_each(|output| shuffle.hear_of(output, &reduce.host));
         }
-        meter.maps.store(shuffle.gathered.0.len() as u64, Relaxed);
+        reduce.fetched.maps.store(shuffle.gathered.0.len() as u64, Relaxed);
         if shuffle.gathered.0.len() == reduce.job.maps as usize {
             return Ok(shuffle.gathered);
         }
@@ -95,7 +60,7 @@ pub async fn gather(
         {
             let mut fetcher = match fetchers.insert(node.clone(), None).flatten() {
                 Some(idle) => idle,
-                None => Fetcher::new(reduce, &node, fetchers.len(), &budget, meter)?,
+                None => Fetcher::new(reduce, &node, fetchers.len(), &budget)?,
             };
             fetches.spawn(async move { (fetcher.fetch(&outputs).await, fetcher, outputs) });
         }
@@ -126,7 +91,7 @@ struct Shuffle {
 
 impl Shuffle {
     /// A copy in hand stays when the map runs again: if the new output differs, the AM ends this reduce.
-    fn hear_of(&mut self, output: &MapOutput, site: &Site) {
+    fn hear_of(&mut self, output: &MapOutput, host: &Host) {
         let map = output.attempt.task.index;
         let is_known = self.wanted.get(&map) == Some(&output.attempt.number);
         if is_known || matches!(self.gathered.0.get(&map), Some(Source::Fetched(_))) {
@@ -136,8 +101,8 @@ impl Shuffle {
             None => Source::Nothing,
             // Missing files are left to the NM, which reports them all at once. A local job has no NM.
             Some(node)
-                if *node == site.node
-                    && (site.token.is_none() || site.job_dir.map_output(output.attempt).exists()) =>
+                if *node == host.node
+                    && (host.token.is_none() || host.job_dir.map_output(output.attempt).exists()) =>
             {
                 Source::OnThisNode(output.clone())
             }
@@ -215,7 +180,7 @@ fn find_on_this_node(
     reduce: &Attempt,
     &MapOutput { attempt, order, .. }: &MapOutput,
 ) -> Result<Segment, Diagnostic> {
-    let path = reduce.site.job_dir.map_output(attempt);
+    let path = reduce.host.job_dir.map_output(attempt);
     let found = File::open(&path)
         .and_then(|file| map_output::find_segment(&file, reduce.id.task.index, reduce.job.spec.reduces()));
     let range = found.map_err(|error| {

@@ -1,93 +1,133 @@
-//! Whom a driver answers to: the client of a local job, or the RM.
+//! Whom an AM's state machine answers to: the RM, or the client of a local job, which agrees to all that it proposes.
 
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
 use mr_core::ids::JobId;
-use mr_job::Input;
-use mr_os::process::now;
-use mr_proto::{Entry, Event, Finish, Progress, entry};
-use tokio::sync::{mpsc, watch};
-use tracing::info;
+use mr_job::master::{Journal, Master};
+use mr_proto::master_command::Command;
+use mr_proto::master_message::Message;
+use mr_proto::masters_client::MastersClient;
+use mr_proto::{Empty, JournalRequest, MasterCommand, MasterMessage, Progress};
+use mr_rpc::channel::{self, Backoff, Connection};
+use mr_rpc::link::{Link, LinkEvent};
+use tokio::sync::watch;
+use tokio::time::Interval;
+use tonic::Status;
+use tracing::{info, warn};
 
-use crate::rm_link::RmLink;
+/// How long an AM goes on without its RM.
+const PATIENCE: Duration = Duration::from_secs(360);
 
-/// What reaches the driver. The queue holds at most a few for each open container.
-pub enum Notice {
-    Job(Input),
-    TaskLogged,
-    Verdict(Finish),
+pub enum Supervisor {
+    Client(watch::Sender<Progress>, VecDeque<Command>),
+    Rm(Box<Rm>),
 }
 
-pub type Inbox = mpsc::UnboundedSender<Notice>;
-
-pub enum Peer {
-    Client(watch::Sender<Progress>),
-    Rm(RmLink),
-}
-
-pub struct Supervisor {
+pub struct Rm {
     job: JobId,
-    pub peer: Peer,
-    pub inbox: Inbox,
-    pub notices: mpsc::UnboundedReceiver<Notice>,
-    /// `None` in an AM that only finishes the job, so that its predecessor's stands.
-    pub progress: Option<Progress>,
-    entries: Vec<Entry>,
+    client: MastersClient<Connection>,
+    link: Link<MasterMessage, MasterCommand>,
+    heartbeats: Interval,
+    is_lost: bool,
 }
 
 impl Supervisor {
-    pub fn new(job: JobId, peer: Peer, (inbox, notices): (Inbox, mpsc::UnboundedReceiver<Notice>)) -> Self {
-        Self { job, peer, inbox, notices, progress: None, entries: Vec::new() }
+    pub fn rm(job: JobId, connection: Connection) -> Self {
+        let client = mr_rpc::client!(MastersClient, connection);
+        let caller = client.clone();
+        let link = Link::new(move |messages| {
+            let mut caller = caller.clone();
+            async move { caller.attach(messages).await }
+        });
+        Self::Rm(Box::new(Rm {
+            job,
+            client,
+            link,
+            heartbeats: mr_rpc::ticks(mr_rpc::HEARTBEAT),
+            is_lost: false,
+        }))
     }
 
-    pub fn progress(&mut self) -> &mut Progress {
-        self.progress.get_or_insert_default()
-    }
-
-    pub fn add_event(&mut self, event: Event) {
-        self.entries.push(Entry { entry: Some(entry::Entry::Event(event)) });
-    }
-
-    /// An event of the job as a whole, and its log line.
-    pub fn note(&mut self, what: &str, details: String) {
-        info!(job = %self.job, reason = details, "{what}");
-        self.add_event(Event::of_job(now(), what, details));
-    }
-
-    /// A local job has no successor, so `records` is then not even looked at.
-    pub fn add_records(&mut self, records: impl Iterator<Item = Vec<u8>>) {
-        if let Peer::Rm(_) = self.peer {
-            self.entries.extend(records.map(|record| Entry { entry: Some(entry::Entry::Record(record)) }));
+    pub fn send(&mut self, message: Message) {
+        match (self, message) {
+            (Self::Rm(rm), message) => rm.send(message),
+            (Self::Client(client, _), Message::Progress(progress)) => drop(client.send_replace(progress)),
+            (Self::Client(_, answers), Message::Propose(proposal)) => {
+                answers.push_back(Command::Verdict(proposal))
+            }
+            (Self::Client(_, answers), Message::Finish(_)) => {
+                answers.push_back(Command::FinishStored(Empty {}))
+            }
+            (Self::Client(..), _) => {}
         }
     }
 
-    pub fn report(&mut self) {
-        let (progress, entries) = (self.progress.clone(), std::mem::take(&mut self.entries));
-        match &self.peer {
-            Peer::Client(client) => drop(client.send_replace(progress.unwrap_or_default())),
-            Peer::Rm(rm) => rm.report(progress, entries),
+    /// Fails if the RM disowns this AM or stays away. To abandon the call loses nothing.
+    pub async fn next_command(&mut self, master: &Master) -> Result<Command> {
+        match self {
+            Self::Rm(rm) => rm.next_command(master).await,
+            Self::Client(_, answers) => match answers.pop_front() {
+                Some(answer) => Ok(answer),
+                None => std::future::pending().await,
+            },
         }
     }
 
-    /// Resolves, with the reason, if the job is killed while no task runs.
-    pub async fn killed(&mut self) -> String {
-        loop {
-            if let Some(Notice::Job(Input::Kill(reason))) = self.notices.recv().await {
-                return reason;
+    /// Tries for as long as the AM does.
+    pub fn read_journal(&self) -> impl Future<Output = Result<Journal>> + use<> {
+        let rm = if let Self::Rm(rm) = self { Some((rm.job, rm.client.clone())) } else { None };
+        async move {
+            let Some((job, mut client)) = rm else { return Ok(Journal::default()) };
+            let mut backoff = Backoff::default();
+            loop {
+                let read = async {
+                    let mut pages =
+                        client.read_journal(JournalRequest { job: job.to_string() }).await?.into_inner();
+                    let mut journal = Journal::default();
+                    while let Some(page) = pages.message().await? {
+                        page.records.iter().try_for_each(|record| journal.read(record))?;
+                    }
+                    anyhow::Ok(journal)
+                };
+                match read.await {
+                    Err(error) if error.downcast_ref::<Status>().is_some_and(channel::is_broken) => {
+                        backoff.wait().await
+                    }
+                    result => return result,
+                }
             }
         }
     }
+}
 
-    /// How the job is to end. Once this returns, any later AM of the job would be told the same.
-    pub async fn verdict(&mut self, proposal: Finish) -> Finish {
-        self.report();
-        let Peer::Rm(rm) = &self.peer else { return proposal };
-        rm.propose(proposal.clone());
+impl Rm {
+    fn send(&self, message: Message) {
+        self.link.send(MasterMessage { message: Some(message) });
+    }
+
+    async fn next_command(&mut self, master: &Master) -> Result<Command> {
         loop {
-            match self.notices.recv().await {
-                // After a failure to publish, the verdict before it may still be repeated.
-                Some(Notice::Verdict(verdict)) if proposal.is_success() || !verdict.is_success() => {
-                    return verdict;
-                }
-                _ => {}
+            tokio::select! {
+                _ = self.heartbeats.tick() => self.send(Message::Heartbeat(Empty {})),
+                event = self.link.next() => match event {
+                    LinkEvent::Opened => master.greeting().into_iter().for_each(|message| self.send(message)),
+                    LinkEvent::Received(MasterCommand { command }) => {
+                        if std::mem::take(&mut self.is_lost) {
+                            info!(job = %self.job, "reached the RM again");
+                        }
+                        return command.context("the RM's command is of no known kind");
+                    }
+                    LinkEvent::Broken { status, .. } => {
+                        let cause = channel::describe(&status);
+                        ensure!(channel::is_broken(&status), "the RM refused this AM: {cause}");
+                        ensure!(self.link.outage() <= PATIENCE, "the AM could not reach the RM for {} s: {cause}", PATIENCE.as_secs());
+                        if !std::mem::replace(&mut self.is_lost, true) {
+                            warn!(job = %self.job, cause, "cannot reach the RM; trying again");
+                        }
+                    }
+                },
             }
         }
     }

@@ -1,12 +1,13 @@
 //! What an AM and the RM's scheduler say to each other about containers.
 
+use crate::ids::NodeId;
 use crate::resources::Resources;
 
 /// The most containers that one AM may have asked for or hold at once. It keeps the rest back, so
 /// its whole state always fits in one message.
 pub const MAX_OPEN_CONTAINERS: usize = 50_000;
 
-/// A wish for one container. Numbers only grow within one AM, so a repeated request is recognised.
+/// Asks for one container. Numbers only grow within one AM, so a repeated request is recognised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Request {
     pub number: u32,
@@ -16,7 +17,7 @@ pub struct Request {
 }
 
 /// What the RM tells an AM after each change to its requests or containers, having granted all it can.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Headroom {
     /// What is free for this job, summed over nodes, so it does not promise that any container fits.
     pub room: Resources,
@@ -28,6 +29,10 @@ pub struct Headroom {
     pub nodes: u32,
     /// The highest request that the RM has seen.
     pub last_request: u32,
+    /// A job that is ahead in line waits for room, so each container is to be released when its attempt ends.
+    pub others_wait: bool,
+    /// So is each container on these nodes.
+    pub draining: Vec<NodeId>,
 }
 
 /// Why a container is gone.

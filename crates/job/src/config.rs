@@ -2,15 +2,14 @@
 
 use mr_core::Millis;
 use mr_core::allocation::MAX_OPEN_CONTAINERS;
-use mr_core::ids::{ContainerId, TaskKind};
+use mr_core::ids::{ContainerId, NodeId, TaskKind};
 use mr_core::job::task_size;
 use mr_core::properties::kinds::Fraction;
 use mr_core::properties::{self as keys, Properties};
 use mr_core::resources::Resources;
 
-use crate::blacklist;
 use crate::policy::Policy;
-use crate::speculation;
+use crate::{blacklist, speculation};
 
 /// The most containers of one kind that are asked for or held. It leaves room for as many again
 /// that are on their way out.
@@ -26,7 +25,9 @@ pub struct Config {
     pub(crate) speculation: speculation::Rules,
     pub(crate) timeout: Option<Millis>,
     pub(crate) first_contact_timeout: Option<Millis>,
-    pub(crate) in_one_process: bool,
+    pub(crate) attempts_per_container: u32,
+    /// For a local or uber job, the node that it runs on.
+    pub(crate) own_node: Option<NodeId>,
 }
 
 /// What maps and reduces each have a property for.
@@ -64,14 +65,23 @@ impl Config {
             speculation: speculation::Rules::new(settings),
             timeout: unless_zero(&keys::TASK_TIMEOUT),
             first_contact_timeout: unless_zero(&keys::TASK_STUCK_TIMEOUT),
-            in_one_process: false,
+            attempts_per_container: settings
+                .get(&keys::TASKS_PER_CONTAINER)
+                .try_into()
+                .ok()
+                .filter(|limit| *limit > 0)
+                .unwrap_or(u32::MAX),
+            own_node: None,
         }
     }
 
     /// For a local or uber job, whatever the user set: every map runs once, and then every reduce.
-    pub fn in_one_process(mut self) -> Self {
+    /// `threads` is how many maps, and how many reduces, may run at once.
+    pub fn in_one_process(mut self, node: NodeId, threads: [usize; 2]) -> Self {
         self.policy.slow_start = Fraction::ONE;
-        self.kinds.iter_mut().for_each(|kind| (kind.max_attempts, kind.speculates) = (1, false));
-        Self { blacklist: None, in_one_process: true, ..self }
+        for (kind, threads) in self.kinds.iter_mut().zip(threads) {
+            (kind.max_attempts, kind.speculates, kind.max_live) = (1, false, kind.max_live.min(threads));
+        }
+        Self { blacklist: None, own_node: Some(node), ..self }
     }
 }

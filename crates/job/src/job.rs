@@ -50,7 +50,7 @@ pub struct Job {
     next_speculation: Millis,
     /// The maps and the reduces.
     pools: [Pool; 2],
-    book: containers::Book,
+    containers: containers::Containers,
     slow_start_met: bool,
     attempts_started: u64,
     /// The reduces that have complained of each map's output.
@@ -75,7 +75,7 @@ impl Job {
             skew: Skew::new(config.kinds[0].tasks, config.kinds[1].tasks),
             culprit: None,
             config,
-            book: containers::Book::default(),
+            containers: containers::Containers::default(),
             slow_start_met: false,
             attempts_started: 0,
             complaints: BTreeMap::new(),
@@ -98,12 +98,13 @@ impl Job {
             Input::ContainerEnded { container, exit } => self.on_container_ended(container, exit),
             _ if !self.is_running() => {}
             Input::Granted { container, node } => self.on_granted(container, node),
-            Input::Headroom(headroom) => self.book.hear(headroom),
-            Input::Progress { container, progress } => self.on_progress(container, progress),
-            Input::FetchFailed { container, map, gone, cause } => {
-                self.on_fetch_failed(container, map, gone, &cause)
+            Input::Headroom(headroom) => self.containers.hear(headroom),
+            Input::Progress { attempt, progress } => self.on_progress(attempt, progress),
+            Input::FetchFailed { reduce, map, gone, cause } => {
+                self.on_fetch_failed(reduce, map, gone, &cause)
             }
-            Input::AttemptEnded { container, result } => self.on_attempt_ended(container, result),
+            Input::Spent(attempt) => self.on_spent(attempt),
+            Input::AttemptEnded { attempt, result } => self.on_attempt_ended(attempt, result),
             Input::NodeLost(node) => self.on_node_lost(&node),
             Input::Kill(reason) => self.stop(Outcome::Killed(reason)),
             Input::Tick => {}
@@ -201,19 +202,21 @@ impl Job {
             let files = results.flat_map(|one| one.files.iter().map(|name| (one.attempt, name.clone())));
             self.stop(Outcome::Succeeded(files.collect()));
         }
-        match &self.phase {
-            Phase::Running => {
-                self.update_avoided_nodes();
+        if self.is_running() {
+            self.update_avoided_nodes();
+            if self.containers.idle.is_none() {
                 // The policy must not judge a map starved before the RM has been asked.
-                self.request_containers();
-                self.move_reduces();
-                self.request_containers();
+                self.match_requests();
             }
-            Phase::Stopping { outcome, deadline } if self.book.is_empty() || self.now >= *deadline => {
-                self.actions.push(Action::Finish(outcome.clone()));
-                self.phase = Phase::Ended;
-            }
-            Phase::Stopping { .. } | Phase::Ended => {}
+            self.move_reduces();
+        }
+        self.reuse_or_release_idle();
+        self.match_requests();
+        if let Phase::Stopping { outcome, deadline } = &self.phase
+            && (self.containers.open() == 0 || self.now >= *deadline)
+        {
+            self.actions.push(Action::Finish(outcome.clone()));
+            self.phase = Phase::Ended;
         }
     }
 
@@ -229,7 +232,6 @@ impl Job {
         while let Some(attempt) = self.pool_mut(TaskKind::Reduce).take_pending() {
             self.record(attempt, TaskState::Completed, reason(), None);
         }
-        // Requests are withdrawn before containers are freed, or the RM would grant them.
         for task in self.unfinished_tasks().into_iter().rev() {
             if let Some((attempt, place)) = self.abandon_attempts(task, "the job is ending") {
                 self.record(attempt, TaskState::Completed, reason(), place);

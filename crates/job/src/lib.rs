@@ -1,10 +1,10 @@
-//! The decisions of a job's driver, in every mode: an input and the time go in, actions come out.
+//! The decisions of a job's AM, in every mode: an input and the time go in, actions come out.
 //! There is no I/O, clock or randomness here. Internal: only `mr-sdk` is a public API.
 
 mod blacklist;
 mod config;
 mod job;
-mod ledger;
+pub mod master;
 mod messages;
 mod policy;
 mod pool;
@@ -15,5 +15,4 @@ pub mod uber;
 
 pub use config::Config;
 pub use job::{Job, Recovered};
-pub use ledger::Ledger;
 pub use messages::{Action, Change, Counts, Input, Milestone, Outcome, Progress};

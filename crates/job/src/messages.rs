@@ -14,18 +14,20 @@ pub enum Input {
     },
     Headroom(Headroom),
     Progress {
-        container: u32,
+        attempt: AttemptId,
         progress: Progress,
     },
     /// A reduce cannot get a map's output, and goes on trying. `gone` if the node said that it has none.
     FetchFailed {
-        container: u32,
+        reduce: AttemptId,
         map: AttemptId,
         gone: bool,
         cause: String,
     },
+    /// Its container must get no other attempt.
+    Spent(AttemptId),
     AttemptEnded {
-        container: u32,
+        attempt: AttemptId,
         result: TaskResult,
     },
     ContainerEnded {
@@ -54,7 +56,7 @@ pub struct Progress {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Request(TaskKind, Request),
-    /// Withdraw the request or stop the container. `ContainerEnded` answers it.
+    /// Withdraw the request or stop the container. `ContainerEnded` answers it, unless that has come already.
     Release(u32),
     /// The nodes on which the job now wants no container.
     Avoid(Vec<NodeId>),

@@ -1,29 +1,45 @@
-//! The tasks of one kind, and the queues that their attempts stand in. It keeps the books; `Job` decides.
+//! The tasks of one kind, and the queues that their attempts stand in. It only keeps track; `Job` decides.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use mr_core::Millis;
-use mr_core::ids::{AttemptId, NodeId, TaskId};
+use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
 use mr_core::task::TaskState;
 
 use crate::messages::{Counts, Progress};
 use crate::tally::Share;
 
+/// Lower is served first. Reduces outrank ordinary maps, which is why ramp-down exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Priority {
+    RerunMap = 5,
+    Reduce = 10,
+    Map = 20,
+}
+
+impl Priority {
+    pub const ALL: [Self; 3] = [Self::RerunMap, Self::Reduce, Self::Map];
+
+    pub fn kind(self) -> TaskKind {
+        if self == Self::Reduce { TaskKind::Reduce } else { TaskKind::Map }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Task {
     state: TaskState,
-    /// The turn of its scheduled attempt. It never has two.
-    wish: Option<u64>,
+    /// The place in line of its scheduled attempt. It never has two.
+    turn: Option<(Priority, u64)>,
     pub attempts: u32,
     pub failures: u32,
     /// How often its output was found bad.
     pub bad_outputs: u32,
     /// How it last completed. A map that runs again keeps this until it has completed anew.
-    pub result: Option<Box<Standing>>,
+    pub result: Option<Box<Winner>>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Standing {
+pub(crate) struct Winner {
     pub attempt: AttemptId,
     /// Where it ran, and its digest. `None` for a failure that the job tolerates.
     pub output: Option<(NodeId, u64)>,
@@ -33,19 +49,14 @@ pub(crate) struct Standing {
     pub lost_at: Option<u64>,
 }
 
-/// A scheduled attempt.
 #[derive(Debug)]
-pub(crate) struct Wish {
+pub(crate) struct ScheduledAttempt {
     pub attempt: AttemptId,
-    pub priority: u32,
     pub since: Millis,
-    /// `None` while a limit holds it back from the RM.
-    pub container: Option<u32>,
 }
 
-/// An assigned attempt.
 #[derive(Debug)]
-pub(crate) struct Run {
+pub(crate) struct AssignedAttempt {
     pub container: u32,
     pub node: NodeId,
     /// How many attempts had started, with this one.
@@ -62,13 +73,10 @@ pub(crate) struct Pool {
     tasks: Vec<Task>,
     by_state: [u32; 4],
     pending: VecDeque<AttemptId>,
-    /// By turn, which is oldest first.
-    wishes: BTreeMap<u64, Wish>,
+    /// By priority, and then by turn, which is oldest first.
+    scheduled: BTreeMap<Priority, BTreeMap<u64, ScheduledAttempt>>,
     turns: u64,
-    /// The priority and turn of each wish, by whether the RM has been asked.
-    held: BTreeSet<(u32, u64)>,
-    asked: BTreeSet<(u32, u64)>,
-    running: BTreeMap<AttemptId, Run>,
+    running: BTreeMap<AttemptId, AssignedAttempt>,
     successes: u64,
     success_time: Millis,
     /// Tasks that have failed for good.
@@ -79,7 +87,7 @@ impl Pool {
     pub fn new(total: u32) -> Self {
         let task = || Task {
             state: TaskState::Pending,
-            wish: None,
+            turn: None,
             attempts: 0,
             failures: 0,
             bad_outputs: 0,
@@ -105,7 +113,7 @@ impl Pool {
         self.tasks.get(task.index as usize).is_some_and(|task| task.state == TaskState::Completed)
     }
 
-    pub fn results(&self) -> impl Iterator<Item = &Standing> {
+    pub fn results(&self) -> impl Iterator<Item = &Winner> {
         self.tasks.iter().filter_map(|task| task.result.as_deref())
     }
 
@@ -114,35 +122,27 @@ impl Pool {
     }
 
     pub fn scheduled(&self) -> usize {
-        self.wishes.len()
+        self.scheduled.values().map(BTreeMap::len).sum()
     }
 
-    /// The attempts that hold a container, or for which the RM has been asked for one.
-    pub fn live(&self) -> usize {
-        self.asked.len() + self.running.len()
+    pub fn scheduled_at(&self, priority: Priority) -> usize {
+        self.scheduled.get(&priority).map_or(0, BTreeMap::len)
     }
 
-    pub fn wishes(&self) -> impl Iterator<Item = &Wish> {
-        self.wishes.values()
+    /// Those of each priority, oldest first.
+    pub fn queues(&self) -> impl Iterator<Item = impl Iterator<Item = &ScheduledAttempt>> {
+        self.scheduled.values().map(BTreeMap::values)
     }
 
-    pub fn best_held(&self) -> Option<&Wish> {
-        self.wishes.get(&self.held.first()?.1)
-    }
-
-    pub fn worst_asked(&self) -> Option<&Wish> {
-        self.wishes.get(&self.asked.last()?.1)
-    }
-
-    pub fn running(&self) -> &BTreeMap<AttemptId, Run> {
+    pub fn running(&self) -> &BTreeMap<AttemptId, AssignedAttempt> {
         &self.running
     }
 
-    pub fn runs_mut(&mut self) -> impl Iterator<Item = &mut Run> {
+    pub fn runs_mut(&mut self) -> impl Iterator<Item = &mut AssignedAttempt> {
         self.running.values_mut()
     }
 
-    pub fn run_mut(&mut self, attempt: AttemptId) -> Option<&mut Run> {
+    pub fn run_mut(&mut self, attempt: AttemptId) -> Option<&mut AssignedAttempt> {
         self.running.get_mut(&attempt)
     }
 
@@ -151,7 +151,7 @@ impl Pool {
     }
 
     pub fn has_live_attempt(&self, task: TaskId) -> bool {
-        self.task(task).wish.is_some() || self.attempts_running(task).next().is_some()
+        self.task(task).turn.is_some() || self.attempts_running(task).next().is_some()
     }
 
     pub fn mean_duration(&self) -> Option<Millis> {
@@ -176,43 +176,26 @@ impl Pool {
         self.pending.pop_front()
     }
 
-    pub fn add_wish(&mut self, attempt: AttemptId, priority: u32, now: Millis) {
+    pub fn schedule(&mut self, attempt: AttemptId, priority: Priority, since: Millis) {
         self.turns += 1;
-        self.wishes.insert(self.turns, Wish { attempt, priority, since: now, container: None });
-        self.held.insert((priority, self.turns));
-        self.task_mut(attempt.task).wish = Some(self.turns);
+        self.scheduled.entry(priority).or_default().insert(self.turns, ScheduledAttempt { attempt, since });
+        self.task_mut(attempt.task).turn = Some((priority, self.turns));
         self.refresh(attempt.task);
     }
 
-    /// Marks the task's wish as asked of the RM or, with `None`, as held back. It keeps its turn.
-    pub fn set_container(&mut self, task: TaskId, container: Option<u32>) {
-        let Some(turn) = self.task(task).wish else { return };
-        let Some(wish) = self.wishes.get_mut(&turn) else { return };
-        let (from, to) = if container.is_some() {
-            (&mut self.held, &mut self.asked)
-        } else {
-            (&mut self.asked, &mut self.held)
-        };
-        from.remove(&(wish.priority, turn));
-        to.insert((wish.priority, turn));
-        wish.container = container;
-    }
-
-    pub fn take_wish(&mut self, task: TaskId) -> Option<Wish> {
-        let turn = self.task_mut(task).wish.take()?;
-        let wish = self.wishes.remove(&turn)?;
-        self.held.remove(&(wish.priority, turn));
-        self.asked.remove(&(wish.priority, turn));
+    /// Withdraws the task's scheduled attempt, if it has one.
+    pub fn unschedule(&mut self, task: TaskId) -> Option<AttemptId> {
+        let (priority, turn) = self.task_mut(task).turn.take()?;
         self.refresh(task);
-        Some(wish)
+        Some(self.scheduled.get_mut(&priority)?.remove(&turn)?.attempt)
     }
 
-    pub fn add_run(&mut self, attempt: AttemptId, run: Run) {
+    pub fn add_run(&mut self, attempt: AttemptId, run: AssignedAttempt) {
         self.running.insert(attempt, run);
         self.refresh(attempt.task);
     }
 
-    pub fn take_run(&mut self, attempt: AttemptId) -> Option<Run> {
+    pub fn take_run(&mut self, attempt: AttemptId) -> Option<AssignedAttempt> {
         let run = self.running.remove(&attempt)?;
         self.refresh(attempt.task);
         Some(run)
@@ -228,7 +211,7 @@ impl Pool {
 
     /// An unfinished task is in the state of its furthest attempt.
     fn refresh(&mut self, task: TaskId) {
-        let state = match (self.attempts_running(task).next(), self.task(task).wish) {
+        let state = match (self.attempts_running(task).next(), self.task(task).turn) {
             (Some(_), _) => TaskState::Assigned,
             (None, Some(_)) => TaskState::Scheduled,
             (None, None) => TaskState::Pending,

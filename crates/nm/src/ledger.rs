@@ -1,20 +1,23 @@
-//! The node's containers and jobs, and what each command means for them. No I/O happens here.
+//! The node's side of its protocol with the RM, as a state machine: its containers, its jobs, and what each command
+//! means for them. `mr-nm` and the simulator drive this same one.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 
 use mr_core::allocation::{Exit, ExitCause};
-use mr_core::ids::{ContainerId, JobId};
+use mr_core::ids::{BadId, ContainerId, JobId, NodeId};
 use mr_core::resources::Resources;
+use mr_proto::node_command::Command;
+use mr_proto::node_message::Message;
+use mr_proto::{Container, ContainerExit, Launch, Registration};
 
-#[derive(Default)]
 pub struct Ledger {
-    containers: BTreeMap<ContainerId, Container>,
+    pub node: NodeId,
+    incarnation: u64,
+    pub capacity: Resources,
+    problem: Option<String>,
+    containers: BTreeMap<ContainerId, (Resources, State)>,
     jobs: BTreeMap<JobId, Job>,
-}
-
-struct Container {
-    size: Resources,
-    state: State,
+    effects: Vec<Effect>,
 }
 
 enum State {
@@ -31,82 +34,134 @@ struct Job {
     has_ended: bool,
 }
 
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    /// It may be lost, since `greeting` says all that matters again.
+    Send(Message),
+    /// Each start must end in one call of `on_exit`.
+    Start(ContainerId, Resources, Launch),
+    Stop(ContainerId),
+    /// The job has ended, and no container can touch its folder any more.
+    RemoveJob(JobId),
+}
+
 impl Ledger {
-    /// Whether the container is new, and so must be started.
-    pub fn launch(&mut self, id: ContainerId, size: Resources) -> bool {
-        if self.containers.contains_key(&id) {
-            return false;
-        }
-        self.containers.insert(id, Container { size, state: State::Running });
-        let job = self.jobs.entry(id.job).or_default();
-        job.live_containers += 1;
-        job.has_ended = false;
-        true
+    /// `incarnation` is random.
+    pub fn new(node: NodeId, incarnation: u64, capacity: Resources) -> Self {
+        let (problem, containers, jobs, effects) = Default::default();
+        Self { node, incarnation, capacity, problem, containers, jobs, effects }
     }
 
-    /// Whether the container was running, and so must be told to stop.
-    pub fn stop(&mut self, id: ContainerId) -> bool {
-        match self.containers.get_mut(&id) {
-            Some(Container { state: state @ State::Running, .. }) => {
-                *state = State::Stopping;
-                true
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+
+    /// How each stream to the RM begins.
+    pub fn greeting(&self) -> Vec<Message> {
+        let container = |(id, (size, _)): (&ContainerId, &(Resources, _))| Container {
+            id: id.to_string(),
+            size: Some((*size).into()),
+        };
+        let registration = Registration {
+            node: self.node.to_string(),
+            incarnation: self.incarnation,
+            capacity: Some(self.capacity.into()),
+            containers: self.containers.iter().map(container).collect(),
+            jobs: self.jobs().map(|job| job.to_string()).collect(),
+            problem: self.problem.clone().unwrap_or_default(),
+        };
+        let exits = self.containers.iter().filter_map(|(id, (_, state))| {
+            if let State::Exited(exit) = state { Some(exited(*id, exit)) } else { None }
+        });
+        [Message::Register(registration)].into_iter().chain(exits).collect()
+    }
+
+    /// Any command may come late, or twice.
+    pub fn on_command(&mut self, command: Command) -> Result<(), BadId> {
+        match command {
+            Command::Registered(_) => {}
+            Command::Launch(launch) => {
+                let Container { id, size } = launch.container.clone().unwrap_or_default();
+                let (id, size): (ContainerId, _) = (id.parse()?, size.unwrap_or_default().into());
+                if let Entry::Vacant(place) = self.containers.entry(id) {
+                    place.insert((size, State::Running));
+                    // A node that was unhealthy is told to remove its jobs, and may get them again once it is well.
+                    let job = self.jobs.entry(id.job).or_default();
+                    (job.live_containers, job.has_ended) = (job.live_containers + 1, false);
+                    self.effects.push(Effect::Start(id, size, launch));
+                }
             }
-            _ => false,
+            Command::Stop(id) => self.stop(id.parse()?),
+            Command::Forget(id) => {
+                let id = id.parse()?;
+                if let Some((_, State::Exited(_))) = self.containers.get(&id) {
+                    self.containers.remove(&id);
+                }
+            }
+            Command::RemoveJob(job) => {
+                let job = job.parse()?;
+                self.jobs.entry(job).and_modify(|job| job.has_ended = true);
+                let containers: Vec<_> = self.containers.keys().copied().filter(|id| id.job == job).collect();
+                containers.into_iter().for_each(|id| self.stop(id));
+                self.release(job);
+            }
         }
+        Ok(())
     }
 
-    /// Records the end of a launch, and gives the exit to report.
-    pub fn exited(&mut self, id: ContainerId, mut exit: Exit) -> Exit {
-        let container = self.containers.get_mut(&id).expect("a container is kept until it has exited");
-        if matches!(container.state, State::Stopping) {
+    /// Gives the exit as it is reported. Neither a stop nor a bad disk is held against the task.
+    pub fn on_exit(&mut self, id: ContainerId, mut exit: Exit) -> Exit {
+        let (_, state) = self.containers.get_mut(&id).expect("a container is kept until it has exited");
+        if let Some(problem) = &self.problem {
+            exit = Exit::new(ExitCause::Killed, format!("its node is unhealthy: {problem}"));
+        } else if let State::Stopping = state {
             exit.cause = ExitCause::Killed;
         }
-        container.state = State::Exited(exit.clone());
+        *state = State::Exited(exit.clone());
         self.jobs.get_mut(&id.job).expect("a job is kept while it has containers").live_containers -= 1;
+        self.effects.push(Effect::Send(exited(id, &exit)));
+        self.release(id.job);
         exit
     }
 
-    pub fn forget(&mut self, id: ContainerId) {
-        if let Some(Container { state: State::Exited(_), .. }) = self.containers.get(&id) {
-            self.containers.remove(&id);
+    /// Why the node cannot work, or None once it can again.
+    pub fn set_problem(&mut self, problem: Option<String>) {
+        if std::mem::replace(&mut self.problem, problem.clone()) != problem {
+            self.effects.push(Effect::Send(Message::Problem(problem.unwrap_or_default())));
         }
-    }
-
-    /// Gives the job's containers, for `stop`.
-    pub fn end_job(&mut self, id: JobId) -> Vec<ContainerId> {
-        if let Some(job) = self.jobs.get_mut(&id) {
-            job.has_ended = true;
-        }
-        self.containers.keys().copied().filter(|container| container.job == id).collect()
-    }
-
-    /// True once: when the job has ended and no container can touch its folder any more.
-    pub fn release_job(&mut self, id: JobId) -> bool {
-        let is_done = self.jobs.get(&id).is_some_and(|job| job.has_ended && job.live_containers == 0);
-        is_done && self.jobs.remove(&id).is_some()
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = JobId> {
         self.jobs.keys().copied()
     }
 
-    /// The size of each container that has not exited.
-    pub fn live_sizes(&self) -> impl Iterator<Item = Resources> {
-        let live = self.containers.values().filter(|container| !matches!(container.state, State::Exited(_)));
-        live.map(|container| container.size)
+    /// The containers that have not exited.
+    pub fn live(&self) -> impl Iterator<Item = (ContainerId, Resources)> {
+        let live = self.containers.iter().filter(|(_, (_, state))| !matches!(state, State::Exited(_)));
+        live.map(|(id, (size, _))| (*id, *size))
     }
 
-    /// Running or not.
-    pub fn containers(&self) -> impl Iterator<Item = (ContainerId, Resources)> {
-        self.containers.iter().map(|(id, container)| (*id, container.size))
+    pub fn is_empty(&self) -> bool {
+        self.containers.is_empty() && self.jobs.is_empty()
     }
 
-    pub fn exits(&self) -> impl Iterator<Item = (ContainerId, &Exit)> {
-        self.containers.iter().filter_map(|(id, container)| match &container.state {
-            State::Exited(exit) => Some((*id, exit)),
-            State::Running | State::Stopping => None,
-        })
+    fn stop(&mut self, id: ContainerId) {
+        if let Some((_, state @ State::Running)) = self.containers.get_mut(&id) {
+            *state = State::Stopping;
+            self.effects.push(Effect::Stop(id));
+        }
     }
+
+    fn release(&mut self, id: JobId) {
+        if self.jobs.get(&id).is_some_and(|job| job.has_ended && job.live_containers == 0) {
+            self.jobs.remove(&id);
+            self.effects.push(Effect::RemoveJob(id));
+        }
+    }
+}
+
+fn exited(id: ContainerId, exit: &Exit) -> Message {
+    Message::Exited(ContainerExit { container: id.to_string(), exit: Some(exit.clone().into()) })
 }
 
 #[cfg(test)]
@@ -115,11 +170,23 @@ mod tests {
 
     const JOB: JobId = JobId { cluster: 1, number: 1 };
     const TASK: ContainerId = ContainerId { job: JOB, master_attempt: 1, number: 2 };
-    const SIZE: Resources = Resources::new(128, 1);
+
+    fn obey(ledger: &mut Ledger, command: Command) -> Vec<Effect> {
+        ledger.take_effects();
+        ledger.on_command(command).unwrap();
+        ledger.take_effects()
+    }
+
+    fn launch(id: ContainerId) -> Command {
+        Command::Launch(Launch {
+            container: Some(Container { id: id.to_string(), size: None }),
+            ..Launch::default()
+        })
+    }
 
     fn launched() -> Ledger {
-        let mut ledger = Ledger::default();
-        assert!(ledger.launch(TASK, SIZE));
+        let mut ledger = Ledger::new(NodeId::new("a:1"), 7, Resources::ZERO);
+        assert!(matches!(obey(&mut ledger, launch(TASK))[..], [Effect::Start(TASK, ..)]));
         ledger
     }
 
@@ -130,66 +197,46 @@ mod tests {
     #[test]
     fn a_repeated_launch_starts_nothing() {
         let mut ledger = launched();
-        assert!(!ledger.launch(TASK, SIZE));
-        ledger.exited(TASK, crash());
-        assert!(!ledger.launch(TASK, SIZE));
+        assert_eq!(obey(&mut ledger, launch(TASK)), []);
+        ledger.on_exit(TASK, crash());
+        assert_eq!(obey(&mut ledger, launch(TASK)), []);
     }
 
     #[test]
-    fn an_exit_is_kept_until_it_is_forgotten_and_not_forgotten_early() {
+    fn an_exit_is_repeated_until_it_is_forgotten_and_map_output_stays_even_then() {
         let mut ledger = launched();
-        ledger.forget(TASK);
-        assert_eq!(ledger.exits().count(), 0);
-        ledger.exited(TASK, crash());
-        assert_eq!(ledger.containers().collect::<Vec<_>>(), [(TASK, SIZE)]);
-        assert_eq!(ledger.exits().collect::<Vec<_>>(), [(TASK, &crash())]);
-        ledger.forget(TASK);
-        assert_eq!(ledger.containers().count(), 0);
+        obey(&mut ledger, Command::Forget(TASK.to_string()));
+        ledger.on_exit(TASK, crash());
+        assert_eq!(obey(&mut ledger, Command::Stop(TASK.to_string())), []);
+        assert_eq!(ledger.greeting()[1..], [exited(TASK, &crash())]);
+        assert_eq!(obey(&mut ledger, Command::Forget(TASK.to_string())), []);
+        assert_eq!((ledger.greeting().len(), Vec::from_iter(ledger.jobs())), (1, vec![JOB]));
     }
 
     #[test]
-    fn a_container_that_was_told_to_stop_is_killed_however_it_ends() {
-        for cause in [ExitCause::Finished, ExitCause::Failed] {
+    fn a_container_that_was_told_to_stop_or_lost_its_disk_is_killed_however_it_ends() {
+        let (mut stopped, mut unhealthy) = (launched(), launched());
+        let stops = [(); 2].map(|()| obey(&mut stopped, Command::Stop(TASK.to_string())));
+        assert_eq!(stops, [vec![Effect::Stop(TASK)], vec![]]);
+        unhealthy.set_problem(Some("its disk is full".into()));
+        assert_eq!(
+            [stopped, unhealthy].map(|mut it| it.on_exit(TASK, crash()).cause),
+            [ExitCause::Killed; 2]
+        );
+    }
+
+    #[test]
+    fn an_ended_job_is_removed_after_its_last_container_unless_it_comes_back() {
+        for comes_back in [false, true] {
             let mut ledger = launched();
-            assert!(ledger.stop(TASK) && !ledger.stop(TASK));
-            assert_eq!(ledger.exited(TASK, Exit::new(cause, "")).cause, ExitCause::Killed);
+            obey(&mut ledger, launch(ContainerId::master(JobId { number: 2, ..JOB }, 1)));
+            assert_eq!(obey(&mut ledger, Command::RemoveJob(JOB.to_string())), [Effect::Stop(TASK)]);
+            if comes_back {
+                obey(&mut ledger, launch(TASK.sibling(3)));
+                ledger.on_exit(TASK.sibling(3), crash());
+            }
+            ledger.on_exit(TASK, crash());
+            assert_eq!(ledger.take_effects().contains(&Effect::RemoveJob(JOB)), !comes_back);
         }
-    }
-
-    #[test]
-    fn a_late_or_unknown_stop_changes_nothing() {
-        let mut ledger = launched();
-        ledger.exited(TASK, crash());
-        assert!(!ledger.stop(TASK) && !ledger.stop(TASK.sibling(9)));
-        assert_eq!(ledger.exits().collect::<Vec<_>>(), [(TASK, &crash())]);
-    }
-
-    #[test]
-    fn map_output_stays_until_the_job_ends() {
-        let mut ledger = launched();
-        ledger.exited(TASK, crash());
-        ledger.forget(TASK);
-        assert!(!ledger.release_job(JOB));
-        assert_eq!(ledger.jobs().collect::<Vec<_>>(), [JOB]);
-    }
-
-    #[test]
-    fn an_ended_job_is_released_once_after_its_last_container() {
-        let mut ledger = launched();
-        ledger.launch(ContainerId::master(JobId { number: 2, ..JOB }, 1), SIZE);
-        assert_eq!(ledger.end_job(JOB), [TASK]);
-        assert!(!ledger.release_job(JOB));
-        ledger.exited(TASK, crash());
-        assert!(ledger.release_job(JOB) && !ledger.release_job(JOB));
-    }
-
-    #[test]
-    fn a_launch_takes_back_the_end_of_its_job() {
-        let mut ledger = launched();
-        ledger.end_job(JOB);
-        ledger.launch(TASK.sibling(3), SIZE);
-        ledger.exited(TASK, crash());
-        ledger.exited(TASK.sibling(3), crash());
-        assert!(!ledger.release_job(JOB));
     }
 }

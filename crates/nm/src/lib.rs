@@ -8,7 +8,7 @@ mod data;
 mod environment;
 mod health;
 mod job_setup;
-mod ledger;
+pub mod ledger;
 mod link;
 mod memory;
 mod metrics;
@@ -102,7 +102,7 @@ async fn run(settings: Settings) -> Result<()> {
     let mut node = Node::join(id, capacity, settings.rm, token, work_dir, launcher, health)?;
 
     let outcome = tokio::select! {
-        refusal = node.obey() => Err(refusal),
+        refusal = node.obey() => refusal.map(|never| match never {}),
         ended = serving => ended?.context("cannot serve map output any longer"),
         signal = stop.requested() => {
             info!(signal, "stopping");

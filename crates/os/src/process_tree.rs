@@ -74,18 +74,18 @@ pub fn with_descendants(roots: impl IntoIterator<Item = u32>) -> BTreeSet<u32> {
     found
 }
 
-/// Kills and reaps every child that is not spared and, after `adopt_orphans`, all below them.
-pub fn kill_children(spare: impl Fn(u32) -> bool) {
+/// Kills and reaps every child that is not spared and, after `adopt_orphans`, all below them. False if one is left.
+pub fn kill_children(spare: impl Fn(u32) -> bool) -> bool {
     let deadline = Instant::now() + KILL_TIMEOUT;
     loop {
-        let doomed = children().into_iter().filter(|&id| !spare(id));
+        let doomed: Vec<_> = children().into_iter().filter(|&id| !spare(id)).collect();
         let (mut any_killed, mut any_reaped) = (false, false);
-        for child in doomed.filter_map(|id| Pid::from_raw(id as i32)) {
+        for child in doomed.iter().filter_map(|id| Pid::from_raw(*id as i32)) {
             any_killed |= kill_process(child, Signal::KILL).is_ok();
             any_reaped |= matches!(waitpid(Some(child), WaitOptions::NOHANG), Ok(Some(_)));
         }
         if !(any_killed || any_reaped) || Instant::now() >= deadline {
-            return;
+            return doomed.is_empty();
         }
         if !any_reaped {
             thread::sleep(PAUSE);

@@ -3,28 +3,34 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 use std::{fs, io};
 
 use aws_lc_rs::digest;
 use mr_core::job::{KEPT_PROGRAMS, MAX_FILE_BYTES};
 use mr_core::{Millis, text};
+use mr_os::process::SteadyClock;
 use mr_proto::{FileChunk, JobFile};
-use mr_rpc::CHUNK_BYTES;
 use tempfile::{NamedTempFile, TempPath};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tonic::{Status, Streaming};
 use tracing::warn;
 
-use crate::links::Writer;
-use crate::state::Rm;
+use crate::links::{Writer, on_thread};
 
 /// The most that all stored files may add up to.
 const MAX_STORED_BYTES: u64 = 64 << 30;
 /// How long a file is kept for a submission that does not come.
 const UNCLAIMED: Duration = Duration::from_secs(3600);
 
-pub struct FileStore {
+/// They lie beside the RM's state, and not in the cluster's store, which every task may read.
+pub struct ShippedFiles {
+    index: Mutex<Index>,
+    clock: SteadyClock,
+}
+
+struct Index {
     folder: PathBuf,
     files: HashMap<String, Stored>,
     bytes: u64,
@@ -42,9 +48,9 @@ struct Stored {
     uploaded: Millis,
 }
 
-impl FileStore {
+impl Index {
     /// Keeps the files of these live jobs, and removes whatever else an earlier run left.
-    pub fn open<'a>(state_dir: &Path, jobs: impl IntoIterator<Item = &'a [JobFile]>) -> io::Result<Self> {
+    fn open<'a>(state_dir: &Path, jobs: impl IntoIterator<Item = &'a [JobFile]>) -> io::Result<Self> {
         let mut store = Self {
             folder: state_dir.join("job-files-v1"),
             files: HashMap::new(),
@@ -69,7 +75,7 @@ impl FileStore {
         Ok(store)
     }
 
-    pub fn has(&self, digest: &str) -> bool {
+    fn has(&self, digest: &str) -> bool {
         self.files.contains_key(digest)
     }
 
@@ -82,14 +88,14 @@ impl FileStore {
     }
 
     /// Counts as an upload, if the file is here.
-    pub fn hold(&mut self, digest: &str, now: Millis) -> bool {
+    fn hold(&mut self, digest: &str, now: Millis) -> bool {
         let Some(stored) = self.files.get_mut(digest) else { return false };
         (stored.unclaimed, stored.uploaded) = (stored.unclaimed + 1, now);
         true
     }
 
     /// The submission that these were uploaded for has come, and has been accepted or refused.
-    pub fn claim(&mut self, files: &[JobFile], is_accepted: bool) {
+    fn claim(&mut self, files: &[JobFile], is_accepted: bool) {
         self.change(digests(files), |stored| {
             stored.unclaimed = stored.unclaimed.saturating_sub(1);
             stored.jobs += usize::from(is_accepted);
@@ -109,7 +115,7 @@ impl FileStore {
         self.change(dropped.into_iter().collect(), |stored| stored.jobs -= 1);
     }
 
-    pub fn release(&mut self, files: &[JobFile]) {
+    fn release(&mut self, files: &[JobFile]) {
         self.change(digests(files), |stored| stored.jobs -= 1);
     }
 
@@ -144,17 +150,41 @@ fn cannot_store(folder: &Path, error: &io::Error) -> Status {
     ))
 }
 
-impl Rm {
+impl ShippedFiles {
+    pub fn open<'a>(state_dir: &Path, jobs: impl IntoIterator<Item = &'a [JobFile]>) -> io::Result<Self> {
+        Ok(Self { index: Index::open(state_dir, jobs)?.into(), clock: SteadyClock::starting_at(0) })
+    }
+
+    fn index(&self) -> MutexGuard<'_, Index> {
+        self.index.lock().expect("nothing panics under this lock")
+    }
+
+    pub fn has(&self, digest: &str) -> bool {
+        self.index().has(digest)
+    }
+
+    pub fn hold(&self, digest: &str) -> bool {
+        self.index().hold(digest, self.clock.now())
+    }
+
+    pub fn claim(&self, files: &[JobFile], is_accepted: bool) {
+        self.index().claim(files, is_accepted);
+    }
+
+    pub fn release(&self, files: &[JobFile]) {
+        self.index().release(files);
+    }
+
     /// A file's content is synced as it arrives. This does the same for the names of all that have.
-    pub async fn sync_file_names(&self) -> Result<(), Status> {
-        let folder = self.lock().files.folder.clone();
+    pub async fn sync_names(&self) -> Result<(), Status> {
+        let folder = self.index().folder.clone();
         let sync = async { tokio::fs::File::open(&folder).await?.sync_all().await };
         sync.await.map_err(|error| cannot_store(&folder, &error))
     }
 
     /// Returns the digest of what arrived.
-    pub async fn receive_file(&self, mut chunks: Streaming<FileChunk>) -> Result<String, Status> {
-        let folder = self.lock().files.folder.clone();
+    pub async fn receive(&self, mut chunks: Streaming<FileChunk>) -> Result<String, Status> {
+        let folder = self.index().folder.clone();
         let failed = |error| cannot_store(&folder, &error);
         let (file, path) = NamedTempFile::new_in(&folder).map_err(failed)?.into_parts();
         let (mut file, mut hasher, mut len) =
@@ -170,7 +200,7 @@ impl Rm {
             if len > MAX_FILE_BYTES {
                 return over("a shipped file is", MAX_FILE_BYTES);
             }
-            if self.lock().files.bytes + len > MAX_STORED_BYTES {
+            if self.index().bytes + len > MAX_STORED_BYTES {
                 return over("the shipped files of all live jobs are", MAX_STORED_BYTES);
             }
             hasher.update(&data);
@@ -179,28 +209,20 @@ impl Rm {
         file.flush().await.map_err(failed)?;
         file.sync_data().await.map_err(failed)?;
         let digest = hex::encode(hasher.finish());
-        self.lock().files.add(path, &digest, len, self.now()).map_err(failed)?;
+        self.index().add(path, &digest, len, self.clock.now()).map_err(failed)?;
         Ok(digest)
     }
 
-    pub async fn send_file(self, wanted: JobFile, out: Writer<FileChunk>) -> Result<(), Status> {
+    pub async fn send(&self, wanted: JobFile, out: Writer<FileChunk>) -> Result<(), Status> {
         let JobFile { name, digest, .. } = wanted;
-        let path = {
-            let files = &self.lock().files;
-            files.has(&digest).then(|| files.folder.join(&digest))
-        };
+        let path = self.has(&digest).then(|| self.index().folder.join(&digest));
         let path = path.ok_or_else(|| Status::not_found(format!("no live job has the file {name:?}")))?;
-        let failed = |error| Status::internal(format!("the RM cannot read {name:?} from {path:?}: {error}"));
-        let mut file = tokio::fs::File::open(&path).await.map_err(failed)?;
-        let mut hasher = digest::Context::new(&digest::SHA256);
-        loop {
-            let mut data = Vec::with_capacity(CHUNK_BYTES);
-            if file.read_buf(&mut data).await.map_err(failed)? == 0 {
-                break;
-            }
-            hasher.update(&data);
-            out.send(FileChunk { data }).await?;
-        }
+        let (mut hasher, source) = (digest::Context::new(&digest::SHA256), path.clone());
+        let send =
+            move || out.send_chunks(fs::File::open(source)?, |data| hasher.update(data)).map(|()| hasher);
+        let hasher = on_thread(send).await.map_err(|error| {
+            Status::internal(format!("the RM cannot read {name:?} from {path:?}: {}", error.message()))
+        })?;
         if hex::encode(hasher.finish()) != digest {
             return Err(Status::data_loss(format!(
                 "the RM's copy of {name:?} is damaged\nhint: check the disk of {path:?}, and submit again"
@@ -209,10 +231,10 @@ impl Rm {
         Ok(())
     }
 
-    pub async fn sweep_files(&self) -> Infallible {
+    pub async fn sweep(&self) -> Infallible {
         loop {
             tokio::time::sleep(UNCLAIMED / 4).await;
-            self.lock().files.sweep(self.now());
+            self.index().sweep(self.clock.now());
         }
     }
 }
@@ -221,7 +243,7 @@ impl Rm {
 mod tests {
     use super::*;
 
-    fn upload(store: &mut FileStore) -> [JobFile; 1] {
+    fn upload(store: &mut Index) -> [JobFile; 1] {
         let file = NamedTempFile::new_in(&store.folder).unwrap().into_temp_path();
         store.add(file, "abc", 5, 0).unwrap();
         [JobFile { name: "map.py".into(), digest: "abc".into(), ..JobFile::default() }]
@@ -230,7 +252,7 @@ mod tests {
     #[test]
     fn only_the_latest_programs_outlive_their_jobs() {
         let folder = tempfile::tempdir().unwrap();
-        let mut store = FileStore::open(folder.path(), []).unwrap();
+        let mut store = Index::open(folder.path(), []).unwrap();
         let mut uploads = String::new();
         for digest in ["a", "a", "b", "c", "d", "a", "e", "a", "b"] {
             if !store.hold(digest, 0) {
@@ -248,7 +270,7 @@ mod tests {
     #[test]
     fn a_file_outlives_one_job_if_another_is_about_to_be_submitted() {
         let folder = tempfile::tempdir().unwrap();
-        let mut store = FileStore::open(folder.path(), []).unwrap();
+        let mut store = Index::open(folder.path(), []).unwrap();
         let files = upload(&mut store);
         store.claim(&files, true);
         upload(&mut store);
@@ -262,10 +284,10 @@ mod tests {
     #[test]
     fn a_restart_keeps_only_the_files_of_live_jobs() {
         let folder = tempfile::tempdir().unwrap();
-        let mut store = FileStore::open(folder.path(), []).unwrap();
+        let mut store = Index::open(folder.path(), []).unwrap();
         let files = upload(&mut store);
         fs::write(store.folder.join("orphan"), "").unwrap();
-        let mut store = FileStore::open(folder.path(), [&files[..], &files[..]]).unwrap();
+        let mut store = Index::open(folder.path(), [&files[..], &files[..]]).unwrap();
         store.release(&files);
         assert!(store.folder.join("abc").exists() && !store.folder.join("orphan").exists());
         store.release(&files);
@@ -275,7 +297,7 @@ mod tests {
     #[test]
     fn a_file_that_no_submission_claims_is_removed_in_time() {
         let folder = tempfile::tempdir().unwrap();
-        let mut store = FileStore::open(folder.path(), []).unwrap();
+        let mut store = Index::open(folder.path(), []).unwrap();
         upload(&mut store);
         store.sweep(UNCLAIMED.as_millis() as Millis - 1);
         assert!(store.has("abc"));

@@ -1,37 +1,47 @@
 //! The ResourceManager: a thin shell that feeds `mr-scheduler` and sends what it decides.
 //! Internal: only `mr-sdk` is a public API.
 
+mod database;
 mod files;
 mod gate;
 mod history;
 mod job_log;
 mod jobs;
 mod links;
+mod live_jobs;
 mod logs;
 mod masters;
 mod nodes;
+mod recovery_log;
 mod redaction;
 mod reports;
+mod rm;
 mod sharing;
+mod sqlite;
 mod state;
-mod store;
 mod store_paths;
 mod submission;
 mod user_store;
 mod waits;
 mod web;
+mod web_ui;
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Parser;
-use files::FileStore;
+use database::Database;
+use files::ShippedFiles;
+use gate::LiveGate;
+use live_jobs::LiveJobs;
 use mr_core::location::Location;
 use mr_core::properties::{MAX_COMPLETED_JOBS, Properties, WEB_URL};
 use mr_http::Listener;
+use mr_os::process::SteadyClock;
 use mr_os::{process, signals};
 use mr_proto::jobs_server::JobsServer;
 use mr_proto::masters_server::MastersServer;
@@ -43,13 +53,14 @@ use mr_rpc::flags::{CommonFlags, IdentityFlags};
 use mr_rpc::logging::{self, LogFormat};
 use mr_rpc::token::Token;
 use mr_rpc::{server, service};
-use mr_scheduler::Config;
+use mr_scheduler::{Config, Scheduler};
 use mr_storage::store::Root;
-use state::Rm;
-use store::{Database, Store};
+use rm::ResourceManager;
+use sqlite::Sqlite;
+use state::State;
 use tracing::info;
 use user_store::StoreService;
-use web::Site;
+use web_ui::WebUi;
 
 /// The ResourceManager: takes jobs from clients, and shares the cluster's nodes between them.
 #[derive(Parser)]
@@ -131,39 +142,52 @@ async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<(
     let user_store = Root::open(place.clone(), &properties)
         .with_context(|| format!("cannot use {place} as the --store"))?;
     let kept_jobs = properties.get(&MAX_COMPLETED_JOBS);
-    let (database, recovered) = Database::open(&state_dir, kept_jobs, process::now())?;
-    let files = FileStore::open(&state_dir, recovered.jobs.iter().map(|job| &job.submission.files[..]))
+    let (sqlite, recovered) = Sqlite::open(&state_dir, kept_jobs, process::now())?;
+    let files = ShippedFiles::open(&state_dir, recovered.jobs.iter().map(|job| &job.submission.files[..]))
+        .map(Arc::new)
         .map_err(|error| unusable(error.into()))?;
     let (jobs, nodes) = (recovered.jobs.len(), recovered.nodes.len());
     if jobs + nodes > 0 {
         info!(jobs, nodes, "going on from the last run");
     }
-    let (store, mut failure) = Store::start(database)?;
+    let (database, mut failure) = Database::start(Box::new(sqlite))?;
     let usual_port = if flags.listen.ends_with(":0") { 0 } else { HTTP_PORT };
     let http = Listener::bind(flags.http.as_deref(), address, usual_port).await?;
-    let site = Site::new(&http, address, properties.get(&WEB_URL))?;
-    let rm = Rm::new(config, store, recovered, files, user_store.clone(), token.clone(), site)?;
+    let mut jobs = LiveJobs::new(database);
+    let restored =
+        recovered.jobs.into_iter().map(|job| submission::restore(&mut jobs, job)).collect::<Result<_>>()?;
+    let rm = Arc::new(ResourceManager {
+        state: State::new(Scheduler::new(config, recovered.cluster), jobs, files.clone()).into(),
+        files,
+        user_store,
+        token: token.clone(),
+        web_ui: WebUi::new(&http, address, properties.get(&WEB_URL))?,
+        clock: SteadyClock::starting_at(recovered.cluster),
+        deadline_moved: Default::default(),
+    });
+    rm.step(|state, now| state.scheduler.restore(recovered.nodes, restored, now));
+    let gate = LiveGate(rm.clone());
     let server = server::builder()
         .add_routes(server::standard_routes(&token)?)
-        .add_service(service!(JobsServer, rm.clone(), rm.clone()))
-        .add_service(service!(NodesServer, rm.clone(), rm.clone()))
-        .add_service(service!(MastersServer, rm.clone(), rm.clone()))
-        .add_service(service!(SharingServer, rm.clone(), rm.clone()))
-        .add_service(service!(StoreServer, StoreService::new(user_store.fs), rm.clone()))
+        .add_service(service!(JobsServer, jobs::JobsService(rm.clone()), gate.clone()))
+        .add_service(service!(NodesServer, nodes::NodesService(rm.clone()), gate.clone()))
+        .add_service(service!(MastersServer, masters::MastersService(rm.clone()), gate.clone()))
+        .add_service(service!(SharingServer, sharing::SharingService(rm.clone()), gate.clone()))
+        .add_service(service!(StoreServer, StoreService::new(rm.user_store.fs.clone()), gate))
         .serve_with_incoming(server::incoming(listener, &token));
     info!(%address, http = %http.address, certificate = mr_rpc::tls::authority_path().is_some(), "listening");
     tokio::select! {
-        error = &mut failure => return Err(error.context("the store has stopped")?),
+        error = &mut failure => return Err(error.context("the database has stopped")?),
         never = rm.release_effects() => match never {},
         result = server => result.context("the server stopped")?,
         never = http.serve(web::routes(rm.clone())) => match never {},
         never = rm.keep_time() => match never {},
-        never = rm.tell_of_waits() => match never {},
-        never = rm.sweep_files() => match never {},
-        never = rm.sweep_uploads() => match never {},
+        never = waits::tell_of_waits(&rm) => match never {},
+        never = rm.files.sweep() => match never {},
+        never = store_paths::sweep_uploads(&rm) => match never {},
         signal = stop.requested() => info!(signal, "stopping"),
     }
-    rm.lock().store.close();
+    rm.lock().jobs.database.close();
     failure.await.map_or(Ok(()), Err)
 }
 

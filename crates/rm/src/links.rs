@@ -74,12 +74,12 @@ pub async fn on_thread<T: Send + 'static>(
 }
 
 /// Tells a peer's stream from its earlier and later ones, without keeping it open.
-pub struct Ticket<T>(WeakSender<Result<T, Status>>);
+pub struct StreamId<T>(WeakSender<Result<T, Status>>);
 
-pub struct Letter<K, T> {
+pub struct Addressed<K, T> {
     peer: K,
-    ticket: Option<Ticket<T>>,
-    content: Result<T, Status>,
+    stream: Option<StreamId<T>>,
+    content: Box<Result<T, Status>>,
 }
 
 pub struct Links<K, T>(HashMap<K, Outbox<T>>);
@@ -91,15 +91,15 @@ impl<K, T> Default for Links<K, T> {
 }
 
 impl<K: Hash + Eq, T> Links<K, T> {
-    pub fn open(&mut self, peer: K, outbox: Outbox<T>) -> Ticket<T> {
+    pub fn open(&mut self, peer: K, outbox: Outbox<T>) -> StreamId<T> {
         self.close(&peer, Status::unavailable("a newer connection has taken this one's place"));
-        let ticket = Ticket(outbox.downgrade());
+        let stream = StreamId(outbox.downgrade());
         self.0.insert(peer, outbox);
-        ticket
+        stream
     }
 
-    pub fn is_current(&self, peer: &K, ticket: &Ticket<T>) -> bool {
-        self.0.get(peer).zip(ticket.0.upgrade()).is_some_and(|(current, own)| current.same_channel(&own))
+    pub fn is_current(&self, peer: &K, stream: &StreamId<T>) -> bool {
+        self.0.get(peer).zip(stream.0.upgrade()).is_some_and(|(current, own)| current.same_channel(&own))
     }
 
     pub fn is_open(&self, peer: &K) -> bool {
@@ -108,13 +108,17 @@ impl<K: Hash + Eq, T> Links<K, T> {
 
     /// Addresses a message, or the status to close with, to the stream that the peer has now. A later
     /// stream starts with a resync, and must not get what was meant for this one.
-    pub fn address(&self, peer: K, content: Result<T, Status>) -> Letter<K, T> {
-        Letter { ticket: self.0.get(&peer).map(|outbox| Ticket(outbox.downgrade())), peer, content }
+    pub fn address(&self, peer: K, content: Result<T, Status>) -> Addressed<K, T> {
+        Addressed {
+            stream: self.0.get(&peer).map(|outbox| StreamId(outbox.downgrade())),
+            peer,
+            content: content.into(),
+        }
     }
 
-    pub fn deliver(&mut self, Letter { peer, ticket, content }: Letter<K, T>) {
-        if ticket.is_some_and(|ticket| self.is_current(&peer, &ticket)) {
-            match content {
+    pub fn deliver(&mut self, Addressed { peer, stream, content }: Addressed<K, T>) {
+        if stream.is_some_and(|stream| self.is_current(&peer, &stream)) {
+            match *content {
                 Ok(message) => self.send(&peer, message),
                 Err(status) => self.close(&peer, status),
             }
@@ -154,7 +158,7 @@ mod tests {
         links.open("peer", first);
         let stale = [Ok(1), Err(Status::unavailable(""))].map(|content| links.address("peer", content));
         links.open("peer", second);
-        stale.into_iter().chain([links.address("peer", Ok(2))]).for_each(|letter| links.deliver(letter));
+        stale.into_iter().chain([links.address("peer", Ok(2))]).for_each(|message| links.deliver(message));
         assert_eq!(replies.into_inner().into_inner().try_recv().unwrap().unwrap(), 2);
     }
 

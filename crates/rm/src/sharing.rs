@@ -11,41 +11,41 @@ use mr_rpc::{channel, client};
 use tokio::task::JoinSet;
 use tonic::{Request, Response, Status};
 
-use crate::state::Rm;
+use crate::rm::Rm;
 
 /// A node that takes longer has no say.
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);
 
+pub struct SharingService(pub Rm);
+
 #[tonic::async_trait]
-impl Sharing for Rm {
+impl Sharing for SharingService {
     async fn probe(&self, request: Request<ProbeRequest>) -> Result<Response<Findings>, Status> {
         Caller::of(&request)?.require_owner()?;
         if request.get_ref().inputs.len() > MAX_PROBED {
             return Err(Status::invalid_argument(format!("a probe may name at most {MAX_PROBED} inputs")));
         }
-        Ok(Response::new(self.ask_nodes(request.into_inner()).await))
+        Ok(Response::new(ask_nodes(&self.0, request.into_inner()).await))
     }
 }
 
-impl Rm {
-    pub async fn ask_nodes(&self, request: ProbeRequest) -> Findings {
-        let mut nodes = self.lock().scheduler.node_statuses();
-        nodes.retain(|node| self.lock().nodes.is_open(&node.id));
-        let mut calls = JoinSet::new();
-        for node in nodes.into_iter().map(|node| node.id) {
-            let (request, token) = (request.clone(), self.token().clone());
-            calls.spawn(async move {
-                let call = async {
-                    client!(NodeDataClient, channel::connect(node.address(), &token)?).probe(request).await
-                };
-                let answer = tokio::time::timeout(ANSWER_LIMIT, call).await;
-                let answer = answer.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer")));
-                answer.map_err(|status| format!("{node}: {}", channel::describe(&status)))
-            });
-        }
-        let answers = calls.join_all().await;
-        let failure = answers.iter().find_map(|answer| answer.as_ref().err().cloned()).unwrap_or_default();
-        let findings = answers.into_iter().flatten().map(Response::into_inner).reduce(common);
-        Findings { failure, ..findings.unwrap_or_default() }
+pub async fn ask_nodes(rm: &Rm, request: ProbeRequest) -> Findings {
+    let mut nodes = rm.lock().scheduler.node_statuses();
+    nodes.retain(|node| rm.lock().nodes.is_open(&node.id));
+    let mut calls = JoinSet::new();
+    for node in nodes.into_iter().map(|node| node.id) {
+        let (request, token) = (request.clone(), rm.token.clone());
+        calls.spawn(async move {
+            let call = async {
+                client!(NodeDataClient, channel::connect(node.address(), &token)?).probe(request).await
+            };
+            let answer = tokio::time::timeout(ANSWER_LIMIT, call).await;
+            let answer = answer.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer")));
+            answer.map_err(|status| format!("{node}: {}", channel::describe(&status)))
+        });
     }
+    let answers = calls.join_all().await;
+    let failure = answers.iter().find_map(|answer| answer.as_ref().err().cloned()).unwrap_or_default();
+    let findings = answers.into_iter().flatten().map(Response::into_inner).reduce(common);
+    Findings { failure, ..findings.unwrap_or_default() }
 }

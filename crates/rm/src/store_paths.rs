@@ -16,99 +16,89 @@ use tonic::Status;
 use tracing::{info, warn};
 
 use crate::links::on_thread;
-use crate::state::Rm;
+use crate::rm::Rm;
+use crate::sharing::ask_nodes;
 
 /// How long an upload stays after its last change, or after it was last seen in use.
 const UPLOAD_LIFE: Millis = 24 * 3600 * 1000;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
-impl Rm {
-    /// Gives the job the real paths for those in the store, and settles which output it may replace.
-    pub async fn resolve_paths(&self, submission: &mut wire::Submission) -> Result<(), Status> {
-        // One that cannot be read is refused later.
-        let spec = submission.spec.clone().and_then(|spec| JobSpec::try_from(spec).ok());
-        let Some(mut spec) = spec else { return Ok(()) };
-        if store::is_used_by(&spec) {
-            let (root, is_written) =
-                (self.user_store().clone(), matches!(spec.output, Some(Location::Store(_))));
-            if let Location::File(folder) = &root.location {
-                self.check_nodes_share(folder, is_written).await?;
-            }
-            spec = on_thread(move || root.resolve(&mut spec).map(|()| spec)).await?;
+/// Gives the job the real paths for those in the store, and settles which output it may replace.
+pub async fn resolve_paths(rm: &Rm, submission: &mut wire::Submission) -> Result<(), Status> {
+    // One that cannot be read is refused later.
+    let spec = submission.spec.clone().and_then(|spec| JobSpec::try_from(spec).ok());
+    let Some(mut spec) = spec else { return Ok(()) };
+    if store::is_used_by(&spec) {
+        let (root, is_written) = (rm.user_store.clone(), matches!(spec.output, Some(Location::Store(_))));
+        if let Location::File(folder) = &root.location {
+            check_nodes_share(rm, folder, is_written).await?;
         }
-        mr_storage::replace_only_before(mr_os::process::now(), &mut spec.properties)
-            .map_err(|error| Status::invalid_argument(error.to_string()))?;
-        submission.spec = Some((&spec).into());
-        Ok(())
+        spec = on_thread(move || root.resolve(&mut spec).map(|()| spec)).await?;
     }
+    mr_storage::replace_only_before(mr_os::process::now(), &mut spec.properties)
+        .map_err(|error| Status::invalid_argument(error.to_string()))?;
+    submission.spec = Some((&spec).into());
+    Ok(())
+}
 
-    /// Otherwise an output would land in some node's own folder of that name.
-    async fn check_nodes_share(&self, folder: &Path, is_written: bool) -> Result<(), Status> {
-        let home = folder.to_owned();
-        let make =
-            move || Ok(tempfile::Builder::new().prefix(".mr-probe-").rand_bytes(16).tempfile_in(home).ok());
-        // A store that is read-only takes no output.
-        let Some(marker) = on_thread(make).await? else { return Ok(()) };
-        let path = encode_path(marker.path());
-        let found =
-            self.ask_nodes(ProbeRequest { output: path.clone(), marker: path, inputs: Vec::new() }).await;
-        if found.nodes == 0 || found.sees_marker && (found.writes_output || !is_written) {
-            return Ok(());
-        }
-        Err(Status::failed_precondition(format!(
-            "not every node's tasks can {} the cluster's store, {folder:?}\n\
+/// Otherwise an output would land in some node's own folder of that name.
+async fn check_nodes_share(rm: &Rm, folder: &Path, is_written: bool) -> Result<(), Status> {
+    let home = folder.to_owned();
+    let make =
+        move || Ok(tempfile::Builder::new().prefix(".mr-probe-").rand_bytes(16).tempfile_in(home).ok());
+    // A store that is read-only takes no output.
+    let Some(marker) = on_thread(make).await? else { return Ok(()) };
+    let path = encode_path(marker.path());
+    let found = ask_nodes(rm, ProbeRequest { output: path.clone(), marker: path, inputs: Vec::new() }).await;
+    if found.nodes == 0 || found.sees_marker && (found.writes_output || !is_written) {
+        return Ok(());
+    }
+    Err(Status::failed_precondition(format!(
+        "not every node's tasks can {} the cluster's store, {folder:?}\n\
              hint: start mr-rm with --store s3://BUCKET/PREFIX, or with a folder that every node mounts at the \
              same path and that the tasks' user or group may write",
-            if found.sees_marker { "write in" } else { "see" }
-        )))
-    }
+        if found.sees_marker { "write in" } else { "see" }
+    )))
+}
 
-    /// Removes what clients that were killed have left.
-    pub async fn sweep_uploads(&self) -> Infallible {
-        let mut last_used = HashMap::new();
-        loop {
-            if let Err(status) = self.sweep_uploads_once(&mut last_used).await {
-                warn!(reason = status.message().lines().next(), "cannot remove stale uploads");
-            }
-            tokio::time::sleep(SWEEP_INTERVAL).await;
+/// Removes what clients that were killed have left.
+pub async fn sweep_uploads(rm: &Rm) -> Infallible {
+    let mut last_used = HashMap::new();
+    loop {
+        if let Err(status) = sweep_uploads_once(rm, &mut last_used).await {
+            warn!(reason = status.message().lines().next(), "cannot remove stale uploads");
         }
+        tokio::time::sleep(SWEEP_INTERVAL).await;
     }
+}
 
-    async fn sweep_uploads_once(&self, last_used: &mut HashMap<PathBuf, Millis>) -> Result<(), Status> {
-        let (root, now) = (self.user_store(), mr_os::process::now());
-        let store = root.fs.clone();
-        last_used.retain(|_, used| now < *used + UPLOAD_LIFE);
-        for entry in on_thread(move || {
-            store
-                .stat(UPLOADS.as_ref())?
-                .map_or(Ok(Vec::new()), |uploads| store.list(&uploads.path, &|_| true))
-        })
-        .await?
-        {
-            let path = entry.path.clone();
-            let prefix = root.location.join(&path).to_bytes();
-            let uses = |spec: &wire::JobSpec| {
-                spec.inputs.iter().chain(&spec.output).any(|it| it.starts_with(&prefix))
-            };
-            if self.lock().live.values().any(|job| uses(&job.spec)) {
-                last_used.insert(path, now);
-            } else if !last_used.contains_key(&path) {
-                let (store, upload) = (root.fs.clone(), store::uri(&path).to_string());
-                match on_thread(move || remove_if_stale(&*store, entry, now)).await {
-                    Ok(false) => {}
-                    Ok(true) => info!(upload, "stale upload removed"),
-                    Err(status) => {
-                        warn!(
-                            upload,
-                            reason = status.message().lines().next(),
-                            "cannot remove a stale upload"
-                        );
-                    }
+async fn sweep_uploads_once(rm: &Rm, last_used: &mut HashMap<PathBuf, Millis>) -> Result<(), Status> {
+    let (root, now) = (&rm.user_store, mr_os::process::now());
+    let store = root.fs.clone();
+    last_used.retain(|_, used| now < *used + UPLOAD_LIFE);
+    for entry in on_thread(move || {
+        store.stat(UPLOADS.as_ref())?.map_or(Ok(Vec::new()), |uploads| store.list(&uploads.path, &|_| true))
+    })
+    .await?
+    {
+        let path = entry.path.clone();
+        let prefix = root.location.join(&path).to_bytes();
+        let uses =
+            |spec: &wire::JobSpec| spec.inputs.iter().chain(&spec.output).any(|it| it.starts_with(&prefix));
+        if rm.lock().jobs.all().values().any(|job| uses(&job.spec)) {
+            last_used.insert(path, now);
+        } else if !last_used.contains_key(&path) {
+            let (store, upload) = (root.fs.clone(), store::uri(&path).to_string());
+            match on_thread(move || remove_if_stale(&*store, entry, now)).await {
+                Ok(false) => {}
+                Ok(true) => info!(upload, "stale upload removed"),
+                Err(status) => {
+                    warn!(upload, reason = status.message().lines().next(), "cannot remove a stale upload");
                 }
             }
         }
-        Ok(())
     }
+    Ok(())
 }
 
 /// The time in its name does not count: that is the client's, and a job may run for days.

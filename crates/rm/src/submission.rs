@@ -8,40 +8,42 @@ use mr_core::ids::{JobId, TaskKind};
 use mr_core::job::{self, JobSpec, MAX_FILES};
 use mr_core::{Millis, properties};
 use mr_proto::{self as wire, Event, JobReport};
-use mr_scheduler::{Need, Refusal, Submission};
+use mr_scheduler::{Need, Refusal, RestoredJob, Submission};
 use prost::Message;
 use tonic::Status;
 use tracing::info;
 
+use crate::files::ShippedFiles;
 use crate::history::Record;
 use crate::job_log::clip;
-use crate::state::{LiveJob, Rm, State};
-use crate::store::{Survives, Write};
+use crate::live_jobs::{LiveJob, LiveJobs};
+use crate::recovery_log::{RecoveredJob, Survives, Write};
+use crate::rm::Rm;
+use crate::state::State;
+use crate::store_paths::resolve_paths;
 
 /// The longest nonce or name of a user.
 const MAX_WORD_BYTES: usize = 256;
 /// Leaves room for the messages that carry a job's description and file list onwards.
 const MAX_SUBMISSION_BYTES: usize = mr_rpc::MAX_MESSAGE_BYTES / 2;
 
-impl Rm {
-    /// Returns once the job and its files would survive a power cut.
-    pub async fn accept(&self, mut submission: wire::Submission) -> Result<JobId, Status> {
-        if !submission.files.is_empty() {
-            self.sync_file_names().await?;
-        }
-        let nonce = submission.nonce.clone();
-        if let Some(job) = self.read(move |database| database.find_nonce(&nonce)).await? {
-            return Ok(job);
-        }
-        if let Err(refusal) = self.resolve_paths(&mut submission).await {
-            self.lock().files.claim(&submission.files, false);
-            log_refusal(&submission.user, &refusal);
-            return Err(refusal);
-        }
-        let job = self.step(|state, now| state.submit(submission, now))?;
-        self.stored(0).await?;
-        Ok(job)
+/// Returns once the job and its files would survive a power cut.
+pub async fn accept(rm: &Rm, mut submission: wire::Submission) -> Result<JobId, Status> {
+    if !submission.files.is_empty() {
+        rm.files.sync_names().await?;
     }
+    let nonce = submission.nonce.clone();
+    if let Some(job) = rm.read(move |database| database.find_nonce(&nonce)).await? {
+        return Ok(job);
+    }
+    if let Err(refusal) = resolve_paths(rm, &mut submission).await {
+        rm.files.claim(&submission.files, false);
+        log_refusal(&submission.user, &refusal);
+        return Err(refusal);
+    }
+    let job = rm.step(|state, now| submit(state, &rm.files, submission, now))?;
+    rm.stored(0).await?;
+    Ok(job)
 }
 
 /// Either text may be long, since that can be the cause.
@@ -50,43 +52,58 @@ fn log_refusal(user: &str, refusal: &Status) {
     info!(user = clip(user), reason, "job refused");
 }
 
-impl State {
-    fn submit(&mut self, submission: wire::Submission, now: Millis) -> Result<JobId, Status> {
-        // A repeat may have overtaken this one while the store was asked.
-        if let Some(job) = self.nonces.get(&submission.nonce) {
-            return Ok(*job);
-        }
-        let admitted = self
-            .check(&submission)
-            .and_then(|spec| Ok((self.scheduler.submit(needs(&spec), now).map_err(status)?, spec)));
-        let wire::Submission { nonce, files, user, .. } = submission.clone();
-        self.files.claim(&files, admitted.is_ok());
-        let (job, spec) = admitted.inspect_err(|refusal| log_refusal(&user, refusal))?;
-        let (name, queue) = (spec.name(), spec.properties.get(&properties::QUEUE));
-        info!(%job, name, user, queue, waiting_for = self.scheduler.waiting_for(job, now), "job submitted");
-        let submitted_ms = mr_os::process::now();
-        let fetch = spec.client.fetch.as_ref().map(Into::into);
-        let report =
-            JobReport { id: job.to_string(), name, user, queue, submitted_ms, fetch, ..JobReport::default() };
-        self.write_first(Write::Submitted(job, submission.into(), report.clone()), Survives::Machine);
-        let (stored, entries, job_log) = Default::default();
-        let live = LiveJob { spec: (&spec).into(), files, nonce, stored, entries, job_log };
-        self.add_job(job, live, Record { report, ..Record::default() });
-        self.totals.submitted += 1;
-        self.add_event(job, Event::of_job(submitted_ms, "submitted", ""));
-        Ok(job)
-    }
+/// Takes up a job that the RM's last run had accepted.
+pub fn restore(jobs: &mut LiveJobs, job: RecoveredJob) -> Result<RestoredJob> {
+    let RecoveredJob { id, submission: wire::Submission { spec, nonce, files, .. }, stored, entries, record } =
+        job;
+    let (spec, nodes) = (spec.unwrap_or_default(), record.nodes.iter().cloned().collect());
+    let checked = spec.clone().try_into().with_context(|| format!("cannot go on with {id}"))?;
+    jobs.add(
+        id,
+        LiveJob { spec, files, nonce, stored: stored.clone(), entries, ..LiveJob::default() },
+        record,
+    );
+    Ok(RestoredJob { id, submission: needs(&checked), stored, nodes })
+}
 
-    fn check(&self, submission: &wire::Submission) -> Result<JobSpec, Status> {
-        let spec = read_spec(submission).map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
-        match submission.files.iter().find(|file| !self.files.has(&file.digest)) {
-            // By this code, a client knows to ship its files again.
-            Some(file) => Err(Status::aborted(format!(
-                "the RM does not have the shipped file {:?}\nhint: submit the job again",
-                file.name
-            ))),
-            None => Ok(spec),
-        }
+fn submit(
+    State { scheduler, jobs, .. }: &mut State,
+    shipped: &ShippedFiles,
+    submission: wire::Submission,
+    now: Millis,
+) -> Result<JobId, Status> {
+    // A repeat may have overtaken this one while the database was asked.
+    if let Some(job) = jobs.find_nonce(&submission.nonce) {
+        return Ok(job);
+    }
+    let admitted = check(&submission, shipped)
+        .and_then(|spec| Ok((scheduler.submit(needs(&spec), now).map_err(status)?, spec)));
+    let wire::Submission { nonce, files, user, .. } = submission.clone();
+    shipped.claim(&files, admitted.is_ok());
+    let (job, spec) = admitted.inspect_err(|refusal| log_refusal(&user, refusal))?;
+    let (name, queue) = (spec.name(), spec.properties.get(&properties::QUEUE));
+    info!(%job, name, user, queue, waiting_for = scheduler.waiting_for(job, now), "job submitted");
+    let submitted_ms = mr_os::process::now();
+    let fetch = spec.client.fetch.as_ref().map(Into::into);
+    let report =
+        JobReport { id: job.to_string(), name, user, queue, submitted_ms, fetch, ..JobReport::default() };
+    jobs.database.write_first(Write::Submitted(job, submission.into(), report.clone()), Survives::Machine);
+    let live = LiveJob { spec: (&spec).into(), files, nonce, ..LiveJob::default() };
+    jobs.add(job, live, Record { report, ..Record::default() });
+    jobs.totals.submitted += 1;
+    jobs.add_event(job, Event::of_job(submitted_ms, "submitted", ""));
+    Ok(job)
+}
+
+fn check(submission: &wire::Submission, shipped: &ShippedFiles) -> Result<JobSpec, Status> {
+    let spec = read_spec(submission).map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
+    match submission.files.iter().find(|file| !shipped.has(&file.digest)) {
+        // By this code, a client knows to ship its files again.
+        Some(file) => Err(Status::aborted(format!(
+            "the RM does not have the shipped file {:?}\nhint: submit the job again",
+            file.name
+        ))),
+        None => Ok(spec),
     }
 }
 
@@ -127,7 +144,7 @@ fn check_names(files: &[wire::JobFile]) -> Result<()> {
     }
 }
 
-pub fn needs(spec: &JobSpec) -> Submission {
+fn needs(spec: &JobSpec) -> Submission {
     let settings = &spec.properties;
     let master = Need {
         what: "the AM",

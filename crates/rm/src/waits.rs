@@ -7,29 +7,28 @@ use std::time::Duration;
 use mr_core::ids::JobId;
 use tracing::info;
 
-use crate::state::Rm;
+use crate::reports;
+use crate::rm::Rm;
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// A wait is told once, when it has been seen at so many looks in a row.
 const LOOKS: u32 = 3;
 
-impl Rm {
-    pub async fn tell_of_waits(&self) -> Infallible {
-        let mut looks = HashMap::<JobId, u32>::new();
-        loop {
-            tokio::time::sleep(LOOK_INTERVAL).await;
-            let jobs: Vec<_> = self.lock().live.keys().copied().collect();
-            let earlier = std::mem::take(&mut looks);
-            for job in jobs {
-                let record = self.lock().records.get(&job).map(|record| record.subscribe());
-                let Some(waiting_for) = record.and_then(|record| self.waiting_for(job, &record)) else {
-                    continue;
-                };
-                let seen = earlier.get(&job).map_or(1, |seen| seen.saturating_add(1));
-                looks.insert(job, seen);
-                if seen == LOOKS {
-                    info!(%job, waiting_for, "job waits");
-                }
+pub async fn tell_of_waits(rm: &Rm) -> Infallible {
+    let mut looks = HashMap::<JobId, u32>::new();
+    loop {
+        tokio::time::sleep(LOOK_INTERVAL).await;
+        let jobs: Vec<_> = rm.lock().jobs.all().keys().copied().collect();
+        let earlier = std::mem::take(&mut looks);
+        for job in jobs {
+            let record = rm.lock().jobs.follow(job);
+            let Some(waiting_for) = record.and_then(|record| reports::waiting_for(rm, job, &record)) else {
+                continue;
+            };
+            let seen = earlier.get(&job).map_or(1, |seen| seen.saturating_add(1));
+            looks.insert(job, seen);
+            if seen == LOOKS {
+                info!(%job, waiting_for, "job waits");
             }
         }
     }

@@ -99,8 +99,8 @@ impl Default for Backoff {
 }
 
 impl Backoff {
-    pub async fn wait(&mut self) {
-        tokio::time::sleep(self.0).await;
-        self.0 = (self.0 * 2).min(Duration::from_secs(1));
+    pub fn wait(&mut self) -> tokio::time::Sleep {
+        let next = (self.0 * 2).min(Duration::from_secs(1));
+        tokio::time::sleep(std::mem::replace(&mut self.0, next))
     }
 }

@@ -7,6 +7,7 @@ pub mod entries;
 pub mod flags;
 pub mod health;
 mod incoming;
+pub mod link;
 pub mod logging;
 pub mod program;
 pub mod server;
@@ -16,6 +17,13 @@ pub mod token;
 pub mod tunnel;
 
 use std::time::Duration;
+
+/// Ticks every `period`, the first time after one. It makes up for none that it missed.
+pub fn ticks(period: Duration) -> tokio::time::Interval {
+    let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + period, period);
+    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    ticks
+}
 
 /// The largest message that any process accepts.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;

@@ -5,6 +5,7 @@ use mr_core::ids::JobId;
 use mr_core::resources::Resources;
 
 use crate::applications::Application;
+use crate::headroom::Blocked;
 use crate::nodes::NodeKey;
 use crate::refusals::misfit;
 use crate::{QueueConfig, STARVED_AFTER, Scheduler};
@@ -40,6 +41,7 @@ struct Round {
     full_queues: Vec<usize>,
     queues_admitting_none: Vec<usize>,
     admits_none: bool,
+    blocked: Vec<Blocked>,
 }
 
 impl Scheduler {
@@ -52,7 +54,17 @@ impl Scheduler {
         {
             let application = &self.applications[&job];
             let (queue, has_master) = (application.queue, application.run.is_some());
-            match self.find_node(application, &round.kept_nodes) {
+            let found = self.find_node(application, &round.kept_nodes);
+            if let Err(obstacle @ (Obstacle::Busy(_) | Obstacle::Behind | Obstacle::QueueCap)) = found {
+                let held = application.run.as_ref().filter(|run| run.tasks() > 0).map(|run| run.used);
+                round.blocked.push(Blocked {
+                    job,
+                    queue,
+                    held,
+                    is_capped: matches!(obstacle, Obstacle::QueueCap),
+                });
+            }
+            match found {
                 Ok(node) if has_master => self.grant_task(job, node, now),
                 Ok(node) => self.launch_master(job, node, now),
                 Err(Obstacle::Busy(_) | Obstacle::Behind) if self.nodes.free.is_empty() => break,
@@ -75,6 +87,7 @@ impl Scheduler {
                 Err(Obstacle::Nodes) => self.park(job, now),
             }
         }
+        self.set_blocked(round.blocked);
         self.send_owed_headroom();
     }
 
@@ -89,7 +102,7 @@ impl Scheduler {
                 let admits = !round.admits_none && !round.queues_admitting_none.contains(&index);
                 let waiting = queue.waiting.first().copied().filter(|job| admits && is_new(job));
                 let job = waiting.or_else(|| queue.asking.iter().map(|(_, job)| *job).find(is_new))?;
-                Some((self.queues.weighted_share(queue), job))
+                Some((self.queues.weighted_share(queue, Resources::ZERO), job))
             });
             heads.min().map(|(_, job)| job)
         })

@@ -1,11 +1,49 @@
-//! Telling an AM how much more its job could have.
+//! Telling an AM how much more its job could have, and when to give room back.
 
 use mr_core::allocation::Headroom;
 use mr_core::ids::{ContainerId, JobId};
+use mr_core::resources::Resources;
 
 use crate::{Action, MasterCommand, Scheduler};
 
+/// A job that would get the room that another gave back.
+pub(crate) struct Blocked {
+    pub job: JobId,
+    pub queue: usize,
+    /// None while it runs no task.
+    pub held: Option<Resources>,
+    /// Only the jobs of its own queue can make room for it.
+    pub is_capped: bool,
+}
+
 impl Scheduler {
+    /// The others hear of it with their next task or heartbeat, but at once if a job has begun to wait with no task.
+    pub(crate) fn set_blocked(&mut self, blocked: Vec<Blocked>) {
+        let has_idle_job = |all: &[Blocked]| all.iter().any(|one| one.held.is_none());
+        if !has_idle_job(&std::mem::replace(&mut self.blocked, blocked)) && has_idle_job(&self.blocked) {
+            self.owed_headroom
+                .extend(self.queues.all.iter().flat_map(|queue| &queue.asking).map(|(_, job)| job));
+        }
+    }
+
+    /// Whether a container that this job released would go to another. If it would only come back, the job may keep it.
+    fn others_wait(&self, job: JobId) -> bool {
+        let (application, queues) = (&self.applications[&job], &self.queues);
+        let (own_queue, Some(run)) = (application.queue, &application.run) else { return false };
+        let freed = run.containers.values().next_back().map_or(Resources::ZERO, |(_, size)| *size);
+        self.blocked.iter().filter(|other| other.job != job).any(|other| match other.held {
+            _ if other.is_capped && other.queue != own_queue => false,
+            None => true,
+            Some(held) if other.queue == own_queue => {
+                (queues.share(held), other.job) < (queues.share(run.used - freed), job)
+            }
+            Some(_) => {
+                let share = |queue: usize, freed| queues.weighted_share(&queues.all[queue], freed);
+                (share(other.queue, Resources::ZERO), other.job) < (share(own_queue, freed), job)
+            }
+        })
+    }
+
     /// Ends every round of allocation, so that a headroom always follows the grants that it reflects.
     pub(crate) fn send_owed_headroom(&mut self) {
         while let Some(job) = self.owed_headroom.pop_first() {
@@ -17,7 +55,7 @@ impl Scheduler {
     pub(crate) fn send_headroom(&mut self, job: JobId, is_owed: bool) {
         let Some(headroom) = self.headroom(job) else { return };
         let run = self.run(job);
-        if run.headroom.replace(headroom) != Some(headroom) || is_owed {
+        if run.headroom.replace(headroom.clone()).as_ref() != Some(&headroom) || is_owed {
             let master = run.master;
             self.actions.push(Action::Master(master, MasterCommand::Headroom(headroom)));
         }
@@ -37,12 +75,15 @@ impl Scheduler {
         let usable = run.avoided.iter().fold(self.nodes.usable, |sum, key| sum - self.nodes[*key].usable());
         let mut room = usable.min(queue.config.cap - queue.used);
         room.memory_mb -= room.memory_mb % self.min_allocation_mb;
+        let nodes = application.nodes.iter().map(|key| &self.nodes[*key]);
         Some(Headroom {
             room,
             is_blocked: run.next_request().is_some(),
             memory_step_mb: self.min_allocation_mb,
             nodes: self.nodes.live.len() as u32,
             last_request: run.highest_number,
+            others_wait: self.others_wait(job),
+            draining: nodes.filter(|node| node.is_draining).map(|node| node.id.clone()).collect(),
         })
     }
 }

@@ -20,17 +20,17 @@ mod room;
 mod tests;
 mod usage;
 mod waiting;
+mod wire;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use applications::Application;
+pub use config::{Config, ConfigError, QueueConfig};
 use foldhash::fast::FixedState;
+pub use messages::*;
 use mr_core::Millis;
 use mr_core::ids::JobId;
 use mr_core::location::Location;
-
-use applications::Application;
-pub use config::{Config, ConfigError, QueueConfig};
-pub use messages::*;
 use nodes::{NodeKey, Nodes};
 use queues::Queues;
 pub use refusals::Refusal;
@@ -63,6 +63,8 @@ pub struct Scheduler {
     timers: BTreeSet<(Millis, Timer)>,
     /// The jobs whose requests or containers have changed since they were last told their headroom.
     owed_headroom: BTreeSet<JobId>,
+    /// The jobs at the head of the line that found no room in the last round.
+    blocked: Vec<headroom::Blocked>,
     actions: Vec<Action>,
 }
 
@@ -84,6 +86,7 @@ impl Scheduler {
             outputs: BTreeMap::new(),
             timers: BTreeSet::new(),
             owed_headroom: BTreeSet::new(),
+            blocked: Vec::new(),
             actions: Vec::new(),
         }
     }

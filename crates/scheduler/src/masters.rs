@@ -42,6 +42,7 @@ impl Scheduler {
             MasterMessage::Avoid(nodes) => {
                 self.run(job).avoided = nodes.iter().filter_map(|id| self.nodes.find(id)).collect();
             }
+            MasterMessage::Listening(address) => self.run(job).address = Some(address),
             MasterMessage::RunsAlone => self.promise(job, Vec::new()),
             MasterMessage::Propose(proposal) => self.on_proposal(job, proposal, now),
             MasterMessage::Finish(outcome) => self.on_finish(job, outcome, now),

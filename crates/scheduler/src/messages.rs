@@ -59,6 +59,7 @@ pub enum MasterMessage {
         requests: Vec<Request>,
         releases: Vec<u32>,
     },
+    Listening(String),
     /// Replaces the nodes that the job's tasks keep off.
     Avoid(Vec<NodeId>),
     /// The AM will ask for no container.

@@ -33,7 +33,7 @@ pub(crate) struct Node {
     incarnation: u64,
     contact: Contact,
     pub problem: Option<String>,
-    is_draining: bool,
+    pub is_draining: bool,
     heard: Millis,
     used: Resources,
     used_by_masters: Resources,

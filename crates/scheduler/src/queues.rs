@@ -84,7 +84,7 @@ impl Queues {
         }
     }
 
-    fn share(&self, used: Resources) -> u64 {
+    pub fn share(&self, used: Resources) -> u64 {
         used.memory_mb.saturating_mul(1024).max(used.vcores.saturating_mul(self.kb_per_vcore))
     }
 
@@ -106,8 +106,9 @@ impl Queues {
         self.all.iter().position(|queue| queue.name == name)
     }
 
-    pub fn weighted_share(&self, queue: &Queue) -> u128 {
-        (u128::from(self.share(queue.used)) << 32) / u128::from(queue.config.weight)
+    /// What it would be once the queue had given up `freed`.
+    pub fn weighted_share(&self, queue: &Queue, freed: Resources) -> u128 {
+        (u128::from(self.share(queue.used - freed)) << 32) / u128::from(queue.config.weight)
     }
 
     /// Puts a job in the lines that its state calls for. Call it after any change to the job.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use mr_core::events::{Cause, Note};
 use mr_core::ids::{AttemptId, ContainerId, TaskId, TaskKind};
 use mr_core::task::TaskState::{self, Assigned, Completed, Pending, Scheduled};
-use mr_job::{Action, Change, Counts};
+use mr_job::{Action, Change, Counts, Milestone};
 
 use crate::scenario::JobPlan;
 use crate::{Seen, Tally};
@@ -15,8 +15,10 @@ pub struct Audit {
     master: ContainerId,
     plan: Rc<JobPlan>,
     tasks: [Vec<Task>; 2],
-    /// Those that are neither released nor ended, each with its task once started.
-    containers: BTreeMap<u32, (TaskKind, Option<TaskId>)>,
+    /// Those that are not released, each with the kind that it was asked for and the attempt that runs in it.
+    containers: BTreeMap<u32, (TaskKind, Option<AttemptId>)>,
+    /// How many attempts each has had.
+    uses: BTreeMap<u32, u32>,
     is_ending: bool,
 }
 
@@ -52,7 +54,7 @@ impl Task {
 impl Audit {
     pub fn new(master: ContainerId, plan: Rc<JobPlan>) -> Self {
         let tasks = plan.tasks.map(|count| vec![Task::default(); count as usize]);
-        Self { master, plan, tasks, containers: BTreeMap::new(), is_ending: false }
+        Self { master, plan, tasks, containers: BTreeMap::new(), uses: BTreeMap::new(), is_ending: false }
     }
 
     fn task(&mut self, task: TaskId) -> &mut Task {
@@ -60,31 +62,41 @@ impl Audit {
     }
 
     /// The job's first round leaves alone what it keeps of its journal. Gives how many tasks that is.
-    pub fn recover(&mut self, journal: &[TaskId], first_round: &[Action]) -> usize {
+    pub fn recover(&mut self, journal: &[TaskId], first_round: &[&Action]) -> usize {
         journal.iter().for_each(|task| self.task(*task).is_completed = true);
+        // The round goes on with what came early, such as the loss of a node that held some of them.
         for action in first_round {
-            if let Action::Record(change) = action {
+            if let Action::Record(change @ Change { cause: Cause::JobStarted, .. }) = action {
                 self.task(change.attempt.task).is_completed = false;
             }
         }
         self.tasks.iter().flatten().filter(|task| task.is_completed).count()
     }
 
-    pub fn on_container_gone(&mut self, container: u32) {
-        if let Some((_, Some(task))) = self.containers.remove(&container) {
-            self.task(task).running -= 1;
+    fn vacate(&mut self, container: u32) {
+        if let Some(attempt) = self.containers.get_mut(&container).and_then(|(_, attempt)| attempt.take()) {
+            self.task(attempt.task).running -= 1;
         }
     }
 
-    /// `counts` are the job's own, after the round.
-    pub fn check_round(&mut self, actions: &[Action], counts: [Counts; 2], tally: &mut Tally) {
+    /// `counts` are the job's own after the round, unless that has ended it.
+    pub fn check_round(&mut self, actions: &[&Action], counts: Option<[Counts; 2]>, tally: &mut Tally) {
         let (master, mut round) = (self.master, Round::default());
         for action in actions {
             match action {
                 Action::Request(kind, request) => _ = self.containers.insert(request.number, (*kind, None)),
-                Action::Release(container) => self.on_container_gone(*container),
+                Action::Release(container) => {
+                    self.vacate(*container);
+                    self.containers.remove(container);
+                }
+                Action::Reached(attempt, Milestone::Succeeded { .. }) => {
+                    let slot = self.containers.iter().find(|(_, (_, running))| *running == Some(*attempt));
+                    self.vacate(
+                        *slot.unwrap_or_else(|| panic!("{attempt} of {master} succeeds without running")).0,
+                    );
+                }
                 Action::Start { attempt, container, .. } => {
-                    self.on_start(*attempt, *container);
+                    self.on_start(*attempt, *container, tally);
                     tally.count(Seen::Attempts);
                 }
                 Action::Record(change) => self.on_change(change, &mut round, tally),
@@ -98,16 +110,26 @@ impl Audit {
             }
         }
         assert!(!(round.ramps_up && round.gives_way), "{master} ramps reduces up and down in one round");
-        TaskKind::BOTH.into_iter().for_each(|kind| self.check_kind(kind, counts[kind as usize]));
+        TaskKind::BOTH
+            .into_iter()
+            .zip(counts.into_iter().flatten())
+            .for_each(|(kind, counts)| self.check_kind(kind, counts));
     }
 
-    fn on_start(&mut self, attempt: AttemptId, container: u32) {
-        let (master, task) = (self.master, attempt.task);
-        let before = self.containers.insert(container, (task.kind, Some(task)));
+    fn on_start(&mut self, attempt: AttemptId, container: u32, tally: &mut Tally) {
+        let (master, task, uses) = (self.master, attempt.task, self.uses.entry(container).or_default());
+        *uses += 1;
         assert!(
-            before == Some((task.kind, None)),
-            "{master} starts {attempt} in a container not meant for it"
+            *uses <= self.plan.attempts_per_container,
+            "{master} uses its container {container} {uses} times"
         );
+        (*uses > 1).then(|| tally.count(Seen::SlotsReused));
+        let size = |kind: TaskKind| self.plan.sizes[kind as usize];
+        let is_fit = match self.containers.insert(container, (task.kind, Some(attempt))) {
+            Some((kind, None)) => size(kind) == size(task.kind),
+            before => before.is_none() && self.plan.is_uber && self.containers.len() == 1,
+        };
+        assert!(is_fit, "{master} starts {attempt} in a container that is busy, or not meant for it");
         self.task(task).running += 1;
         self.task(task).started.push(attempt.number);
     }
@@ -194,7 +216,7 @@ impl Audit {
         let limit = self.plan.limits[kind as usize].unwrap_or(usize::MAX);
         assert!(running <= limit, "{master} runs {running} {kind}s, over its limit of {limit}");
         assert!(
-            requests == needed.min(limit - running),
+            requests == if self.plan.is_uber { 0 } else { needed.min(limit - running) },
             "{master} has {requests} requests for {needed} scheduled {kind}s, with {running} running"
         );
     }

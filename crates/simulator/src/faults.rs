@@ -3,7 +3,8 @@
 use mr_core::Millis;
 use mr_core::allocation::{Exit, ExitCause};
 use mr_core::ids::{ContainerId, JobId, NodeId};
-use mr_scheduler::{EXPIRY, NodeMessage};
+use mr_proto::node_message::Message;
+use mr_scheduler::EXPIRY;
 
 use crate::Seen;
 use crate::freezer::Process;
@@ -143,7 +144,7 @@ impl World {
             (Fault::FreezeMaster, _, Some(master), _) => self.freeze(Process::Master(master), long),
             (Fault::FreezeRm, ..) => self.freeze(Process::Rm, long),
             (Fault::StopNode, Some(node), ..) => {
-                self.send(&Peer::Node(node.clone()), Packet::FromNode(NodeMessage::Leaving));
+                self.send(&Peer::Node(node.clone()), Packet::FromNode(Message::Leaving(Default::default())));
                 self.take_down(node);
             }
             (Fault::SickenNode, Some(node), ..) => {

@@ -65,7 +65,7 @@ impl World {
                 Peer::Master(master) => self.is_master_frozen(*master),
             },
             Event::Exit(node, ..) => self.is_node_frozen(node),
-            Event::Tell(master, _) | Event::Tick(master) | Event::Step(master) => {
+            Event::Tell(master, _) | Event::Tick(master) | Event::Step(master, _) => {
                 self.is_master_frozen(*master)
             }
             _ => false,

@@ -1,9 +1,8 @@
-//! Drives the real `Scheduler` and real `Job`s through a cluster that one number makes up, faults
+//! Drives the state machines of the RM, the NMs and the AMs through a cluster that one number makes up, faults
 //! and all. An invariant is an `assert!`, so it ends a run just as a panic in a state machine does.
 //! Internal: only `mr-sdk` is a public API.
 
 mod audit;
-mod commit;
 mod faults;
 mod freezer;
 mod master;
@@ -12,17 +11,16 @@ mod node;
 mod rm;
 mod scenario;
 mod staging;
+mod steps;
 mod store;
 mod tally;
 mod task;
-mod threads;
 mod verdict;
 mod world;
 
 use std::fmt::{self, Display, Formatter};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{panic, thread};
-
 pub use tally::{Seen, Tally};
 
 #[derive(Debug)]

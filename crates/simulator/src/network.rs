@@ -5,8 +5,10 @@ use std::fmt::{self, Display, Formatter};
 
 use mr_core::Millis;
 use mr_core::ids::{ContainerId, NodeId};
-use mr_core::task::Completion;
-use mr_scheduler::{MasterCommand, MasterMessage, NodeCommand, NodeMessage};
+use mr_proto::master_command::Command as MasterCommand;
+use mr_proto::master_message::Message as MasterMessage;
+use mr_proto::node_command::Command as NodeCommand;
+use mr_proto::node_message::Message as NodeMessage;
 
 use crate::Seen;
 use crate::scenario::chance;
@@ -21,15 +23,13 @@ pub enum Peer {
     Master(ContainerId),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Packet {
     FromNode(NodeMessage),
     FromMaster(MasterMessage),
-    ToNode(NodeCommand),
-    ToMaster(MasterCommand),
-    /// With how many the AM sent before them.
-    Entries(usize, Vec<Completion>),
-    EntriesStored(usize),
+    /// In these two, None closes the stream.
+    ToNode(Option<NodeCommand>),
+    ToMaster(Option<MasterCommand>),
     /// The RM sees that the stream has ended.
     Hangup,
 }
@@ -50,18 +50,18 @@ pub struct Link {
 
 impl Packet {
     pub fn is_for_rm(&self) -> bool {
-        !matches!(self, Self::ToNode(_) | Self::ToMaster(_) | Self::EntriesStored(_))
+        !matches!(self, Self::ToNode(_) | Self::ToMaster(_))
     }
 
     fn opens(&self) -> bool {
-        matches!(
-            self,
-            Self::FromNode(NodeMessage::Register(_)) | Self::FromMaster(MasterMessage::Attach { .. })
-        )
+        matches!(self, Self::FromNode(NodeMessage::Register(_)) | Self::FromMaster(MasterMessage::Attach(_)))
     }
 
     fn is_heartbeat(&self) -> bool {
-        matches!(self, Self::FromNode(NodeMessage::Heartbeat) | Self::FromMaster(MasterMessage::Heartbeat))
+        matches!(
+            self,
+            Self::FromNode(NodeMessage::Heartbeat(_)) | Self::FromMaster(MasterMessage::Heartbeat(_))
+        )
     }
 }
 
@@ -81,9 +81,15 @@ impl World {
         if !self.rm.is_up {
             return self.after(RETRY, Event::Connect(peer));
         }
-        let replay = match &peer {
-            Peer::Node(id) => self.nodes.get_mut(id).map(|node| node.rejoin()),
-            Peer::Master(id) => self.masters.get(id).map(|master| master.replay()),
+        let replay: Option<Vec<_>> = match &peer {
+            Peer::Node(id) => self.nodes.get_mut(id).map(|node| {
+                node.is_cut_off = false;
+                node.ledger.greeting().into_iter().map(Packet::FromNode).collect()
+            }),
+            Peer::Master(id) => self
+                .masters
+                .get(id)
+                .map(|am| am.machine.greeting().into_iter().map(Packet::FromMaster).collect()),
         };
         let link = self.link(&peer);
         let Some(replay) = replay.filter(|_| link.at_peer.is_none()) else { return };
@@ -96,8 +102,8 @@ impl World {
     pub fn heartbeat(&mut self, peer: Peer, connection: u32) {
         if self.link(&peer).at_peer == Some(connection) {
             let packet = match peer {
-                Peer::Node(_) => Packet::FromNode(NodeMessage::Heartbeat),
-                Peer::Master(_) => Packet::FromMaster(MasterMessage::Heartbeat),
+                Peer::Node(_) => Packet::FromNode(NodeMessage::Heartbeat(Default::default())),
+                Peer::Master(_) => Packet::FromMaster(MasterMessage::Heartbeat(Default::default())),
             };
             self.send(&peer, packet);
             self.after(HEARTBEAT, Event::Heartbeat(peer, connection));
@@ -172,18 +178,20 @@ impl World {
             return self.tally.count(Seen::MessagesDropped);
         }
         if !packet.is_heartbeat() {
-            self.trace(format_args!("{peer} {packet}"));
+            self.trace(format_args!("{peer} {packet:?}"));
         }
         match (&peer, packet) {
-            (Peer::Node(id), Packet::FromNode(message)) => self.hear_node(id, message),
+            (Peer::Node(id), Packet::FromNode(message)) => {
+                let message = mr_proto::NodeMessage { message: Some(message) };
+                self.hear_node(id, message.try_into().expect("an NM sent it"));
+            }
             (Peer::Node(id), Packet::ToNode(command)) => self.command_node(id, command),
             (Peer::Master(id), Packet::FromMaster(message)) => self.hear_master(*id, message),
             (Peer::Master(id), Packet::ToMaster(command)) => self.command_master(*id, command),
-            (Peer::Master(id), Packet::Entries(first, entries)) => self.hear_entries(*id, first, entries),
-            (Peer::Master(id), Packet::EntriesStored(count)) => self.master(*id).entries_stored = count,
+
             (Peer::Node(id), Packet::Hangup) => {
                 self.close_at_rm(&peer);
-                self.hear_node(id, NodeMessage::Disconnected);
+                self.hear_node(id, mr_scheduler::NodeMessage::Disconnected);
             }
             (Peer::Master(_), Packet::Hangup) => self.close_at_rm(&peer),
             _ => unreachable!("a packet goes on a link of its own kind"),
@@ -201,28 +209,6 @@ impl Display for Peer {
         match self {
             Self::Node(id) => id.fmt(f),
             Self::Master(id) => write!(f, "AM {}.{}", id.job.number, id.master_attempt),
-        }
-    }
-}
-
-impl Display for Packet {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::FromNode(NodeMessage::Exited(id, exit)) => {
-                write!(f, "-> RM: {id} exited, {:?}", exit.cause)
-            }
-            Self::FromNode(message) => write!(f, "-> RM: {message:?}"),
-            Self::FromMaster(message) => write!(f, "-> RM: {message:?}"),
-            Self::ToNode(NodeCommand::Launch(it)) => {
-                write!(f, "<- RM: launch {} with {}", it.container, it.size)
-            }
-            Self::ToNode(NodeCommand::Stop(id)) => write!(f, "<- RM: stop {id}"),
-            Self::ToNode(NodeCommand::Forget(id)) => write!(f, "<- RM: forget {id}"),
-            Self::ToNode(command) => write!(f, "<- RM: {command:?}"),
-            Self::ToMaster(command) => write!(f, "<- RM: {command:?}"),
-            Self::Entries(first, entries) => write!(f, "-> RM: {} entries after {first}", entries.len()),
-            Self::EntriesStored(count) => write!(f, "<- RM: {count} entries are stored"),
-            Self::Hangup => write!(f, "-> RM: the stream ends"),
         }
     }
 }

@@ -6,15 +6,15 @@ use std::rc::Rc;
 use mr_core::Millis;
 use mr_core::ids::{ContainerId, JobId, NodeId};
 use mr_core::resources::Resources;
-use mr_core::task::Completion;
+use mr_proto::master_command::Command;
+use mr_proto::master_message::Message;
 use mr_scheduler::{
-    Action, Config, MasterCommand, MasterMessage, NodeCommand, NodeMessage, Notice, RestoredJob, Scheduler,
-    Stored, StoredJob,
+    Action, Config, MasterCommand, NodeCommand, NodeMessage, Notice, RestoredJob, Scheduler, Stored,
+    StoredJob,
 };
 
 use crate::Seen;
 use crate::freezer::Process;
-use crate::master::Stage;
 use crate::network::{Packet, Peer};
 use crate::scenario::{JobPlan, pick};
 use crate::verdict::JobRecord;
@@ -80,7 +80,7 @@ impl World {
         self.rm.known_nodes = self.store.nodes.keys().cloned().collect();
         self.rm.awaited_nodes = self.rm.known_nodes.clone();
         self.rm.launched.retain(|(container, node), _| {
-            self.nodes.get(node).is_some_and(|node| node.alive().any(|(id, _)| id == *container))
+            self.nodes.get(node).is_some_and(|node| node.ledger.live().any(|(id, _)| id == *container))
         });
         if self.rm.known_nodes.len() < self.scenario.nodes.len() {
             self.jobs.values_mut().for_each(JobRecord::note_unknown_nodes);
@@ -123,22 +123,25 @@ impl World {
         self.feed_rm(|scheduler, now| scheduler.on_node(node, message, now));
     }
 
-    pub fn hear_master(&mut self, master: ContainerId, message: MasterMessage) {
+    pub fn hear_master(&mut self, master: ContainerId, message: Message) {
         let is_heeded = self.rm.scheduler.is_current(master);
         assert!(!(is_heeded && self.store.has_replaced(master)), "the RM heeds {master}, which was replaced");
-        self.feed_rm(|scheduler, now| scheduler.on_master(master, message, now));
-    }
-
-    pub fn hear_entries(&mut self, master: ContainerId, first: usize, entries: Vec<Completion>) {
-        if self.rm.scheduler.is_current(master) && !entries.is_empty() {
-            self.store.append(master, first, entries);
+        let for_scheduler = (&message).into();
+        if let Message::Entries(batch) = message
+            && is_heeded
+        {
+            self.store.append(master, batch);
             self.within(500, Event::Sync(master));
         }
+        self.feed_rm(|scheduler, now| scheduler.on_master(master, for_scheduler, now));
     }
 
     pub fn acknowledge_entries(&mut self, master: ContainerId) {
         self.store.sync();
-        self.send(&Peer::Master(master), Packet::EntriesStored(self.store.entries_of(master)));
+        self.send(
+            &Peer::Master(master),
+            Packet::ToMaster(Some(Command::EntriesStored(self.store.entries_of(master)))),
+        );
     }
 
     pub fn feed_rm(&mut self, feed: impl FnOnce(&mut Scheduler, Millis)) {
@@ -164,7 +167,7 @@ impl World {
                 }
                 Action::Node(node, command) => {
                     self.watch_caps(&node, &command);
-                    (Peer::Node(node), Packet::ToNode(command))
+                    (Peer::Node(node), Packet::ToNode(command.encode(|_| Vec::new())))
                 }
                 Action::Master(master, command) => {
                     if let MasterCommand::NodeLost(node) = &command {
@@ -177,17 +180,17 @@ impl World {
                     let is_guess =
                         matches!(command, MasterCommand::Headroom(_)) && !self.rm.awaited_nodes.is_empty();
                     assert!(!is_guess, "{master} is told its headroom before every node has reported");
-                    (Peer::Master(master), Packet::ToMaster(command))
+                    (
+                        Peer::Master(master),
+                        Packet::ToMaster(command.encode(|| Some(self.jobs[&master.job].plan.spec()))),
+                    )
                 }
                 Action::Notice(notice) => {
                     self.on_notice(notice);
                     continue;
                 }
             };
-            let closes = matches!(
-                packet,
-                Packet::ToNode(NodeCommand::Disconnect) | Packet::ToMaster(MasterCommand::Dismiss)
-            );
+            let closes = matches!(packet, Packet::ToNode(None) | Packet::ToMaster(None));
             self.send(&peer, packet);
             if closes {
                 self.close_at_rm(&peer);
@@ -197,7 +200,7 @@ impl World {
 
     fn watch_job(&mut self, job: JobId, stored: &StoredJob) {
         let master = self.masters.get(&ContainerId::master(job, stored.masters_launched));
-        let is_running = master.is_some_and(|it| matches!(it.stage, Stage::Running(_)));
+        let is_running = master.is_some_and(|it| it.machine.job().is_some());
         let record = self.record(job);
         record.note_verdict(job, stored.verdict.as_ref().map(|verdict| verdict.state));
         record.has_lost_live_master = is_running && stored.master_node.is_none();
@@ -261,7 +264,13 @@ impl World {
     pub fn compare_requests(&mut self, master: ContainerId) {
         self.tally.count(Seen::SettledComparisons);
         let at_rm = || self.rm.scheduler.outstanding_requests(master.job);
-        let at_master = || self.masters[&master].requests_to_rm();
+        let at_master = || {
+            self.masters[&master]
+                .slots
+                .iter()
+                .filter(|(_, attempt)| attempt.is_none())
+                .map(|(number, _)| *number)
+        };
         assert!(
             at_rm().eq(at_master()),
             "the RM has the requests {:?} of {master}, which waits for {:?}",

@@ -6,8 +6,10 @@ use fastrand::Rng;
 use mr_core::Millis;
 use mr_core::ids::{NodeId, TaskId, TaskKind};
 use mr_core::location::Location;
-use mr_core::properties::{self as keys, Properties};
+use mr_core::properties as keys;
 use mr_core::resources::Resources;
+use mr_proto::JobSpec;
+use mr_proto::job_spec::Program;
 use mr_scheduler::{Config, Need, QueueConfig, Submission};
 
 /// Longer than any delay of a task's reports, so that only a task that hangs or dies reaches it.
@@ -60,6 +62,7 @@ pub struct JobPlan {
     pub limits: [Option<usize>; 2],
     pub max_attempts: usize,
     pub max_master_attempts: u32,
+    pub attempts_per_container: u32,
     pub speculates: bool,
     pub may_run_alone: bool,
     pub is_uber: bool,
@@ -114,7 +117,8 @@ impl Scenario {
             let mut size = || {
                 Resources::new(pick(rng, &[200, 1024, 1024, 1024, 1536, 3000]), pick(rng, &[1, 1, 1, 2, 3]))
             };
-            let (master, sizes) = (size(), [size(), size()]);
+            let (master, map, reduce) = (size(), size(), size());
+            let sizes = [map, if rng.bool() { map } else { reduce }];
             if self.could_run(master, sizes, self.config.queues[&queue].cap) {
                 break (master, sizes);
             }
@@ -141,6 +145,7 @@ impl Scenario {
             limits: [(); 2].map(|()| chance(rng, 25).then(|| rng.usize(1..=3))),
             max_attempts: if is_uber { 1 } else { pick(rng, &[2, 4, 4, 8]) },
             max_master_attempts: pick(rng, &[1, 2, 4, 8]),
+            attempts_per_container: pick(rng, &[1, 2, 1000, 1000]),
             speculates: speculates && !is_uber,
             may_run_alone: is_uber || chance(rng, 10),
             is_uber,
@@ -184,11 +189,12 @@ impl JobPlan {
         }
     }
 
-    pub fn properties(&self) -> Properties {
+    pub fn spec(&self) -> JobSpec {
         let mut pairs: Vec<_> =
             self.tuning.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
         pairs.push((keys::REDUCES.key().into(), self.tasks[1].to_string()));
         pairs.push((keys::TASK_TIMEOUT.key().into(), TASK_TIMEOUT.to_string()));
+        pairs.push((keys::TASKS_PER_CONTAINER.key().into(), self.attempts_per_container.to_string()));
         for (at, kind) in TaskKind::BOTH.into_iter().enumerate() {
             pairs.extend([
                 (format!("mapreduce.{kind}.memory.mb"), self.sizes[at].memory_mb.to_string()),
@@ -198,6 +204,7 @@ impl JobPlan {
                 (format!("mapreduce.job.running.{kind}.limit"), self.limits[at].unwrap_or(0).to_string()),
             ]);
         }
-        Properties::new(pairs).expect("the plan's values are valid")
+        let program = Some(Program::Streaming(Default::default()));
+        JobSpec { program, properties: pairs.into_iter().collect(), ..JobSpec::default() }
     }
 }

@@ -113,6 +113,10 @@ impl Disk {
         matches!(self.output, Some(Output::Published(_)))
     }
 
+    pub fn has_folder_of(&self, master: ContainerId) -> bool {
+        self.folders.contains_key(&master.master_attempt)
+    }
+
     pub fn has_folder(&self) -> bool {
         !self.folders.is_empty()
     }

@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 
 use mr_core::ids::{ContainerId, JobId, NodeId};
-use mr_core::task::Completion;
-use mr_scheduler::{RestoredJob, Stored, StoredNode};
+use mr_job::master::Journal;
+use mr_proto::{EntryBatch, entry};
+use mr_scheduler::{FinalState, RestoredJob, Stored, StoredNode};
 
 #[derive(Default)]
 pub struct Store {
     pub nodes: BTreeMap<NodeId, StoredNode>,
     /// Those that have not ended.
     pub jobs: BTreeMap<JobId, RestoredJob>,
-    /// Every AM's entries, as they came. A crash may lose any tail of those past `synced`.
-    entries: Vec<(ContainerId, Completion)>,
+    /// Every AM's entries as they came, of which only the records are kept. A crash may lose any tail past `synced`.
+    entries: Vec<(ContainerId, Option<Vec<u8>>)>,
+    counts: BTreeMap<ContainerId, u64>,
     synced: usize,
 }
 
@@ -46,17 +48,32 @@ impl Store {
         self.jobs.get(&job).is_none_or(|job| job.stored.verdict.is_some())
     }
 
-    pub fn entries_of(&self, master: ContainerId) -> usize {
-        self.entries.iter().filter(|(author, _)| *author == master).count()
+    pub fn verdict(&self, job: JobId) -> Option<FinalState> {
+        Some(self.jobs.get(&job)?.stored.verdict.as_ref()?.state)
     }
 
-    pub fn append(&mut self, master: ContainerId, first: usize, entries: Vec<Completion>) {
+    pub fn entries_of(&self, master: ContainerId) -> u64 {
+        self.counts.get(&master).copied().unwrap_or(0)
+    }
+
+    pub fn append(&mut self, master: ContainerId, EntryBatch { first, entries }: EntryBatch) {
         let known = self.entries_of(master).checked_sub(first).expect("an AM's entries have no gap");
-        self.entries.extend(entries.into_iter().skip(known).map(|entry| (master, entry)));
+        for entry in entries.into_iter().skip(known as usize) {
+            self.entries.push((
+                master,
+                if let Some(entry::Entry::Record(bytes)) = entry.entry { Some(bytes) } else { None },
+            ));
+            *self.counts.entry(master).or_default() += 1;
+        }
     }
 
-    pub fn journal(&self, job: JobId) -> Vec<Completion> {
-        self.entries.iter().filter(|(author, _)| author.job == job).map(|(_, entry)| entry.clone()).collect()
+    pub fn journal(&self, job: JobId) -> Journal {
+        let (records, mut journal) =
+            (self.entries.iter().filter(|(author, _)| author.job == job), Journal::default());
+        records
+            .flat_map(|(_, record)| record)
+            .for_each(|record| journal.read(record).expect("an AM wrote it"));
+        journal
     }
 
     pub fn sync(&mut self) {
@@ -66,7 +83,9 @@ impl Store {
     /// True if an entry was lost.
     pub fn crash(&mut self, rng: &mut fastrand::Rng) -> bool {
         let before = self.entries.len();
-        self.entries.truncate(rng.usize(self.synced..=before));
+        for (author, _) in self.entries.drain(rng.usize(self.synced..=before)..) {
+            self.counts.entry(author).and_modify(|count| *count -= 1);
+        }
         self.sync();
         self.synced < before
     }

@@ -17,7 +17,7 @@ macro_rules! seen {
 seen! {
     Runs, Steps, SettledComparisons,
     JobsSucceeded, JobsFailed, JobsKilled, JobsRefused, UberJobs, AmsQueuedAgain,
-    Attempts, RampUps, RampDowns, Preemptions, Speculations, Blacklistings,
+    Attempts, SlotsReused, SlotsAskedBack, RampUps, RampDowns, Preemptions, Speculations, Blacklistings,
     TaskFailures, TaskHangs, ToleratedFailures, MapOutputsLost, FinishedReducesRunAgain,
     NodesLost, NodesLeft, Breaks, MessagesDropped, MessagesRepeated,
     AmCrashes, AmPartitions, RmCrashes, RmCrashesBetweenActions, Blackouts, Ambushes,

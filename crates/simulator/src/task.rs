@@ -1,4 +1,4 @@
-//! A model of a task, in a container or on an uber AM's thread.
+//! A model of a slot and its attempts, in a container or on an uber AM's thread.
 
 use std::collections::BTreeMap;
 
@@ -9,11 +9,11 @@ use mr_core::ids::{AttemptId, ContainerId, NodeId, TaskKind};
 use mr_core::task::{TaskOutput, TaskResult};
 use mr_job::{Input, Progress};
 
-use crate::master::Master;
+use crate::Seen;
+use crate::master::Am;
 use crate::node::MapOutput;
 use crate::scenario::{chance, pick};
 use crate::world::{Event, World};
-use crate::{Seen, threads};
 
 /// How often a task reports, and how often one that waits looks again.
 const REPORT: Millis = 500;
@@ -23,16 +23,12 @@ const BAD_NODE_FAILING: u32 = 70;
 
 pub struct Task {
     node: NodeId,
-    stage: Stage,
+    /// The latest that it has begun.
+    attempt: Option<AttemptId>,
+    /// None once that has reported its end, or hangs.
+    work: Option<Box<Work>>,
     /// When its last report arrives.
     busy_until: Millis,
-}
-
-enum Stage {
-    CallingIn,
-    Working(Box<Work>),
-    /// It has reported its end, or it hangs.
-    Idle,
 }
 
 struct Work {
@@ -63,7 +59,7 @@ impl World {
     pub fn start_task(&mut self, container: ContainerId, node: &NodeId) {
         self.tasks.insert(
             (container, node.clone()),
-            Task { node: node.clone(), stage: Stage::CallingIn, busy_until: 0 },
+            Task { node: node.clone(), attempt: None, work: None, busy_until: 0 },
         );
         self.within(30, Event::Work(container, node.clone()));
     }
@@ -77,7 +73,7 @@ impl World {
     /// Where only the RM crashes, it ends no attempt that a job still wants.
     pub fn check_spared(&self, container: ContainerId, node: &NodeId) {
         let id = master_of(container);
-        let is_wanted = |master: &Master| {
+        let is_wanted = |master: &Am| {
             master.slots.contains_key(&container.number) && master.homes.get(&container.number) == Some(node)
         };
         assert!(
@@ -107,18 +103,20 @@ impl World {
         let is_home = master.homes.get(&container.number).is_none_or(|home| *home == node);
         let Some(&slot) = master.slots.get(&container.number).filter(|_| is_home) else {
             if master.plan.is_uber {
-                return self.report(container, &mut task, threads::ended(container.number));
+                let exit = Exit::new(ExitCause::Finished, "");
+                return self.report(
+                    container,
+                    &mut task,
+                    Input::ContainerEnded { container: container.number, exit },
+                );
             }
             return self.exit(&task.node, container, Exit::new(ExitCause::Finished, "it was told to stop"));
         };
-        let work = match (std::mem::replace(&mut task.stage, Stage::Idle), slot) {
-            (Stage::CallingIn, Some(attempt)) => Some(self.begin(container, &task.node, attempt)),
-            (Stage::Working(work), _) => Some(work),
-            (stage, _) => {
-                task.stage = stage;
-                None
-            }
-        };
+        if let Some(attempt) = slot.filter(|_| std::mem::replace(&mut task.attempt, slot) != slot) {
+            assert!(task.work.is_none(), "{container} is given {attempt} while it is busy");
+            task.work = Some(self.begin(container, &task.node, attempt));
+        }
+        let work = task.work.take();
         let pause = work.map_or(POLL, |work| self.advance(container, &mut task, work));
         self.tasks.insert(key, task);
         self.after(pause, Event::Work(container, node));
@@ -155,14 +153,14 @@ impl World {
         let fraction = work.done as f32 / work.duration as f32;
         let progress =
             Progress { fraction, activity: self.now, is_shuffling: !has_input, ..Progress::default() };
-        self.report(container, task, Input::Progress { container: container.number, progress });
+        self.report(container, task, Input::Progress { attempt: work.attempt, progress });
         if work.done == work.duration {
             self.meet_fate(container, task, *work);
             return POLL;
         }
         let stretch = if has_input { REPORT.min(work.duration - work.done) } else { 0 };
         work.done += stretch;
-        task.stage = Stage::Working(work);
+        task.work = Some(work);
         if has_input { stretch } else { POLL }
     }
 
@@ -204,11 +202,7 @@ impl World {
             };
             if gone { &mut evidence.spoiled } else { &mut evidence.blamed }.insert(map);
             let cause = format!("no output from {node}");
-            self.report(
-                container,
-                task,
-                Input::FetchFailed { container: container.number, map, gone, cause },
-            );
+            self.report(container, task, Input::FetchFailed { reduce: work.attempt, map, gone, cause });
             work.unfetched.insert(index, (map, holder));
         }
         Ok(work.read.len() == maps)
@@ -258,7 +252,9 @@ impl World {
     }
 
     fn end(&mut self, container: ContainerId, task: &mut Task, result: TaskResult) {
-        self.report(container, task, Input::AttemptEnded { container: container.number, result });
+        let attempt = task.attempt.expect("it has begun");
+        chance(&mut self.rng, 5).then(|| self.report(container, task, Input::Spent(attempt)));
+        self.report(container, task, Input::AttemptEnded { attempt, result });
     }
 
     fn report(&mut self, container: ContainerId, task: &mut Task, input: Input) {

@@ -12,7 +12,7 @@ use mr_job::Input;
 
 use crate::faults::Fault;
 use crate::freezer::Process;
-use crate::master::Master;
+use crate::master::Am;
 use crate::network::{Link, Packet, Peer};
 use crate::node::Node;
 use crate::rm::Rm;
@@ -51,7 +51,7 @@ pub enum Event {
     /// From a task to its AM, or from an uber AM to itself.
     Tell(ContainerId, Input),
     Tick(ContainerId),
-    Step(ContainerId),
+    Step(ContainerId, u32),
 }
 
 pub struct World {
@@ -63,7 +63,7 @@ pub struct World {
     pub store: Store,
     /// The processes that are alive.
     pub nodes: BTreeMap<NodeId, Node>,
-    pub masters: BTreeMap<ContainerId, Master>,
+    pub masters: BTreeMap<ContainerId, Am>,
     /// A restarted RM may grant a container again, before it hears of the first grant.
     pub tasks: BTreeMap<(ContainerId, NodeId), Task>,
     pub frozen: BTreeSet<Process>,
@@ -173,7 +173,7 @@ impl World {
             Event::StartRm => self.start_rm(),
             Event::Sync(master) => self.acknowledge_entries(master),
             Event::Reset(peer, connection) => self.reset(peer, connection),
-            Event::Step(master) => self.take_step(master),
+            Event::Step(master, number) => self.take_step(master, number),
             Event::Heal => self.heal(),
             Event::StartNode(node) => self.start_node(node),
             Event::Connect(peer) => self.connect(peer),
@@ -186,12 +186,12 @@ impl World {
         }
     }
 
-    /// Every job has ended, and has left nothing on a node or in the RM's books.
+    /// Every job has ended, and has left nothing on a node or at the RM.
     fn is_over(&self) -> bool {
         self.unsubmitted == 0
             && self.store.jobs.is_empty()
             && self.rm.is_up
-            && self.nodes.values().all(Node::is_empty)
+            && self.nodes.values().all(|node| node.ledger.is_empty())
             && self.rm.scheduler.is_idle()
     }
 

@@ -9,12 +9,8 @@ use mr_core::text::count;
 
 use super::{Job, Reason};
 use crate::messages::{Action, Milestone, Outcome};
-use crate::pool::Standing;
+use crate::pool::{Priority, Winner};
 
-/// Lower is served first. Reduces outrank ordinary maps, which is why ramp-down exists.
-const RERUN_MAP_PRIORITY: u32 = 5;
-const REDUCE_PRIORITY: u32 = 10;
-const MAP_PRIORITY: u32 = 20;
 /// The second AM of a job numbers its attempts from here, the third from twice this.
 const ATTEMPTS_PER_MASTER: u32 = 1000;
 /// The others are only in the events.
@@ -64,24 +60,17 @@ impl Job {
 
     pub(super) fn schedule(&mut self, attempt: AttemptId, is_urgent: bool, reason: Reason) {
         let priority = match attempt.task.kind {
-            TaskKind::Map if is_urgent => RERUN_MAP_PRIORITY,
-            TaskKind::Map => MAP_PRIORITY,
-            TaskKind::Reduce => REDUCE_PRIORITY,
+            TaskKind::Map if is_urgent => Priority::RerunMap,
+            TaskKind::Map => Priority::Map,
+            TaskKind::Reduce => Priority::Reduce,
         };
-        self.pools[attempt.task.kind as usize].add_wish(attempt, priority, self.now);
+        self.pools[attempt.task.kind as usize].schedule(attempt, priority, self.now);
         self.record(attempt, TaskState::Scheduled, reason, None);
-    }
-
-    /// Withdraws the task's scheduled attempt, if it has one.
-    pub(super) fn unschedule(&mut self, task: TaskId) -> Option<AttemptId> {
-        let wish = self.pool_mut(task.kind).take_wish(task)?;
-        wish.container.into_iter().for_each(|container| self.release(container, false));
-        Some(wish.attempt)
     }
 
     /// Ends the task's scheduled and assigned attempts with none to follow, and gives the furthest.
     pub(super) fn abandon_attempts(&mut self, task: TaskId, cause: &str) -> Option<(AttemptId, Place)> {
-        let mut furthest = self.unschedule(task).map(|attempt| (attempt, None));
+        let mut furthest = self.pool_mut(task.kind).unschedule(task).map(|attempt| (attempt, None));
         for attempt in self.pool(task.kind).attempts_running(task).collect::<Vec<_>>() {
             furthest = Some((attempt, self.stop_run(attempt)));
             self.actions.push(Action::Reached(attempt, Milestone::Killed(cause.into())));
@@ -92,7 +81,7 @@ impl Job {
 
     fn stop_run(&mut self, attempt: AttemptId) -> Place {
         let run = self.pool_mut(attempt.task.kind).take_run(attempt)?;
-        self.release(run.container, true);
+        self.release(run.container);
         Some((run.container, run.node))
     }
 
@@ -100,8 +89,7 @@ impl Job {
         self.tally.bump([counters::KILLED_MAPS, counters::KILLED_REDUCES][kind as usize]);
     }
 
-    pub(super) fn on_attempt_ended(&mut self, container: u32, result: TaskResult) {
-        let Some(attempt) = self.book.attempt_in(container) else { return };
+    pub(super) fn on_attempt_ended(&mut self, attempt: AttemptId, result: TaskResult) {
         let pool = &mut self.pools[attempt.task.kind as usize];
         let Some(run) = pool.running().get(&attempt) else { return };
         let error = match result {
@@ -112,7 +100,8 @@ impl Job {
                 self.actions.push(Action::Reached(attempt, Milestone::Succeeded { input_records }));
                 let completion = Completion { attempt, success: Some((run.node.clone(), output)) };
                 pool.time_success(self.now.saturating_sub(run.working_since));
-                let place = self.stop_run(attempt);
+                let place = pool.take_run(attempt).map(|run| (run.container, run.node));
+                self.containers.idle = place.as_ref().map(|(container, _)| *container);
                 return self.complete(completion, "succeeded".into(), place);
             }
             Err(error) => error,
@@ -228,12 +217,12 @@ impl Job {
     pub(super) fn adopt_result(
         &mut self,
         Completion { attempt, success }: &Completion,
-    ) -> Option<Box<Standing>> {
+    ) -> Option<Box<Winner>> {
         let earlier = self.drop_result(attempt.task);
         if let (TaskKind::Map, Some((_, output))) = (attempt.task.kind, success) {
             self.skew.add(attempt.task.index, &output.load);
         }
-        let standing = Standing {
+        let winner = Winner {
             attempt: *attempt,
             output: success.as_ref().map(|(node, output)| (node.clone(), output.digest)),
             files: success.as_ref().map(|(_, output)| output.files.clone()).unwrap_or_default(),
@@ -245,12 +234,12 @@ impl Job {
         };
         let pool = self.pool_mut(attempt.task.kind);
         pool.failed += u32::from(success.is_none());
-        pool.task_mut(attempt.task).result = Some(standing.into());
+        pool.task_mut(attempt.task).result = Some(winner.into());
         pool.complete(attempt.task);
         earlier
     }
 
-    pub(super) fn drop_result(&mut self, task: TaskId) -> Option<Box<Standing>> {
+    pub(super) fn drop_result(&mut self, task: TaskId) -> Option<Box<Winner>> {
         let result = self.pool_mut(task.kind).task_mut(task).result.take()?;
         self.pool_mut(task.kind).failed -= u32::from(result.output.is_none());
         self.tally.subtract(&result.counters);

@@ -1,6 +1,9 @@
-//! Asking for containers, getting them, and giving them back.
+//! Asking for containers, putting one attempt after another in each, and giving them back.
+//!
+//! A request is for room of a size, and not for an attempt. Whatever room comes, from the RM or from an attempt
+//! that has succeeded, goes to the scheduled attempt that is first in line then.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mr_core::allocation::{Exit, ExitCause, Headroom, MAX_OPEN_CONTAINERS, Request};
 use mr_core::counters;
@@ -14,31 +17,41 @@ use mr_core::text::count;
 use super::Job;
 use super::attempts::Ending;
 use crate::messages::{Action, Progress};
-use crate::pool::Run;
+use crate::pool::{AssignedAttempt, Priority};
 
 /// The containers that have not ended, and what the RM last said of the room for more.
 #[derive(Debug, Default)]
-pub(super) struct Book {
-    requests: u32,
-    wanted: BTreeMap<u32, AttemptId>,
+pub(super) struct Containers {
+    numbered: u32,
+    requested: BTreeMap<Priority, BTreeSet<u32>>,
+    slots: BTreeMap<u32, Slot>,
+    /// The slot whose attempt has just succeeded. It is used again or released before the next input.
+    pub idle: Option<u32>,
     /// Released ones, each with the kind of task that it was granted for, if it was.
     leaving: BTreeMap<u32, Option<TaskKind>>,
     /// How many of those were granted, by kind.
     freeing: [u64; 2],
     pub headroom: Headroom,
-    /// No grant or end has come since the headroom, so the two add up.
+    /// False once a container was granted or has ended since the RM last reported headroom. Adding
+    /// the old headroom to the running containers would then count that container twice, or not at all.
     pub headroom_is_current: bool,
     /// Each with the last request that the RM may have granted before it heard.
     avoided: BTreeMap<NodeId, u32>,
 }
 
-impl Book {
-    pub fn is_empty(&self) -> bool {
-        self.wanted.is_empty() && self.leaving.is_empty()
-    }
+/// A container that was granted, or a thread.
+#[derive(Debug)]
+struct Slot {
+    node: NodeId,
+    /// The latest.
+    attempt: AttemptId,
+    attempts_left: u32,
+}
 
-    pub fn attempt_in(&self, container: u32) -> Option<AttemptId> {
-        self.wanted.get(&container).copied()
+impl Containers {
+    /// How many are asked for, held, or on their way out.
+    pub fn open(&self) -> usize {
+        self.requested.values().map(BTreeSet::len).sum::<usize>() + self.slots.len() + self.leaving.len()
     }
 
     pub fn hear(&mut self, headroom: Headroom) {
@@ -47,74 +60,139 @@ impl Book {
 
     /// Whether the headroom reflects every request and release so far.
     pub fn is_settled(&self) -> bool {
-        let is_seen =
-            self.wanted.last_key_value().is_none_or(|(last, _)| self.headroom.last_request >= *last);
-        self.headroom_is_current && self.leaving.is_empty() && is_seen
+        let is_seen = self
+            .requested
+            .values()
+            .filter_map(BTreeSet::last)
+            .all(|last| self.headroom.last_request >= *last);
+        self.headroom_is_current && self.leaving.is_empty() && self.idle.is_none() && is_seen
     }
 
-    /// What the released containers will free, given the size of a map and of a reduce.
+    /// What the released containers and the idle one hold, given the size of a map and of a reduce.
     pub fn coming_free(&self, sizes: [Resources; 2]) -> Resources {
-        sizes[0] * self.freeing[0] + sizes[1] * self.freeing[1]
+        let idle =
+            self.idle.map_or(Resources::ZERO, |idle| sizes[self.slots[&idle].attempt.task.kind as usize]);
+        sizes[0] * self.freeing[0] + sizes[1] * self.freeing[1] + idle
     }
 
-    fn last_request(&self) -> u32 {
-        ContainerId::MASTER + self.requests
+    fn last_number(&self) -> u32 {
+        ContainerId::MASTER + self.numbered
+    }
+
+    fn next_number(&mut self) -> u32 {
+        self.numbered += 1;
+        self.last_number()
+    }
+
+    fn take_request(&mut self, container: u32) -> Option<TaskKind> {
+        self.requested
+            .iter_mut()
+            .find_map(|(priority, numbers)| numbers.remove(&container).then(|| priority.kind()))
     }
 }
 
 impl Job {
-    pub(super) fn request_containers(&mut self) {
-        for kind in TaskKind::BOTH {
-            let (size, max_live) =
-                (self.config.kinds[kind as usize].size, self.config.kinds[kind as usize].max_live);
-            while let Some(best) = self.pool(kind).best_held()
-                && self.book.wanted.len() + self.book.leaving.len() < MAX_OPEN_CONTAINERS
-            {
-                let (attempt, priority) = (best.attempt, best.priority);
-                if self.pool(kind).live() >= max_live {
-                    let outranked = self.pool(kind).worst_asked().filter(|worst| worst.priority > priority);
-                    let Some(container) = outranked.and_then(|worst| worst.container) else { break };
-                    self.hold_back(container, false);
-                }
-                self.book.requests += 1;
-                let number = self.book.last_request();
-                self.book.wanted.insert(number, attempt);
-                self.pool_mut(kind).set_container(attempt.task, Some(number));
-                self.actions.push(Action::Request(kind, Request { number, priority, size }));
-            }
+    /// How many more attempts of this kind its limit allows.
+    fn allowance(&self, kind: TaskKind) -> usize {
+        self.config.kinds[kind as usize].max_live.saturating_sub(self.pool(kind).running().len())
+    }
+
+    /// The kind of the attempt that is first in line.
+    fn next_kind(&self) -> Option<TaskKind> {
+        let waits = |priority: &Priority| self.pool(priority.kind()).scheduled_at(*priority) > 0;
+        Priority::ALL.into_iter().filter(waits).map(Priority::kind).find(|kind| self.allowance(*kind) > 0)
+    }
+
+    /// Leaves one request for each scheduled attempt that the limits allow.
+    pub(super) fn match_requests(&mut self) {
+        if let Some(node) = self.config.own_node.clone() {
+            return self.start_threads(&node);
         }
+        let mut allowed = TaskKind::BOTH.map(|kind| self.allowance(kind));
+        for priority in Priority::ALL {
+            let kind = priority.kind();
+            let wanted = self.pool(kind).scheduled_at(priority).min(allowed[kind as usize]);
+            allowed[kind as usize] -= wanted;
+            let mut numbers = self.containers.requested.remove(&priority).unwrap_or_default();
+            // The RM grants the oldest first, so the newest is the least likely to be granted while we withdraw it.
+            while numbers.len() > wanted
+                && let Some(number) = numbers.pop_last()
+            {
+                self.leave(number, None);
+            }
+            while numbers.len() < wanted && numbers.len() + self.containers.open() < MAX_OPEN_CONTAINERS {
+                let (number, size) = (self.containers.next_number(), self.config.kinds[kind as usize].size);
+                numbers.insert(number);
+                self.actions.push(Action::Request(kind, Request { number, priority: priority as u32, size }));
+            }
+            self.containers.requested.insert(priority, numbers);
+        }
+    }
+
+    /// In one process the job grants its own room.
+    fn start_threads(&mut self, node: &NodeId) {
+        while let Some(kind) = self.next_kind()
+            && self.containers.open() < self.config.kinds[kind as usize].max_live
+        {
+            let number = self.containers.next_number();
+            self.assign(kind, number, node.clone(), self.config.attempts_per_container, "container granted");
+        }
+        // So that a reduce gives up its thread to a map that must run again.
+        self.containers.hear(Headroom { is_blocked: self.next_kind().is_some(), ..Headroom::default() });
+    }
+
+    pub(super) fn reuse_or_release_idle(&mut self) {
+        let Some(container) = self.containers.idle.take() else { return };
+        let Containers { slots, headroom, avoided, .. } = &self.containers;
+        let Slot { node, attempt, attempts_left } = &slots[&container];
+        let size = |kind: TaskKind| self.config.kinds[kind as usize].size;
+        let is_due_back =
+            headroom.others_wait || headroom.draining.contains(node) || avoided.contains_key(node);
+        // If a reduce of another size is first in line, the RM needs this room in order to place it.
+        match self.next_kind().filter(|kind| size(*kind) == size(attempt.task.kind)) {
+            Some(kind) if self.is_running() && *attempts_left > 0 && !is_due_back => {
+                self.assign(kind, container, node.clone(), *attempts_left, "container reused");
+            }
+            _ => self.release(container),
+        }
+    }
+
+    pub(super) fn on_spent(&mut self, attempt: AttemptId) {
+        let container = self.pool(attempt.task.kind).running().get(&attempt).map(|run| run.container);
+        container
+            .and_then(|container| self.containers.slots.get_mut(&container))
+            .into_iter()
+            .for_each(|slot| slot.attempts_left = 0);
     }
 
     /// Does nothing for a container that has ended.
-    pub(super) fn release(&mut self, container: u32, was_granted: bool) {
-        if let Some(attempt) = self.book.wanted.remove(&container) {
-            self.book.leaving.insert(container, was_granted.then_some(attempt.task.kind));
-            self.book.freeing[attempt.task.kind as usize] += u64::from(was_granted);
-            self.actions.push(Action::Release(container));
+    pub(super) fn release(&mut self, container: u32) {
+        if let Some(slot) = self.containers.slots.remove(&container) {
+            self.leave(container, Some(slot.attempt.task.kind));
         }
     }
 
-    /// Gives up a scheduled attempt's container. The attempt asks for another in its turn.
-    fn hold_back(&mut self, container: u32, was_granted: bool) {
-        if let Some(attempt) = self.book.attempt_in(container) {
-            self.pool_mut(attempt.task.kind).set_container(attempt.task, None);
-            self.release(container, was_granted);
-        }
+    fn leave(&mut self, container: u32, granted_for: Option<TaskKind>) {
+        self.containers.leaving.insert(container, granted_for);
+        granted_for.into_iter().for_each(|kind| self.containers.freeing[kind as usize] += 1);
+        self.actions.push(Action::Release(container));
     }
 
     pub(super) fn on_granted(&mut self, container: u32, node: NodeId) {
-        self.book.headroom_is_current = false;
-        let Some(attempt) = self.book.attempt_in(container) else { return };
-        let kind = attempt.task.kind;
-        if self.pool(kind).running().contains_key(&attempt) {
-            return;
-        }
+        self.containers.headroom_is_current = false;
+        let Some(kind) = self.containers.take_request(container) else { return };
         // A later request comes to an avoided node only when no other could ever hold it.
-        if self.book.avoided.get(&node).is_some_and(|last_unaware| container <= *last_unaware) {
-            return self.hold_back(container, true);
+        if self.containers.avoided.get(&node).is_some_and(|last_unaware| container <= *last_unaware) {
+            return self.leave(container, Some(kind));
         }
+        self.assign(kind, container, node, self.config.attempts_per_container, "container granted");
+    }
+
+    fn assign(&mut self, kind: TaskKind, container: u32, node: NodeId, attempts_left: u32, reason: &str) {
+        let next = self.pool(kind).queues().flatten().next();
+        let attempt = next.expect("there is a scheduled attempt for each request").attempt;
         self.attempts_started += 1;
-        let run = Run {
+        let run = AssignedAttempt {
             container,
             node: node.clone(),
             mark: self.attempts_started,
@@ -123,47 +201,49 @@ impl Job {
             has_reported: false,
             progress: Progress { is_shuffling: kind == TaskKind::Reduce, ..Progress::default() },
         };
-        self.pool_mut(kind).take_wish(attempt.task);
+        self.containers
+            .slots
+            .insert(container, Slot { node: node.clone(), attempt, attempts_left: attempts_left - 1 });
+        self.pool_mut(kind).unschedule(attempt.task);
         self.pool_mut(kind).add_run(attempt, run);
         self.tally.bump([counters::LAUNCHED_MAPS, counters::LAUNCHED_REDUCES][kind as usize]);
         self.record(
             attempt,
             TaskState::Assigned,
-            (Cause::Room, "container granted".into()),
+            (Cause::Room, reason.into()),
             Some((container, node.clone())),
         );
         self.actions.push(Action::Start { attempt, container, node });
     }
 
     pub(super) fn on_container_ended(&mut self, container: u32, exit: Exit) {
-        self.book.headroom_is_current = false;
-        if let Some(Some(kind)) = self.book.leaving.remove(&container) {
-            self.book.freeing[kind as usize] -= 1;
+        self.containers.headroom_is_current = false;
+        if let Some(Some(kind)) = self.containers.leaving.remove(&container) {
+            self.containers.freeing[kind as usize] -= 1;
         }
-        let Some(attempt) = self.book.wanted.remove(&container) else { return };
-        if !self.pool(attempt.task.kind).running().contains_key(&attempt) {
-            return self.pool_mut(attempt.task.kind).set_container(attempt.task, None);
+        let slot = self.containers.slots.remove(&container);
+        if slot.is_some() || self.containers.take_request(container).is_some() {
+            self.actions.push(Action::Release(container));
         }
-        self.end_attempt(
-            attempt,
-            match exit.cause {
-                ExitCause::Killed => Ending::Killed(exit.message),
-                ExitCause::Unrunnable => Ending::failed(DiagnosticKind::Permanent, exit.message),
-                ExitCause::Failed | ExitCause::Finished => {
-                    Ending::failed(DiagnosticKind::Failed, exit.message)
-                }
-            },
-        );
+        let ending = match exit.cause {
+            ExitCause::Killed => Ending::Killed(exit.message),
+            ExitCause::Unrunnable => Ending::failed(DiagnosticKind::Permanent, exit.message),
+            ExitCause::Failed | ExitCause::Finished => Ending::failed(DiagnosticKind::Failed, exit.message),
+        };
+        if let Some(slot) = slot {
+            self.end_attempt(slot.attempt, ending);
+        }
     }
 
     pub(super) fn update_avoided_nodes(&mut self) {
         let Some(rules) = self.config.blacklist else { return };
-        let nodes = self.blacklist.avoided(rules, self.book.headroom.nodes);
-        if nodes.iter().eq(self.book.avoided.keys()) {
+        let nodes = self.blacklist.avoided(rules, self.containers.headroom.nodes);
+        if nodes.iter().eq(self.containers.avoided.keys()) {
             return;
         }
-        let last_unaware = |node| self.book.avoided.get(node).copied().unwrap_or(self.book.last_request());
-        self.book.avoided = nodes.iter().map(|node| (node.clone(), last_unaware(node))).collect();
+        let last_unaware =
+            |node| self.containers.avoided.get(node).copied().unwrap_or(self.containers.last_number());
+        self.containers.avoided = nodes.iter().map(|node| (node.clone(), last_unaware(node))).collect();
         let names: Vec<_> = nodes.iter().map(NodeId::address).collect();
         let note = format!(
             "avoiding {} after failed attempts: [{}]",

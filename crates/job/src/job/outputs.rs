@@ -9,7 +9,7 @@ use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
 use super::Job;
 use super::attempts::Ending;
 use crate::messages::Action;
-use crate::pool::Standing;
+use crate::pool::Winner;
 
 /// So many reduces must agree that a node is at fault, if that many are shuffling.
 const QUORUM: usize = 3;
@@ -25,7 +25,7 @@ pub(super) struct Complaints {
     checksums: u32,
 }
 
-impl Standing {
+impl Winner {
     pub(super) fn digest(&self) -> Option<u64> {
         self.output.as_ref().map(|(_, digest)| *digest)
     }
@@ -33,7 +33,7 @@ impl Standing {
 
 impl Job {
     /// `earlier` is the map's result before this one.
-    pub(super) fn on_map_completed(&mut self, map: TaskId, earlier: Option<Box<Standing>>) {
+    pub(super) fn on_map_completed(&mut self, map: TaskId, earlier: Option<Box<Winner>>) {
         let digest = self.pool(map.kind).task(map).result.as_ref().and_then(|result| result.digest());
         if let Some(earlier) = earlier.filter(|earlier| earlier.digest() != digest) {
             self.rerun_readers(map, earlier.lost_at.unwrap_or(u64::MAX));
@@ -84,15 +84,17 @@ impl Job {
         }
     }
 
-    pub(super) fn on_fetch_failed(&mut self, container: u32, map: AttemptId, gone: bool, cause: &str) {
-        let (Some(reduce), Some(_)) = (self.book.attempt_in(container), self.holder_of(map)) else { return };
+    pub(super) fn on_fetch_failed(&mut self, reduce: AttemptId, map: AttemptId, gone: bool, cause: &str) {
+        if !self.pool(TaskKind::Reduce).running().contains_key(&reduce) || self.holder_of(map).is_none() {
+            return;
+        }
         let shuffling =
             self.pool(TaskKind::Reduce).running().values().filter(|run| run.progress.is_shuffling).count();
         let complaints = self.complaints.entry(map).or_default();
         complaints.reduces.insert(reduce.task);
         complaints.fetches += 1;
         // In one process the output is an earlier AM's, and a failure would be the map's only one.
-        if gone || self.config.in_one_process {
+        if gone || self.config.own_node.is_some() {
             self.discard_output(map, format!("its output is gone: {cause}"));
         } else if complaints.reduces.len() >= QUORUM.min(shuffling) || complaints.fetches >= INSISTENT {
             self.lose_output(

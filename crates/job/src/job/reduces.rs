@@ -20,8 +20,8 @@ impl Job {
         let can_judge = match (situation.maps_scheduled, situation.maps_assigned) {
             (0, _) => true,
             // The room for the next map may be on its way back, from the last map or from a victim.
-            (_, 0) => self.book.is_settled(),
-            _ => self.book.headroom_is_current,
+            (_, 0) => self.containers.is_settled(),
+            _ => self.containers.headroom_is_current,
         };
         if !can_judge {
             return;
@@ -29,10 +29,9 @@ impl Job {
         // Counting more maps than would preempt every reduce changes nothing.
         let enough = (situation.reduces_assigned * cover(situation.reduce_size, situation.map_size)).max(1);
         let waiting = |delay| {
-            let overdue = self
-                .pool(TaskKind::Map)
-                .wishes()
-                .take_while(|wish| self.now.saturating_sub(wish.since) > delay);
+            let queues = self.pool(TaskKind::Map).queues();
+            let overdue =
+                queues.flat_map(|queue| queue.take_while(|map| self.now.saturating_sub(map.since) > delay));
             overdue.take(enough as usize).count() as u64
         };
         let moves = self.config.policy.decide(&situation, waiting);
@@ -50,8 +49,9 @@ impl Job {
     /// Completes "waiting for", when all that runs is reduces that lack a map. The RM cannot see that wait.
     pub fn waiting_for(&self) -> Option<String> {
         let [maps, reduces] = &self.pools;
-        let is_starved = maps.running().is_empty() && !reduces.running().is_empty() && self.book.is_settled();
-        maps.wishes().next().filter(|_| is_starved).map(|_| {
+        let is_starved =
+            maps.running().is_empty() && !reduces.running().is_empty() && self.containers.is_settled();
+        (is_starved && maps.scheduled() > 0).then(|| {
             format!(
                 "room for a map: its reduces hold {}, and give way once the map is {} s old ({})",
                 count(reduces.running().len() as u64, "container"),
@@ -63,7 +63,7 @@ impl Job {
 
     fn situation(&self) -> Situation {
         let [maps, reduces] = &self.pools;
-        let headroom = self.book.headroom;
+        let headroom = &self.containers.headroom;
         let sizes = self.config.kinds.each_ref().map(|kind| kind.size.rounded_up(headroom.memory_step_mb));
         Situation {
             maps: maps.counts().total.into(),
@@ -75,7 +75,7 @@ impl Job {
             reduces_assigned: reduces.running().len() as u64,
             map_size: sizes[0],
             reduce_size: sizes[1],
-            headroom: headroom.room + self.book.coming_free(sizes),
+            headroom: headroom.room + self.containers.coming_free(sizes),
             blocked: headroom.is_blocked,
             started: self.slow_start_met,
         }
@@ -84,9 +84,9 @@ impl Job {
     /// Oldest request first, to the tail of the queue. A speculative twin is simply dropped.
     fn ramp_down(&mut self, count: usize, reason: &str) {
         let oldest: Vec<_> =
-            self.pool(TaskKind::Reduce).wishes().take(count).map(|wish| wish.attempt).collect();
+            self.pool(TaskKind::Reduce).queues().flatten().take(count).map(|reduce| reduce.attempt).collect();
         for attempt in oldest {
-            self.unschedule(attempt.task);
+            self.pool_mut(TaskKind::Reduce).unschedule(attempt.task);
             if !self.pool(TaskKind::Reduce).has_live_attempt(attempt.task) {
                 self.pool_mut(TaskKind::Reduce).add_pending(attempt, false);
             }

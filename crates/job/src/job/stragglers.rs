@@ -2,17 +2,16 @@
 
 use mr_core::diagnostic::DiagnosticKind;
 use mr_core::events::{Cause, Note};
-use mr_core::ids::{TaskId, TaskKind};
+use mr_core::ids::{AttemptId, TaskId, TaskKind};
 use mr_core::properties::{TASK_STUCK_TIMEOUT, TASK_TIMEOUT};
 
 use super::Job;
 use super::attempts::Ending;
 use crate::messages::{Action, Milestone, Progress};
-use crate::pool::Run;
+use crate::pool::AssignedAttempt;
 
 impl Job {
-    pub(super) fn on_progress(&mut self, container: u32, progress: Progress) {
-        let Some(attempt) = self.book.attempt_in(container) else { return };
+    pub(super) fn on_progress(&mut self, attempt: AttemptId, progress: Progress) {
         let Some(run) = self.pools[attempt.task.kind as usize].run_mut(attempt) else { return };
         // A reduce that waits for maps is not to blame for their pace.
         if progress.activity != run.progress.activity || progress.is_shuffling || !run.has_reported {
@@ -35,7 +34,7 @@ impl Job {
     }
 
     /// What to tell the user, if the attempt has been silent for too long.
-    fn silence_of(&self, run: &Run) -> Option<String> {
+    fn silence_of(&self, run: &AssignedAttempt) -> Option<String> {
         let limit = if run.has_reported { self.config.timeout } else { self.config.first_contact_timeout }?;
         if self.now.saturating_sub(run.last_active) <= limit {
             return None;

@@ -16,10 +16,10 @@ use mr_scheduler::QueueStatus;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::load::Load;
+use super::overview::Overview;
 use super::{Answer, Asked, Job};
 use crate::redaction::{MAX_SHOWN_INPUTS, fit_to_show, is_hidden};
-use crate::state::Rm;
+use crate::rm::Rm;
 
 const MAX_LISTED_JOBS: usize = 200;
 
@@ -34,7 +34,7 @@ pub fn routes() -> Router<Rm> {
 }
 
 async fn cluster(State(rm): State<Rm>, headers: HeaderMap) -> Json<Value> {
-    let (load, site) = (Load::of(&rm), rm.site());
+    let (overview, web_ui) = (Overview::of(&rm), &rm.web_ui);
     let capped = |cap: u64| (cap != u64::MAX).then_some(cap);
     let queue = |queue: &QueueStatus| {
         json!({
@@ -55,19 +55,19 @@ async fn cluster(State(rm): State<Rm>, headers: HeaderMap) -> Json<Value> {
     };
     Json(json!({
         "version": mr_core::VERSION,
-        "now_ms": rm.now(),
-        "started_ms": rm.started_ms(),
-        "rm": site.rm_for_page(&headers),
-        "uses_tls": site.scheme == "https",
-        "memory_mb": load.capacity.memory_mb,
-        "vcores": load.capacity.vcores,
-        "used_memory_mb": load.used.memory_mb,
-        "used_vcores": load.used.vcores,
-        "containers": load.containers,
-        "waiting_jobs": load.over_queues(|queue| queue.waiting_jobs),
-        "running_jobs": load.over_queues(|queue| queue.running_jobs),
-        "queues": Value::from_iter(load.queues.iter().map(queue)),
-        "nodes": Value::from_iter(load.nodes.iter().map(node)),
+        "now_ms": rm.clock.now(),
+        "started_ms": rm.clock.started,
+        "rm": web_ui.rm_for_page(&headers),
+        "uses_tls": web_ui.scheme == "https",
+        "memory_mb": overview.capacity.memory_mb,
+        "vcores": overview.capacity.vcores,
+        "used_memory_mb": overview.used.memory_mb,
+        "used_vcores": overview.used.vcores,
+        "containers": overview.containers,
+        "waiting_jobs": overview.over_queues(|queue| queue.waiting_jobs),
+        "running_jobs": overview.over_queues(|queue| queue.running_jobs),
+        "queues": Value::from_iter(overview.queues.iter().map(queue)),
+        "nodes": Value::from_iter(overview.nodes.iter().map(node)),
     }))
 }
 
@@ -87,7 +87,7 @@ async fn jobs(State(rm): State<Rm>, Asked(search): Asked<Search>) -> Answer {
         (search.state.is_empty() || search.state == job.state().name())
             && fields.iter().any(|field| field.to_lowercase().contains(&text))
     };
-    let (found, known) = rm.find_reports(matches).await?;
+    let (found, known) = crate::reports::find_reports(&rm, matches).await?;
     let page = found.iter().skip(search.offset).take(search.limit.unwrap_or(usize::MAX).min(MAX_LISTED_JOBS));
     let jobs = Value::from_iter(page.map(shapes::job));
     Ok(Json(json!({ "now_ms": now(), "known": known, "matching": found.len(), "jobs": jobs })))
@@ -179,7 +179,7 @@ async fn log(
     nodes.retain(|known| node.as_ref().is_none_or(|node| known.address() == node));
     let mut found = Ok(None);
     for node in nodes {
-        match crate::logs::read_piece(id, rm.token(), &node, &name, from).await {
+        match crate::logs::read_piece(id, &rm.token, &node, &name, from).await {
             Ok(None) => {}
             failure @ Err(_) => found = failure,
             piece => {

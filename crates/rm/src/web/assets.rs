@@ -1,11 +1,11 @@
-//! The pages. They hold no data, so anyone may load them.
+//! The pages. They hold no data, so anyone may overview them.
 
 use axum::Router;
 use axum::http::header;
 use axum::response::Html;
 use axum::routing::get;
 
-use crate::state::Rm;
+use crate::rm::Rm;
 
 macro_rules! files {
     ($($name:literal),+ $(,)?) => { &[$(($name, include_str!(concat!("ui/", $name)))),+] };

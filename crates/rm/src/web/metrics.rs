@@ -5,28 +5,28 @@ use mr_http::Metrics;
 use mr_proto::NodeState;
 use mr_scheduler::QueueStatus;
 
-use super::load::Load;
-use crate::state::Rm;
+use super::overview::Overview;
+use crate::rm::Rm;
 
 pub async fn read(State(rm): State<Rm>) -> Metrics {
-    let (load, mut metrics) = (Load::of(&rm), Metrics::new("mr_rm"));
+    let (overview, mut metrics) = (Overview::of(&rm), Metrics::new("mr_rm"));
     let states = [NodeState::Running, NodeState::Draining, NodeState::Unhealthy, NodeState::Lost];
     metrics.gauges(
         "nodes",
         "Nodes in each state",
         "state",
-        states.map(|state| (state.name(), load.nodes_that_are(state))),
+        states.map(|state| (state.name(), overview.nodes_that_are(state))),
     );
-    metrics.gauge("memory_bytes", "Memory that the nodes offer", load.capacity.memory_mb << 20);
-    metrics.gauge("vcores", "Vcores that the nodes offer", load.capacity.vcores);
-    metrics.gauge("containers", "Containers that run now", load.containers);
+    metrics.gauge("memory_bytes", "Memory that the nodes offer", overview.capacity.memory_mb << 20);
+    metrics.gauge("vcores", "Vcores that the nodes offer", overview.capacity.vcores);
+    metrics.gauge("containers", "Containers that run now", overview.containers);
 
     let mut by_queue = |name, help, figure: fn(&QueueStatus) -> u64| {
         metrics.gauges(
             name,
             help,
             "queue",
-            load.queues.iter().map(|queue| (queue.name.as_str(), figure(queue))),
+            overview.queues.iter().map(|queue| (queue.name.as_str(), figure(queue))),
         );
     };
     by_queue("used_memory_bytes", "Memory that containers hold", |queue| queue.used.memory_mb << 20);
@@ -37,7 +37,7 @@ pub async fn read(State(rm): State<Rm>) -> Metrics {
     by_queue("waiting_jobs", "Jobs that wait for an AM", |queue| queue.waiting_jobs as u64);
     by_queue("running_jobs", "Jobs that have an AM", |queue| queue.running_jobs as u64);
 
-    let totals = load.totals;
+    let totals = overview.totals;
     metrics.counter("submitted_jobs", "Jobs accepted", totals.submitted);
     let ended = [("succeeded", totals.succeeded), ("failed", totals.failed), ("killed", totals.killed)];
     metrics.counters("ended_jobs", "Jobs that have ended", "state", ended);

@@ -3,11 +3,10 @@
 mod api;
 mod app_filter;
 mod assets;
-mod load;
 mod metrics;
+mod overview;
 mod rest;
 mod sessions;
-mod site;
 
 use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, Query};
 use axum::http::request::Parts;
@@ -26,8 +25,8 @@ use tokio::sync::watch::Receiver;
 use tonic::Status;
 
 use crate::history::Record;
-use crate::state::Rm;
-pub use site::{Site, job_url};
+use crate::rm::Rm;
+use crate::web_ui::{SIGN_IN_PATH, job_url};
 
 /// The longest is a token.
 const MAX_BODY_BYTES: usize = 16 << 10;
@@ -48,7 +47,7 @@ pub fn routes(rm: Rm) -> Router {
         .merge(api)
         .merge(assets::routes())
         .route("/", get(Redirect::temporary("/cluster")))
-        .route(site::SIGN_IN_PATH, get(sessions::follow_link).head(async || ()))
+        .route(SIGN_IN_PATH, get(sessions::follow_link).head(async || ()))
         .fallback(async || Refusal::from(Status::not_found("there is no such page\nhint: start at /cluster")))
         .layer(from_fn(sessions::refuse_other_sites))
         .layer(map_response(harden))
@@ -118,6 +117,6 @@ impl FromRequestParts<Rm> for Job {
         let Path(Named { job }) = Path::from_request_parts(parts, rm).await.map_err(bad_request)?;
         let id = job.parse().map_err(bad_request)?;
         let mut record = rm.follow(id).await?;
-        Ok(Self { id, report: rm.report_with_usage(id, &mut record), record })
+        Ok(Self { id, report: crate::reports::report_with_usage(rm, id, &mut record), record })
     }
 }

@@ -20,9 +20,9 @@ use serde_json::{Value, json};
 use tonic::Status;
 
 use super::app_filter::{self, Words};
-use super::load::Load;
+use super::overview::Overview;
 use super::{Answer, Asked, Job, bad_body, bad_request, job_url};
-use crate::state::Rm;
+use crate::rm::Rm;
 
 /// Most kills take less, and are then answered with the final state.
 const KILL_WAIT: Duration = Duration::from_secs(1);
@@ -83,8 +83,8 @@ async fn unsupported(method: Method, uri: Uri) -> Refusal {
 
 async fn info(State(rm): State<Rm>) -> Json<Value> {
     Json(json!({ "clusterInfo": {
-        "id": rm.started_ms(),
-        "startedOn": rm.started_ms(),
+        "id": rm.clock.started,
+        "startedOn": rm.clock.started,
         "state": "STARTED",
         "haState": "ACTIVE",
         "resourceManagerVersion": mr_core::VERSION,
@@ -93,13 +93,13 @@ async fn info(State(rm): State<Rm>) -> Json<Value> {
 }
 
 async fn metrics(State(rm): State<Rm>) -> Json<Value> {
-    let load = Load::of(&rm);
-    let Load { capacity, used, totals, .. } = load;
+    let overview = Overview::of(&rm);
+    let Overview { capacity, used, totals, .. } = overview;
     Json(json!({ "clusterMetrics": {
         "appsSubmitted": totals.submitted,
         "appsCompleted": totals.succeeded,
-        "appsPending": load.over_queues(|queue| queue.waiting_jobs),
-        "appsRunning": load.over_queues(|queue| queue.running_jobs),
+        "appsPending": overview.over_queues(|queue| queue.waiting_jobs),
+        "appsRunning": overview.over_queues(|queue| queue.running_jobs),
         "appsFailed": totals.failed,
         "appsKilled": totals.killed,
         "reservedMB": 0,
@@ -110,14 +110,14 @@ async fn metrics(State(rm): State<Rm>) -> Json<Value> {
         "availableVirtualCores": capacity.vcores.saturating_sub(used.vcores),
         "allocatedVirtualCores": used.vcores,
         "totalVirtualCores": capacity.vcores,
-        "containersAllocated": load.containers,
+        "containersAllocated": overview.containers,
         "containersReserved": 0,
-        "containersPending": load.over_queues(|queue| queue.wanted_containers),
-        "totalNodes": load.nodes.len(),
-        "activeNodes": load.nodes_that_are(NodeState::Running),
-        "lostNodes": load.nodes_that_are(NodeState::Lost),
-        "unhealthyNodes": load.nodes_that_are(NodeState::Unhealthy),
-        "decommissioningNodes": load.nodes_that_are(NodeState::Draining),
+        "containersPending": overview.over_queues(|queue| queue.wanted_containers),
+        "totalNodes": overview.nodes.len(),
+        "activeNodes": overview.nodes_that_are(NodeState::Running),
+        "lostNodes": overview.nodes_that_are(NodeState::Lost),
+        "unhealthyNodes": overview.nodes_that_are(NodeState::Unhealthy),
+        "decommissioningNodes": overview.nodes_that_are(NodeState::Draining),
         "decommissionedNodes": 0,
         "rebootedNodes": 0,
     }}))
@@ -125,10 +125,10 @@ async fn metrics(State(rm): State<Rm>) -> Json<Value> {
 
 /// A queue's capacity is its weight's part of all the weights.
 async fn scheduler(State(rm): State<Rm>) -> Json<Value> {
-    let load = Load::of(&rm);
+    let overview = Overview::of(&rm);
     let percent = |part: u64, whole: u64| 100.0 * part.min(whole) as f64 / whole.max(1) as f64;
-    let memory = |part: Resources| percent(part.memory_mb, load.capacity.memory_mb);
-    let vcores = |part: Resources| percent(part.vcores, load.capacity.vcores);
+    let memory = |part: Resources| percent(part.memory_mb, overview.capacity.memory_mb);
+    let vcores = |part: Resources| percent(part.vcores, overview.capacity.vcores);
     let describe = |name: &str, capacity: f64, used: Resources, max: f64, jobs: usize| {
         let used = memory(used).max(vcores(used));
         json!({
@@ -143,14 +143,14 @@ async fn scheduler(State(rm): State<Rm>) -> Json<Value> {
             ]},
         })
     };
-    let weights = load.queues.iter().map(|queue| queue.config.weight).sum();
+    let weights = overview.queues.iter().map(|queue| queue.config.weight).sum();
     let jobs = |queue: &QueueStatus| queue.waiting_jobs + queue.running_jobs;
     let leaf = |queue: &QueueStatus| {
         let max = memory(queue.config.cap).min(vcores(queue.config.cap));
         describe(&queue.name, percent(queue.config.weight, weights), queue.used, max, jobs(queue))
     };
-    let mut root = describe("root", 100.0, load.used, 100.0, load.over_queues(jobs));
-    root["queues"] = json!({ "queue": Value::from_iter(load.queues.iter().map(leaf)) });
+    let mut root = describe("root", 100.0, overview.used, 100.0, overview.over_queues(jobs));
+    root["queues"] = json!({ "queue": Value::from_iter(overview.queues.iter().map(leaf)) });
     Json(json!({ "scheduler": { "schedulerInfo": root } }))
 }
 
@@ -186,14 +186,14 @@ fn describe_app(job: &JobReport, origin: &str) -> Value {
 
 async fn apps(State(rm): State<Rm>, headers: HeaderMap, Asked(asked): Parameters) -> Answer {
     let (filter, origin) =
-        (app_filter::Filter::new(&asked).map_err(bad_request)?, rm.site().origin_for_page(&headers));
-    let (found, _) = rm.find_reports(|job| filter.passes(job)).await?;
+        (app_filter::Filter::new(&asked).map_err(bad_request)?, rm.web_ui.origin_for_page(&headers));
+    let (found, _) = crate::reports::find_reports(&rm, |job| filter.passes(job)).await?;
     let apps = found.iter().take(filter.limit).map(|job| describe_app(job, &origin));
     Ok(Json(json!({ "apps": { "app": Value::from_iter(apps) } })))
 }
 
 async fn app(State(rm): State<Rm>, headers: HeaderMap, job: Job) -> Json<Value> {
-    Json(json!({ "app": describe_app(&job.report, &rm.site().origin_for_page(&headers)) }))
+    Json(json!({ "app": describe_app(&job.report, &rm.web_ui.origin_for_page(&headers)) }))
 }
 
 fn state_of(job: &JobReport) -> Json<Value> {
@@ -216,12 +216,12 @@ async fn kill(
     let _ = tokio::time::timeout(KILL_WAIT, record.wait_for(|record| record.report.state().is_final()))
         .await
         .is_ok();
-    let report = rm.report(id, &mut record);
+    let report = crate::reports::report(&rm, id, &mut record);
     Ok((if report.state().is_final() { StatusCode::OK } else { StatusCode::ACCEPTED }, state_of(&report)))
 }
 
 async fn attempts(State(rm): State<Rm>, headers: HeaderMap, Job { id, report, .. }: Job) -> Answer {
-    let url = job_url(&rm.site().origin_for_page(&headers), &report.id);
+    let url = job_url(&rm.web_ui.origin_for_page(&headers), &report.id);
     let describe = |start: &Event| {
         json!({
             "id": start.container.parse::<mr_core::ids::ContainerId>().ok().map(|master| master.master_attempt),
@@ -248,7 +248,7 @@ async fn attempts(State(rm): State<Rm>, headers: HeaderMap, Job { id, report, ..
 async fn statistics(State(rm): State<Rm>, Asked(asked): Parameters) -> Answer {
     let states = Words::among(&asked, "states", &APPLICATION_STATES).map_err(bad_request)?;
     let types = Words::of(&asked, "applicationTypes");
-    let (jobs, _) = rm.find_reports(|_| true).await?;
+    let (jobs, _) = crate::reports::find_reports(&rm, |_| true).await?;
     let mut items = Vec::new();
     for state in APPLICATION_STATES.into_iter().filter(|state| states.allow(state)) {
         let count = jobs.iter().filter(|job| job.yarn_state() == state).count();
@@ -281,13 +281,13 @@ fn describe_node(node: &NodeReport) -> Value {
 
 async fn nodes(State(rm): State<Rm>, Asked(asked): Parameters) -> Answer {
     let states = Words::among(&asked, "states", &NODE_STATES).map_err(bad_request)?;
-    let nodes = rm.node_reports();
+    let nodes = crate::reports::node_reports(&rm);
     let wanted = nodes.iter().filter(|node| states.allow(node.state().yarn_name()));
     Ok(Json(json!({ "nodes": { "node": Value::from_iter(wanted.map(describe_node)) } })))
 }
 
 async fn node(State(rm): State<Rm>, Path(id): Path<String>) -> Answer {
-    let node = rm.node_reports().into_iter().find(|node| node.id == id);
+    let node = crate::reports::node_reports(&rm).into_iter().find(|node| node.id == id);
     let node = node.ok_or_else(|| Status::not_found(format!("the RM knows no node {id:?}")))?;
     Ok(Json(json!({ "node": describe_node(&node) })))
 }

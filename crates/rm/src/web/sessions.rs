@@ -16,9 +16,9 @@ use serde_json::json;
 use subtle::ConstantTimeEq;
 use tonic::Status;
 
-use super::site::host_of;
 use super::{Asked, bad_body};
-use crate::state::Rm;
+use crate::rm::Rm;
+use crate::web_ui::host_of;
 
 const SESSION_LIFE: Millis = 7 * 24 * 3600 * 1000;
 
@@ -39,8 +39,8 @@ fn cookie_name(token: &Token) -> String {
 }
 
 fn set_cookie(rm: &Rm, headers: &HeaderMap, life: Millis) -> [(HeaderName, String); 1] {
-    let (name, value) = (cookie_name(rm.token()), session(rm.token(), now() + life));
-    let secure = if rm.site().origin_for_page(headers).starts_with("https:") { "; Secure" } else { "" };
+    let (name, value) = (cookie_name(&rm.token), session(&rm.token, now() + life));
+    let secure = if rm.web_ui.origin_for_page(headers).starts_with("https:") { "; Secure" } else { "" };
     [(
         header::SET_COOKIE,
         format!("{name}={value}; Max-Age={}; Path=/; HttpOnly; SameSite=Lax{secure}", life / 1000),
@@ -53,9 +53,9 @@ pub async fn require_sign_in(
     next: Next,
 ) -> Result<Response, Refusal> {
     let cookies = request.headers().typed_get::<Cookie>();
-    let presented = cookies.as_ref().and_then(|cookies| cookies.get(&cookie_name(rm.token())));
-    if !presented.is_some_and(|presented| is_session(rm.token(), presented, now())) {
-        require_token(rm.token(), request.headers())?;
+    let presented = cookies.as_ref().and_then(|cookies| cookies.get(&cookie_name(&rm.token)));
+    if !presented.is_some_and(|presented| is_session(&rm.token, presented, now())) {
+        require_token(&rm.token, request.headers())?;
     }
     Ok(next.run(request).await)
 }
@@ -91,7 +91,7 @@ pub async fn sign_in(
     form: Result<Json<Form>, JsonRejection>,
 ) -> Result<impl IntoResponse, Refusal> {
     let Json(form) = form.map_err(|error| bad_body(error.status(), error.body_text()))?;
-    if !is_token(rm.token(), form.token.trim().as_bytes()) {
+    if !is_token(&rm.token, form.token.trim().as_bytes()) {
         return Err(Status::unauthenticated(
             "the token is wrong\nhint: `mr-client ui` prints a link that signs you in",
         )
@@ -110,7 +110,7 @@ pub struct Link {
 }
 
 pub async fn follow_link(State(rm): State<Rm>, headers: HeaderMap, Asked(link): Asked<Link>) -> Response {
-    match rm.site().redeem(&link.code, rm.now()) {
+    match rm.web_ui.redeem(&link.code, rm.clock.now()) {
         Some(page) => (set_cookie(&rm, &headers, SESSION_LIFE), Redirect::to(&page)).into_response(),
         None => Redirect::to("/cluster?link=expired").into_response(),
     }

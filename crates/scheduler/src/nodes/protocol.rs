@@ -40,6 +40,7 @@ impl Scheduler {
     pub fn drain(&mut self, id: &NodeId, is_draining: bool, now: Millis) -> bool {
         let Some(key) = self.nodes.find_live(id) else { return false };
         self.nodes.update(key, |node| node.is_draining = is_draining);
+        self.owed_headroom.extend(self.nodes[key].jobs.keys());
         self.store_node(key);
         self.on_capacity_change(now);
         self.allocate(now);

@@ -172,3 +172,37 @@ fn a_job_past_the_limit_is_refused() {
     assert!((0..MAX_LIVE_JOBS).all(|_| submit().is_ok()));
     assert!(submit().unwrap_err().to_string().starts_with("10000 jobs are waiting or running"));
 }
+
+fn next_headroom(cluster: &mut Cluster, master: ContainerId) -> Headroom {
+    cluster.rm.take_actions();
+    cluster.ask(master, 2..3, gb(1));
+    let told = cluster.take(|action| match action {
+        Action::Master(to, MasterCommand::Headroom(headroom)) if to == master => Some(headroom),
+        _ => None,
+    });
+    told.last().unwrap().clone()
+}
+
+#[test]
+fn a_job_hears_that_others_wait_only_while_its_room_would_go_to_them() {
+    let mut cluster = Cluster::new(&[], &[("a", 6)]);
+    let (first, second) = (cluster.start(job_of("default", gb(1))), cluster.start(job_of("default", gb(1))));
+    cluster.ask(first, 2..20, gb(1));
+    assert!(!next_headroom(&mut cluster, first).others_wait, "it waits only for itself");
+    cluster.ask(second, 2..20, gb(1));
+    assert!(next_headroom(&mut cluster, first).others_wait);
+    for number in [5, 4] {
+        cluster.exit("a", first.sibling(number));
+    }
+    assert!(!next_headroom(&mut cluster, first).others_wait, "each has two of the four");
+    assert!(!next_headroom(&mut cluster, second).others_wait);
+}
+
+#[test]
+fn a_job_hears_which_of_its_nodes_are_draining() {
+    let mut cluster = Cluster::new(&[], &[("a", 4)]);
+    let master = cluster.start(job_of("default", gb(1)));
+    assert_eq!(next_headroom(&mut cluster, master).draining, []);
+    cluster.rm.drain(&NodeId::new("a"), true, 0);
+    assert_eq!(next_headroom(&mut cluster, master).draining, [NodeId::new("a")]);
+}

@@ -9,7 +9,8 @@ fn running() -> (Cluster, ContainerId) {
 }
 
 fn room_for_one(last_request: u32) -> MasterCommand {
-    let headroom = Headroom { room: gb(1), is_blocked: false, memory_step_mb: 128, nodes: 1, last_request };
+    let headroom =
+        Headroom { room: gb(1), memory_step_mb: 128, nodes: 1, last_request, ..Headroom::default() };
     MasterCommand::Headroom(headroom)
 }
 

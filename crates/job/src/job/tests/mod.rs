@@ -2,6 +2,7 @@
 
 mod recovery;
 mod scheduling;
+mod slots;
 
 use std::collections::BTreeMap;
 
@@ -21,15 +22,18 @@ const M0: TaskId = TaskId { kind: TaskKind::Map, index: 0 };
 const M1: TaskId = TaskId { kind: TaskKind::Map, index: 1 };
 const R0: TaskId = TaskId { kind: TaskKind::Reduce, index: 0 };
 const R1: TaskId = TaskId { kind: TaskKind::Reduce, index: 1 };
+const NUM_TASKS: &str = "mapreduce.job.jvm.numtasks";
 const SLOW_START: &str = "mapreduce.job.reduce.slowstart.completedmaps";
 
 fn config(master_attempt: u32, maps: u32, reduces: u32, settings: &[(&str, &str)]) -> Config {
-    let mut properties = Properties::new(settings.iter().copied()).unwrap();
+    // Reuse has tests of its own. Elsewhere the test chooses the node of each attempt.
+    let mut properties =
+        Properties::new([(NUM_TASKS, "1")].into_iter().chain(settings.iter().copied())).unwrap();
     properties.set("mapreduce.job.reduces", reduces.to_string()).unwrap();
     Config::new(ContainerId::master(JobId { cluster: 1, number: 1 }, master_attempt), maps, &properties)
 }
 
-struct Bench {
+struct Harness {
     job: Job,
     now: Millis,
     /// Everything that the job has done.
@@ -40,13 +44,13 @@ struct Bench {
     last_request: u32,
 }
 
-impl Bench {
+impl Harness {
     fn new(maps: u32, reduces: u32, settings: &[(&str, &str)]) -> Self {
         Self::of(Job::new(config(1, maps, reduces, settings), Vec::new(), 0))
     }
 
     fn of(job: Job) -> Self {
-        let mut bench = Self {
+        let mut test = Self {
             job,
             now: 0,
             actions: Vec::new(),
@@ -54,8 +58,8 @@ impl Bench {
             releases: Vec::new(),
             last_request: 1,
         };
-        bench.tell(Input::Tick);
-        bench
+        test.tell(Input::Tick);
+        test
     }
 
     fn tell(&mut self, input: Input) {
@@ -97,6 +101,7 @@ impl Bench {
             memory_step_mb: 128,
             nodes: 2,
             last_request: self.last_request,
+            ..Headroom::default()
         };
         self.tell(Input::Headroom(headroom));
     }
@@ -117,14 +122,27 @@ impl Bench {
         container
     }
 
+    /// The task must be the first in line among those of its priority.
     fn start(&mut self, task: TaskId, node: &str) -> u32 {
+        let is_of_kind = |request: &&Request| (request.priority == 10) == (task.kind == TaskKind::Reduce);
         let container =
-            self.job.pool(task.kind).wishes().find(|wish| wish.attempt.task == task).unwrap().container;
-        self.grant(container.unwrap(), node)
+            self.requests.values().filter(is_of_kind).min_by_key(|request| request.priority).unwrap().number;
+        self.grant(container, node);
+        assert_eq!(self.attempt_in(container).task, task);
+        container
+    }
+
+    /// The latest.
+    fn attempt_in(&self, wanted: u32) -> AttemptId {
+        let started = self.actions.iter().rev().find_map(|action| match action {
+            Action::Start { attempt, container, .. } if *container == wanted => Some(*attempt),
+            _ => None,
+        });
+        started.unwrap()
     }
 
     fn end(&mut self, container: u32, result: TaskResult) {
-        self.tell(Input::AttemptEnded { container, result });
+        self.tell(Input::AttemptEnded { attempt: self.attempt_in(container), result });
     }
 
     fn succeed(&mut self, container: u32) {
@@ -153,7 +171,7 @@ impl Bench {
 
     fn progress(&mut self, container: u32, fraction: f32, activity: u64) {
         self.tell(Input::Progress {
-            container,
+            attempt: self.attempt_in(container),
             progress: Progress { fraction, activity, ..Progress::default() },
         });
     }
@@ -170,7 +188,7 @@ impl Bench {
     }
 
     /// The task's states so far, each with its attempt: `scheduled 0, assigned 0`.
-    fn story(&self, task: TaskId) -> String {
+    fn states(&self, task: TaskId) -> String {
         let steps: Vec<_> = self
             .changes(task)
             .map(|change| format!("{} {}", change.state.name(), change.attempt.number))

@@ -1,6 +1,6 @@
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::{fs, iter};
 
 use mr_core::ids::{JobId, NodeId};
 use mr_core::resources::Resources;
@@ -8,8 +8,10 @@ use mr_proto::{Event, JobReport, Submission};
 use mr_scheduler::{FinalState, Outcome, Stored, StoredJob, StoredNode};
 use rusqlite::Connection;
 
-use super::database::FILE_NAME;
 use super::*;
+use crate::database::Database;
+use crate::history::History;
+use crate::recovery_log::EntryCount;
 
 fn job(number: u32) -> JobId {
     JobId { cluster: 1, number }
@@ -31,11 +33,11 @@ fn event(number: u32, position: u64) -> Write {
     Write::Event(job(number), position, Event::of_job(position, "word", "x".repeat(1000)))
 }
 
-fn open(folder: &Path) -> (Database, Recovered) {
-    Database::open(folder, 2, 1000).unwrap()
+fn open(folder: &Path) -> (Sqlite, Recovered) {
+    Sqlite::open(folder, 2, 1000).unwrap()
 }
 
-fn commit(database: &mut Database, writes: impl IntoIterator<Item = Write>) {
+fn commit(database: &mut Sqlite, writes: impl IntoIterator<Item = Write>) {
     database.commit(writes.into_iter().collect(), Survives::Process).unwrap();
 }
 
@@ -60,7 +62,7 @@ fn the_next_run_finds_what_the_last_stored() {
     commit(&mut database, changes.map(Write::Scheduler));
     drop(database);
 
-    let (database, second) = Database::open(folder.path(), 2, 5).unwrap();
+    let (database, second) = Sqlite::open(folder.path(), 2, 5).unwrap();
     assert_eq!((first.cluster, second.cluster), (1000, 1001), "the clock went back");
     assert_eq!(second.nodes, [(node.clone(), stored_node)]);
     let [live] = &second.jobs[..] else { panic!("one job is live") };
@@ -82,7 +84,7 @@ fn the_jobs_that_ended_first_are_forgotten_and_live_ones_never() {
     assert_eq!([0, 1, 3].map(|number| database.journal(job(number), 0).unwrap().items.len()), [1, 0, 0]);
     assert_eq!(["1", "3"].map(|nonce| database.find_nonce(nonce).unwrap()), [Some(job(1)), None]);
     drop(database);
-    let (database, _) = Database::open(folder.path(), 1, 0).unwrap();
+    let (database, _) = Sqlite::open(folder.path(), 1, 0).unwrap();
     assert_eq!(database.reports(0).unwrap().items, [0, 2].map(report));
 }
 
@@ -106,7 +108,7 @@ fn a_newer_foreign_or_damaged_file_is_refused_and_left_alone() {
         let path = folder.path().join(FILE_NAME);
         spoil(&path);
         let before = fs::read(&path).unwrap();
-        let message = Database::open(folder.path(), 2, 0).err().unwrap().to_string();
+        let message = Sqlite::open(folder.path(), 2, 0).err().unwrap().to_string();
         assert!(fs::read(&path).unwrap() == before, "{message}");
         message
     };
@@ -142,7 +144,7 @@ fn format_1_loses_the_secrets_that_it_kept() {
 #[tokio::test]
 async fn a_read_sees_each_closed_batch_and_no_open_one() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut store, _failure) = Store::start(open(folder.path()).0).unwrap();
+    let (mut store, _failure) = Database::start(Box::new(open(folder.path()).0)).unwrap();
     store.write(submitted(1), Survives::Machine);
     store.close_batch();
     store.write(submitted(2), Survives::Process);
@@ -155,7 +157,7 @@ async fn a_full_disk_stops_the_store_with_nothing_confirmed_or_half_written() {
     let folder = tempfile::tempdir().unwrap();
     let (database, _) = open(folder.path());
     database.connection.pragma_update(None, "max_page_count", 1).unwrap();
-    let (mut store, failure) = Store::start(database).unwrap();
+    let (mut store, failure) = Database::start(Box::new(database)).unwrap();
     for write in iter::once(submitted(1)).chain((0..100).map(|position| event(1, position))) {
         store.write(write, Survives::Machine);
     }

@@ -6,12 +6,16 @@ use mr_core::properties::HADOOP_COMPATIBLE;
 use mr_proto::{JobReport, Submission};
 use prost::Message;
 
-use super::Database;
+use super::Sqlite;
+use crate::history::History;
 use crate::redaction::fit_to_show;
 
-impl Database {
+/// The first leads from format 1 to 2, and so on. All that are due run in one transaction.
+pub(super) const MIGRATIONS: [fn(&Sqlite) -> Result<()>; 1] = [Sqlite::migrate_from_1];
+
+impl Sqlite {
     /// Format 1 has the same tables. Its jobs knew fewer secrets, and could replace any output.
-    pub(super) fn migrate_from_1(&self) -> Result<()> {
+    fn migrate_from_1(&self) -> Result<()> {
         let query = "SELECT id, report, ended IS NULL FROM jobs JOIN submissions ON job = id";
         let mut statement = self.connection.prepare(query)?;
         let rows = statement.query_map([], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;

@@ -20,7 +20,7 @@ const LINK_LIFE: Millis = 10 * 60 * 1000;
 /// Past this many unused links, the oldest stops working.
 const MAX_LINKS: usize = 100;
 
-pub struct Site {
+pub struct WebUi {
     pub scheme: &'static str,
     pub http: SocketAddr,
     grpc: SocketAddr,
@@ -32,7 +32,7 @@ pub fn job_url(origin: &str, job: &str) -> String {
     format!("{origin}/cluster/app/{job}")
 }
 
-impl Site {
+impl WebUi {
     pub fn new(http: &Listener, grpc: SocketAddr, configured: Option<String>) -> Result<Self> {
         let configured = configured.map(|url| url.trim_end_matches('/').to_owned());
         if let Some(url) = &configured {

@@ -11,7 +11,7 @@ const FORMAT: u32 = 1;
 /// A page of splits holds this much, or one larger split.
 const PAGE_BYTES: usize = 1 << 20;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Journal {
     plan: Option<(PlanStart, Vec<Split>)>,
     completions: Vec<Completion>,

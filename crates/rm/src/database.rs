@@ -1,12 +1,6 @@
-//! What outlives the RM. One thread owns the database, so the event loop never waits for the disk.
+//! The thread that owns the RM's stored state, so that the event loop never waits for the disk.
 
-mod database;
-mod migration;
-mod reads;
-#[cfg(test)]
-mod tests;
-
-use std::path::Path;
+use std::fmt::Display;
 use std::sync::mpsc;
 use std::{io, iter, mem, thread};
 
@@ -14,8 +8,11 @@ use anyhow::{Error, Result, anyhow};
 use tokio::sync::{oneshot, watch};
 use tonic::Status;
 
-pub use database::{Database, EntryCount, Write};
-pub use reads::{Recovered, RecoveredJob};
+use crate::history::History;
+use crate::recovery_log::{RecoveryLog, Survives, Write};
+
+/// It displays as the place that it is in.
+pub trait Backend: RecoveryLog + History + Display + Send {}
 
 /// The most requests that share a transaction.
 const MAX_GROUP: usize = 1000;
@@ -23,46 +20,46 @@ const MAX_GROUP: usize = 1000;
 /// Numbers the batches of writes, from 1. A batch is stored whole or not at all, and in order.
 pub type Batch = u64;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Survives {
-    /// The death of the RM.
-    #[default]
-    Process,
-    /// A power cut too, as does everything before it. It costs a sync.
-    Machine,
-}
+type Query = Box<dyn FnOnce(&dyn Backend) + Send>;
 
 enum Request {
     Write(Batch, Vec<Write>, Survives),
-    Read(Box<dyn FnOnce(&Database) + Send>),
+    Read(Query),
     Close,
 }
 
-pub struct Store {
+pub struct Database {
     requests: mpsc::Sender<Request>,
     committed: watch::Receiver<Batch>,
     open: (Vec<Write>, Survives),
     sent: Batch,
+    /// The batch that the scheduler's commands wait for.
+    pub barrier: Batch,
 }
 
-impl Store {
+impl Database {
     /// The receiver gets the error of the first write that fails. Nothing is stored or read after it.
-    pub fn start(database: Database) -> io::Result<(Self, oneshot::Receiver<Error>)> {
+    pub fn start(backend: Box<dyn Backend>) -> io::Result<(Self, oneshot::Receiver<Error>)> {
         let ((requests, inbox), (tell, committed)) = (mpsc::channel(), watch::channel(0));
         let (fail, failure) = oneshot::channel();
-        thread::Builder::new().name("store".into()).spawn(move || {
-            if let Err(error) = serve(database, &inbox, &tell) {
+        thread::Builder::new().name("database".into()).spawn(move || {
+            if let Err(error) = serve(backend, &inbox, &tell) {
                 let _ = fail.send(error);
             }
         })?;
-        Ok((Self { requests, committed, open: Default::default(), sent: 0 }, failure))
+        Ok((Self { requests, committed, open: Default::default(), sent: 0, barrier: 0 }, failure))
     }
 
-    /// Adds to the open batch, and gives its number.
-    pub fn write(&mut self, write: Write, survives: Survives) -> Batch {
+    /// Adds to the open batch.
+    pub fn write(&mut self, write: Write, survives: Survives) {
         self.open.0.push(write);
         self.open.1 = self.open.1.max(survives);
-        self.latest()
+    }
+
+    /// No later command goes out before this is stored.
+    pub fn write_first(&mut self, write: Write, survives: Survives) {
+        self.write(write, survives);
+        self.barrier = self.latest();
     }
 
     /// The batch of the latest write.
@@ -79,8 +76,7 @@ impl Store {
         }
     }
 
-    /// Stores the closed batches, and folds the write-ahead log into the file. The receiver that `start`
-    /// gave then resolves.
+    /// Stores the closed batches. The receiver that `start` gave then resolves.
     pub fn close(&self) {
         let _ = self.requests.send(Request::Close);
     }
@@ -96,16 +92,15 @@ impl Store {
     }
 
     /// The query sees every batch that is closed by now, and nothing that is not committed.
-    pub fn read<T: Send + 'static, Q: FnOnce(&Database) -> Result<T> + Send + 'static>(
+    pub fn read<T: Send + 'static, Q: FnOnce(&dyn Backend) -> Result<T> + Send + 'static>(
         &self,
         query: Q,
     ) -> impl Future<Output = Result<T, Status>> + use<T, Q> {
         let (reply, answer) = oneshot::channel();
-        let _ = self.requests.send(Request::Read(Box::new(|database| {
-            let _ = reply.send(query(database).map_err(|error| {
+        let _ = self.requests.send(Request::Read(Box::new(|backend| {
+            let _ = reply.send(query(backend).map_err(|error| {
                 Status::data_loss(format!(
-                    "the RM cannot read {:?}: {error}\nhint: check the disk of its --state-dir",
-                    database.path
+                    "the RM cannot read {backend}: {error}\nhint: check the disk of its --state-dir"
                 ))
             }));
         })));
@@ -118,7 +113,11 @@ fn stopping() -> Status {
 }
 
 /// Whatever arrives during one commit shares the next.
-fn serve(mut database: Database, inbox: &mpsc::Receiver<Request>, tell: &watch::Sender<Batch>) -> Result<()> {
+fn serve(
+    mut backend: Box<dyn Backend>,
+    inbox: &mpsc::Receiver<Request>,
+    tell: &watch::Sender<Batch>,
+) -> Result<()> {
     let mut is_open = true;
     while is_open && let Ok(first) = inbox.recv() {
         let (mut writes, mut reads, mut survives, mut last) =
@@ -133,20 +132,18 @@ fn serve(mut database: Database, inbox: &mpsc::Receiver<Request>, tell: &watch::
                 Request::Close => is_open = false,
             }
         }
-        let cannot_write = |path: &Path, error: Error| {
+        let cannot_write = |backend: &dyn Backend, error: Error| {
             anyhow!(
-                "cannot write to {path:?}: {error}\n\
+                "cannot write to {backend}: {error}\n\
                  hint: make room on its disk or repair it, and start mr-rm again; its jobs go on from there"
             )
         };
         if let Some(batch) = last {
-            database.commit(writes, survives).map_err(|error| cannot_write(&database.path, error))?;
+            backend.commit(writes, survives).map_err(|error| cannot_write(&*backend, error))?;
             tell.send_replace(batch);
         }
-        reads.into_iter().for_each(|read| read(&database));
-        if database.has_stale_secrets.take() {
-            database.empty_log().map_err(|error| cannot_write(&database.path, error))?;
-        }
+        reads.into_iter().for_each(|read| read(&*backend));
+        backend.tidy().map_err(|error| cannot_write(&*backend, error))?;
     }
     Ok(())
 }

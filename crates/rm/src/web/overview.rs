@@ -4,10 +4,10 @@ use mr_core::resources::Resources;
 use mr_proto::{NodeReport, NodeState};
 use mr_scheduler::QueueStatus;
 
-use crate::history::Totals;
-use crate::state::Rm;
+use crate::live_jobs::Totals;
+use crate::rm::Rm;
 
-pub struct Load {
+pub struct Overview {
     pub nodes: Vec<NodeReport>,
     pub queues: Vec<QueueStatus>,
     pub totals: Totals,
@@ -17,9 +17,9 @@ pub struct Load {
     pub containers: u64,
 }
 
-impl Load {
+impl Overview {
     pub fn of(rm: &Rm) -> Self {
-        let nodes = rm.node_reports();
+        let nodes = crate::reports::node_reports(rm);
         let (mut capacity, mut used, mut containers) = (Resources::ZERO, Resources::ZERO, 0);
         for node in &nodes {
             let offered = if node.state() == NodeState::Running { node.capacity } else { node.used };
@@ -31,7 +31,7 @@ impl Load {
         Self {
             nodes,
             queues: state.scheduler.queue_statuses(),
-            totals: state.totals,
+            totals: state.jobs.totals,
             capacity,
             used,
             containers,

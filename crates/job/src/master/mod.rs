@@ -1,0 +1,365 @@
+//! An AM's life as a state machine around its `Job`: attaching to the RM, taking over from earlier AMs, getting the
+//! verdict, publishing and cleaning up. `mr-am` and the simulator drive this same one, and so does a local job.
+
+mod journal;
+mod link;
+mod report;
+mod steps;
+
+use std::mem;
+
+use mr_core::Millis;
+use mr_core::diagnostic::Diagnostic;
+use mr_core::ids::{AttemptId, ContainerId, NodeId};
+use mr_core::job::JobSpec;
+use mr_core::properties::TASK_TIMEOUT;
+use mr_core::task::Plan;
+use mr_proto::master_command::Command;
+use mr_proto::master_message::Message;
+use mr_proto::{Entry, Event, Finish, JobState, entry};
+
+use crate::config::Config;
+use crate::job::{Job, Recovered};
+use crate::messages::{Action, Input, Outcome};
+pub use journal::Journal;
+use link::Link;
+use report::Report;
+pub use steps::{Done, Effect, Launch, Slots, Step};
+
+/// Progress and events are batched for this long. Grants and completions never are.
+const REPORT_INTERVAL: Millis = 50;
+/// The job's time moves no further than this at once. A running AM reads it several times within that, so it all but
+/// stands still while the process does, and tasks are not timed out because their AM was suspended.
+const MAX_CLOCK_STEP: Millis = 3000;
+
+/// What the AM waits for.
+#[derive(Debug)]
+enum Stage {
+    Attaching,
+    /// With the job's verdict, if an earlier AM has got one.
+    TakingOver(Option<Finish>),
+    Staging(Journal),
+    Planning,
+    Launching,
+    Running(Box<Job>),
+    /// With the files to publish, if it has proposed success.
+    Proposing(Option<Vec<(AttemptId, String)>>),
+    Publishing(Finish),
+    CleaningUp(Finish),
+    Finishing(Finish),
+    Ended,
+}
+
+#[derive(Debug)]
+pub struct Master {
+    own: ContainerId,
+    /// A local job has no successor, and nobody stores its events.
+    is_local: bool,
+    stage: Stage,
+    spec: Option<JobSpec>,
+    plan: Plan,
+    /// What came before the job could hear it.
+    early: Vec<Input>,
+    link: Link,
+    report: Report,
+    unreported: Vec<Entry>,
+    report_due: Option<Millis>,
+    now: Millis,
+    job_time: Millis,
+    effects: Vec<Effect>,
+}
+
+impl Master {
+    /// `own` is the AM's container. A local job has a made-up one.
+    pub fn new(own: ContainerId, is_local: bool, now: Millis) -> Self {
+        let (spec, plan, early, link, report, unreported, report_due, job_time, effects) = Default::default();
+        Self {
+            own,
+            is_local,
+            stage: Stage::Attaching,
+            spec,
+            plan,
+            early,
+            link,
+            report,
+            unreported,
+            report_due,
+            now,
+            job_time,
+            effects,
+        }
+    }
+
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        mem::take(&mut self.effects)
+    }
+
+    /// How each stream to the RM begins.
+    pub fn greeting(&self) -> Vec<Message> {
+        self.link.greeting(self.own)
+    }
+
+    /// From the first step on.
+    pub fn spec(&self) -> &JobSpec {
+        self.spec.as_ref().expect("no step comes before the RM's first answer")
+    }
+
+    /// From `Step::Launch` on.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn job(&self) -> Option<&Job> {
+        if let Stage::Running(job) = &self.stage { Some(job) } else { None }
+    }
+
+    /// When `Input::Tick` is next due.
+    pub fn next_deadline(&self) -> Option<Millis> {
+        let of_job =
+            self.job().and_then(Job::next_deadline).map(|due| self.now + due.saturating_sub(self.job_time));
+        of_job.into_iter().chain(self.report_due).min()
+    }
+
+    /// Any command may come late, or twice.
+    pub fn on_command(&mut self, command: Command, now: Millis) {
+        self.read_clock(now);
+        match (command, &self.stage) {
+            (Command::Attached(attached), Stage::Attaching) => {
+                match attached.spec.unwrap_or_default().try_into() {
+                    Ok(spec) => {
+                        self.spec = Some(spec);
+                        self.begin(Stage::TakingOver(attached.verdict), Step::TakeOver);
+                    }
+                    Err(error) => self.exit(Err(format!("{error:#}"))),
+                }
+            }
+            (Command::EntriesStored(count), _) => self.link.entries_stored(count),
+            (Command::Granted(granted), _) => {
+                self.link.granted(granted.number, &granted.node);
+                self.on_input(
+                    Input::Granted { container: granted.number, node: NodeId::new(&granted.node) },
+                    now,
+                );
+            }
+            (Command::Ended(ended), _) => match ended.exit.unwrap_or_default().try_into() {
+                Ok(exit) => {
+                    self.link.ended(ended.number);
+                    self.on_input(Input::ContainerEnded { container: ended.number, exit }, now);
+                }
+                Err(error) => self.exit(Err(format!("{error:#}"))),
+            },
+            (Command::Headroom(headroom), _) => self.on_input(Input::Headroom(headroom.into()), now),
+            (Command::NodeLost(node), _) => self.on_input(Input::NodeLost(NodeId::new(&node)), now),
+            (Command::Kill(reason), _) => self.on_input(Input::Kill(reason), now),
+            (Command::Verdict(verdict), Stage::Proposing(_)) if !verdict.is_success() => {
+                self.begin(Stage::CleaningUp(verdict), Step::CleanUp)
+            }
+            // Only in answer to a proposal of success. After a failure to publish, a new stream may still repeat the
+            // success that the RM had stored before, and that must not start the publishing again.
+            (Command::Verdict(verdict), Stage::Proposing(Some(files))) => {
+                self.begin(Stage::Publishing(verdict), Step::Publish(files.clone()))
+            }
+            (Command::FinishStored(_), Stage::Finishing(verdict)) => self.exit(Ok(verdict.clone())),
+            (Command::Attached(_) | Command::Verdict(_) | Command::FinishStored(_), _) => {}
+        }
+    }
+
+    /// From the tasks, the clock, and the client of a local job.
+    pub fn on_input(&mut self, input: Input, now: Millis) {
+        self.read_clock(now);
+        match (&mut self.stage, input) {
+            (Stage::Running(job), input) => {
+                job.handle(input, self.job_time);
+                self.follow_job();
+            }
+            (Stage::Planning, Input::Kill(reason)) => self.conclude(Outcome::Killed(reason)),
+            (
+                Stage::Attaching
+                | Stage::TakingOver(_)
+                | Stage::Staging(_)
+                | Stage::Planning
+                | Stage::Launching,
+                input,
+            ) => self.early.push(input),
+            _ => {}
+        }
+    }
+
+    pub fn on_task_logged(&mut self) {
+        self.report.progress().has_task_logs = true;
+    }
+
+    pub fn on_step(&mut self, result: Result<Done, Diagnostic>, now: Millis) {
+        self.read_clock(now);
+        match (mem::replace(&mut self.stage, Stage::Ended), result) {
+            (Stage::TakingOver(None), Ok(Done::TakenOver(journal))) => {
+                self.begin(Stage::Staging(journal), Step::Stage)
+            }
+            (Stage::TakingOver(Some(verdict)), Ok(Done::TakenOver(journal))) => match verdict.state() {
+                JobState::Succeeded => self.resume_commit(journal),
+                _ => self.propose(verdict, None),
+            },
+            // The verdict stands, so this AM may not fail the job.
+            (Stage::TakingOver(Some(_)), Err(error)) => self.exit(Err(error.to_string())),
+            (Stage::Staging(journal), Ok(Done::Staged)) => match (journal.into_parts(), self.early_kill()) {
+                (Some((plan, completions)), _) => {
+                    self.plan = plan;
+                    self.begin(Stage::Launching, Step::Launch(completions));
+                }
+                (None, Some(reason)) => self.conclude(Outcome::Killed(reason)),
+                (None, None) => self.begin(Stage::Planning, Step::Plan),
+            },
+            (Stage::Planning, Ok(Done::Planned(plan))) => {
+                if !self.is_local {
+                    self.unreported.extend(journal::plan_records(&plan).map(record));
+                }
+                self.plan = plan;
+                self.begin(Stage::Launching, Step::Launch(Vec::new()));
+            }
+            (Stage::Launching, Ok(Done::Launched(launch))) => self.start_job(launch),
+            (Stage::Publishing(verdict), Ok(Done::Published)) => {
+                self.begin(Stage::CleaningUp(verdict), Step::CleanUp)
+            }
+            (Stage::CleaningUp(verdict), result) => {
+                if let Err(error) = result {
+                    // To report any progress would replace a predecessor's.
+                    self.report
+                        .progress
+                        .iter_mut()
+                        .for_each(|progress| progress.warnings.push(error.to_string()));
+                    self.add_event(Event::of_job(now, "clean-up", error.to_string()));
+                    self.send_report();
+                }
+                self.effects.push(Effect::Send(self.link.finish(verdict.clone())));
+                self.stage = Stage::Finishing(verdict);
+            }
+            (_, Err(error)) => self.conclude(Outcome::Failed(error.to_string())),
+            (stage, Ok(done)) => unreachable!("{done:?} answers no step of {stage:?}"),
+        }
+    }
+
+    fn read_clock(&mut self, now: Millis) {
+        self.job_time += now.saturating_sub(mem::replace(&mut self.now, now)).min(MAX_CLOCK_STEP);
+    }
+
+    fn begin(&mut self, stage: Stage, step: Step) {
+        self.stage = stage;
+        self.effects.push(Effect::Do(step));
+    }
+
+    fn exit(&mut self, result: Result<Finish, String>) {
+        self.stage = Stage::Ended;
+        self.effects.push(Effect::Exit(result));
+    }
+
+    fn early_kill(&self) -> Option<String> {
+        self.early
+            .iter()
+            .find_map(|input| if let Input::Kill(reason) = input { Some(reason.clone()) } else { None })
+    }
+
+    fn config(&self) -> Config {
+        Config::new(self.own, self.plan.splits.len() as u32, &self.spec().properties)
+    }
+
+    fn start_job(&mut self, Launch { recovered, mode, reason, uber_conditions, slots }: Launch) {
+        self.add_event(Event::of_job(
+            self.now,
+            "mode",
+            format!("{}: {reason}", mode.name().unwrap_or_default()),
+        ));
+        let progress = self.report.progress();
+        (progress.mode, progress.mode_reason, progress.uber_conditions) =
+            (mode.into(), reason, uber_conditions);
+        progress.warnings.clone_from(&self.plan.warnings);
+        recovered.iter().for_each(|task| self.report.take_warnings(&task.completion));
+        let mut config = self.config();
+        // Its user is watching, and may have a debugger on the mapper.
+        config.timeout =
+            config.timeout.filter(|_| !self.is_local || self.spec().properties.is_set(&TASK_TIMEOUT));
+        match slots {
+            Slots::Threads(node, threads) => config = config.in_one_process(node, threads),
+            Slots::Containers(address) => self.effects.push(Effect::Send(self.link.listen(address))),
+        }
+        let mut job = Job::new(config, recovered, self.job_time);
+        mem::take(&mut self.early).into_iter().for_each(|input| job.handle(input, self.job_time));
+        (self.stage, self.report_due) = (Stage::Running(job.into()), Some(self.now));
+        self.follow_job();
+    }
+
+    fn follow_job(&mut self) {
+        let Stage::Running(job) = &mut self.stage else { return };
+        let mut outcome = None;
+        for action in job.take_actions() {
+            if let Some(event) = self.report.follow(self.own, &action, self.now) {
+                self.add_event(event);
+            }
+            match &action {
+                Action::Request(_, request) => self.link.request(*request),
+                Action::Release(container) => self.link.release(*container),
+                Action::Avoid(nodes) => self.effects.push(Effect::Send(self.link.avoid(nodes))),
+                Action::Remember(completion) if !self.is_local => {
+                    self.unreported.push(record(journal::completion_record(completion.clone())))
+                }
+                Action::Finish(end) => outcome = Some(end.clone()),
+                _ => {}
+            }
+            self.effects.push(Effect::Job(action));
+        }
+        self.effects.extend(self.link.allocate().map(Effect::Send));
+        match outcome {
+            Some(outcome) => self.conclude(outcome),
+            None if self.now >= *self.report_due.get_or_insert(self.now + REPORT_INTERVAL) => {
+                self.send_report()
+            }
+            None => {}
+        }
+    }
+
+    fn add_event(&mut self, event: Event) {
+        if !self.is_local {
+            self.unreported.push(Entry { entry: Some(entry::Entry::Event(event.clone())) });
+            self.effects.push(Effect::Log(event));
+        }
+    }
+
+    fn send_report(&mut self) {
+        if let Stage::Running(job) = &self.stage {
+            self.report.read_progress(job, &self.plan.splits);
+        }
+        let messages = self.link.report(mem::take(&mut self.unreported), self.report.progress.as_ref());
+        self.effects.extend(messages.into_iter().map(Effect::Send));
+        self.report_due = None;
+    }
+
+    /// For a job whose commit was cut off. The journal is complete, as the verdict followed it.
+    fn resume_commit(&mut self, journal: Journal) {
+        let incomplete = || Err("the job's journal does not hold all its tasks".into());
+        let Some((plan, completions)) = journal.into_parts() else { return self.exit(incomplete()) };
+        self.plan = plan;
+        let recovered = completions.into_iter().map(|completion| Recovered { completion, is_intact: true });
+        match Job::new(self.config(), recovered.collect(), 0).take_actions().pop() {
+            Some(Action::Finish(outcome)) => self.conclude(outcome),
+            _ => self.exit(incomplete()),
+        }
+    }
+
+    fn conclude(&mut self, outcome: Outcome) {
+        match outcome {
+            Outcome::Succeeded(files) => self.propose(Finish::new(JobState::Succeeded, ""), Some(files)),
+            Outcome::Killed(reason) => self.propose(Finish::new(JobState::Killed, reason), None),
+            Outcome::Failed(message) => self.propose(Finish::new(JobState::Failed, message), None),
+        }
+    }
+
+    /// The entries go first: once the RM has stored a success, the next AM publishes from the journal alone.
+    fn propose(&mut self, proposal: Finish, files: Option<Vec<(AttemptId, String)>>) {
+        self.send_report();
+        self.stage = Stage::Proposing(files);
+        self.effects.push(Effect::Send(self.link.propose(proposal)));
+    }
+}
+
+fn record(bytes: Vec<u8>) -> Entry {
+    Entry { entry: Some(entry::Entry::Record(bytes)) }
+}

@@ -1,0 +1,118 @@
+//! A job as its users see it: its events, and its progress.
+
+use mr_core::Millis;
+use mr_core::counters::{self, Counters};
+use mr_core::events::Note;
+use mr_core::ids::{AttemptId, ContainerId, TaskKind};
+use mr_core::task::{Completion, Split, add_warning};
+use mr_proto::{AttemptMilestone, Culprit, Event, Mode, Progress, TaskChange, TaskCounts, event};
+
+use crate::job::Job;
+use crate::messages::{Action, Change, Counts, Milestone};
+
+/// Beyond these, tolerated failures are only in the events.
+const MAX_WARNINGS: usize = 5;
+
+#[derive(Debug, Default)]
+pub struct Report {
+    /// None in an AM that only finishes the job, so that its predecessor's stands.
+    pub progress: Option<Progress>,
+    tolerated: usize,
+}
+
+impl Report {
+    pub fn progress(&mut self) -> &mut Progress {
+        self.progress.get_or_insert_default()
+    }
+
+    /// Takes in what the action means for the progress, and gives its event if it has one.
+    pub fn follow(&mut self, own: ContainerId, action: &Action, now: Millis) -> Option<Event> {
+        match action {
+            Action::Remember(completion) => self.take_warnings(completion),
+            Action::Note(note, details) => {
+                self.tolerated += usize::from(*note == Note::Tolerated);
+                let warning = match note {
+                    Note::Tolerated if self.tolerated <= MAX_WARNINGS => {
+                        Some(format!("the output lacks the share of a task, since {details}"))
+                    }
+                    Note::Skew => Some(details.clone()),
+                    Note::Recovered => {
+                        Some(format!("the job's AM was replaced (`mr-client events` says why); {details}"))
+                    }
+                    Note::Tolerated | Note::Attempt | Note::Blacklist => None,
+                };
+                self.progress().warnings.extend(warning);
+                return Some(Event::of_job(now, note.name(), details));
+            }
+            Action::Record(Change { attempt, state, cause, reason, place }) => {
+                let in_containers = self.progress().mode() == Mode::Containers;
+                let (container, node) = place.as_ref().map_or_else(Default::default, |(number, node)| {
+                    (if in_containers { own.sibling(*number) } else { own }.to_string(), node.to_string())
+                });
+                let (state, cause) =
+                    (mr_proto::TaskState::from(*state).into(), mr_proto::Cause::from(*cause).into());
+                let subject =
+                    Some(event::Subject::Task(TaskChange { attempt: Some((*attempt).into()), state, cause }));
+                return Some(Event { time_ms: now, subject, reason: reason.clone(), node, container });
+            }
+            Action::Reached(attempt, milestone) => return Some(event_of(*attempt, milestone.clone(), now)),
+            _ => {}
+        }
+        None
+    }
+
+    pub fn take_warnings(&mut self, completion: &Completion) {
+        for warning in completion.success.iter().flat_map(|(_, output)| &output.warnings) {
+            add_warning(&mut self.progress().warnings, warning);
+        }
+    }
+
+    pub fn read_progress(&mut self, job: &Job, splits: &[Split]) {
+        let progress = self.progress();
+        [progress.maps, progress.reduces] = [TaskKind::Map, TaskKind::Reduce].map(|kind| {
+            let Counts { total, pending, scheduled, assigned, completed } = job.counts(kind);
+            Some(TaskCounts { total, pending, scheduled, assigned, completed, progress: job.progress(kind) })
+        });
+        progress.waiting_for = job.waiting_for().unwrap_or_default();
+        progress.retries = (job.retries().iter().cloned())
+            .map(|(attempt, cause)| mr_proto::Retry { failed: Some(attempt.into()), cause })
+            .collect();
+        progress.culprit = job.culprit().cloned().map(|(attempt, failure)| Culprit {
+            failure: Some(failure.into()),
+            attempt: Some(attempt.into()),
+            order: splits.get(attempt.task.index as usize).map_or(0, |split| split.order),
+            input_bytes: splits.iter().map(Split::input_bytes).sum(),
+        });
+        let mut totals = job.counters();
+        if progress.mode() == Mode::Uber {
+            add_uber_counters(&mut totals);
+        }
+        progress.counters = mr_proto::encode_counters(&totals);
+    }
+}
+
+fn event_of(attempt: AttemptId, milestone: Milestone, now: Millis) -> Event {
+    use mr_proto::Milestone as Wire;
+    let (milestone, records, reason) = match milestone {
+        Milestone::Shuffled => (Wire::Shuffled, 0, String::new()),
+        Milestone::Succeeded { input_records } => (Wire::Succeeded, input_records, String::new()),
+        Milestone::Failed(cause) => (Wire::Failed, 0, cause),
+        Milestone::Killed(cause) => (Wire::Killed, 0, cause),
+        Milestone::Preempted(cause) => (Wire::Preempted, 0, cause),
+    };
+    let reached = AttemptMilestone { attempt: Some(attempt.into()), milestone: milestone.into(), records };
+    Event { time_ms: now, subject: Some(event::Subject::Milestone(reached)), reason, ..Event::default() }
+}
+
+fn add_uber_counters(totals: &mut Counters) {
+    for (from, to) in [
+        (counters::LAUNCHED_MAPS, counters::UBER_MAPS),
+        (counters::LAUNCHED_REDUCES, counters::UBER_REDUCES),
+        (counters::LAUNCHED_MAPS, counters::LAUNCHED_UBER_TASKS),
+        (counters::LAUNCHED_REDUCES, counters::LAUNCHED_UBER_TASKS),
+        (counters::FAILED_MAPS, counters::FAILED_UBER_TASKS),
+        (counters::FAILED_REDUCES, counters::FAILED_UBER_TASKS),
+    ] {
+        totals.add(to, totals.get(from).unwrap_or(0));
+    }
+}
