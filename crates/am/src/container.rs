@@ -5,7 +5,6 @@ use std::io;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::sync::Arc;
-use tracing::info;
 
 use anyhow::{Context, Result, anyhow, bail};
 use mr_core::layout::ContainerEnv;
@@ -16,6 +15,7 @@ use mr_rpc::logging::{self, LogFormat};
 use mr_rpc::token::Token;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
+use tracing::info;
 
 use crate::attempt::Host;
 use crate::driver::Driver;

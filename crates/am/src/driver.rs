@@ -17,9 +17,7 @@ use mr_job::uber::{Decision, Shape};
 use mr_job::{Action, Input, Progress};
 use mr_os::process::{SteadyClock, now};
 use mr_proto::event::Subject;
-use mr_proto::{
-    Condition, Event, FetchFailure, Finish, Mode, TaskEnd, TaskProgress, master_message, task_message,
-};
+use mr_proto::{Event, FetchFailure, Finish, Mode, TaskEnd, TaskProgress, master_message, task_message};
 use tokio::sync::mpsc;
 use tracing::info;
 
@@ -58,7 +56,6 @@ impl Driver {
     pub fn new(own: ContainerId, host: Arc<Host>, resolve: Resolve, supervisor: Supervisor) -> Self {
         let (clock, (inbox, notices)) = (SteadyClock::starting_at(now()), mpsc::unbounded_channel());
         let master = Master::new(own, matches!(supervisor, Supervisor::Client(..)), clock.now());
-        let (step, (steps, job, slots, finished_maps)) = (pending().boxed(), Default::default());
         Self {
             own,
             host,
@@ -68,11 +65,11 @@ impl Driver {
             master,
             inbox,
             notices,
-            steps,
-            step,
-            job,
-            slots,
-            finished_maps,
+            steps: None,
+            step: pending().boxed(),
+            job: None,
+            slots: Default::default(),
+            finished_maps: Default::default(),
         }
     }
 
@@ -170,10 +167,9 @@ impl Driver {
             for failed in decision.0.iter().filter(|condition| !condition.holds) {
                 info!(job = %self.own.job, "not uber: {}", failed.text);
             }
-            let conditions =
-                decision.0.iter().map(|one| Condition { holds: one.holds, text: one.text.clone() });
+
             let mode = if decision.is_uber() { Mode::Uber } else { Mode::Containers };
-            (mode, decision.reason(), conditions.collect(), decision.is_uber().then_some([1, 1]))
+            (mode, decision.reason(), decision.0.to_vec(), decision.is_uber().then_some([1, 1]))
         };
         let job =
             Arc::new(JobContext { id: self.own.job, logic: steps.logic()?, spec, maps, boundaries, staging });
@@ -229,14 +225,8 @@ impl Driver {
     fn start_thread(&self, container: u32) -> Assigner {
         let (assigner, inbox, job) =
             (Assigner::default(), self.inbox.clone(), self.job.clone().expect("the job was launched"));
-        let ended = move |()| {
-            inbox
-                .send(Notice::Job(Input::ContainerEnded {
-                    container,
-                    exit: Exit::new(ExitCause::Finished, ""),
-                }))
-                .is_ok()
-        };
+        let input = Input::ContainerEnded { container, exit: Exit::new(ExitCause::Finished, "") };
+        let ended = move |()| drop(inbox.send(Notice::Job(input)));
         tokio::spawn(slot::run(job, self.host.clone(), assigner.subscribe(), self.tell()).map(ended));
         assigner
     }
@@ -246,26 +236,16 @@ impl Driver {
         match notice {
             Notice::Job(input) => inputs.push(input),
             Notice::Task(task_message::Message::Progress(report)) => {
-                let TaskProgress {
-                    attempt: Some(attempt),
-                    fraction,
-                    activity,
-                    status,
-                    silence,
-                    is_shuffling,
-                    fetch_failures,
-                } = report
-                else {
-                    return Ok(());
-                };
+                let TaskProgress { fraction, activity, status, silence, is_shuffling, .. } = report;
+                let attempt = report.attempt.unwrap_or_default().into();
                 inputs.push(Input::Progress {
-                    attempt: attempt.into(),
+                    attempt,
                     progress: Progress { fraction, activity, is_shuffling, status, silence },
                 });
                 let failed = |FetchFailure { map, gone, cause }| {
-                    Some(Input::FetchFailed { reduce: attempt.into(), map: map?.into(), gone, cause })
+                    Some(Input::FetchFailed { reduce: attempt, map: map?.into(), gone, cause })
                 };
-                inputs.extend(fetch_failures.into_iter().filter_map(failed));
+                inputs.extend(report.fetch_failures.into_iter().filter_map(failed));
             }
             Notice::Task(task_message::Message::End(TaskEnd {
                 attempt: Some(attempt),
@@ -273,7 +253,9 @@ impl Driver {
                 has_log,
                 is_spent,
             })) => {
-                has_log.then(|| self.master.on_task_logged());
+                if has_log {
+                    self.master.on_task_logged();
+                }
                 inputs.extend(is_spent.then(|| Input::Spent(attempt.into())));
                 inputs.push(Input::AttemptEnded { attempt: attempt.into(), result: result.try_into()? });
             }
@@ -288,10 +270,8 @@ impl Driver {
         match subject {
             Some(Subject::Job(what)) => info!(%job, reason, "{what}"),
             Some(Subject::Task(change)) => {
-                let (task, state) = (
-                    AttemptId::from(change.attempt.unwrap_or_default()),
-                    mr_core::task::TaskState::from(change.state()),
-                );
+                let task = AttemptId::from(change.attempt.unwrap_or_default());
+                let state = mr_core::task::TaskState::from(change.state());
                 let [container, node] =
                     [&container, &node].map(|name| (!name.is_empty()).then(|| tracing::field::display(name)));
                 info!(%job, %task, container, node, reason, "{}", state.name());

@@ -27,7 +27,6 @@ pub struct Fetcher {
     client: NodeDataClient<Connection>,
     /// Bytes of memory that are left, shared by the reduce's fetchers.
     budget: Arc<AtomicU64>,
-
     overflow: Arc<Path>,
     overflow_len: u64,
     patience: Duration,
@@ -62,7 +61,6 @@ impl Fetcher {
             reduce: reduce.clone(),
             client: mr_rpc::client!(NodeDataClient, channel::connect(node.address(), token)?),
             budget: budget.clone(),
-
             overflow: reduce.scratch().join(format!("fetched-{serial}")).into(),
             overflow_len: 0,
             patience: Duration::from_millis(reduce.job.spec.properties.get(&SHUFFLE_READ_TIMEOUT).into()),

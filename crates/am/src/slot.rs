@@ -62,7 +62,10 @@ pub async fn run(
                 if id.task.kind == TaskKind::Map {
                     return Ok(None);
                 }
-                host.own_children.iter().for_each(|_| mr_engine::free_spare_buffers());
+                if host.own_children.is_some() {
+                    // The maps that ran in this container have left buffers, and the shuffle needs that memory.
+                    mr_engine::free_spare_buffers();
+                }
                 shuffle::gather(&attempt, maps).await.map(Some)
             };
             // The engine sees a cancel for itself, but the shuffle does not.

@@ -51,9 +51,9 @@ impl Steps {
 
     pub fn take_over(&self) -> Result<()> {
         let Some(output) = &self.spec.output else { return Ok(()) };
-        Staging::take_over(output, self.own, &self.spec.properties)?
-            .into_iter()
-            .for_each(|taken| drop(self.staging.set(taken)));
+        if let Some(taken) = Staging::take_over(output, self.own, &self.spec.properties)? {
+            let _ = self.staging.set(taken);
+        }
         Ok(())
     }
 
@@ -67,10 +67,9 @@ impl Steps {
 
     pub fn plan(&self) -> Result<Plan> {
         let plan = mr_engine::plan(&*self.logic()?, &self.spec)?;
-        self.staging
-            .get()
-            .filter(|_| plan.umask != 0)
-            .map_or(Ok(()), |staging| staging.close_to(!plan.umask))?;
+        if let Some(staging) = self.staging.get().filter(|_| plan.umask != 0) {
+            staging.close_to(!plan.umask)?;
+        }
         Ok(plan)
     }
 

@@ -32,8 +32,8 @@ pub async fn run(env: &ContainerEnv, token: &Token, host: Arc<Host>, resolve: Re
         let mut client = client.clone();
         async move { client.work(messages).await }
     });
-    let (slot, mut maps, (tell, mut reports)) =
-        (Assigner::new(None), watch::Sender::default(), mpsc::unbounded_channel());
+    let (slot, mut maps) = (Assigner::new(None), watch::Sender::default());
+    let (tell, mut reports) = mpsc::unbounded_channel();
     let (mut tell, mut last_end) = (Some(tell), None);
     let hello = Message::Hello(Hello { container: env.container.to_string(), node: env.node.to_string() });
     loop {
@@ -47,30 +47,18 @@ pub async fn run(env: &ContainerEnv, token: &Token, host: Arc<Host>, resolve: Re
             }
         };
         match event {
-            LinkEvent::Opened => [&hello]
-                .into_iter()
-                .chain(&last_end)
-                .for_each(|one| link.send(TaskMessage { message: Some(one.clone()) })),
+            // The last attempt's end may have been lost with the old stream.
+            LinkEvent::Opened => {
+                for message in [&hello].into_iter().chain(&last_end) {
+                    link.send(TaskMessage { message: Some(message.clone()) });
+                }
+            }
             LinkEvent::Received(TaskCommand { command }) => {
                 match command.context("the AM's command is of no known kind")? {
-                    Command::Job(mr_proto::JobContext { spec, maps, staging, boundaries })
-                        if let Some(tell) = tell.take() =>
-                    {
-                        let spec = JobSpec::try_from(spec.unwrap_or_default())?;
-                        let staging = staging
-                            .map(|bytes| Staging::at(&mr_proto::decode_location(&bytes)?, &spec.properties))
-                            .transpose()?;
-                        let job = JobContext {
-                            id: env.container.job,
-                            logic: resolve(&spec)?,
-                            spec,
-                            maps,
-                            boundaries,
-                            staging,
-                        };
-                        tokio::spawn(slot::run(job.into(), host.clone(), slot.subscribe(), move |report| {
-                            drop(tell.send(report))
-                        }));
+                    Command::Job(job) if let Some(tell) = tell.take() => {
+                        let job = Arc::new(read_job(env, job, resolve)?);
+                        let tell = move |report| drop(tell.send(report));
+                        tokio::spawn(slot::run(job, host.clone(), slot.subscribe(), tell));
                     }
                     Command::Job(_) => {}
                     Command::Assignment(mr_proto::Assignment { attempt, split }) => {
@@ -86,14 +74,9 @@ pub async fn run(env: &ContainerEnv, token: &Token, host: Arc<Host>, resolve: Re
                             }));
                         }
                     }
-                    Command::Maps(page) => maps.send_modify(|all| {
-                        all.extend(page.outputs.into_iter().map(
-                            |mr_proto::MapOutput { attempt, order, node }| {
-                                let node = (!node.is_empty()).then(|| NodeId::new(&node));
-                                Some(MapOutput { attempt: attempt?.into(), order, node })
-                            },
-                        ));
-                    }),
+                    Command::Maps(page) => {
+                        maps.send_modify(|all| all.extend(page.outputs.into_iter().map(read_output)))
+                    }
                     Command::Stop(_) => return Ok(()),
                 }
             }
@@ -108,4 +91,16 @@ pub async fn run(env: &ContainerEnv, token: &Token, host: Arc<Host>, resolve: Re
             LinkEvent::Broken { .. } => {}
         }
     }
+}
+
+fn read_job(env: &ContainerEnv, job: mr_proto::JobContext, resolve: Resolve) -> Result<JobContext> {
+    let mr_proto::JobContext { spec, maps, staging, boundaries } = job;
+    let spec = JobSpec::try_from(spec.unwrap_or_default())?;
+    let staging = staging.map(|bytes| Staging::at(&mr_proto::decode_location(&bytes)?, &spec.properties));
+    let (logic, staging) = (resolve(&spec)?, staging.transpose()?);
+    Ok(JobContext { id: env.container.job, logic, spec, maps, boundaries, staging })
+}
+
+fn read_output(mr_proto::MapOutput { attempt, order, node }: mr_proto::MapOutput) -> Option<MapOutput> {
+    Some(MapOutput { attempt: attempt?.into(), order, node: (!node.is_empty()).then(|| NodeId::new(&node)) })
 }

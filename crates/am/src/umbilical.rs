@@ -122,7 +122,9 @@ impl Tasks for Umbilical {
             .wait_for(Option::is_some)
             .await
             .is_ok_and(|first| first.iter().any(|it| it.node.address() == hello.node));
-        is_home.then_some(()).ok_or_else(unwanted)?;
+        if !is_home {
+            return Err(unwanted());
+        }
 
         let ((commands, stream), this) = (mpsc::channel(2), self.clone());
         tokio::spawn(async move {

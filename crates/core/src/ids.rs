@@ -13,7 +13,7 @@ pub struct BadId {
 }
 
 /// `job_1766678400000_0001`: when the RM started, and a serial number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId {
     pub cluster: u64,
     pub number: u32,
@@ -121,7 +121,7 @@ impl Display for AttemptId {
 
 /// `container_1766678400000_0001_01_000002`. The AM numbers the containers that it asks for, so a
 /// request can be repeated safely and ids never collide across restarts of the RM.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ContainerId {
     pub job: JobId,
     /// Which of the job's AMs owns it, from 1.

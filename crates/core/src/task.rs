@@ -131,9 +131,10 @@ pub struct Completion {
 
 pub type TaskResult = Result<TaskOutput, Diagnostic>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum TaskState {
     /// Not yet asked of the RM.
+    #[default]
     Pending,
     /// Asked for, with no container yet.
     Scheduled,

@@ -1,15 +1,15 @@
 //! A job's state machine: its start, its inputs and its end. The modules below hold the rest.
 
 mod attempts;
-mod containers;
 mod outputs;
 mod recovery;
 mod reduces;
+mod slots;
 mod stragglers;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mr_core::Millis;
 use mr_core::counters::Counters;
@@ -20,11 +20,11 @@ use mr_core::task::TaskState;
 
 use crate::blacklist::Blacklist;
 use crate::config::Config;
-use crate::messages::{Action, Change, Counts, Input, Outcome};
+use crate::containers::Containers;
+use crate::messages::{Action, Change, Counts, Input, Outcome, Recovered};
 use crate::pool::Pool;
 use crate::skew::Skew;
 use crate::tally::Tally;
-pub use recovery::Recovered;
 
 /// How long a job that has failed or been killed waits for its containers to go.
 const STOP_TIMEOUT: Millis = 3000;
@@ -41,6 +41,14 @@ enum Phase {
     Ended,
 }
 
+/// What reduces have reported of one map's output.
+#[derive(Debug, Default)]
+struct Complaints {
+    reduces: BTreeSet<TaskId>,
+    fetches: u32,
+    checksums: u32,
+}
+
 #[derive(Debug)]
 pub struct Job {
     config: Config,
@@ -50,11 +58,10 @@ pub struct Job {
     next_speculation: Millis,
     /// The maps and the reduces.
     pools: [Pool; 2],
-    containers: containers::Containers,
+    containers: Containers,
     slow_start_met: bool,
     attempts_started: u64,
-    /// The reduces that have complained of each map's output.
-    complaints: BTreeMap<AttemptId, outputs::Complaints>,
+    complaints: BTreeMap<AttemptId, Complaints>,
     blacklist: Blacklist,
     tally: Tally,
     retries: Vec<(AttemptId, String)>,
@@ -75,7 +82,7 @@ impl Job {
             skew: Skew::new(config.kinds[0].tasks, config.kinds[1].tasks),
             culprit: None,
             config,
-            containers: containers::Containers::default(),
+            containers: Containers::default(),
             slow_start_met: false,
             attempts_started: 0,
             complaints: BTreeMap::new(),
@@ -145,7 +152,8 @@ impl Job {
     /// From 0 to 1, with running tasks counted in part.
     pub fn progress(&self, kind: TaskKind) -> f32 {
         let Counts { total, completed, .. } = self.counts(kind);
-        let running: f32 = self.pool(kind).running().values().map(|run| run.progress.fraction).sum();
+        let running: f32 =
+            self.pool(kind).running().values().map(|assigned| assigned.progress.fraction).sum();
         if total == 0 { 1.0 } else { ((completed as f32 + running) / total as f32).min(1.0) }
     }
 

@@ -3,6 +3,7 @@
 
 mod blacklist;
 mod config;
+mod containers;
 mod job;
 pub mod master;
 mod messages;
@@ -14,5 +15,5 @@ mod tally;
 pub mod uber;
 
 pub use config::Config;
-pub use job::{Job, Recovered};
-pub use messages::{Action, Change, Counts, Input, Milestone, Outcome, Progress};
+pub use job::Job;
+pub use messages::{Action, Change, Counts, Input, Milestone, Outcome, Progress, Recovered};

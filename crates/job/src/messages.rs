@@ -53,6 +53,14 @@ pub struct Progress {
     pub silence: String,
 }
 
+/// A completion that an earlier AM remembered.
+#[derive(Clone, Debug)]
+pub struct Recovered {
+    pub completion: Completion,
+    /// The files that it staged are still there.
+    pub is_intact: bool,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Request(TaskKind, Request),

@@ -25,7 +25,7 @@ impl Priority {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Task {
     state: TaskState,
     /// The place in line of its scheduled attempt. It never has two.
@@ -47,6 +47,12 @@ pub(crate) struct Winner {
     pub counters: Share,
     /// Only reduces that started up to this mark can have read a map's output that is now lost.
     pub lost_at: Option<u64>,
+}
+
+impl Winner {
+    pub fn digest(&self) -> Option<u64> {
+        self.output.as_ref().map(|(_, digest)| *digest)
+    }
 }
 
 #[derive(Debug)]
@@ -85,15 +91,8 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub fn new(total: u32) -> Self {
-        let task = || Task {
-            state: TaskState::Pending,
-            turn: None,
-            attempts: 0,
-            failures: 0,
-            bad_outputs: 0,
-            result: None,
-        };
-        Self { tasks: (0..total).map(|_| task()).collect(), by_state: [total, 0, 0, 0], ..Self::default() }
+        let tasks = (0..total).map(|_| Task::default()).collect();
+        Self { tasks, by_state: [total, 0, 0, 0], ..Self::default() }
     }
 
     pub fn counts(&self) -> Counts {
@@ -138,11 +137,11 @@ impl Pool {
         &self.running
     }
 
-    pub fn runs_mut(&mut self) -> impl Iterator<Item = &mut AssignedAttempt> {
+    pub fn all_running_mut(&mut self) -> impl Iterator<Item = &mut AssignedAttempt> {
         self.running.values_mut()
     }
 
-    pub fn run_mut(&mut self, attempt: AttemptId) -> Option<&mut AssignedAttempt> {
+    pub fn running_mut(&mut self, attempt: AttemptId) -> Option<&mut AssignedAttempt> {
         self.running.get_mut(&attempt)
     }
 
@@ -190,27 +189,23 @@ impl Pool {
         Some(self.scheduled.get_mut(&priority)?.remove(&turn)?.attempt)
     }
 
-    pub fn add_run(&mut self, attempt: AttemptId, run: AssignedAttempt) {
-        self.running.insert(attempt, run);
+    pub fn add_running(&mut self, attempt: AttemptId, assigned: AssignedAttempt) {
+        self.running.insert(attempt, assigned);
         self.refresh(attempt.task);
     }
 
-    pub fn take_run(&mut self, attempt: AttemptId) -> Option<AssignedAttempt> {
-        let run = self.running.remove(&attempt)?;
+    pub fn take_running(&mut self, attempt: AttemptId) -> Option<AssignedAttempt> {
+        let assigned = self.running.remove(&attempt)?;
         self.refresh(attempt.task);
-        Some(run)
+        Some(assigned)
     }
 
     pub fn complete(&mut self, task: TaskId) {
         self.set_state(task, TaskState::Completed);
     }
 
-    pub fn reopen(&mut self, task: TaskId) {
-        self.refresh(task);
-    }
-
     /// An unfinished task is in the state of its furthest attempt.
-    fn refresh(&mut self, task: TaskId) {
+    pub fn refresh(&mut self, task: TaskId) {
         let state = match (self.attempts_running(task).next(), self.task(task).turn) {
             (Some(_), _) => TaskState::Assigned,
             (None, Some(_)) => TaskState::Scheduled,

@@ -58,10 +58,10 @@ impl Rules {
         }
         let alone =
             pool.running().iter().filter(|(attempt, _)| pool.attempts_running(attempt.task).count() == 1);
-        let stragglers = alone.map(|(&attempt, run)| Straggler {
+        let stragglers = alone.map(|(&attempt, assigned)| Straggler {
             attempt,
-            elapsed: now.saturating_sub(run.working_since),
-            progress: run.progress.fraction,
+            elapsed: now.saturating_sub(assigned.working_since),
+            progress: assigned.progress.fraction,
             typical,
         });
         // The pace of an attempt that has only just begun says nothing.

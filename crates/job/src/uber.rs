@@ -4,6 +4,7 @@ use mr_core::ids::TaskKind;
 use mr_core::job::{master_size, task_size};
 use mr_core::properties::{self as keys, Properties};
 use mr_core::text::count;
+use mr_proto::Condition;
 
 /// What is known of a job once its splits are.
 #[derive(Clone, Copy, Debug)]
@@ -13,14 +14,7 @@ pub struct Shape {
     pub is_chain: bool,
 }
 
-#[derive(Clone, Debug)]
-pub struct Condition {
-    pub holds: bool,
-    /// The fact, with its numbers and properties, whichever way it went.
-    pub text: String,
-}
-
-/// Hadoop's seven conditions, in Hadoop's order.
+/// Hadoop's seven conditions, in Hadoop's order. Each one's text states the fact, whichever way it went.
 #[derive(Clone, Debug)]
 pub struct Decision(pub [Condition; 7]);
 

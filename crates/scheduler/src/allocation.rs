@@ -4,11 +4,12 @@ use mr_core::Millis;
 use mr_core::ids::JobId;
 use mr_core::resources::Resources;
 
-use crate::applications::Application;
-use crate::headroom::Blocked;
-use crate::nodes::NodeKey;
+use crate::application::Application;
+use crate::limits::STARVED_AFTER;
+use crate::queues::Blocked;
 use crate::refusals::misfit;
-use crate::{QueueConfig, STARVED_AFTER, Scheduler};
+use crate::room::NodeKey;
+use crate::{QueueConfig, Scheduler};
 
 /// A round ends once this many jobs have found no room, so that it never visits every job.
 const MAX_PASSED_OVER: usize = 8;
@@ -53,10 +54,14 @@ impl Scheduler {
             && let Some(job) = self.next_in_line(&round, now)
         {
             let application = &self.applications[&job];
-            let (queue, has_master) = (application.queue, application.run.is_some());
+            let (queue, has_master) = (application.queue, application.attempt.is_some());
             let found = self.find_node(application, &round.kept_nodes);
             if let Err(obstacle @ (Obstacle::Busy(_) | Obstacle::Behind | Obstacle::QueueCap)) = found {
-                let held = application.run.as_ref().filter(|run| run.tasks() > 0).map(|run| run.used);
+                let held = application
+                    .attempt
+                    .as_ref()
+                    .filter(|attempt| attempt.tasks() > 0)
+                    .map(|attempt| attempt.used);
                 round.blocked.push(Blocked {
                     job,
                     queue,
@@ -91,6 +96,36 @@ impl Scheduler {
         self.send_owed_headroom();
     }
 
+    pub(crate) fn line_up(&mut self, job: JobId, now: Millis) {
+        if let Some(application) = self.applications.get_mut(&job) {
+            self.queues.line_up(job, application, now);
+        }
+    }
+
+    pub(crate) fn park(&mut self, job: JobId, now: Millis) {
+        self.queues.parked.insert(job);
+        self.line_up(job, now);
+    }
+
+    pub(crate) fn unpark(&mut self, now: Millis) {
+        for job in std::mem::take(&mut self.queues.parked) {
+            self.line_up(job, now);
+        }
+    }
+
+    /// Shares are worked out afresh only once the cluster's proportions have moved by a sixteenth.
+    pub(crate) fn on_capacity_change(&mut self, now: Millis) {
+        self.unpark(now);
+        let Resources { memory_mb, vcores } = self.nodes.capacity;
+        let Some(kb_per_vcore) = (memory_mb * 1024).checked_div(vcores) else { return };
+        if kb_per_vcore.abs_diff(self.queues.kb_per_vcore) > kb_per_vcore / 16 {
+            self.queues.kb_per_vcore = kb_per_vcore;
+            for (job, application) in &mut self.applications {
+                self.queues.line_up(*job, application, now);
+            }
+        }
+    }
+
     fn next_in_line(&self, round: &Round, now: Millis) -> Option<JobId> {
         let is_new = |job: &JobId| !round.passed_over.contains(job);
         let starved = self.queues.starving.iter().take(MAX_PASSED_OVER);
@@ -114,7 +149,8 @@ impl Scheduler {
         if self.nodes.expected > 0 && queue.config.cap != QueueConfig::default().cap {
             return Err(Obstacle::Recount);
         }
-        let Some((run, request)) = application.run.as_ref().and_then(|run| Some((run, run.next_request()?)))
+        let Some((attempt, request)) =
+            application.attempt.as_ref().and_then(|attempt| Some((attempt, attempt.next_request()?)))
         else {
             return self.find_master_node(application, kept);
         };
@@ -123,7 +159,7 @@ impl Scheduler {
             return Err(if is_ever { Obstacle::QueueCap } else { Obstacle::Masters });
         }
         // A blacklisted node is still better than waiting for ever.
-        let elsewhere = self.pick(application, request.size, kept, |key| !run.avoided.contains(&key));
+        let elsewhere = self.pick(application, request.size, kept, |key| !attempt.avoided.contains(&key));
         elsewhere.or_else(|| self.pick(application, request.size, kept, |_| true)).unwrap_or_else(|| {
             let fits =
                 misfit(&self.nodes, &self.nodes.live, &application.master, &application.tasks).is_none();
@@ -192,7 +228,9 @@ impl Scheduler {
     /// youngest AMs in the way of its next request go back to the queue.
     fn clear_masters_for(&mut self, job: JobId, now: Millis) {
         let application = &self.applications[&job];
-        let Some(request) = application.run.as_ref().and_then(|run| run.next_request()) else { return };
+        let Some(request) = application.attempt.as_ref().and_then(|attempt| attempt.next_request()) else {
+            return;
+        };
         let queue = &self.queues.all[application.queue];
         let (mut room, mut masters): (_, Vec<_>) =
             if (queue.used_by_masters + request.size).fits_in(queue.config.cap) {
@@ -201,7 +239,8 @@ impl Scheduler {
                 (node.capacity, node.masters().map(|(master, size)| (master.job, size)).collect())
             } else {
                 let is_staying = |other: &Application| {
-                    other.queue == application.queue && other.run.as_ref().is_some_and(|run| run.is_active())
+                    other.queue == application.queue
+                        && other.attempt.as_ref().is_some_and(|attempt| attempt.is_active())
                 };
                 let staying = self.applications.iter().filter(|(_, other)| is_staying(other));
                 (queue.config.cap, staying.map(|(job, other)| (*job, other.master.size)).collect())

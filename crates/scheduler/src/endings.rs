@@ -9,7 +9,8 @@ use mr_core::ids::{ContainerId, JobId};
 use mr_core::properties::AM_MAX_ATTEMPTS;
 use mr_core::text::count;
 
-use crate::applications::Phase;
+use crate::application::Phase;
+use crate::limits::{CLEANUP_WAIT, DRAIN, KILL_GRACE, MASTER_START};
 use crate::*;
 
 /// AMs that may die while they only publish or clean up.
@@ -34,9 +35,9 @@ impl Scheduler {
             return;
         }
         self.set_verdict(job, outcome);
-        match &self.application(job).run {
+        match &self.application(job).attempt {
             None => self.await_master(job, None, now),
-            Some(run) if run.is_active() => {
+            Some(attempt) if attempt.is_active() => {
                 self.enter(job, Phase::Killing { until: now + KILL_GRACE }, now);
                 self.tell_phase(job);
             }
@@ -48,7 +49,7 @@ impl Scheduler {
         let stands = |verdict: &Outcome| {
             verdict.state != FinalState::Succeeded || proposal.state != FinalState::Failed
         };
-        if !matches!(self.run(job).phase, Phase::Finished { .. }) {
+        if !matches!(self.attempt(job).phase, Phase::Finished { .. }) {
             if !self.application(job).stored.verdict.as_ref().is_some_and(stands) {
                 self.set_verdict(job, proposal);
             }
@@ -58,7 +59,7 @@ impl Scheduler {
     }
 
     pub(crate) fn on_finish(&mut self, job: JobId, reported: Outcome, now: Millis) {
-        if !matches!(self.run(job).phase, Phase::Finished { .. }) {
+        if !matches!(self.attempt(job).phase, Phase::Finished { .. }) {
             if self.application(job).stored.verdict.is_none() {
                 self.set_verdict(job, reported.clone());
             }
@@ -75,9 +76,9 @@ impl Scheduler {
     /// Says, or says again, how the job is to end.
     pub(crate) fn tell_phase(&mut self, job: JobId) {
         let Some(verdict) = self.application(job).stored.verdict.clone() else { return };
-        let run = self.run(job);
-        let command = match run.phase {
-            _ if run.address.is_none() => return,
+        let attempt = self.attempt(job);
+        let command = match attempt.phase {
+            _ if attempt.address.is_none() => return,
             Phase::Active | Phase::Stopping { .. } => return,
             Phase::Killing { .. } => MasterCommand::Kill(verdict.diagnostics),
             Phase::Decided => MasterCommand::Verdict(verdict),
@@ -88,23 +89,23 @@ impl Scheduler {
 
     /// Takes a job's AM away through no fault of the job. One that is about to end is left to do so.
     pub(crate) fn queue_again(&mut self, job: JobId, reason: &str, now: Millis) {
-        if self.run(job).is_active() {
+        if self.attempt(job).is_active() {
             self.give_up_master(job, reason.into(), Blame::Room, now);
         }
     }
 
     pub(crate) fn expire_job(&mut self, job: JobId, now: Millis) {
         let application = &self.applications[&job];
-        let Some(run) = &application.run else { return self.end_unfinished(job, "found no room") };
-        let what = match (&run.phase, &run.address) {
-            (Phase::Finished { .. } | Phase::Stopping { .. }, _) => return self.end_run(job, now),
+        let Some(attempt) = &application.attempt else { return self.end_unfinished(job, "found no room") };
+        let what = match (&attempt.phase, &attempt.address) {
+            (Phase::Finished { .. } | Phase::Stopping { .. }, _) => return self.end_attempt(job, now),
             (Phase::Killing { .. }, _) => format!("did not stop within {} s", KILL_GRACE / 1000),
             (_, None) => format!("did not start within {} s", MASTER_START / 1000),
             (_, Some(_)) => format!("was silent for {} s", EXPIRY / 1000),
         };
-        let is_own_fault =
-            !run.is_inherited && self.nodes[run.node].was_heard_since(now.saturating_sub(NODE_IS_ALIVE));
-        let what = if is_own_fault || run.is_inherited {
+        let is_own_fault = !attempt.is_inherited
+            && self.nodes[attempt.node].was_heard_since(now.saturating_sub(NODE_IS_ALIVE));
+        let what = if is_own_fault || attempt.is_inherited {
             what
         } else {
             format!("{what}, and its node is silent too")
@@ -115,18 +116,18 @@ impl Scheduler {
     pub(crate) fn on_master_exit(&mut self, job: JobId, exit: Exit, now: Millis) {
         let is_unrunnable = exit.cause == ExitCause::Unrunnable;
         if is_unrunnable && self.application(job).stored.verdict.is_none() {
-            let node = self.run(job).node;
+            let node = self.attempt(job).node;
             let diagnostics = format!("on {}, {}", self.nodes[node].id, exit.message);
             self.set_verdict(job, Outcome::new(FinalState::Failed, diagnostics));
         }
         let verdict = self.application(job).stored.verdict.clone();
-        let run = self.run(job);
+        let attempt = self.attempt(job);
         // An AM exits cleanly only once the RM has its result, which an earlier run of the RM then had.
-        let has_finished = run.is_inherited && exit.cause == ExitCause::Finished;
-        let has_left_nothing = is_unrunnable && run.master.master_attempt == 1;
+        let has_finished = attempt.is_inherited && exit.cause == ExitCause::Finished;
+        let has_left_nothing = is_unrunnable && attempt.master.master_attempt == 1;
         match verdict {
             Some(outcome)
-                if (has_finished || has_left_nothing) && !matches!(run.phase, Phase::Stopping { .. }) =>
+                if (has_finished || has_left_nothing) && !matches!(attempt.phase, Phase::Stopping { .. }) =>
             {
                 self.enter(job, Phase::Finished { outcome, until: now + DRAIN }, now);
             }
@@ -138,9 +139,9 @@ impl Scheduler {
     }
 
     fn on_master_gone(&mut self, job: JobId, what: &str, is_own_fault: bool, now: Millis) {
-        let run = self.run(job);
-        if !matches!(run.phase, Phase::Finished { .. } | Phase::Stopping { .. }) {
-            let node = run.node;
+        let attempt = self.attempt(job);
+        if !matches!(attempt.phase, Phase::Finished { .. } | Phase::Stopping { .. }) {
+            let node = attempt.node;
             self.give_up_master(
                 job,
                 format!("its AM on {} {}", self.nodes[node].id, what.trim_end()),
@@ -176,17 +177,17 @@ impl Scheduler {
     }
 
     pub(crate) fn enter(&mut self, job: JobId, phase: Phase, now: Millis) {
-        let run = self.run(job);
-        let master = run.master;
+        let attempt = self.attempt(job);
+        let master = attempt.master;
         let first_to_stop = match phase {
             Phase::Stopping { .. } => Some(ContainerId::MASTER),
             Phase::Finished { .. } => Some(ContainerId::MASTER + 1),
             Phase::Active | Phase::Killing { .. } | Phase::Decided => None,
         };
-        run.phase = phase;
+        attempt.phase = phase;
         if let Some(first) = first_to_stop {
             let stops: Vec<_> =
-                run.containers.range(first..).map(|(number, (node, _))| (*node, *number)).collect();
+                attempt.containers.range(first..).map(|(number, (node, _))| (*node, *number)).collect();
             if first == ContainerId::MASTER {
                 self.actions.push(Action::Master(master, MasterCommand::Dismiss));
             }
@@ -201,21 +202,21 @@ impl Scheduler {
     }
 
     /// A container that is still there goes on counting against its node, but not against its queue.
-    pub(crate) fn end_run(&mut self, job: JobId, now: Millis) {
+    pub(crate) fn end_attempt(&mut self, job: JobId, now: Millis) {
         self.promise(job, Vec::new());
         let application = self.application(job);
         let (queue, master_size) = (application.queue, application.master.size);
-        let Some(run) = application.run.take() else { return };
-        application.meter.change(now, |held| held - run.used);
+        let Some(attempt) = application.attempt.take() else { return };
+        application.resource_seconds.change(now, |held| held - attempt.used);
         self.queues.used_by_masters -= master_size;
         self.queues.all[queue].used_by_masters -= master_size;
-        self.queues.all[queue].used -= run.used;
-        for (number, (node, _)) in run.containers {
-            self.stop(node, run.master.sibling(number));
+        self.queues.all[queue].used -= attempt.used;
+        for (number, (node, _)) in attempt.containers {
+            self.stop(node, attempt.master.sibling(number));
         }
-        match run.phase {
+        match attempt.phase {
             Phase::Finished { outcome, .. } => {
-                self.actions.push(Action::Master(run.master, MasterCommand::Dismiss));
+                self.actions.push(Action::Master(attempt.master, MasterCommand::Dismiss));
                 self.retire(job, outcome, false);
             }
             Phase::Stopping { reason, is_for_room, .. } => {
@@ -274,7 +275,12 @@ impl Scheduler {
             self.outputs.remove(output);
         }
         // First, so that it is stored before the nodes let go of anything.
-        self.notify(Notice::JobEnded { job, outcome, usage: application.meter.read(), is_unfinished });
+        self.notify(Notice::JobEnded {
+            job,
+            outcome,
+            usage: application.resource_seconds.read(),
+            is_unfinished,
+        });
         application.nodes.iter().for_each(|node| self.remove_job(*node, job));
     }
 }

@@ -4,17 +4,8 @@ use mr_core::allocation::Headroom;
 use mr_core::ids::{ContainerId, JobId};
 use mr_core::resources::Resources;
 
+use crate::queues::Blocked;
 use crate::{Action, MasterCommand, Scheduler};
-
-/// A job that would get the room that another gave back.
-pub(crate) struct Blocked {
-    pub job: JobId,
-    pub queue: usize,
-    /// None while it runs no task.
-    pub held: Option<Resources>,
-    /// Only the jobs of its own queue can make room for it.
-    pub is_capped: bool,
-}
 
 impl Scheduler {
     /// The others hear of it with their next task or heartbeat, but at once if a job has begun to wait with no task.
@@ -29,13 +20,13 @@ impl Scheduler {
     /// Whether a container that this job released would go to another. If it would only come back, the job may keep it.
     fn others_wait(&self, job: JobId) -> bool {
         let (application, queues) = (&self.applications[&job], &self.queues);
-        let (own_queue, Some(run)) = (application.queue, &application.run) else { return false };
-        let freed = run.containers.values().next_back().map_or(Resources::ZERO, |(_, size)| *size);
+        let (own_queue, Some(attempt)) = (application.queue, &application.attempt) else { return false };
+        let freed = attempt.containers.values().next_back().map_or(Resources::ZERO, |(_, size)| *size);
         self.blocked.iter().filter(|other| other.job != job).any(|other| match other.held {
             _ if other.is_capped && other.queue != own_queue => false,
             None => true,
             Some(held) if other.queue == own_queue => {
-                (queues.share(held), other.job) < (queues.share(run.used - freed), job)
+                (queues.share(held), other.job) < (queues.share(attempt.used - freed), job)
             }
             Some(_) => {
                 let share = |queue: usize, freed| queues.weighted_share(&queues.all[queue], freed);
@@ -54,9 +45,9 @@ impl Scheduler {
     /// Other jobs change it all the time, so for their sake it goes only in answer to a heartbeat.
     pub(crate) fn send_headroom(&mut self, job: JobId, is_owed: bool) {
         let Some(headroom) = self.headroom(job) else { return };
-        let run = self.run(job);
-        if run.headroom.replace(headroom.clone()).as_ref() != Some(&headroom) || is_owed {
-            let master = run.master;
+        let attempt = self.attempt(job);
+        if attempt.headroom.replace(headroom.clone()).as_ref() != Some(&headroom) || is_owed {
+            let master = attempt.master;
             self.actions.push(Action::Master(master, MasterCommand::Headroom(headroom)));
         }
     }
@@ -67,21 +58,22 @@ impl Scheduler {
             return None;
         }
         let application = self.applications.get(&job)?;
-        let run = application
-            .run
+        let attempt = application
+            .attempt
             .as_ref()
-            .filter(|run| run.is_active() && run.highest_number > ContainerId::MASTER)?;
+            .filter(|attempt| attempt.is_active() && attempt.highest_number > ContainerId::MASTER)?;
         let queue = &self.queues.all[application.queue];
-        let usable = run.avoided.iter().fold(self.nodes.usable, |sum, key| sum - self.nodes[*key].usable());
+        let usable =
+            attempt.avoided.iter().fold(self.nodes.usable, |sum, key| sum - self.nodes[*key].usable());
         let mut room = usable.min(queue.config.cap - queue.used);
         room.memory_mb -= room.memory_mb % self.min_allocation_mb;
         let nodes = application.nodes.iter().map(|key| &self.nodes[*key]);
         Some(Headroom {
             room,
-            is_blocked: run.next_request().is_some(),
+            is_blocked: attempt.next_request().is_some(),
             memory_step_mb: self.min_allocation_mb,
             nodes: self.nodes.live.len() as u32,
-            last_request: run.highest_number,
+            last_request: attempt.highest_number,
             others_wait: self.others_wait(job),
             draining: nodes.filter(|node| node.is_draining).map(|node| node.id.clone()).collect(),
         })

@@ -5,10 +5,12 @@
 //! `register` or `attach`. Commands for a peer that is not connected may be dropped.
 
 mod allocation;
-mod applications;
+mod application;
 mod config;
 mod endings;
 mod headroom;
+mod jobs;
+mod limits;
 mod masters;
 mod messages;
 mod nodes;
@@ -24,32 +26,18 @@ mod wire;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use applications::Application;
+use application::Application;
 pub use config::{Config, ConfigError, QueueConfig};
 use foldhash::fast::FixedState;
+pub use limits::EXPIRY;
 pub use messages::*;
 use mr_core::Millis;
 use mr_core::ids::JobId;
 use mr_core::location::Location;
-use nodes::{NodeKey, Nodes};
+use nodes::Nodes;
 use queues::Queues;
 pub use refusals::Refusal;
-pub use usage::{QueueStatus, Usage};
-
-/// A node or an AM that says nothing for this long is dead.
-pub const EXPIRY: Millis = 10_000;
-/// How long an AM may take from its launch to its first word. Its node fetches the job's files first.
-const MASTER_START: Millis = 120_000;
-/// How long an AM has to stop its tasks after a kill, before its container is stopped.
-const KILL_GRACE: Millis = 5_000;
-/// How long a failed or killed job with no AM waits for room for one, to remove its staging folder.
-const CLEANUP_WAIT: Millis = 10_000;
-/// How long a job's result is held back for its containers to exit.
-const DRAIN: Millis = 2_000;
-/// A job that has run no task for this long, though it asks for one, goes ahead of fairness.
-const STARVED_AFTER: Millis = 3_000;
-/// The most jobs that may wait or run at once.
-const MAX_LIVE_JOBS: usize = 10_000;
+use room::NodeKey;
 
 pub struct Scheduler {
     min_allocation_mb: u64,
@@ -64,7 +52,7 @@ pub struct Scheduler {
     /// The jobs whose requests or containers have changed since they were last told their headroom.
     owed_headroom: BTreeSet<JobId>,
     /// The jobs at the head of the line that found no room in the last round.
-    blocked: Vec<headroom::Blocked>,
+    blocked: Vec<queues::Blocked>,
     actions: Vec<Action>,
 }
 
@@ -96,7 +84,7 @@ impl Scheduler {
         std::mem::take(&mut self.actions)
     }
 
-    /// Whether no job or container is left in any of the books.
+    /// Whether no job or container is left anywhere in its state.
     pub fn is_idle(&self) -> bool {
         self.applications.is_empty()
             && self.outputs.is_empty()

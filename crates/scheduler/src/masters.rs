@@ -6,8 +6,8 @@ use mr_core::Millis;
 use mr_core::allocation::{Exit, ExitCause, MAX_OPEN_CONTAINERS, Request};
 use mr_core::ids::{ContainerId, JobId};
 
-use crate::applications::Phase;
-use crate::nodes::NodeKey;
+use crate::application::Phase;
+use crate::room::NodeKey;
 use crate::*;
 
 /// An AM that has missed more exits than this hears of the older ones as kills.
@@ -16,14 +16,16 @@ const MAX_RECENT_EXITS: usize = 1000;
 impl Scheduler {
     /// Whether this AM is the one that speaks for its job.
     pub fn is_current(&self, master: ContainerId) -> bool {
-        let run = self.applications.get(&master.job).and_then(|application| application.run.as_ref());
-        run.is_some_and(|run| run.master == master && !matches!(run.phase, Phase::Stopping { .. }))
+        let attempt = self.applications.get(&master.job).and_then(|application| application.attempt.as_ref());
+        attempt.is_some_and(|attempt| {
+            attempt.master == master && !matches!(attempt.phase, Phase::Stopping { .. })
+        })
     }
 
     /// The numbers of the requests that are neither granted nor withdrawn, in order.
     pub fn outstanding_requests(&self, job: JobId) -> impl Iterator<Item = u32> {
-        let run = self.applications.get(&job).and_then(|application| application.run.as_ref());
-        run.into_iter().flat_map(|run| run.requests.keys().copied())
+        let attempt = self.applications.get(&job).and_then(|application| application.attempt.as_ref());
+        attempt.into_iter().flat_map(|attempt| attempt.requests.keys().copied())
     }
 
     pub fn on_master(&mut self, master: ContainerId, message: MasterMessage, now: Millis) {
@@ -31,7 +33,7 @@ impl Scheduler {
             return self.actions.push(Action::Master(master, MasterCommand::Dismiss));
         }
         let job = master.job;
-        self.run(job).heard = now;
+        self.attempt(job).heard = now;
         match message {
             MasterMessage::Heartbeat => return self.send_headroom(job, false),
             MasterMessage::Attach { address, open } => self.attach(job, address, open, now),
@@ -40,9 +42,9 @@ impl Scheduler {
                 releases.into_iter().for_each(|number| self.release(job, number));
             }
             MasterMessage::Avoid(nodes) => {
-                self.run(job).avoided = nodes.iter().filter_map(|id| self.nodes.find(id)).collect();
+                self.attempt(job).avoided = nodes.iter().filter_map(|id| self.nodes.find(id)).collect();
             }
-            MasterMessage::Listening(address) => self.run(job).address = Some(address),
+            MasterMessage::Listening(address) => self.attempt(job).address = Some(address),
             MasterMessage::RunsAlone => self.promise(job, Vec::new()),
             MasterMessage::Propose(proposal) => self.on_proposal(job, proposal, now),
             MasterMessage::Finish(outcome) => self.on_finish(job, outcome, now),
@@ -53,9 +55,9 @@ impl Scheduler {
     }
 
     fn attach(&mut self, job: JobId, address: String, mut open: Vec<OpenContainer>, now: Millis) {
-        let run = self.run(job);
-        let (master, node) = (run.master, run.node);
-        if run.address.replace(address).is_none() {
+        let attempt = self.attempt(job);
+        let (master, node) = (attempt.master, attempt.node);
+        if attempt.address.replace(address).is_none() {
             self.notify(Notice::JobStarted { master, node: self.nodes[node].id.clone() });
             self.set_timer(job);
         }
@@ -68,18 +70,18 @@ impl Scheduler {
                 self.tell_master(job, MasterCommand::NodeLost(node));
             }
         }
-        let run = self.run(job);
+        let attempt = self.attempt(job);
         let wanted: BTreeSet<_> = open.iter().map(|open| open.request.number).collect();
-        let exits: BTreeMap<_, _> = run.recent_exits.iter().cloned().collect();
-        let held = run.requests.keys().chain(run.containers.keys()).copied();
+        let exits: BTreeMap<_, _> = attempt.recent_exits.iter().cloned().collect();
+        let held = attempt.requests.keys().chain(attempt.containers.keys()).copied();
         let unwanted: Vec<_> = held.filter(|number| !wanted.contains(number)).collect();
         unwanted.into_iter().for_each(|number| self.release(job, number));
         open.sort_by_key(|open| open.request.number);
         for OpenContainer { request, node: heard_of } in open {
-            let (run, number) = (self.run(job), request.number);
-            let is_news = number > run.highest_number && !exits.contains_key(&number);
-            let home = run.containers.get(&number).map(|(home, _)| *home);
-            if run.requests.contains_key(&number) {
+            let (attempt, number) = (self.attempt(job), request.number);
+            let is_news = number > attempt.highest_number && !exits.contains_key(&number);
+            let home = attempt.containers.get(&number).map(|(home, _)| *home);
+            if attempt.requests.contains_key(&number) {
                 continue;
             }
             match (home, heard_of.map(|id| self.nodes.find(&id).filter(|key| self.nodes[*key].is_expected())))
@@ -101,24 +103,25 @@ impl Scheduler {
                 }
             }
         }
-        let run = self.run(job);
-        run.highest_number = wanted.last().map_or(run.highest_number, |last| run.highest_number.max(*last));
-        run.is_inherited = false;
+        let attempt = self.attempt(job);
+        attempt.highest_number =
+            wanted.last().map_or(attempt.highest_number, |last| attempt.highest_number.max(*last));
+        attempt.is_inherited = false;
     }
 
     fn request(&mut self, job: JobId, request: Request, now: Millis) {
         let request = Request { size: self.normalise(request.size), ..request };
-        let run = self.run(job);
-        if request.number <= run.highest_number {
+        let attempt = self.attempt(job);
+        if request.number <= attempt.highest_number {
             return;
         }
-        run.highest_number = request.number;
-        if run.requests.len() >= MAX_OPEN_CONTAINERS {
+        attempt.highest_number = request.number;
+        if attempt.requests.len() >= MAX_OPEN_CONTAINERS {
             let reason = format!("the job's AM asked for more than {MAX_OPEN_CONTAINERS} containers at once");
             return self.abort(job, Outcome::new(FinalState::Failed, reason), now);
         }
-        run.requests.insert(request.number, request);
-        run.request_order.insert((request.priority, request.number));
+        attempt.requests.insert(request.number, request);
+        attempt.request_order.insert((request.priority, request.number));
         let application = self.application(job);
         if !application.tasks.iter().any(|task| request.size.fits_in(task.size)) {
             let reason = format!("the job's AM asked for {}, more than the job declared", request.size);
@@ -138,21 +141,22 @@ impl Scheduler {
     }
 
     fn release(&mut self, job: JobId, number: u32) {
-        let run = self.run(job);
+        let attempt = self.attempt(job);
         if number == ContainerId::MASTER {
             return;
         }
-        if let Some(&(node, _)) = run.containers.get(&number) {
-            let container = run.master.sibling(number);
+        if let Some(&(node, _)) = attempt.containers.get(&number) {
+            let container = attempt.master.sibling(number);
             return self.stop(node, container);
         }
-        run.withdraw(number);
+        attempt.withdraw(number);
         self.tell_master(job, MasterCommand::Ended(number, Exit::new(ExitCause::Killed, "released")));
     }
 
     pub(crate) fn grant_task(&mut self, job: JobId, node: NodeKey, now: Millis) {
-        let run = self.run(job);
-        let request = run.request_order.pop_first().and_then(|(_, number)| run.requests.remove(&number));
+        let attempt = self.attempt(job);
+        let request =
+            attempt.request_order.pop_first().and_then(|(_, number)| attempt.requests.remove(&number));
         let Request { number, size, .. } = request.expect("a job is in line only with a request");
         // The AM should hear of the container before the container calls it.
         self.tell_master(job, MasterCommand::Granted(number, self.nodes[node].id.clone()));
@@ -168,24 +172,32 @@ impl Scheduler {
     ) {
         let ContainerId { job, number, .. } = container;
         let Some(application) = self.applications.get_mut(&job) else { return };
-        let Some(run) = application.run.as_mut().filter(|run| run.master.sibling(number) == container) else {
+        let Some(attempt) =
+            application.attempt.as_mut().filter(|attempt| attempt.master.sibling(number) == container)
+        else {
             return;
         };
-        let Some(&(_, size)) = run.containers.get(&number).filter(|(home, _)| *home == node) else { return };
-        run.containers.remove(&number);
-        run.used -= size;
-        application.meter.change(now, |held| held - size);
+        let Some(&(_, size)) = attempt.containers.get(&number).filter(|(home, _)| *home == node) else {
+            return;
+        };
+        attempt.containers.remove(&number);
+        attempt.used -= size;
+        application.resource_seconds.change(now, |held| held - size);
         self.queues.all[application.queue].used -= size;
         if container.is_master() {
             self.on_master_exit(job, exit, now);
         } else {
-            if run.recent_exits.len() == MAX_RECENT_EXITS {
-                run.recent_exits.pop_front();
+            if attempt.recent_exits.len() == MAX_RECENT_EXITS {
+                attempt.recent_exits.pop_front();
             }
-            run.recent_exits.push_back((number, exit.clone()));
+            attempt.recent_exits.push_back((number, exit.clone()));
             self.tell_master(job, MasterCommand::Ended(number, exit));
         }
-        if self.run(job).containers.is_empty() { self.end_run(job, now) } else { self.line_up(job, now) }
+        if self.attempt(job).containers.is_empty() {
+            self.end_attempt(job, now)
+        } else {
+            self.line_up(job, now)
+        }
     }
 
     pub(crate) fn report_lost_node(&mut self, job: JobId, node: NodeKey) {
@@ -193,13 +205,13 @@ impl Scheduler {
         let application = self.application(job);
         application.nodes.remove(&node);
         application.lost_nodes.insert(id.clone());
-        if application.run.is_some() {
+        if application.attempt.is_some() {
             self.tell_master(job, MasterCommand::NodeLost(id));
         }
     }
 
     pub(crate) fn tell_master(&mut self, job: JobId, command: MasterCommand) {
-        let master = self.run(job).master;
+        let master = self.attempt(job).master;
         self.owed_headroom.insert(job);
         self.actions.push(Action::Master(master, command));
     }

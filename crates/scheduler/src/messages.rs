@@ -5,6 +5,8 @@ use mr_core::ids::{ContainerId, JobId, NodeId};
 use mr_core::location::Location;
 use mr_core::resources::Resources;
 
+use crate::config::QueueConfig;
+
 #[derive(Clone, Debug)]
 pub struct Submission {
     pub queue: String,
@@ -218,7 +220,7 @@ pub enum Notice {
     JobEnded {
         job: JobId,
         outcome: Outcome,
-        usage: crate::Usage,
+        usage: Usage,
         /// No AM could finish the commit or the clean-up, so a staging folder may be left, or a whole output.
         is_unfinished: bool,
     },
@@ -247,4 +249,27 @@ mod tests {
         let outcome = Outcome::new(FinalState::Killed, "€".repeat(1 << 20));
         assert_eq!(outcome.diagnostics, "€".repeat(MAX_DIAGNOSTICS_BYTES / 3));
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueueStatus {
+    pub name: String,
+    pub config: QueueConfig,
+    pub used: Resources,
+    /// Those with no AM.
+    pub waiting_jobs: usize,
+    pub running_jobs: usize,
+    /// Asked for, and not yet granted.
+    pub wanted_containers: usize,
+}
+
+/// With the job's AM.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub containers: usize,
+    pub held: Resources,
+    /// Asked for, and not yet granted.
+    pub wanted: Resources,
+    pub memory_mb_seconds: u64,
+    pub vcore_seconds: u64,
 }

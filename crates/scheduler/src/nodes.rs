@@ -9,14 +9,11 @@ use mr_core::Millis;
 use mr_core::ids::{ContainerId, JobId, NodeId};
 use mr_core::resources::Resources;
 
-use crate::EXPIRY;
-use crate::room::{Room, RoomIndex};
+use crate::limits::EXPIRY;
+use crate::room::{NodeKey, Room, RoomIndex};
 
 /// Beyond this many lost nodes, a new node takes the place of the one that was lost first.
 const MAX_LOST_NODES: usize = 1000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct NodeKey(u32);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Contact {

@@ -6,8 +6,8 @@ use mr_core::Millis;
 use mr_core::ids::JobId;
 use mr_core::resources::Resources;
 
-use crate::applications::Application;
-use crate::{QueueConfig, Scheduler};
+use crate::application::{Application, LinePositions};
+use crate::config::QueueConfig;
 
 pub(crate) struct Queue {
     pub name: String,
@@ -31,15 +31,17 @@ pub(crate) struct Queues {
     /// Jobs that can get nothing until a node comes or an AM goes, and so are in no other line.
     pub parked: BTreeSet<JobId>,
     /// Comparing dominant shares needs only the cluster's proportions, which seldom change.
-    kb_per_vcore: u64,
+    pub kb_per_vcore: u64,
 }
 
-/// The lines that a job stands in.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Standing {
-    is_waiting: bool,
-    share: Option<u64>,
-    starving_since: Option<Millis>,
+/// A job that would get the room that another gave back.
+pub(crate) struct Blocked {
+    pub job: JobId,
+    pub queue: usize,
+    /// None while it runs no task.
+    pub held: Option<Resources>,
+    /// Only the jobs of its own queue can make room for it.
+    pub is_capped: bool,
 }
 
 /// A multiset of container sizes.
@@ -113,25 +115,25 @@ impl Queues {
 
     /// Puts a job in the lines that its state calls for. Call it after any change to the job.
     pub fn line_up(&mut self, job: JobId, application: &mut Application, now: Millis) {
-        let old = application.standing;
-        let mut new = Standing::default();
-        match &application.run {
+        let old = application.positions;
+        let mut new = LinePositions::default();
+        match &application.attempt {
             _ if self.parked.contains(&job) => {}
             None => new.is_waiting = true,
-            Some(run) if run.next_request().is_some() => {
-                new.share = Some(self.share(run.used));
-                new.starving_since = (run.tasks() == 0).then(|| old.starving_since.unwrap_or(now));
+            Some(attempt) if attempt.next_request().is_some() => {
+                new.share = Some(self.share(attempt.used));
+                new.starving_since = (attempt.tasks() == 0).then(|| old.starving_since.unwrap_or(now));
             }
             Some(_) => {}
         }
-        self.stand(job, application, new);
+        self.set_positions(job, application, new);
     }
 
     pub fn leave_lines(&mut self, job: JobId, application: &mut Application) {
-        self.stand(job, application, Standing::default());
+        self.set_positions(job, application, LinePositions::default());
     }
 
-    fn stand(&mut self, job: JobId, application: &mut Application, new: Standing) {
+    fn set_positions(&mut self, job: JobId, application: &mut Application, new: LinePositions) {
         fn replace<T: Ord>(line: &mut BTreeSet<T>, [old, new]: [Option<T>; 2]) {
             if old != new {
                 if let Some(old) = old {
@@ -140,42 +142,10 @@ impl Queues {
                 line.extend(new);
             }
         }
-        let both = [std::mem::replace(&mut application.standing, new), new];
+        let both = [std::mem::replace(&mut application.positions, new), new];
         let queue = &mut self.all[application.queue];
         replace(&mut queue.waiting, both.map(|it| it.is_waiting.then_some(job)));
         replace(&mut queue.asking, both.map(|it| Some((it.share?, job))));
         replace(&mut self.starving, both.map(|it| Some((it.starving_since?, job))));
-    }
-}
-
-impl Scheduler {
-    pub(crate) fn line_up(&mut self, job: JobId, now: Millis) {
-        if let Some(application) = self.applications.get_mut(&job) {
-            self.queues.line_up(job, application, now);
-        }
-    }
-
-    pub(crate) fn park(&mut self, job: JobId, now: Millis) {
-        self.queues.parked.insert(job);
-        self.line_up(job, now);
-    }
-
-    pub(crate) fn unpark(&mut self, now: Millis) {
-        for job in std::mem::take(&mut self.queues.parked) {
-            self.line_up(job, now);
-        }
-    }
-
-    /// Shares are worked out afresh only once the cluster's proportions have moved by a sixteenth.
-    pub(crate) fn on_capacity_change(&mut self, now: Millis) {
-        self.unpark(now);
-        let Resources { memory_mb, vcores } = self.nodes.capacity;
-        let Some(kb_per_vcore) = (memory_mb * 1024).checked_div(vcores) else { return };
-        if kb_per_vcore.abs_diff(self.queues.kb_per_vcore) > kb_per_vcore / 16 {
-            self.queues.kb_per_vcore = kb_per_vcore;
-            for (job, application) in &mut self.applications {
-                self.queues.line_up(*job, application, now);
-            }
-        }
     }
 }

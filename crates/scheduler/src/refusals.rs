@@ -5,10 +5,11 @@ use mr_core::location::Location;
 use mr_core::properties::QUEUE;
 use mr_core::resources::Resources;
 
-use crate::applications::Application;
-use crate::nodes::{NodeKey, Nodes};
-use crate::room::RoomIndex;
-use crate::{MAX_LIVE_JOBS, Need, Scheduler};
+use crate::application::Application;
+use crate::limits::MAX_LIVE_JOBS;
+use crate::nodes::Nodes;
+use crate::room::{NodeKey, RoomIndex};
+use crate::{Need, Scheduler};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {

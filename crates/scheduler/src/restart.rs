@@ -5,8 +5,8 @@ use mr_core::Millis;
 use mr_core::ids::{ContainerId, JobId, NodeId};
 use mr_core::resources::Resources;
 
-use crate::applications::Phase;
-use crate::nodes::NodeKey;
+use crate::application::Phase;
+use crate::room::NodeKey;
 use crate::*;
 
 impl Scheduler {
@@ -47,13 +47,13 @@ impl Scheduler {
             );
         };
 
-        self.begin_run(job, home, now);
+        self.begin_attempt(job, home, now);
         self.inherit(job, ContainerId::MASTER, size, home, now);
-        let run = self.run(job);
-        (run.is_inherited, run.address) = (true, Some(String::new()));
+        let attempt = self.attempt(job);
+        (attempt.is_inherited, attempt.address) = (true, Some(String::new()));
         // The AM may not have heard of the verdict.
         if is_killing {
-            run.phase = Phase::Killing { until: now + EXPIRY };
+            attempt.phase = Phase::Killing { until: now + EXPIRY };
         }
         self.set_timer(job);
     }
@@ -76,11 +76,11 @@ impl Scheduler {
         if container.is_master() || !self.is_current(container.sibling(ContainerId::MASTER)) {
             return false;
         }
-        let run = self.run(job);
+        let attempt = self.attempt(job);
         // The AM never heard of the grant, and has asked again.
-        if run.withdraw(number) {
+        if attempt.withdraw(number) {
             self.tell_master(job, MasterCommand::Granted(number, self.nodes[node].id.clone()));
-        } else if !run.is_inherited || run.containers.contains_key(&number) {
+        } else if !attempt.is_inherited || attempt.containers.contains_key(&number) {
             return false;
         }
         self.inherit(job, number, size, node, now);

@@ -6,7 +6,8 @@ use std::ops::Bound::{Excluded, Unbounded};
 
 use mr_core::resources::Resources;
 
-use crate::nodes::NodeKey;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct NodeKey(pub u32);
 
 /// Sorts by the least load, then the most vcores, then the most memory.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

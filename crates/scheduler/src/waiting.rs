@@ -16,17 +16,17 @@ impl Scheduler {
     pub fn waiting_for(&self, job: JobId, now: Millis) -> Option<String> {
         let application = self.applications.get(&job)?;
         let queue = &self.queues.all[application.queue];
-        let wanted = match &application.run {
+        let wanted = match &application.attempt {
             None => format!("its AM ({})", application.master.size),
-            Some(run) if run.is_active() && run.address.is_none() => {
-                let node = &self.nodes[run.node].id;
-                return (now >= run.heard + SLOW_START).then(|| format!("its AM to start on {node}"));
+            Some(attempt) if attempt.is_active() && attempt.address.is_none() => {
+                let node = &self.nodes[attempt.node].id;
+                return (now >= attempt.heard + SLOW_START).then(|| format!("its AM to start on {node}"));
             }
-            Some(run) if run.tasks() == 0 => format!("a task ({})", run.next_request()?.size),
+            Some(attempt) if attempt.tasks() == 0 => format!("a task ({})", attempt.next_request()?.size),
             Some(_) => return None,
         };
         let (masters, capacity) = (self.queues.used_by_masters, self.nodes.capacity);
-        let avoided = application.run.iter().flat_map(|run| &run.avoided);
+        let avoided = application.attempt.iter().flat_map(|attempt| &attempt.avoided);
         let avoided: Vec<_> = avoided.map(|key| self.nodes[*key].id.address()).collect();
         let cap = describe_limit(queue.config.cap);
         Some(match self.find_node(application, &[]) {

@@ -123,7 +123,9 @@ impl Audit {
             *uses <= self.plan.attempts_per_container,
             "{master} uses its container {container} {uses} times"
         );
-        (*uses > 1).then(|| tally.count(Seen::SlotsReused));
+        if *uses > 1 {
+            tally.count(Seen::SlotsReused);
+        }
         let size = |kind: TaskKind| self.plan.sizes[kind as usize];
         let is_fit = match self.containers.insert(container, (task.kind, Some(attempt))) {
             Some((kind, None)) => size(kind) == size(task.kind),

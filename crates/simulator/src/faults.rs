@@ -1,4 +1,4 @@
-//! What befalls processes, links and files until the cluster heals. Tasks draw their own fates.
+//! What befalls processes, links and files until the cluster heals. Tasks draw their own endings.
 
 use mr_core::Millis;
 use mr_core::allocation::{Exit, ExitCause};
@@ -7,39 +7,10 @@ use mr_proto::node_message::Message;
 use mr_scheduler::EXPIRY;
 
 use crate::Seen;
-use crate::freezer::Process;
-use crate::network::{Packet, Peer};
+use crate::event::{Event, Fault, Packet, Peer, Process};
 use crate::scenario::{Rates, chance, pick};
 use crate::staging::Output;
-use crate::world::{Event, World};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
-    BreakNodeLink,
-    BreakMasterLink,
-    /// The node and its tasks live on out of reach, perhaps for long enough to be given up.
-    CutOffNode,
-    /// So do its AMs, which still reach the output.
-    PartitionNode,
-    PartitionMaster,
-    PartitionRm,
-    CrashNode,
-    CrashMaster,
-    /// It dies a few actions from now.
-    CrashRm,
-    CrashAll,
-    FreezeNode,
-    FreezeMaster,
-    FreezeRm,
-    StopNode,
-    SickenNode,
-    DrainNode,
-    /// The node's map output goes missing, perhaps after some reduces have read it.
-    WipeNode,
-    LoseStagedFile,
-    TakeOutputName,
-    KillJob,
-}
+use crate::world::World;
 
 /// Each with the most of it that a run may have, and the percentage of runs that may have any.
 const FAULTS: [(Fault, u32, u32); 20] = [
@@ -94,7 +65,7 @@ impl World {
     }
 
     /// For an AM that is between two steps of taking over or ending its job.
-    pub fn tempt_fate(&mut self, master: ContainerId) {
+    pub fn maybe_ambush(&mut self, master: ContainerId) {
         if chance(&mut self.rng, self.scenario.rates.ambushed) {
             let fault =
                 if self.scenario.only_rm_crashes { Fault::CrashRm } else { pick(&mut self.rng, &AMBUSHES) };
@@ -133,7 +104,7 @@ impl World {
                 let node = self.master(master).node.clone();
                 self.exit(&node, master, Exit::new(ExitCause::Failed, "it crashed"));
             }
-            (Fault::CrashRm, ..) if self.rng.bool() => self.rm.fuse = Some(self.rng.u32(..12)),
+            (Fault::CrashRm, ..) if self.rng.bool() => self.rm.actions_left = Some(self.rng.u32(..12)),
             (Fault::CrashRm, ..) => self.crash_rm(),
             (Fault::CrashAll, ..) => {
                 self.tally.count(Seen::Blackouts);
@@ -229,7 +200,7 @@ impl World {
     /// Messages are still slow, and what is damaged or hanging stays so.
     pub fn heal(&mut self) {
         self.trace(format_args!("the cluster heals"));
-        (self.is_healed, self.rm.fuse, self.scenario.bad_node) = (true, None, None);
+        (self.is_healed, self.rm.actions_left, self.scenario.bad_node) = (true, None, None);
         self.scenario.rates = Rates { max_delay: self.scenario.rates.max_delay, ..Rates::default() };
         self.start_rm();
         self.wake_all();

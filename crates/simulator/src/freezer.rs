@@ -5,16 +5,8 @@ use mr_core::ids::{ContainerId, NodeId};
 use mr_scheduler::EXPIRY;
 
 use crate::Seen;
-use crate::network::Peer;
-use crate::world::{Event, World};
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Process {
-    Rm,
-    /// The whole machine, with its containers.
-    Node(NodeId),
-    Master(ContainerId),
-}
+use crate::event::{Event, Peer, Process};
+use crate::world::World;
 
 impl World {
     pub fn freeze(&mut self, process: Process, longest: Millis) {

@@ -3,11 +3,13 @@
 //! Internal: only `mr-sdk` is a public API.
 
 mod audit;
+mod event;
 mod faults;
 mod freezer;
 mod master;
 mod network;
 mod node;
+mod processes;
 mod rm;
 mod scenario;
 mod staging;
@@ -21,6 +23,7 @@ mod world;
 use std::fmt::{self, Display, Formatter};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{panic, thread};
+
 pub use tally::{Seen, Tally};
 
 #[derive(Debug)]

@@ -1,43 +1,18 @@
 //! The shell around a real AM: its slots, and what becomes of its effects.
 
-use std::collections::BTreeMap;
-use std::rc::Rc;
-
 use mr_core::Millis;
 use mr_core::allocation::{Exit, ExitCause};
-use mr_core::ids::{AttemptId, ContainerId, NodeId, TaskId, TaskKind};
-use mr_job::master::{Effect, Master, Step};
+use mr_core::ids::{ContainerId, NodeId, TaskKind};
+use mr_job::master::{Effect, Master};
 use mr_job::{Action, Input, Outcome};
 use mr_proto::master_command::Command;
 use mr_proto::master_message::Message;
 
 use crate::Seen;
 use crate::audit::Audit;
-use crate::network::{Packet, Peer};
-use crate::scenario::JobPlan;
-use crate::verdict::Evidence;
-use crate::world::{Event, World};
-
-pub struct Am {
-    pub node: NodeId,
-    pub plan: Rc<JobPlan>,
-    pub machine: Master,
-    /// The one under way.
-    pub step: Option<Step>,
-    /// How many steps have been planned, so that the event of one that was given up is known.
-    pub steps_planned: u32,
-    next_tick: Option<Millis>,
-    /// Each container that is wanted, with its latest attempt once granted. A task with no slot must stop.
-    pub slots: BTreeMap<u32, Option<AttemptId>>,
-    /// Where each container was granted.
-    pub homes: BTreeMap<u32, NodeId>,
-    /// The finished maps, with the node that has each one's output. What was lost is blanked.
-    pub feed: Vec<Option<(AttemptId, Option<NodeId>)>>,
-    /// The tasks in its journal, until the job's first round has shown which of them it keeps.
-    pub recovering: Option<Vec<TaskId>>,
-    audit: Audit,
-    pub evidence: Evidence,
-}
+use crate::event::{Event, Packet, Peer};
+use crate::processes::Am;
+use crate::world::World;
 
 impl World {
     pub fn master(&mut self, id: ContainerId) -> &mut Am {
@@ -47,22 +22,20 @@ impl World {
     pub fn start_master(&mut self, id: ContainerId, node: &NodeId) {
         let record = self.record(id.job);
         assert!(record.masters.insert(id.master_attempt), "{id} is started twice");
-        let (plan, machine) = (record.plan.clone(), Master::new(id, false, self.now));
-        let (audit, (step, steps_planned, next_tick, slots, homes, feed, recovering, evidence)) =
-            (Audit::new(id, plan.clone()), Default::default());
+        let plan = record.plan.clone();
         let am = Am {
             node: node.clone(),
+            audit: Audit::new(id, plan.clone()),
             plan,
-            machine,
-            step,
-            steps_planned,
-            next_tick,
-            slots,
-            homes,
-            feed,
-            recovering,
-            audit,
-            evidence,
+            machine: Master::new(id, false, self.now),
+            step: None,
+            steps_planned: 0,
+            next_tick: None,
+            slots: Default::default(),
+            homes: Default::default(),
+            feed: Vec::new(),
+            recovering: None,
+            evidence: Default::default(),
         };
         self.masters.insert(id, am);
         self.within(100, Event::Connect(Peer::Master(id)));
@@ -128,7 +101,7 @@ impl World {
                 Effect::Send(message) => {
                     if let Message::Propose(_) | Message::Finish(_) = message {
                         self.master(id).step = None;
-                        self.tempt_fate(id);
+                        self.maybe_ambush(id);
                     }
                     self.send(&Peer::Master(id), Packet::FromMaster(message));
                 }

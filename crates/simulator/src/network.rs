@@ -1,69 +1,18 @@
 //! The streams between the RM and its peers. They keep order, but delay and repeat, and a break
 //! loses what is on its way. The two ends learn of a break at different times.
 
-use std::fmt::{self, Display, Formatter};
-
 use mr_core::Millis;
-use mr_core::ids::{ContainerId, NodeId};
-use mr_proto::master_command::Command as MasterCommand;
 use mr_proto::master_message::Message as MasterMessage;
-use mr_proto::node_command::Command as NodeCommand;
 use mr_proto::node_message::Message as NodeMessage;
 
 use crate::Seen;
+use crate::event::{Event, Packet, Peer};
+use crate::processes::Link;
 use crate::scenario::chance;
-use crate::world::{Event, HEARTBEAT, World};
+use crate::world::{HEARTBEAT, World};
 
 /// How soon a peer calls an absent RM again.
 const RETRY: Millis = 500;
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Peer {
-    Node(NodeId),
-    Master(ContainerId),
-}
-
-#[derive(Clone, Debug)]
-pub enum Packet {
-    FromNode(NodeMessage),
-    FromMaster(MasterMessage),
-    /// In these two, None closes the stream.
-    ToNode(Option<NodeCommand>),
-    ToMaster(Option<MasterCommand>),
-    /// The RM sees that the stream has ended.
-    Hangup,
-}
-
-/// A peer's connections are numbered from 1.
-#[derive(Default)]
-pub struct Link {
-    /// The connection that each end believes to be open.
-    at_peer: Option<u32>,
-    at_rm: Option<u32>,
-    made: u32,
-    /// The newest that the RM has opened or seen the end of.
-    newest_at_rm: u32,
-    /// When the last packet arrives, at the peer and at the RM.
-    busy_until: [Millis; 2],
-    in_flight: u32,
-}
-
-impl Packet {
-    pub fn is_for_rm(&self) -> bool {
-        !matches!(self, Self::ToNode(_) | Self::ToMaster(_))
-    }
-
-    fn opens(&self) -> bool {
-        matches!(self, Self::FromNode(NodeMessage::Register(_)) | Self::FromMaster(MasterMessage::Attach(_)))
-    }
-
-    fn is_heartbeat(&self) -> bool {
-        matches!(
-            self,
-            Self::FromNode(NodeMessage::Heartbeat(_)) | Self::FromMaster(MasterMessage::Heartbeat(_))
-        )
-    }
-}
 
 impl World {
     fn link(&mut self, peer: &Peer) -> &mut Link {
@@ -188,7 +137,6 @@ impl World {
             (Peer::Node(id), Packet::ToNode(command)) => self.command_node(id, command),
             (Peer::Master(id), Packet::FromMaster(message)) => self.hear_master(*id, message),
             (Peer::Master(id), Packet::ToMaster(command)) => self.command_master(*id, command),
-
             (Peer::Node(id), Packet::Hangup) => {
                 self.close_at_rm(&peer);
                 self.hear_node(id, mr_scheduler::NodeMessage::Disconnected);
@@ -200,15 +148,6 @@ impl World {
             && let Link { in_flight: 0, at_peer: Some(_), at_rm: Some(_), .. } = self.link(&peer)
         {
             self.compare_requests(id);
-        }
-    }
-}
-
-impl Display for Peer {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Node(id) => id.fmt(f),
-            Self::Master(id) => write!(f, "AM {}.{}", id.job.number, id.master_attempt),
         }
     }
 }

@@ -3,26 +3,14 @@
 use std::collections::BTreeMap;
 
 use mr_core::allocation::{Exit, ExitCause};
-use mr_core::ids::{AttemptId, ContainerId, JobId, NodeId};
+use mr_core::ids::{ContainerId, NodeId};
 use mr_core::resources::Resources;
 use mr_nm::ledger::{Effect, Ledger};
 use mr_proto::node_command::Command;
 
-use crate::network::{Packet, Peer};
-use crate::world::{Event, World};
-
-pub struct Node {
-    pub ledger: Ledger,
-    /// Until it next connects, its tasks stand still and its output cannot be fetched.
-    pub is_cut_off: bool,
-    pub outputs: BTreeMap<(JobId, AttemptId), MapOutput>,
-}
-
-#[derive(Clone, Copy)]
-pub enum MapOutput {
-    Intact { digest: u64 },
-    Damaged,
-}
+use crate::event::{Event, Packet, Peer};
+use crate::processes::Node;
+use crate::world::World;
 
 impl World {
     /// Does nothing for a node that is up, but connect it.
@@ -87,10 +75,8 @@ impl World {
                     );
                 }
                 Effect::RemoveJob(job) => {
-                    _ = self
-                        .nodes
-                        .entry(id.clone())
-                        .and_modify(|node| node.outputs.retain(|(owner, _), _| *owner != job))
+                    let node = self.nodes.get_mut(id).expect("no effect ends a node");
+                    node.outputs.retain(|(owner, _), _| *owner != job);
                 }
             }
         }

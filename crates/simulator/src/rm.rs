@@ -1,6 +1,5 @@
 //! The RM's shell around the real scheduler, and a watch on what it says.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use mr_core::Millis;
@@ -9,41 +8,14 @@ use mr_core::resources::Resources;
 use mr_proto::master_command::Command;
 use mr_proto::master_message::Message;
 use mr_scheduler::{
-    Action, Config, MasterCommand, NodeCommand, NodeMessage, Notice, RestoredJob, Scheduler, Stored,
-    StoredJob,
+    Action, MasterCommand, NodeCommand, NodeMessage, Notice, RestoredJob, Scheduler, Stored, StoredJob,
 };
 
 use crate::Seen;
-use crate::freezer::Process;
-use crate::network::{Packet, Peer};
+use crate::event::{Event, Packet, Peer, Process};
 use crate::scenario::{JobPlan, pick};
 use crate::verdict::JobRecord;
-use crate::world::{Event, World};
-
-pub struct Rm {
-    pub scheduler: Scheduler,
-    pub is_up: bool,
-    /// It dies once it has done so many more actions.
-    pub fuse: Option<u32>,
-    known_nodes: BTreeSet<NodeId>,
-    /// The nodes that have not registered since it restarted.
-    awaited_nodes: BTreeSet<NodeId>,
-    /// What it or an earlier run has launched, and has neither stopped nor heard the end of.
-    launched: BTreeMap<(ContainerId, NodeId), Resources>,
-}
-
-impl Rm {
-    pub fn new(config: Config) -> Self {
-        Self {
-            scheduler: Scheduler::new(config, 0),
-            is_up: true,
-            fuse: None,
-            known_nodes: BTreeSet::new(),
-            awaited_nodes: BTreeSet::new(),
-            launched: BTreeMap::new(),
-        }
-    }
-}
+use crate::world::World;
 
 impl World {
     pub fn rm_answers(&self) -> bool {
@@ -62,7 +34,7 @@ impl World {
         if self.scenario.only_rm_crashes {
             self.tasks.keys().for_each(|_| self.tally.count(Seen::AttemptsOutlivingTheRm));
         }
-        self.rm.fuse = None;
+        self.rm.actions_left = None;
         self.close_all_at_rm();
         let outage = pick(&mut self.rng, &[10, 1000, 1000, 15_000]);
         self.within(outage, Event::StartRm);
@@ -151,11 +123,11 @@ impl World {
 
     fn carry_out_rm(&mut self) {
         for action in self.rm.scheduler.take_actions() {
-            if self.rm.fuse == Some(0) {
+            if self.rm.actions_left == Some(0) {
                 self.tally.count(Seen::RmCrashesBetweenActions);
                 return self.crash_rm();
             }
-            self.rm.fuse = self.rm.fuse.map(|left| left - 1);
+            self.rm.actions_left = self.rm.actions_left.map(|left| left - 1);
             let (peer, packet) = match action {
                 Action::Store(stored) => {
                     self.trace(format_args!("RM stores {stored:?}"));

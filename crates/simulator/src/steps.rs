@@ -9,8 +9,9 @@ use mr_job::master::{Done, Launch, Slots, Step};
 use mr_proto::Mode;
 
 use crate::Seen;
+use crate::event::Event;
 use crate::staging::Publishing;
-use crate::world::{Event, World};
+use crate::world::World;
 
 impl World {
     pub fn plan_step(&mut self, id: ContainerId, step: Step) {
@@ -18,7 +19,7 @@ impl World {
         (am.step, am.steps_planned) = (Some(step), am.steps_planned + 1);
         let event = Event::Step(id, am.steps_planned);
         self.within(self.scenario.longest_step, event);
-        self.tempt_fate(id);
+        self.maybe_ambush(id);
     }
 
     pub fn take_step(&mut self, id: ContainerId, number: u32) {
@@ -27,28 +28,26 @@ impl World {
         else {
             return;
         };
-        let (plan, is_replaced, failure) =
-            (self.master(id).plan.clone(), self.store.has_replaced(id), |text| {
-                Err(Diagnostic::new(DiagnosticKind::Failed, text))
-            });
+        let (plan, is_replaced) = (self.master(id).plan.clone(), self.store.has_replaced(id));
+        let failure = |text| Err(Diagnostic::new(DiagnosticKind::Failed, text));
         let disk = &mut self.jobs.get_mut(&id.job).expect("the job was accepted").disk;
         let result = match step {
+            Step::TakeOver if id.master_attempt == 1 => Ok(Done::TakenOver(Default::default())),
             // The journal is at the RM.
-            Step::TakeOver if id.master_attempt > 1 && !self.rm.is_up => {
+            Step::TakeOver if !self.rm.is_up => {
                 self.master(id).step = Some(step);
                 return self.after(200, Event::Step(id, number));
             }
             Step::TakeOver => {
-                disk.take_over(id).then(|| self.tally.count(Seen::FoldersTakenOver));
-                match self.store.verdict(id.job).filter(|_| id.master_attempt > 1) {
-                    Some(mr_scheduler::FinalState::Succeeded) => self.tally.count(Seen::CommitsResumed),
-                    verdict => verdict.into_iter().for_each(|_| self.tally.count(Seen::CleanUpsResumed)),
+                if disk.take_over(id) {
+                    self.tally.count(Seen::FoldersTakenOver);
                 }
-                Ok(Done::TakenOver(if id.master_attempt > 1 {
-                    self.store.journal(id.job)
-                } else {
-                    Default::default()
-                }))
+                match self.store.verdict(id.job) {
+                    Some(mr_scheduler::FinalState::Succeeded) => self.tally.count(Seen::CommitsResumed),
+                    Some(_) => self.tally.count(Seen::CleanUpsResumed),
+                    None => {}
+                }
+                Ok(Done::TakenOver(self.store.journal(id.job)))
             }
             // Not modelled: nothing fences a folder that does not exist yet, so a real AM that is
             // replaced between attaching and this step does make one.
@@ -66,7 +65,9 @@ impl World {
                     completion,
                 };
                 let recovered = completions.into_iter().map(inspect).collect();
-                plan.is_uber.then(|| self.tally.count(Seen::UberJobs));
+                if plan.is_uber {
+                    self.tally.count(Seen::UberJobs);
+                }
                 let am = self.master(id);
                 am.recovering = Some(tasks);
                 let (mode, slots) = match plan.is_uber {

@@ -1,7 +1,5 @@
 //! A model of a slot and its attempts, in a container or on an uber AM's thread.
 
-use std::collections::BTreeMap;
-
 use mr_core::Millis;
 use mr_core::allocation::{Exit, ExitCause};
 use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
@@ -10,46 +8,16 @@ use mr_core::task::{TaskOutput, TaskResult};
 use mr_job::{Input, Progress};
 
 use crate::Seen;
-use crate::master::Am;
-use crate::node::MapOutput;
+use crate::event::Event;
+use crate::processes::{Am, Ending, MapOutput, Task, Work};
 use crate::scenario::{chance, pick};
-use crate::world::{Event, World};
+use crate::world::World;
 
 /// How often a task reports, and how often one that waits looks again.
 const REPORT: Millis = 500;
 const POLL: Millis = 200;
 const LAG: Millis = 8;
 const BAD_NODE_FAILING: u32 = 70;
-
-pub struct Task {
-    node: NodeId,
-    /// The latest that it has begun.
-    attempt: Option<AttemptId>,
-    /// None once that has reported its end, or hangs.
-    work: Option<Box<Work>>,
-    /// When its last report arrives.
-    busy_until: Millis,
-}
-
-struct Work {
-    attempt: AttemptId,
-    fate: Fate,
-    duration: Millis,
-    done: Millis,
-    /// How much of its AM's feed it has seen, and what of that it has yet to fetch, by map.
-    position: usize,
-    unfetched: BTreeMap<u32, (AttemptId, Option<NodeId>)>,
-    /// The digest of what it has read of each map. None for a failure that the job tolerates.
-    read: BTreeMap<u32, Option<u64>>,
-}
-
-#[derive(Clone, Copy)]
-enum Fate {
-    Succeeds,
-    Fails(DiagnosticKind),
-    Crashes,
-    Hangs,
-}
 
 fn master_of(container: ContainerId) -> ContainerId {
     container.sibling(ContainerId::MASTER)
@@ -127,18 +95,18 @@ impl World {
         let plan = self.master(master_of(container)).plan.clone();
         let (rng, rates) = (&mut self.rng, self.scenario.rates);
         let is_bad_node = self.scenario.bad_node.as_ref() == Some(node);
-        let fate = if plan.doomed_task == Some(attempt.task) {
-            Fate::Fails(DiagnosticKind::Permanent)
+        let ending = if plan.doomed_task == Some(attempt.task) {
+            Ending::Fails(DiagnosticKind::Permanent)
         } else if chance(rng, if is_bad_node { BAD_NODE_FAILING } else { rates.failing }) {
-            if !plan.is_uber && rng.bool() { Fate::Crashes } else { Fate::Fails(DiagnosticKind::Failed) }
+            if !plan.is_uber && rng.bool() { Ending::Crashes } else { Ending::Fails(DiagnosticKind::Failed) }
         } else if chance(rng, rates.hanging) {
-            Fate::Hangs
+            Ending::Hangs
         } else {
-            Fate::Succeeds
+            Ending::Succeeds
         };
         let duration = rng.u64(1..=plan.longest_task) * if chance(rng, rates.lagging) { LAG } else { 1 };
         let (unfetched, read) = Default::default();
-        Box::new(Work { attempt, fate, duration, done: 0, position: 0, unfetched, read })
+        Box::new(Work { attempt, ending, duration, done: 0, position: 0, unfetched, read })
     }
 
     /// Gives the time until the task's next step.
@@ -155,7 +123,7 @@ impl World {
             Progress { fraction, activity: self.now, is_shuffling: !has_input, ..Progress::default() };
         self.report(container, task, Input::Progress { attempt: work.attempt, progress });
         if work.done == work.duration {
-            self.meet_fate(container, task, *work);
+            self.end_work(container, task, *work);
             return POLL;
         }
         let stretch = if has_input { REPORT.min(work.duration - work.done) } else { 0 };
@@ -208,20 +176,24 @@ impl World {
         Ok(work.read.len() == maps)
     }
 
-    fn meet_fate(&mut self, container: ContainerId, task: &mut Task, work: Work) {
+    fn end_work(&mut self, container: ContainerId, task: &mut Task, work: Work) {
         self.note_progress();
-        match work.fate {
-            Fate::Succeeds => return self.succeed(container, task, work),
-            Fate::Fails(kind) => self.end(container, task, Err(Diagnostic::new(kind, "the task failed"))),
-            Fate::Crashes => {
+        match work.ending {
+            Ending::Succeeds => return self.succeed(container, task, work),
+            Ending::Fails(kind) => self.end(container, task, Err(Diagnostic::new(kind, "the task failed"))),
+            Ending::Crashes => {
                 self.after(
                     0,
                     Event::Exit(task.node.clone(), container, Exit::new(ExitCause::Failed, "it crashed")),
                 );
             }
-            Fate::Hangs => {}
+            Ending::Hangs => {}
         }
-        self.tally.count(if matches!(work.fate, Fate::Hangs) { Seen::TaskHangs } else { Seen::TaskFailures });
+        self.tally.count(if matches!(work.ending, Ending::Hangs) {
+            Seen::TaskHangs
+        } else {
+            Seen::TaskFailures
+        });
         self.blame_task_in(container);
     }
 
@@ -253,7 +225,9 @@ impl World {
 
     fn end(&mut self, container: ContainerId, task: &mut Task, result: TaskResult) {
         let attempt = task.attempt.expect("it has begun");
-        chance(&mut self.rng, 5).then(|| self.report(container, task, Input::Spent(attempt)));
+        if chance(&mut self.rng, 5) {
+            self.report(container, task, Input::Spent(attempt));
+        }
         self.report(container, task, Input::AttemptEnded { attempt, result });
     }
 

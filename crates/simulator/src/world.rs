@@ -2,23 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Arguments;
-use std::rc::Rc;
 
 use fastrand::Rng;
 use mr_core::Millis;
-use mr_core::allocation::Exit;
 use mr_core::ids::{ContainerId, JobId, NodeId};
-use mr_job::Input;
 
-use crate::faults::Fault;
-use crate::freezer::Process;
-use crate::master::Am;
-use crate::network::{Link, Packet, Peer};
-use crate::node::Node;
-use crate::rm::Rm;
-use crate::scenario::{JobPlan, Scenario, chance, pick};
+use crate::event::{Event, Peer, Process};
+use crate::processes::{Am, Link, Node, Rm, Task};
+use crate::scenario::{Scenario, chance, pick};
 use crate::store::Store;
-use crate::task::Task;
 use crate::verdict::JobRecord;
 use crate::{Seen, Tally};
 
@@ -28,31 +20,6 @@ const MAX_STALL: Millis = 45_000;
 const MAX_RECOVERY: Millis = 900_000;
 /// So many requests while no attempt ends are a livelock, such as of preemption and ramp-up.
 const MAX_FRUITLESS_REQUESTS: u32 = 500;
-
-pub enum Event {
-    Submit(Rc<JobPlan>),
-    Fault(Fault, Option<ContainerId>),
-    Wake(Process),
-    Cure(NodeId),
-    Undrain(NodeId),
-    StartRm,
-    /// The RM makes its entries durable, and tells this AM so.
-    Sync(ContainerId),
-    Heal,
-    StartNode(NodeId),
-    Connect(Peer),
-    /// These three name the connection that they belong to.
-    Heartbeat(Peer, u32),
-    /// The peer sees that the RM has died.
-    Reset(Peer, u32),
-    Deliver(Peer, u32, Packet),
-    Exit(NodeId, ContainerId, Exit),
-    Work(ContainerId, NodeId),
-    /// From a task to its AM, or from an uber AM to itself.
-    Tell(ContainerId, Input),
-    Tick(ContainerId),
-    Step(ContainerId, u32),
-}
 
 pub struct World {
     pub now: Millis,

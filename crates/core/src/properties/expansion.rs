@@ -4,11 +4,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::env;
 
-use super::{MAX_PROPERTY_BYTES, PropertyError, current_key, definition, is_secret, looks_secret};
-
-pub(super) const MAX_DEPTH: usize = 20;
-/// For one value, with those of the values that it refers to.
-pub(super) const MAX_REFERENCES: usize = 1000;
+use super::error::{MAX_DEPTH, MAX_PROPERTY_BYTES, MAX_REFERENCES, PropertyError};
+use super::secrets::{is_secret, looks_secret};
+use super::table::{current_key, definition};
 
 /// The value, and whether a secret has become a part of it. A reference stays as it is if it names
 /// nothing, or the property that it is in.

@@ -1,25 +1,17 @@
 //! Settings from a TOML file, or from one of Hadoop's `*-site.xml` files.
 
+mod text;
 mod xml;
 
-use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
+pub use text::Finals;
+use text::{MAX_FILE_BYTES, Settings, check_depth, read_text};
 use toml::de::{DeTable, DeValue};
 
 use super::current_key;
-
-const MAX_FILE_BYTES: usize = 16 << 20;
-/// Of tables, arrays or elements. In TOML, each dot of a key without quotes opens a table.
-const MAX_DEPTH: usize = 32;
-
-type Settings = Vec<(String, String)>;
-
-/// The keys that earlier files have marked `<final>`. A later file cannot change them, but `-D` can.
-pub type Finals = BTreeSet<String>;
 
 pub fn read(path: &Path, finals: &mut Finals) -> Result<Settings> {
     let read = |finals| {
@@ -28,16 +20,6 @@ pub fn read(path: &Path, finals: &mut Finals) -> Result<Settings> {
         parse(&read_text(file)?, path, finals)
     };
     read(finals).with_context(|| format!("cannot read the settings in {path:?}"))
-}
-
-fn read_text(file: File) -> Result<String> {
-    let mut bytes = Vec::new();
-    file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= MAX_FILE_BYTES, "it is over {MAX_FILE_BYTES} bytes long");
-    let (text, encoding, is_damaged) =
-        xml::declared_encoding(&bytes).unwrap_or(encoding_rs::UTF_8).decode(&bytes);
-    ensure!(!is_damaged, "it is not valid {}\nhint: save it as UTF-8", encoding.name());
-    Ok(text.into())
 }
 
 fn parse(text: &str, path: &Path, finals: &mut Finals) -> Result<Settings> {
@@ -54,14 +36,6 @@ fn parse(text: &str, path: &Path, finals: &mut Finals) -> Result<Settings> {
     table.into_iter().try_for_each(|(key, value)| flatten(key, value, &mut settings, &mut room))?;
     settings.retain(|(key, _)| !finals.contains(current_key(key)));
     Ok(settings)
-}
-
-fn check_depth(depth: usize) -> Result<()> {
-    ensure!(
-        depth <= MAX_DEPTH,
-        "it nests over {MAX_DEPTH} levels deep\nhint: write each property by its full name"
-    );
-    Ok(())
 }
 
 /// The parser's own limits allow thousands of levels, too many even to drop by recursion.

@@ -1,6 +1,8 @@
 //! Settings under Hadoop's names. One table feeds parsing, typo hints and the reference page.
 
 pub mod classes;
+mod definition;
+mod error;
 mod expansion;
 pub mod files;
 pub mod kinds;
@@ -9,83 +11,12 @@ mod table;
 mod unknown;
 
 use std::collections::BTreeMap;
-use std::marker::PhantomData;
 
-use expansion::{MAX_DEPTH, MAX_REFERENCES};
+pub use definition::{Definition, Property};
+pub use error::{MAX_PROPERTIES, MAX_PROPERTY_BYTES, PropertyError};
 use kinds::Kind;
 pub use secrets::{is_s3_credential, is_secret, looks_secret};
 pub use table::*;
-
-/// The most properties that a job or daemon may set.
-pub const MAX_PROPERTIES: usize = 10_000;
-/// The most bytes in one key and its value. Each becomes an environment variable, which Linux caps at 128 KiB.
-pub const MAX_PROPERTY_BYTES: usize = 100_000;
-
-/// A row of the table.
-pub struct Definition {
-    pub key: &'static str,
-    pub default: &'static str,
-    pub old_keys: &'static [&'static str],
-    /// Hadoop's own ways to ask for the default.
-    unset_by: &'static [&'static str],
-    pub doc: &'static str,
-    pub describe: fn() -> String,
-    check: fn(&str) -> Result<(), String>,
-}
-
-/// A row of the table, with its type.
-pub struct Property<K> {
-    pub definition: Definition,
-    kind: PhantomData<K>,
-}
-
-impl<K: Kind> Property<K> {
-    const fn new(
-        key: &'static str,
-        default: &'static str,
-        old_keys: &'static [&'static str],
-        unset_by: &'static [&'static str],
-        doc: &'static str,
-    ) -> Self {
-        let check = |text: &str| K::parse(text).map(drop).ok_or_else(|| K::advice(text));
-        Self {
-            definition: Definition { key, default, old_keys, unset_by, doc, describe: K::describe, check },
-            kind: PhantomData,
-        }
-    }
-
-    pub const fn key(&self) -> &'static str {
-        self.definition.key
-    }
-}
-
-pub fn definitions() -> impl Iterator<Item = &'static Definition> {
-    SECTIONS.iter().flat_map(|(_, rows)| rows.iter().copied())
-}
-
-/// The row for a current or an old key.
-pub fn definition(key: &str) -> Option<&'static Definition> {
-    definitions().find(|row| row.key == key || row.old_keys.contains(&key))
-}
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum PropertyError {
-    #[error("{key} cannot be {value:?}: {advice}")]
-    BadValue { key: String, value: String, advice: String },
-    #[error("{key} cannot have that value, which is secret: {advice}")]
-    BadSecret { key: String, advice: String },
-    #[error("{0} cannot take in a secret, since its value is shown\nhint: leave out that ${{...}}")]
-    ShownSecret(String),
-    #[error("the property {0} is over {MAX_PROPERTY_BYTES} bytes long\nhint: ship the value with --file")]
-    TooLong(String),
-    #[error("more than {MAX_PROPERTIES} properties are set\nhint: ship the data with --file")]
-    TooMany,
-    #[error(
-        "the property {0} refers to others over {MAX_DEPTH} levels deep or over {MAX_REFERENCES} times\n\
-         hint: do two ${{...}} refer to each other?"
-    )]
-    EndlessReferences(String),
-}
 
 /// The properties that were set, under their current keys. Every known one holds a valid value;
 /// unknown ones are kept for the tasks.
@@ -176,11 +107,6 @@ fn winners<K: AsRef<str>, V: Into<String>>(
 /// The key that gives an `fs.s3a.` setting to one bucket alone.
 pub fn bucket_key(key: &str, bucket: &str) -> String {
     key.replacen("fs.s3a.", &format!("fs.s3a.bucket.{bucket}."), 1)
-}
-
-/// The key that a property is kept under, given that or an old one.
-pub fn current_key(key: &str) -> &str {
-    definition(key.trim()).map_or(key.trim(), |row| row.key)
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! The one rule for what is secret, wherever a value is shown or stored.
 
-use super::{CHILD_ENV, MAP_ENV, REDACTED, REDUCE_ENV, S3_ENCRYPTION_KEY, definition};
+use super::table::{CHILD_ENV, MAP_ENV, REDACTED, REDUCE_ENV, S3_ENCRYPTION_KEY, definition};
 
 /// These cover the default of Hadoop's `hadoop.security.sensitive-config-keys`.
 const ENDINGS: [&str; 13] = [

@@ -72,17 +72,17 @@ impl Job {
     pub(super) fn abandon_attempts(&mut self, task: TaskId, cause: &str) -> Option<(AttemptId, Place)> {
         let mut furthest = self.pool_mut(task.kind).unschedule(task).map(|attempt| (attempt, None));
         for attempt in self.pool(task.kind).attempts_running(task).collect::<Vec<_>>() {
-            furthest = Some((attempt, self.stop_run(attempt)));
+            furthest = Some((attempt, self.stop_running(attempt)));
             self.actions.push(Action::Reached(attempt, Milestone::Killed(cause.into())));
             self.count_killed(task.kind);
         }
         furthest
     }
 
-    fn stop_run(&mut self, attempt: AttemptId) -> Place {
-        let run = self.pool_mut(attempt.task.kind).take_run(attempt)?;
-        self.release(run.container);
-        Some((run.container, run.node))
+    fn stop_running(&mut self, attempt: AttemptId) -> Place {
+        let assigned = self.pool_mut(attempt.task.kind).take_running(attempt)?;
+        self.release(assigned.container);
+        Some((assigned.container, assigned.node))
     }
 
     fn count_killed(&mut self, kind: TaskKind) {
@@ -91,16 +91,16 @@ impl Job {
 
     pub(super) fn on_attempt_ended(&mut self, attempt: AttemptId, result: TaskResult) {
         let pool = &mut self.pools[attempt.task.kind as usize];
-        let Some(run) = pool.running().get(&attempt) else { return };
+        let Some(assigned) = pool.running().get(&attempt) else { return };
         let error = match result {
             Ok(output) => {
                 let read =
                     [counters::MAP_INPUT_RECORDS, counters::REDUCE_INPUT_RECORDS][attempt.task.kind as usize];
                 let input_records = output.counters.get(read).unwrap_or(0).unsigned_abs();
                 self.actions.push(Action::Reached(attempt, Milestone::Succeeded { input_records }));
-                let completion = Completion { attempt, success: Some((run.node.clone(), output)) };
-                pool.time_success(self.now.saturating_sub(run.working_since));
-                let place = pool.take_run(attempt).map(|run| (run.container, run.node));
+                let completion = Completion { attempt, success: Some((assigned.node.clone(), output)) };
+                pool.time_success(self.now.saturating_sub(assigned.working_since));
+                let place = pool.take_running(attempt).map(|assigned| (assigned.container, assigned.node));
                 self.containers.idle = place.as_ref().map(|(container, _)| *container);
                 return self.complete(completion, "succeeded".into(), place);
             }
@@ -115,7 +115,7 @@ impl Job {
 
     /// Does nothing if the attempt is not running.
     pub(super) fn end_attempt(&mut self, attempt: AttemptId, ending: Ending) {
-        if let Some((container, node)) = self.stop_run(attempt) {
+        if let Some((container, node)) = self.stop_running(attempt) {
             self.replace(attempt, &node, Some(container), ending);
         }
     }

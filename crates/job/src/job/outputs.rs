@@ -1,7 +1,5 @@
 //! Map output that is lost, unreachable, damaged, or different the second time.
 
-use std::collections::BTreeSet;
-
 use mr_core::diagnostic::DiagnosticKind;
 use mr_core::events::Cause;
 use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
@@ -18,19 +16,6 @@ const INSISTENT: u32 = 5;
 /// Output that is gone or damaged this often will not get better.
 const MAX_BAD_OUTPUTS: u32 = 10;
 
-#[derive(Debug, Default)]
-pub(super) struct Complaints {
-    reduces: BTreeSet<TaskId>,
-    fetches: u32,
-    checksums: u32,
-}
-
-impl Winner {
-    pub(super) fn digest(&self) -> Option<u64> {
-        self.output.as_ref().map(|(_, digest)| *digest)
-    }
-}
-
 impl Job {
     /// `earlier` is the map's result before this one.
     pub(super) fn on_map_completed(&mut self, map: TaskId, earlier: Option<Box<Winner>>) {
@@ -42,8 +27,11 @@ impl Job {
         let maps = self.pool(map.kind).counts();
         if maps.completed == maps.total {
             let now = self.now;
-            let waiting = self.pool_mut(TaskKind::Reduce).runs_mut().filter(|run| run.progress.is_shuffling);
-            waiting.for_each(|run| run.working_since = now);
+            let waiting = self
+                .pool_mut(TaskKind::Reduce)
+                .all_running_mut()
+                .filter(|assigned| assigned.progress.is_shuffling);
+            waiting.for_each(|assigned| assigned.working_since = now);
         }
     }
 
@@ -59,8 +47,12 @@ impl Job {
         let cause = format!("map {} ran again and wrote other output", map.index);
         let reduces = self.pool(TaskKind::Reduce);
         let finished: Vec<_> = reduces.results().map(|result| result.attempt.task).collect();
-        let running: Vec<_> =
-            reduces.running().iter().filter(|(_, run)| run.mark <= lost_at).map(|(id, _)| *id).collect();
+        let running: Vec<_> = reduces
+            .running()
+            .iter()
+            .filter(|(_, assigned)| assigned.mark <= lost_at)
+            .map(|(id, _)| *id)
+            .collect();
         for attempt in running {
             self.end_attempt(attempt, Ending::Killed(cause.clone()));
         }
@@ -73,7 +65,9 @@ impl Job {
     pub(super) fn on_node_lost(&mut self, node: &NodeId) {
         let ending = || Ending::Killed("its node was lost, stopped or found unhealthy".into());
         let running = self.pools.iter().flat_map(|pool| pool.running());
-        for attempt in running.filter(|(_, run)| run.node == *node).map(|(id, _)| *id).collect::<Vec<_>>() {
+        for attempt in
+            running.filter(|(_, assigned)| assigned.node == *node).map(|(id, _)| *id).collect::<Vec<_>>()
+        {
             self.end_attempt(attempt, ending());
         }
         if self.has_reduces() {
@@ -88,8 +82,12 @@ impl Job {
         if !self.pool(TaskKind::Reduce).running().contains_key(&reduce) || self.holder_of(map).is_none() {
             return;
         }
-        let shuffling =
-            self.pool(TaskKind::Reduce).running().values().filter(|run| run.progress.is_shuffling).count();
+        let shuffling = self
+            .pool(TaskKind::Reduce)
+            .running()
+            .values()
+            .filter(|assigned| assigned.progress.is_shuffling)
+            .count();
         let complaints = self.complaints.entry(map).or_default();
         complaints.reduces.insert(reduce.task);
         complaints.fetches += 1;

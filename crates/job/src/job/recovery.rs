@@ -4,19 +4,10 @@ use std::collections::BTreeSet;
 
 use mr_core::events::Note;
 use mr_core::ids::{TaskId, TaskKind};
-use mr_core::task::Completion;
 use mr_core::text::count;
 
 use super::Job;
-use crate::messages::Action;
-
-/// A completion that an earlier AM remembered.
-#[derive(Clone, Debug)]
-pub struct Recovered {
-    pub completion: Completion,
-    /// The files that it staged are still there.
-    pub is_intact: bool,
-}
+use crate::messages::{Action, Recovered};
 
 impl Job {
     /// Any prefix of the record is consistent: a reduce is remembered only after the maps that it
@@ -60,6 +51,6 @@ impl Job {
 
     fn forget(&mut self, task: TaskId) {
         self.drop_result(task);
-        self.pool_mut(task.kind).reopen(task);
+        self.pool_mut(task.kind).refresh(task);
     }
 }

@@ -12,42 +12,44 @@ use crate::pool::AssignedAttempt;
 
 impl Job {
     pub(super) fn on_progress(&mut self, attempt: AttemptId, progress: Progress) {
-        let Some(run) = self.pools[attempt.task.kind as usize].run_mut(attempt) else { return };
+        let Some(assigned) = self.pools[attempt.task.kind as usize].running_mut(attempt) else { return };
         // A reduce that waits for maps is not to blame for their pace.
-        if progress.activity != run.progress.activity || progress.is_shuffling || !run.has_reported {
-            run.last_active = self.now;
+        if progress.activity != assigned.progress.activity || progress.is_shuffling || !assigned.has_reported
+        {
+            assigned.last_active = self.now;
         }
-        if run.progress.is_shuffling && !progress.is_shuffling {
+        if assigned.progress.is_shuffling && !progress.is_shuffling {
             self.actions.push(Action::Reached(attempt, Milestone::Shuffled));
         }
         let fraction = if progress.fraction > 0.0 { progress.fraction.min(1.0) } else { 0.0 };
-        (run.progress, run.has_reported) = (Progress { fraction, ..progress }, true);
+        (assigned.progress, assigned.has_reported) = (Progress { fraction, ..progress }, true);
     }
 
     pub(super) fn fail_silent_attempts(&mut self) {
         let running = self.pools.iter().flat_map(|pool| pool.running());
         let silent: Vec<_> =
-            running.filter_map(|(attempt, run)| Some((*attempt, self.silence_of(run)?))).collect();
+            running.filter_map(|(attempt, assigned)| Some((*attempt, self.silence_of(assigned)?))).collect();
         for (attempt, cause) in silent {
             self.end_attempt(attempt, Ending::failed(DiagnosticKind::Failed, cause));
         }
     }
 
     /// What to tell the user, if the attempt has been silent for too long.
-    fn silence_of(&self, run: &AssignedAttempt) -> Option<String> {
-        let limit = if run.has_reported { self.config.timeout } else { self.config.first_contact_timeout }?;
-        if self.now.saturating_sub(run.last_active) <= limit {
+    fn silence_of(&self, assigned: &AssignedAttempt) -> Option<String> {
+        let limit =
+            if assigned.has_reported { self.config.timeout } else { self.config.first_contact_timeout }?;
+        if self.now.saturating_sub(assigned.last_active) <= limit {
             return None;
         }
         let seconds = limit as f64 / 1000.0;
-        if !run.has_reported {
+        if !assigned.has_reported {
             return Some(format!(
                 "its container did not call in for {seconds} s\nhint: raise {}",
                 TASK_STUCK_TIMEOUT.key()
             ));
         }
-        let status = Some(&run.progress.status).filter(|status| !status.is_empty());
-        let silence = Some(&run.progress.silence).filter(|silence| !silence.is_empty());
+        let status = Some(&assigned.progress.status).filter(|status| !status.is_empty());
+        let silence = Some(&assigned.progress.silence).filter(|silence| !silence.is_empty());
         Some(format!(
             "timed out: it read, wrote and reported nothing for {seconds} s{}{}\n\
              hint: have it print `reporter:status:TEXT` to stderr as it works, or raise {}",
@@ -61,7 +63,7 @@ impl Job {
         let (maps, busiest) = (self.counts(TaskKind::Map), TaskId::reduce(self.skew.busiest()));
         let runs =
             self.pool(TaskKind::Reduce).running().range(busiest.attempt(0)..=busiest.attempt(u32::MAX));
-        let busy_for = runs.map(|(_, run)| self.now.saturating_sub(run.working_since)).max();
+        let busy_for = runs.map(|(_, assigned)| self.now.saturating_sub(assigned.working_since)).max();
         let busy_for = busy_for.filter(|_| maps.completed == maps.total).unwrap_or(0);
         self.actions.extend(self.skew.warning(busy_for).map(|warning| Action::Note(Note::Skew, warning)));
     }

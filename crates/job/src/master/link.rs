@@ -75,11 +75,9 @@ impl Link {
     }
 
     pub fn granted(&mut self, number: u32, node: &str) {
-        self.open
-            .get_mut(&number)
-            .filter(|open| open.node.is_empty())
-            .into_iter()
-            .for_each(|open| open.node = node.into());
+        if let Some(open) = self.open.get_mut(&number).filter(|open| open.node.is_empty()) {
+            open.node = node.into();
+        }
     }
 
     pub fn ended(&mut self, number: u32) {

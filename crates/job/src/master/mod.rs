@@ -19,8 +19,8 @@ use mr_proto::master_message::Message;
 use mr_proto::{Entry, Event, Finish, JobState, entry};
 
 use crate::config::Config;
-use crate::job::{Job, Recovered};
-use crate::messages::{Action, Input, Outcome};
+use crate::job::Job;
+use crate::messages::{Action, Input, Outcome, Recovered};
 pub use journal::Journal;
 use link::Link;
 use report::Report;
@@ -33,8 +33,9 @@ const REPORT_INTERVAL: Millis = 50;
 const MAX_CLOCK_STEP: Millis = 3000;
 
 /// What the AM waits for.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 enum Stage {
+    #[default]
     Attaching,
     /// With the job's verdict, if an earlier AM has got one.
     TakingOver(Option<Finish>),
@@ -50,7 +51,7 @@ enum Stage {
     Ended,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Master {
     own: ContainerId,
     /// A local job has no successor, and nobody stores its events.
@@ -72,22 +73,7 @@ pub struct Master {
 impl Master {
     /// `own` is the AM's container. A local job has a made-up one.
     pub fn new(own: ContainerId, is_local: bool, now: Millis) -> Self {
-        let (spec, plan, early, link, report, unreported, report_due, job_time, effects) = Default::default();
-        Self {
-            own,
-            is_local,
-            stage: Stage::Attaching,
-            spec,
-            plan,
-            early,
-            link,
-            report,
-            unreported,
-            report_due,
-            now,
-            job_time,
-            effects,
-        }
+        Self { own, is_local, now, ..Self::default() }
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
@@ -222,11 +208,10 @@ impl Master {
             }
             (Stage::CleaningUp(verdict), result) => {
                 if let Err(error) = result {
-                    // To report any progress would replace a predecessor's.
-                    self.report
-                        .progress
-                        .iter_mut()
-                        .for_each(|progress| progress.warnings.push(error.to_string()));
+                    // An AM that only finishes the job has no progress. To report one would replace its predecessor's.
+                    if let Some(progress) = &mut self.report.progress {
+                        progress.warnings.push(error.to_string());
+                    }
                     self.add_event(Event::of_job(now, "clean-up", error.to_string()));
                     self.send_report();
                 }

@@ -6,8 +6,7 @@ use mr_proto::master_message::Message;
 use mr_proto::{Condition, Event, Finish, Mode};
 
 use super::journal::Journal;
-use crate::job::Recovered;
-use crate::messages::Action;
+use crate::messages::{Action, Recovered};
 
 /// To be done in order.
 #[derive(Debug)]

@@ -97,7 +97,7 @@ impl Scheduler {
             jobs: node
                 .jobs
                 .keys()
-                .filter(|job| self.applications.get(job).is_some_and(|it| it.run.is_some()))
+                .filter(|job| self.applications.get(job).is_some_and(|it| it.attempt.is_some()))
                 .count(),
         };
         let mut statuses: Vec<_> = self.nodes.iter().map(status).collect();
@@ -201,7 +201,8 @@ impl Scheduler {
     fn send_launch(&mut self, key: NodeKey, container: ContainerId, size: Resources) {
         let is_first = self.nodes.get_mut(key).jobs.insert(container.job, true) != Some(true);
         let application = self.applications.get(&container.job).filter(|_| !container.is_master());
-        let master_address = application.and_then(|it| it.run.as_ref()?.address.clone()).unwrap_or_default();
+        let master_address =
+            application.and_then(|it| it.attempt.as_ref()?.address.clone()).unwrap_or_default();
         self.tell_node(key, NodeCommand::Launch(Launch { container, size, master_address, is_first }));
     }
 

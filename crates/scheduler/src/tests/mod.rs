@@ -9,6 +9,7 @@ use mr_core::ids::{ContainerId, NodeId};
 use mr_core::properties::Properties;
 use mr_core::resources::Resources;
 
+use crate::limits::*;
 use crate::*;
 
 struct Cluster {

@@ -13,9 +13,19 @@ use super::client::{Client, RUNTIME, block_on};
 use super::requests::{Headers, Multipart};
 
 const MAX_PARTS: usize = 10_000;
+const SMALL_PARTS: usize = 4000;
 const PARTS_IN_FLIGHT: usize = 2;
 
-/// All parts but the last are of one size, as Cloudflare's R2 demands.
+/// The size of the part with this number, from 1. Cloudflare's R2 demands parts of one size, so they grow only
+/// late, in a file that could otherwise outgrow S3's number of parts.
+fn part_bytes(configured: usize, number: usize) -> usize {
+    if number <= SMALL_PARTS { configured } else { (4 * configured).min(5 << 30) }
+}
+
+fn max_file_bytes(configured: usize) -> u64 {
+    (1..=MAX_PARTS).map(|number| part_bytes(configured, number) as u64).sum()
+}
+
 pub(super) struct Upload {
     client: Arc<Client>,
     pub multipart: Multipart,
@@ -31,7 +41,7 @@ impl Upload {
 
     pub fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
-            let room = self.client.access.part_bytes - self.filling.len();
+            let room = part_bytes(self.client.access.part_bytes, self.parts_sent() + 1) - self.filling.len();
             let (now, later) = bytes.split_at(bytes.len().min(room));
             self.filling.reserve_exact(room);
             self.filling.extend_from_slice(now);
@@ -61,7 +71,7 @@ impl Upload {
         ensure!(
             number <= MAX_PARTS,
             "one file on S3 can hold at most {}\nhint: use more reducers, or raise {}",
-            text::bytes((MAX_PARTS * self.client.access.part_bytes) as u64),
+            text::bytes(max_file_bytes(self.client.access.part_bytes)),
             S3_PART_SIZE.key()
         );
         self.wait_until_at_most(PARTS_IN_FLIGHT - 1)?;
@@ -83,5 +93,18 @@ impl Upload {
 impl Drop for Upload {
     fn drop(&mut self) {
         self.in_flight.iter().for_each(JoinHandle::abort);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_are_of_one_size_up_to_62_gib_and_a_file_may_hold_437() {
+        let default = mr_core::properties::Properties::default().get(&S3_PART_SIZE) as usize;
+        let even = (1..).take_while(|number| part_bytes(default, *number) == default).count();
+        assert_eq!(((even * default) >> 30, max_file_bytes(default) >> 30), (62, 437));
+        assert_eq!(part_bytes(5 << 30, MAX_PARTS), 5 << 30);
     }
 }

@@ -5,24 +5,15 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use encoding_rs::Encoding;
 use quick_xml::XmlVersion;
 use quick_xml::events::{BytesStart, Event};
 
-use super::{Finals, Settings, check_depth, read_text};
+use super::text::{Finals, Settings, check_depth, read_text};
 use crate::properties::current_key;
 
 /// For one file, with those that it includes.
 const MAX_INCLUDES: usize = 100;
 const MAX_INCLUDE_DEPTH: usize = 10;
-
-pub(super) fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
-    let Ok(Event::Decl(declaration)) = quick_xml::Reader::from_reader(bytes).read_event() else {
-        return None;
-    };
-    // A declaration that reads as ASCII is not in UTF-16, whatever it says.
-    Encoding::for_label(&declaration.encoding()?.ok()?).map(Encoding::output_encoding)
-}
 
 pub(super) fn parse(text: &str, path: &Path, finals: &mut Finals) -> Result<Settings> {
     let mut parser = Parser { settings: Settings::new(), finals, includes: 0 };

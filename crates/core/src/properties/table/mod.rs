@@ -6,7 +6,7 @@ macro_rules! properties {
         $(, unset by $unset:expr)?;)+) => {
         $(
             $(#[doc = $doc])+
-            pub static $name: $crate::properties::Property<$kind> = $crate::properties::Property::new(
+            pub static $name: $crate::properties::definition::Property<$kind> = $crate::properties::definition::Property::new(
                 $key,
                 $default,
                 properties!(@list $($old)?),
@@ -14,7 +14,7 @@ macro_rules! properties {
                 concat!($($doc),+),
             );
         )+
-        pub(super) static ROWS: &[&$crate::properties::Definition] = &[$(&$name.definition),+];
+        pub(super) static ROWS: &[&$crate::properties::definition::Definition] = &[$(&$name.definition),+];
     };
     (@list) => { &[] };
     (@list $list:expr) => { &$list };
@@ -30,6 +30,8 @@ mod security;
 mod storage;
 mod streaming;
 
+use super::definition::Definition;
+
 pub use attempts::*;
 pub use engine::*;
 pub use formats::*;
@@ -41,7 +43,7 @@ pub use storage::*;
 pub use streaming::*;
 
 /// The table under the headings of the reference page.
-pub static SECTIONS: &[(&str, &[&super::Definition])] = &[
+pub static SECTIONS: &[(&str, &[&Definition])] = &[
     ("Jobs and scheduling", job::ROWS),
     ("Failed and slow tasks", attempts::ROWS),
     ("Splits and sorting", engine::ROWS),
@@ -57,4 +59,18 @@ pub static SECTIONS: &[(&str, &[&super::Definition])] = &[
 pub fn shapes_result(key: &str) -> bool {
     let mut rows = [formats::ROWS, streaming::ROWS, storage::ROWS].into_iter().flatten();
     key == INPUT_RECURSIVE.key() || rows.any(|row| row.key == key)
+}
+
+pub fn definitions() -> impl Iterator<Item = &'static Definition> {
+    SECTIONS.iter().flat_map(|(_, rows)| rows.iter().copied())
+}
+
+/// The row for a current or an old key.
+pub fn definition(key: &str) -> Option<&'static Definition> {
+    definitions().find(|row| row.key == key || row.old_keys.contains(&key))
+}
+
+/// The key that a property is kept under, given that or an old one.
+pub fn current_key(key: &str) -> &str {
+    definition(key.trim()).map_or(key.trim(), |row| row.key)
 }

@@ -29,6 +29,7 @@ properties! {
     S3_INSTANCE_CREDENTIALS: Flag = "mr.s3.instance-credentials", "false";
     /// With no keys, `AnonymousAWSCredentialsProvider` reads a public bucket. Other classes change nothing.
     S3_CREDENTIALS_PROVIDER: Text = "fs.s3a.aws.credentials.provider", "";
-    /// The size of each part of an upload, from 5M to 5G. A file has at most 10,000 parts, and a writer holds three.
+    /// The size of the first 4,000 parts of an upload, from 5M to 5G. The other 6,000 are four times as large.
+    /// A writer holds three.
     S3_PART_SIZE: Bytes<1> = "mr.s3.part-size", "16M";
 }

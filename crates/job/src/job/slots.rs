@@ -3,93 +3,19 @@
 //! A request is for room of a size, and not for an attempt. Whatever room comes, from the RM or from an attempt
 //! that has succeeded, goes to the scheduled attempt that is first in line then.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use mr_core::allocation::{Exit, ExitCause, Headroom, MAX_OPEN_CONTAINERS, Request};
 use mr_core::counters;
 use mr_core::diagnostic::DiagnosticKind;
 use mr_core::events::{Cause, Note};
-use mr_core::ids::{AttemptId, ContainerId, NodeId, TaskKind};
-use mr_core::resources::Resources;
+use mr_core::ids::{AttemptId, NodeId, TaskKind};
 use mr_core::task::TaskState;
 use mr_core::text::count;
 
 use super::Job;
 use super::attempts::Ending;
+use crate::containers::{Containers, Slot};
 use crate::messages::{Action, Progress};
 use crate::pool::{AssignedAttempt, Priority};
-
-/// The containers that have not ended, and what the RM last said of the room for more.
-#[derive(Debug, Default)]
-pub(super) struct Containers {
-    numbered: u32,
-    requested: BTreeMap<Priority, BTreeSet<u32>>,
-    slots: BTreeMap<u32, Slot>,
-    /// The slot whose attempt has just succeeded. It is used again or released before the next input.
-    pub idle: Option<u32>,
-    /// Released ones, each with the kind of task that it was granted for, if it was.
-    leaving: BTreeMap<u32, Option<TaskKind>>,
-    /// How many of those were granted, by kind.
-    freeing: [u64; 2],
-    pub headroom: Headroom,
-    /// False once a container was granted or has ended since the RM last reported headroom. Adding
-    /// the old headroom to the running containers would then count that container twice, or not at all.
-    pub headroom_is_current: bool,
-    /// Each with the last request that the RM may have granted before it heard.
-    avoided: BTreeMap<NodeId, u32>,
-}
-
-/// A container that was granted, or a thread.
-#[derive(Debug)]
-struct Slot {
-    node: NodeId,
-    /// The latest.
-    attempt: AttemptId,
-    attempts_left: u32,
-}
-
-impl Containers {
-    /// How many are asked for, held, or on their way out.
-    pub fn open(&self) -> usize {
-        self.requested.values().map(BTreeSet::len).sum::<usize>() + self.slots.len() + self.leaving.len()
-    }
-
-    pub fn hear(&mut self, headroom: Headroom) {
-        (self.headroom, self.headroom_is_current) = (headroom, true);
-    }
-
-    /// Whether the headroom reflects every request and release so far.
-    pub fn is_settled(&self) -> bool {
-        let is_seen = self
-            .requested
-            .values()
-            .filter_map(BTreeSet::last)
-            .all(|last| self.headroom.last_request >= *last);
-        self.headroom_is_current && self.leaving.is_empty() && self.idle.is_none() && is_seen
-    }
-
-    /// What the released containers and the idle one hold, given the size of a map and of a reduce.
-    pub fn coming_free(&self, sizes: [Resources; 2]) -> Resources {
-        let idle =
-            self.idle.map_or(Resources::ZERO, |idle| sizes[self.slots[&idle].attempt.task.kind as usize]);
-        sizes[0] * self.freeing[0] + sizes[1] * self.freeing[1] + idle
-    }
-
-    fn last_number(&self) -> u32 {
-        ContainerId::MASTER + self.numbered
-    }
-
-    fn next_number(&mut self) -> u32 {
-        self.numbered += 1;
-        self.last_number()
-    }
-
-    fn take_request(&mut self, container: u32) -> Option<TaskKind> {
-        self.requested
-            .iter_mut()
-            .find_map(|(priority, numbers)| numbers.remove(&container).then(|| priority.kind()))
-    }
-}
 
 impl Job {
     /// How many more attempts of this kind its limit allows.
@@ -158,11 +84,11 @@ impl Job {
     }
 
     pub(super) fn on_spent(&mut self, attempt: AttemptId) {
-        let container = self.pool(attempt.task.kind).running().get(&attempt).map(|run| run.container);
-        container
-            .and_then(|container| self.containers.slots.get_mut(&container))
-            .into_iter()
-            .for_each(|slot| slot.attempts_left = 0);
+        if let Some(assigned) = self.pools[attempt.task.kind as usize].running().get(&attempt)
+            && let Some(slot) = self.containers.slots.get_mut(&assigned.container)
+        {
+            slot.attempts_left = 0;
+        }
     }
 
     /// Does nothing for a container that has ended.
@@ -174,7 +100,9 @@ impl Job {
 
     fn leave(&mut self, container: u32, granted_for: Option<TaskKind>) {
         self.containers.leaving.insert(container, granted_for);
-        granted_for.into_iter().for_each(|kind| self.containers.freeing[kind as usize] += 1);
+        if let Some(kind) = granted_for {
+            self.containers.freeing[kind as usize] += 1;
+        }
         self.actions.push(Action::Release(container));
     }
 
@@ -192,7 +120,7 @@ impl Job {
         let next = self.pool(kind).queues().flatten().next();
         let attempt = next.expect("there is a scheduled attempt for each request").attempt;
         self.attempts_started += 1;
-        let run = AssignedAttempt {
+        let assigned = AssignedAttempt {
             container,
             node: node.clone(),
             mark: self.attempts_started,
@@ -205,7 +133,7 @@ impl Job {
             .slots
             .insert(container, Slot { node: node.clone(), attempt, attempts_left: attempts_left - 1 });
         self.pool_mut(kind).unschedule(attempt.task);
-        self.pool_mut(kind).add_run(attempt, run);
+        self.pool_mut(kind).add_running(attempt, assigned);
         self.tally.bump([counters::LAUNCHED_MAPS, counters::LAUNCHED_REDUCES][kind as usize]);
         self.record(
             attempt,

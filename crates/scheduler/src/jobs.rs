@@ -3,118 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use mr_core::Millis;
-use mr_core::allocation::{Exit, Headroom, Request};
-use mr_core::ids::{ContainerId, JobId, NodeId};
-use mr_core::location::Location;
+use mr_core::ids::{ContainerId, JobId};
 use mr_core::resources::Resources;
 
-use crate::nodes::NodeKey;
-use crate::queues::Standing;
-use crate::usage::Meter;
+use crate::application::{AppAttempt, Application, LinePositions, Phase, ResourceSeconds};
+use crate::limits::MAX_LIVE_JOBS;
+use crate::room::NodeKey;
 use crate::*;
-
-pub(crate) struct Application {
-    pub queue: usize,
-    pub master: Need,
-    pub tasks: Vec<Need>,
-    pub may_run_alone: bool,
-    pub output: Option<Location>,
-    pub max_master_attempts: u32,
-    pub stored: StoredJob,
-    /// When a failed or killed job stops waiting for an AM to clean up after it.
-    pub gives_up: Option<Millis>,
-    /// The nodes that went with map output of the job.
-    pub lost_nodes: BTreeSet<NodeId>,
-    /// None while it waits for an AM.
-    pub run: Option<Run>,
-    /// The nodes that have a folder of the job.
-    pub nodes: BTreeSet<NodeKey>,
-    /// The node that is being drained for its next container.
-    pub kept_node: Option<NodeKey>,
-    pub standing: Standing,
-    pub meter: Meter,
-}
-
-/// One AM and its containers.
-pub(crate) struct Run {
-    pub master: ContainerId,
-    pub node: NodeKey,
-    pub phase: Phase,
-    /// None until the AM has attached.
-    pub address: Option<String>,
-    pub heard: Millis,
-    pub used: Resources,
-    /// The task sizes that other AMs must leave room for.
-    promised: Vec<Resources>,
-    pub highest_number: u32,
-    pub requests: BTreeMap<u32, Request>,
-    /// The requests, as priority and number.
-    pub request_order: BTreeSet<(u32, u32)>,
-    /// By number, with the AM's own.
-    pub containers: BTreeMap<u32, (NodeKey, Resources)>,
-    /// For an AM that was not connected when they happened.
-    pub recent_exits: VecDeque<(u32, Exit)>,
-    /// The RM has restarted, and the AM has yet to say which containers it has.
-    pub is_inherited: bool,
-    /// The job's blacklist.
-    pub avoided: BTreeSet<NodeKey>,
-    /// As the AM was last told.
-    pub headroom: Option<Headroom>,
-}
-
-pub(crate) enum Phase {
-    Active,
-    /// The job has its verdict, and the AM has been told to stop its tasks.
-    Killing {
-        until: Millis,
-    },
-    /// The AM is publishing the output or cleaning up.
-    Decided,
-    /// The AM has given its result, and is about to exit.
-    Finished {
-        outcome: Outcome,
-        until: Millis,
-    },
-    /// The AM has been given up for this reason, and the containers are being stopped.
-    Stopping {
-        reason: String,
-        is_for_room: bool,
-        until: Millis,
-    },
-}
-
-impl Application {
-    pub fn deadline(&self) -> Option<Millis> {
-        let Some(run) = &self.run else { return self.gives_up };
-        Some(match run.phase {
-            Phase::Active | Phase::Decided if run.address.is_none() => run.heard + MASTER_START,
-            Phase::Active | Phase::Decided => run.heard + EXPIRY,
-            Phase::Killing { until } | Phase::Finished { until, .. } | Phase::Stopping { until, .. } => until,
-        })
-    }
-}
-
-impl Run {
-    pub fn is_active(&self) -> bool {
-        matches!(self.phase, Phase::Active)
-    }
-
-    pub fn next_request(&self) -> Option<Request> {
-        let (_, number) = self.request_order.first().filter(|_| self.is_active())?;
-        Some(self.requests[number])
-    }
-
-    /// False if there is no such request.
-    pub fn withdraw(&mut self, number: u32) -> bool {
-        self.requests
-            .remove(&number)
-            .is_some_and(|request| self.request_order.remove(&(request.priority, number)))
-    }
-
-    pub fn tasks(&self) -> usize {
-        self.containers.len() - usize::from(self.containers.contains_key(&ContainerId::MASTER))
-    }
-}
 
 impl Scheduler {
     pub fn submit(&mut self, submission: Submission, now: Millis) -> Result<JobId, Refusal> {
@@ -149,11 +44,11 @@ impl Scheduler {
             stored: StoredJob::default(),
             gives_up: None,
             lost_nodes: BTreeSet::new(),
-            run: None,
+            attempt: None,
             nodes: BTreeSet::new(),
             kept_node: None,
-            standing: Standing::default(),
-            meter: Meter::default(),
+            positions: LinePositions::default(),
+            resource_seconds: ResourceSeconds::default(),
         }
     }
 
@@ -182,8 +77,8 @@ impl Scheduler {
     }
 
     /// For a job that is known to have an AM.
-    pub(crate) fn run(&mut self, job: JobId) -> &mut Run {
-        self.application(job).run.as_mut().expect("the job has an AM")
+    pub(crate) fn attempt(&mut self, job: JobId) -> &mut AppAttempt {
+        self.application(job).attempt.as_mut().expect("the job has an AM")
     }
 
     pub(crate) fn launch_master(&mut self, job: JobId, node: NodeKey, now: Millis) {
@@ -192,17 +87,17 @@ impl Scheduler {
             stored.masters_launched += 1;
             stored.master_node = Some(id);
         });
-        self.begin_run(job, node, now);
+        self.begin_attempt(job, node, now);
         let size = self.application(job).master.size;
         self.start_container(job, ContainerId::MASTER, size, node, now);
     }
 
     /// For the job's latest AM.
-    pub(crate) fn begin_run(&mut self, job: JobId, node: NodeKey, now: Millis) {
+    pub(crate) fn begin_attempt(&mut self, job: JobId, node: NodeKey, now: Millis) {
         let promised = self.tasks_to_promise(&self.applications[&job]).iter().map(|task| task.size).collect();
         let application = self.application(job);
         let (queue, size) = (application.queue, application.master.size);
-        application.run = Some(Run {
+        application.attempt = Some(AppAttempt {
             master: ContainerId::master(job, application.stored.masters_launched),
             node,
             phase: if application.stored.verdict.is_some() { Phase::Decided } else { Phase::Active },
@@ -251,20 +146,20 @@ impl Scheduler {
         }
         let application = self.application(job);
         application.kept_node = None;
-        application.meter.change(now, |held| held + size);
+        application.resource_seconds.change(now, |held| held + size);
         let queue = application.queue;
         self.queues.all[queue].used += size;
-        let run = self.run(job);
-        run.used += size;
-        run.containers.insert(number, (node, size));
-        let container = run.master.sibling(number);
+        let attempt = self.attempt(job);
+        attempt.used += size;
+        attempt.containers.insert(number, (node, size));
+        let container = attempt.master.sibling(number);
         self.line_up(job, now);
         container
     }
 
     /// Replaces the task sizes that the job is sure of room for.
     pub(crate) fn promise(&mut self, job: JobId, sizes: Vec<Resources>) {
-        let old = std::mem::replace(&mut self.run(job).promised, sizes.clone());
+        let old = std::mem::replace(&mut self.attempt(job).promised, sizes.clone());
         let queue = self.application(job).queue;
         for promised in [&mut self.queues.promised, &mut self.queues.all[queue].promised] {
             old.iter().for_each(|size| promised.remove(*size));
