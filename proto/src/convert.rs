@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use anyhow::{Context, Error, Result, bail};
 use mr_core::allocation::{Exit, ExitCause, Headroom, Request};
@@ -16,6 +17,7 @@ use mr_core::resources::Resources;
 use mr_core::task::{InputFile, Load, Piece, Split, TaskOutput, TaskResult, TaskState};
 
 use crate::generated as wire;
+use crate::generated::job_spec::Program as WireProgram;
 
 /// For an enum whose variants have the same names on the wire.
 macro_rules! same_variants {
@@ -131,6 +133,14 @@ pub fn decode_counters(list: &[wire::Counter]) -> Counters {
     counters
 }
 
+pub fn encode_path(path: &Path) -> Vec<u8> {
+    path.as_os_str().as_bytes().into()
+}
+
+pub fn decode_path(bytes: &[u8]) -> &Path {
+    OsStr::from_bytes(bytes).as_ref()
+}
+
 pub fn decode_location(bytes: &[u8]) -> Result<Location> {
     Location::parse(OsStr::from_bytes(bytes))
 }
@@ -138,16 +148,9 @@ pub fn decode_location(bytes: &[u8]) -> Result<Location> {
 impl From<&JobSpec> for wire::JobSpec {
     fn from(spec: &JobSpec) -> Self {
         let program = match spec.program.clone() {
-            Program::Native { name, args } => {
-                wire::job_spec::Program::Native(wire::NativeProgram { name, args })
-            }
+            Program::Native { name, args } => WireProgram::Native(wire::NativeProgram { name, args }),
             Program::Streaming(Commands { mappers, combiner, reducer, after_reduce }) => {
-                wire::job_spec::Program::Streaming(wire::Commands {
-                    mappers,
-                    combiner,
-                    reducer,
-                    after_reduce,
-                })
+                WireProgram::Streaming(wire::Commands { mappers, combiner, reducer, after_reduce })
             }
         };
         Self {
@@ -164,9 +167,9 @@ impl From<&JobSpec> for wire::JobSpec {
 impl From<&ClientView> for wire::ClientView {
     fn from(ClientView { inputs, copied_from, fetch, shared }: &ClientView) -> Self {
         let folder = |folder: &Option<Location>| folder.as_ref().map(Location::to_bytes).unwrap_or_default();
-        let share = |SharedFolder { path, inode }: &SharedFolder| wire::SharedFolder {
-            path: path.as_os_str().as_bytes().into(),
-            inode: *inode,
+        let share = |folder: &SharedFolder| wire::SharedFolder {
+            path: encode_path(&folder.path),
+            inode: folder.inode,
         };
         Self {
             inputs: inputs.iter().map(Location::to_bytes).collect(),
@@ -182,10 +185,8 @@ impl TryFrom<wire::ClientView> for ClientView {
 
     fn try_from(wire::ClientView { inputs, copied_from, fetch, shared }: wire::ClientView) -> Result<Self> {
         let folder = |bytes: &Vec<u8>| (!bytes.is_empty()).then(|| decode_location(bytes)).transpose();
-        let share = |wire::SharedFolder { path, inode }| SharedFolder {
-            path: OsStr::from_bytes(&path).into(),
-            inode,
-        };
+        let share =
+            |wire::SharedFolder { path, inode }| SharedFolder { path: decode_path(&path).into(), inode };
         Ok(Self {
             inputs: inputs.iter().map(|input| decode_location(input)).collect::<Result<_>>()?,
             copied_from: copied_from.iter().map(folder).collect::<Result<_>>()?,
@@ -197,7 +198,7 @@ impl TryFrom<wire::ClientView> for ClientView {
 
 impl From<&Fetch> for wire::OutputFetch {
     fn from(Fetch { from, to }: &Fetch) -> Self {
-        Self { from: from.as_os_str().as_bytes().into(), to: to.to_bytes() }
+        Self { from: encode_path(from), to: to.to_bytes() }
     }
 }
 
@@ -205,7 +206,7 @@ impl TryFrom<&wire::OutputFetch> for Fetch {
     type Error = Error;
 
     fn try_from(wire::OutputFetch { from, to }: &wire::OutputFetch) -> Result<Self> {
-        Ok(Self { from: OsStr::from_bytes(from).into(), to: decode_location(to)? })
+        Ok(Self { from: decode_path(from).into(), to: decode_location(to)? })
     }
 }
 
@@ -234,15 +235,10 @@ impl TryFrom<wire::JobSpec> for JobSpec {
 
     fn try_from(spec: wire::JobSpec) -> Result<Self> {
         let program = match spec.program.context("the job has no program")? {
-            wire::job_spec::Program::Native(wire::NativeProgram { name, args }) => {
-                Program::Native { name, args }
+            WireProgram::Native(wire::NativeProgram { name, args }) => Program::Native { name, args },
+            WireProgram::Streaming(wire::Commands { mappers, combiner, reducer, after_reduce }) => {
+                Program::Streaming(Commands { mappers, combiner, reducer, after_reduce })
             }
-            wire::job_spec::Program::Streaming(wire::Commands {
-                mappers,
-                combiner,
-                reducer,
-                after_reduce,
-            }) => Program::Streaming(Commands { mappers, combiner, reducer, after_reduce }),
         };
         Ok(Self {
             program,
@@ -255,24 +251,35 @@ impl TryFrom<wire::JobSpec> for JobSpec {
     }
 }
 
+impl From<&InputFile> for wire::InputFile {
+    fn from(file: &InputFile) -> Self {
+        let InputFile { location, len, version, input, cr_ends_line } = file.clone();
+        Self { location: location.to_bytes(), len, version, input, cr_ends_line }
+    }
+}
+
+impl TryFrom<wire::InputFile> for InputFile {
+    type Error = Error;
+
+    fn try_from(file: wire::InputFile) -> Result<Self> {
+        let wire::InputFile { location, len, version, input, cr_ends_line } = file;
+        Ok(Self { location: decode_location(&location)?, len, version, input, cr_ends_line })
+    }
+}
+
 impl From<&Split> for wire::Split {
-    fn from(split: &Split) -> Self {
-        let file = |file: &InputFile| wire::InputFile {
-            location: file.location.to_bytes(),
-            len: file.len,
-            version: file.version.clone(),
-            input: file.input,
-            cr_ends_line: file.cr_ends_line,
+    fn from(&Split { order, ref file, start, len, ref more }: &Split) -> Self {
+        let piece = |piece: &Piece| wire::Piece {
+            file: Some((&piece.file).into()),
+            start: piece.start,
+            len: piece.len,
         };
-        let piece =
-            |piece: &Piece| wire::Piece { file: Some(file(&piece.file)), start: piece.start, len: piece.len };
-        let more = split.more.iter().map(piece).collect();
         Self {
-            order: split.order,
-            file: split.file.as_ref().map(file),
-            start: split.start,
-            len: split.len,
-            more,
+            order,
+            file: file.as_ref().map(Into::into),
+            start,
+            len,
+            more: more.iter().map(piece).collect(),
         }
     }
 }
@@ -280,27 +287,12 @@ impl From<&Split> for wire::Split {
 impl TryFrom<wire::Split> for Split {
     type Error = Error;
 
-    fn try_from(split: wire::Split) -> Result<Self> {
-        let file = |file: wire::InputFile| -> Result<InputFile> {
-            Ok(InputFile {
-                location: decode_location(&file.location)?,
-                len: file.len,
-                version: file.version,
-                input: file.input,
-                cr_ends_line: file.cr_ends_line,
-            })
+    fn try_from(wire::Split { order, file, start, len, more }: wire::Split) -> Result<Self> {
+        let piece = |wire::Piece { file, start, len }| {
+            Ok(Piece { file: file.unwrap_or_default().try_into()?, start, len })
         };
-        let piece = |piece: wire::Piece| -> Result<Piece> {
-            Ok(Piece { file: file(piece.file.unwrap_or_default())?, start: piece.start, len: piece.len })
-        };
-        let more = split.more.into_iter().map(piece).collect::<Result<_>>()?;
-        Ok(Self {
-            order: split.order,
-            file: split.file.map(file).transpose()?,
-            start: split.start,
-            len: split.len,
-            more,
-        })
+        let more = more.into_iter().map(piece).collect::<Result<_>>()?;
+        Ok(Self { order, file: file.map(TryInto::try_into).transpose()?, start, len, more })
     }
 }
 

@@ -5,7 +5,7 @@ mod diagnostic;
 pub mod json;
 pub mod yarn;
 
-pub use convert::{decode_counters, decode_location, encode_counters};
+pub use convert::{decode_counters, decode_location, decode_path, encode_counters, encode_path};
 pub use diagnostic::{refusal, refused_for};
 pub use generated::*;
 

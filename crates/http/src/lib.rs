@@ -7,19 +7,13 @@ mod refusal;
 use axum::http::HeaderMap;
 use headers::HeaderMapExt;
 use headers::authorization::{Authorization, Basic};
-use mr_rpc::auth::{Caller, Gate};
 use mr_rpc::token::Token;
 
 pub use listener::Listener;
 pub use metrics::Metrics;
 pub use refusal::Refusal;
 
-/// Whether this is the cluster's token. A job's opens nothing over HTTP.
-pub fn is_token(token: &Token, presented: &[u8]) -> bool {
-    Gate(token.clone()).identify(presented) == Some(Caller::Owner)
-}
-
-/// Takes the token as a bearer's, or as the Basic password of any user.
+/// Takes the cluster's token as a bearer's, or as the Basic password of any user. A job's opens nothing over HTTP.
 pub fn require_token(token: &Token, headers: &HeaderMap) -> Result<(), Refusal> {
     let basic = headers.typed_get::<Authorization<Basic>>();
     let password = basic.as_ref().map(|basic| basic.password().as_bytes());
@@ -29,7 +23,7 @@ pub fn require_token(token: &Token, headers: &HeaderMap) -> Result<(), Refusal> 
         scheme.eq_ignore_ascii_case(b"bearer ").then_some(token)
     };
     match password.or_else(bearer) {
-        Some(presented) if is_token(token, presented) => Ok(()),
+        Some(presented) if token.matches(presented) => Ok(()),
         presented => Err(tonic::Status::unauthenticated(format!(
             "{}\nhint: send the cluster's token as the password of HTTP Basic, as in `curl -u :TOKEN`",
             if presented.is_some() { "the token is wrong" } else { "the request has no token" }

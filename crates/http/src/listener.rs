@@ -19,7 +19,7 @@ use tracing::warn;
 /// More wait their turn, so that browsers cannot use up the files that the daemon's work needs.
 const MAX_CONNECTIONS: usize = 256;
 /// For a handshake or a request's head, and so also for an idle connection.
-const PATIENCE: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bounds a body that never comes and an answer that is never read. Clients simply connect again.
 const MAX_CONNECTION_AGE: Duration = Duration::from_secs(300);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -58,9 +58,9 @@ impl Listener {
     }
 
     pub async fn serve(self, routes: Router) -> Infallible {
-        let turns = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
-            let turn = turns.clone().acquire_owned().await;
+            let permit = permits.clone().acquire_owned().await;
             let Ok((stream, _)) = self.socket.accept().await else {
                 tokio::time::sleep(ACCEPT_PAUSE).await;
                 continue;
@@ -69,25 +69,25 @@ impl Listener {
             tokio::spawn(async move {
                 let _ = stream.set_nodelay(true);
                 match tls {
-                    None => converse(stream, routes).await,
+                    None => serve_connection(stream, routes).await,
                     Some(tls) => {
-                        if let Ok(Ok(stream)) = timeout(PATIENCE, tls.accept(stream)).await {
-                            converse(stream, routes).await;
+                        if let Ok(Ok(stream)) = timeout(IDLE_TIMEOUT, tls.accept(stream)).await {
+                            serve_connection(stream, routes).await;
                         }
                     }
                 }
-                drop(turn);
+                drop(permit);
             });
         }
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
+async fn serve_connection(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
     let mut connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
     if timeout(MAX_CONNECTION_AGE, &mut connection).await.is_err() {
         std::pin::Pin::new(&mut connection).graceful_shutdown();
-        let _ = timeout(PATIENCE, connection).await;
+        let _ = timeout(IDLE_TIMEOUT, connection).await;
     }
 }

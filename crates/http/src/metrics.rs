@@ -2,9 +2,9 @@
 
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
 const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -17,19 +17,13 @@ impl Metrics {
     /// Every name begins with `prefix`.
     pub fn new(prefix: &str) -> Self {
         let mut metrics = Self(Registry::with_prefix(prefix));
-        metrics.gauges(
-            "build",
-            "Always 1, with the release as a label",
-            "version",
-            [(env!("CARGO_PKG_VERSION"), 1)],
-        );
+        let release = [(env!("CARGO_PKG_VERSION"), 1)];
+        metrics.gauges("build", "Always 1, with the release as a label", "version", release);
         metrics
     }
 
     pub fn gauge(&mut self, name: &str, help: &str, value: u64) {
-        let gauge = Gauge::<i64>::default();
-        gauge.set(value.cast_signed());
-        self.0.register(name, help, gauge);
+        self.0.register(name, help, ConstGauge::new(value.cast_signed()));
     }
 
     /// One for each value of the label.
@@ -49,9 +43,7 @@ impl Metrics {
 
     /// The name gets the ending `_total`.
     pub fn counter(&mut self, name: &str, help: &str, value: u64) {
-        let counter = Counter::<u64>::default();
-        counter.inc_by(value);
-        self.0.register(name, help, counter);
+        self.0.register(name, help, ConstCounter::new(value));
     }
 
     pub fn counters<'a>(

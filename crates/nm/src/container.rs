@@ -112,10 +112,10 @@ impl Launcher {
         let command = self
             .command(program, env)
             .map_err(|error| Unfit::Machine(io::Error::other(format!("{error:#}"))))?;
-        let mut asked = Asked { launcher: self, pid: None };
+        let mut spared = None;
         let spawn = |command: &mut Command| {
-            let (child, pid) = self.start(command)?;
-            asked.pid = Some(pid);
+            let (child, guard) = self.start(command)?;
+            spared = Some(guard);
             Ok(child)
         };
         program::check(command, spawn).await
@@ -131,7 +131,8 @@ impl Launcher {
         let (output, writer) = io::pipe()?;
         let mut output = pipe::Receiver::from_owned_fd(output.into())?;
         let mut log = CappedLog::new(env.log_dir.container(env.container));
-        let (mut child, pid) = self.spawn(program, env, writer)?;
+        let (mut child, spared) = self.spawn(program, env, writer)?;
+        let pid = spared.pid;
         let cgroup = self.cgroups.as_ref().and_then(|all| all.confine(env.container, pid, memory_mb));
         let mut memory = MemoryWatch::new(pid, memory_mb);
         let mut lifeline = child.stdin.take().context("the container has no standard input")?;
@@ -163,11 +164,8 @@ impl Launcher {
                 child.wait().await
             }
         };
-        {
-            let mut spared = self.spared();
-            spared.remove(&pid);
-            process_tree::kill_children(|child| spared.contains(&child));
-        }
+        drop(spared);
+        self.kill_orphans();
         drain(&output, &mut log);
         let last_lines = log.last_lines();
         if is_over_limit || cgroup.is_some_and(|cgroup| cgroup.ran_out_of_memory()) {
@@ -176,7 +174,7 @@ impl Launcher {
         Ok(describe_exit(status?, &last_lines))
     }
 
-    fn spawn(&self, program: &Path, env: &ContainerEnv, log: PipeWriter) -> Result<(Child, u32)> {
+    fn spawn(&self, program: &Path, env: &ContainerEnv, log: PipeWriter) -> Result<(Child, Spared<'_>)> {
         let mut command = self.command(program, env)?;
         command.envs(env.variables()).stdin(Stdio::piped()).stdout(log.try_clone()?).stderr(log);
         self.start(&mut command).with_context(|| format!("cannot run {program:?}"))
@@ -195,13 +193,18 @@ impl Launcher {
         Ok(command)
     }
 
-    fn start(&self, command: &mut Command) -> io::Result<(Child, u32)> {
-        // Held across the start, so that the new child is never taken for an orphan.
+    fn start(&self, command: &mut Command) -> io::Result<(Child, Spared<'_>)> {
+        // Held across the start, or another container's end could kill the new child as an orphan.
         let mut spared = self.spared();
         let child = command.spawn()?;
         let pid = child.id().expect("a child has an id until it is waited for");
         spared.insert(pid);
-        Ok((child, pid))
+        Ok((child, Spared { launcher: self, pid }))
+    }
+
+    fn kill_orphans(&self) {
+        let spared = self.spared();
+        process_tree::kill_children(|child| spared.contains(&child));
     }
 
     fn spared(&self) -> MutexGuard<'_, HashSet<u32>> {
@@ -209,24 +212,22 @@ impl Launcher {
     }
 }
 
-/// A program that is being checked. Once this is dropped, it is no longer spared.
-struct Asked<'a> {
+/// A child that is not taken for an orphan while this lives.
+struct Spared<'a> {
     launcher: &'a Launcher,
-    pid: Option<u32>,
+    pid: u32,
 }
 
-impl Drop for Asked<'_> {
+impl Drop for Spared<'_> {
     fn drop(&mut self) {
-        if let Some(pid) = self.pid {
-            self.launcher.spared().remove(&pid);
-        }
+        self.launcher.spared().remove(&self.pid);
     }
 }
 
 async fn follow(output: &mut pipe::Receiver, log: &mut CappedLog) -> Infallible {
     let mut buffer = Vec::with_capacity(READ_BYTES);
     while let Ok(1..) = output.read_buf(&mut buffer).await {
-        keep(&buffer, log);
+        append(&buffer, log);
         buffer.clear();
     }
     std::future::pending().await
@@ -237,12 +238,12 @@ fn drain(output: &pipe::Receiver, log: &mut CappedLog) {
     let mut buffer = [0; READ_BYTES];
     for _ in 0..MAX_PIPE_BYTES / READ_BYTES {
         let Ok(len @ 1..) = rustix::io::read(output, &mut buffer) else { return };
-        keep(&buffer[..len], log);
+        append(&buffer[..len], log);
     }
 }
 
 /// An exit report quotes only what the container's latest attempt wrote.
-fn keep(bytes: &[u8], log: &mut CappedLog) {
+fn append(bytes: &[u8], log: &mut CappedLog) {
     for (number, piece) in bytes.split(|byte| *byte == ContainerEnv::NEXT_ATTEMPT).enumerate() {
         if number > 0 {
             log.forget_last_lines();
@@ -257,7 +258,7 @@ fn describe_exit(status: ExitStatus, log_tail: &str) -> Exit {
         None => format!("the container was ended by {}", status.to_string().replacen(':', "", 1)),
     };
     // An AM's routine lines would bury the cause.
-    let unusual: Vec<_> = log_tail.lines().filter(|line| !line.contains("Z  INFO ")).collect();
+    let unusual: Vec<_> = log_tail.lines().filter(|line| !mr_rpc::logging::is_routine(line)).collect();
     if !unusual.is_empty() {
         message = format!("{message}; its log ends with:\n{}", unusual.join("\n"));
     }

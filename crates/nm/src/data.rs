@@ -6,6 +6,7 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mr_core::ids::{AttemptId, NodeId};
 use mr_core::job::MAX_MAPS;
@@ -15,10 +16,10 @@ use mr_proto::node_data_server::NodeData;
 use mr_proto::{FetchChunk, FetchRequest, Findings, LogChunk, ProbeRequest, ReadLogsRequest};
 use mr_rpc::CHUNK_BYTES;
 use mr_rpc::auth::Caller;
+use mr_rpc::replies::{self, Replies, Reply, Writer, on_thread};
 use rustix::buffer::spare_capacity;
 use rustix::fs::{Mode, OFlags};
-use tokio::sync::{Semaphore, mpsc};
-use tokio_stream::wrappers::ReceiverStream;
+use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status};
 
 use crate::task_user::TaskUser;
@@ -28,10 +29,6 @@ use crate::work_dir::WorkDir;
 const MAX_FETCHES: usize = 64;
 /// Counted apart, so that a user who stops reading logs never holds up a shuffle.
 const MAX_LOG_READS: usize = 16;
-/// How far a call's thread reads ahead of the network.
-const CHUNKS_AHEAD: usize = 4;
-
-type Chunks<T> = ReceiverStream<Result<T, Status>>;
 
 pub struct DataService {
     node: NodeId,
@@ -43,17 +40,17 @@ pub struct DataService {
 
 impl DataService {
     pub fn new(node: NodeId, work_dir: Arc<WorkDir>, run_as: Option<TaskUser>) -> Self {
-        let turns = |count| Arc::new(Semaphore::new(count));
-        Self { node, work_dir, run_as, fetches: turns(MAX_FETCHES), log_reads: turns(MAX_LOG_READS) }
+        let permits = |count| Arc::new(Semaphore::new(count));
+        Self { node, work_dir, run_as, fetches: permits(MAX_FETCHES), log_reads: permits(MAX_LOG_READS) }
     }
 }
 
 #[tonic::async_trait]
 impl NodeData for DataService {
-    type FetchStream = Chunks<FetchChunk>;
-    type ReadLogsStream = Chunks<LogChunk>;
+    type FetchStream = Replies<FetchChunk>;
+    type ReadLogsStream = Replies<LogChunk>;
 
-    async fn fetch(&self, request: Request<FetchRequest>) -> Result<Response<Self::FetchStream>, Status> {
+    async fn fetch(&self, request: Request<FetchRequest>) -> Reply<Self::FetchStream> {
         let job = Caller::of(&request)?.require_job(&request.get_ref().job)?;
         let request = request.into_inner();
         let FetchRequest { partition, partitions, .. } = request;
@@ -66,75 +63,54 @@ impl NodeData for DataService {
             return Err(Status::invalid_argument(format!("a fetch may name at most {MAX_MAPS} maps")));
         }
         let job_dir = self.work_dir.job(job);
-        Ok(stream_from_thread(&self.fetches, move |sink| send_segments(&job_dir, &request, sink)).await)
+        stream_from_disk(&self.fetches, move |out| send_segments(&job_dir, &request, out)).await
     }
 
-    async fn read_logs(
-        &self,
-        request: Request<ReadLogsRequest>,
-    ) -> Result<Response<Self::ReadLogsStream>, Status> {
+    async fn read_logs(&self, request: Request<ReadLogsRequest>) -> Reply<Self::ReadLogsStream> {
         // Logs outlive their job, and its token must not. A job reads its own through the RM.
         Caller::of(&request)?.require_owner()?;
         let job = Caller::Owner.require_job(&request.get_ref().job)?;
         let ReadLogsRequest { filter, offsets, .. } = request.into_inner();
         let (log_dir, node) = (self.work_dir.logs(job), self.node.clone());
-        let produce = move |sink: &Sink<_>| send_logs(&log_dir, &node, &filter, &offsets, sink);
-        Ok(stream_from_thread(&self.log_reads, produce).await)
+        stream_from_disk(&self.log_reads, move |out| send_logs(&log_dir, &node, &filter, &offsets, out)).await
     }
 
-    async fn probe(&self, request: Request<ProbeRequest>) -> Result<Response<Findings>, Status> {
+    async fn probe(&self, request: Request<ProbeRequest>) -> Reply<Findings> {
         Caller::of(&request)?.require_owner()?;
         let user = self.run_as.clone();
-        let found =
-            tokio::task::spawn_blocking(move || crate::sharing::probe(request.get_ref(), user.as_ref()));
-        found.await.map(Response::new).map_err(|error| Status::internal(error.to_string()))
+        on_thread(move || Ok(Response::new(crate::sharing::probe(request.get_ref(), user.as_ref())))).await
     }
 }
 
-struct Sink<T>(mpsc::Sender<Result<T, Status>>);
-
-impl<T> Sink<T> {
-    /// Blocks while the caller is behind, and fails once it has gone.
-    fn send(&self, chunk: T) -> io::Result<()> {
-        self.0.blocking_send(Ok(chunk)).map_err(|_| io::ErrorKind::BrokenPipe.into())
-    }
+async fn stream_from_disk<T: Send + 'static>(
+    permits: &Arc<Semaphore>,
+    produce: impl FnOnce(&Writer<T>) -> io::Result<()> + Send + 'static,
+) -> Reply<Replies<T>> {
+    let permit = permits.clone().acquire_owned().await;
+    Ok(replies::stream_from_thread(move |out| {
+        let _permit = permit;
+        produce(out).map_err(|error| Status::internal(format!("the node cannot read its disk: {error}")))
+    }))
 }
 
-async fn stream_from_thread<T: Send + 'static>(
-    turns: &Arc<Semaphore>,
-    produce: impl FnOnce(&Sink<T>) -> io::Result<()> + Send + 'static,
-) -> Response<Chunks<T>> {
-    let turn = turns.clone().acquire_owned().await;
-    let (sender, chunks) = mpsc::channel(CHUNKS_AHEAD);
-    tokio::task::spawn_blocking(move || {
-        let (_turn, sink) = (turn, Sink(sender));
-        if let Err(error) = produce(&sink) {
-            let _ = sink
-                .0
-                .blocking_send(Err(Status::internal(format!("the node cannot read its disk: {error}"))));
-        }
-    });
-    Response::new(ReceiverStream::new(chunks))
-}
-
-fn send_segments(job_dir: &JobDir, request: &FetchRequest, sink: &Sink<FetchChunk>) -> io::Result<()> {
+fn send_segments(job_dir: &JobDir, request: &FetchRequest, out: &Writer<FetchChunk>) -> io::Result<()> {
     for map in request.maps.iter().copied().map(AttemptId::from) {
-        if let Err(error) = send_segment(&job_dir.map_output(map), request, sink) {
+        if let Err(error) = send_segment(&job_dir.map_output(map), request, out) {
             let error = format!("cannot read the output of {map}: {error}");
-            sink.send(FetchChunk { error, ..FetchChunk::default() })?;
+            out.blocking_send(FetchChunk { error, ..FetchChunk::default() })?;
         }
     }
     Ok(())
 }
 
-fn send_segment(path: &Path, request: &FetchRequest, sink: &Sink<FetchChunk>) -> io::Result<()> {
+fn send_segment(path: &Path, request: &FetchRequest, out: &Writer<FetchChunk>) -> io::Result<()> {
     let file = open_written_by_task(path)?;
     let mut rest = find_segment(&file, request.partition, request.partitions)?;
     let segment_len = rest.end - rest.start;
     loop {
         let data = read_chunk(&file, &mut rest)?;
-        crate::metrics::SHUFFLED_BYTES.add(data.len() as u64);
-        sink.send(FetchChunk { segment_len, data: data.into(), error: String::new() })?;
+        crate::metrics::SHUFFLED_BYTES.fetch_add(data.len() as u64, Relaxed);
+        out.blocking_send(FetchChunk { segment_len, data: data.into(), error: String::new() })?;
         if rest.is_empty() {
             return Ok(());
         }
@@ -146,7 +122,7 @@ fn send_logs(
     node: &NodeId,
     filter: &str,
     offsets: &BTreeMap<String, u64>,
-    sink: &Sink<LogChunk>,
+    out: &Writer<LogChunk>,
 ) -> io::Result<()> {
     for (name, len) in log_dir.list(filter)? {
         let mut rest = offsets.get(&name).copied().unwrap_or(0)..len;
@@ -160,7 +136,7 @@ fn send_logs(
         };
         while !rest.is_empty() {
             let data = read_chunk(&file, &mut rest)?;
-            sink.send(LogChunk { name: name.clone(), node: node.to_string(), data, log_len: len })?;
+            out.blocking_send(LogChunk { name: name.clone(), node: node.to_string(), data, log_len: len })?;
         }
     }
     Ok(())

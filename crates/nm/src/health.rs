@@ -17,12 +17,13 @@ const CHECKS_TO_RECOVER: u32 = 3;
 /// A job that is too large for the disk would fill it, be removed and come back for ever.
 const MAX_FILLS: u32 = 3;
 
+/// Why the folder is checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Occasion {
-    Routine,
+pub enum Trigger {
+    Timer,
     Failure,
     /// Happens for every container, so nothing is written.
-    InPassing,
+    StartOrExit,
 }
 
 #[derive(Debug)]
@@ -73,16 +74,11 @@ impl Health {
     }
 
     /// Whether `problem` has changed.
-    pub fn check(
-        &mut self,
-        work_dir: &WorkDir,
-        occasion: Occasion,
-        jobs: impl Iterator<Item = JobId>,
-    ) -> bool {
-        if self.problem.is_some() && occasion != Occasion::Routine {
+    pub fn check(&mut self, work_dir: &WorkDir, trigger: Trigger, jobs: impl Iterator<Item = JobId>) -> bool {
+        if self.problem.is_some() && trigger != Trigger::Timer {
             return false;
         }
-        let found = self.examine(work_dir, occasion).unwrap_or_else(|error| {
+        let found = self.examine(work_dir, trigger).unwrap_or_else(|error| {
             Some(Problem::Unusable(format!(
                 "cannot write in the work folder {:?}: {error:#}; make it a writable folder again, \
                  or restart mr-nm with another --work-dir",
@@ -92,7 +88,7 @@ impl Health {
         self.record(found, jobs)
     }
 
-    fn examine(&self, work_dir: &WorkDir, occasion: Occasion) -> Result<Option<Problem>> {
+    fn examine(&self, work_dir: &WorkDir, trigger: Trigger) -> Result<Option<Problem>> {
         // Only once the RM has been told, since map output has gone with the folders.
         if self.problem.is_some() {
             work_dir.repair()?;
@@ -103,7 +99,7 @@ impl Health {
             .map(|blocks| blocks.saturating_mul(disk.f_frsize) >> 20);
         // Some network and FUSE file systems give no size.
         let shortage = self.shortage(work_dir.root(), used, free).filter(|_| disk.f_blocks > 0);
-        if shortage.is_none() && occasion != Occasion::InPassing {
+        if shortage.is_none() && trigger != Trigger::StartOrExit {
             work_dir.check_writable()?;
         }
         Ok(shortage)
@@ -111,22 +107,17 @@ impl Health {
 
     fn shortage(&self, folder: &Path, used_mb: u64, free_mb: u64) -> Option<Problem> {
         let percent = 100.0 * used_mb as f64 / (used_mb + free_mb).max(1) as f64;
-        let (state, remedy) = if free_mb < self.min_free_mb {
-            (
-                format!("{free_mb} MB are free, and {} MB must be", self.min_free_mb),
-                format!("lower {}", DISK_MIN_FREE_MB.key()),
-            )
-        } else if percent > self.max_percent {
-            (
-                format!("{percent:.1}% is used, and {}% may be", self.max_percent),
-                format!("raise {}", DISK_MAX_PERCENT.key()),
-            )
+        let (min_free_mb, max_percent) = (self.min_free_mb, self.max_percent);
+        let cause = if free_mb < min_free_mb {
+            let key = DISK_MIN_FREE_MB.key();
+            format!("{free_mb} MB are free, and {min_free_mb} MB must be; free some space, or lower {key}")
+        } else if percent > max_percent {
+            let key = DISK_MAX_PERCENT.key();
+            format!("{percent:.1}% is used, and {max_percent}% may be; free some space, or raise {key}")
         } else {
             return None;
         };
-        Some(Problem::Full(format!(
-            "the disk of the work folder {folder:?} is full: {state}; free some space, or {remedy}"
-        )))
+        Some(Problem::Full(format!("the disk of the work folder {folder:?} is full: {cause}")))
     }
 
     fn record(&mut self, found: Option<Problem>, jobs: impl Iterator<Item = JobId>) -> bool {

@@ -29,7 +29,7 @@ const READ_AND_RUN: u32 = 0o555;
 pub struct FileSource {
     pub rm: String,
     pub token: Token,
-    pub programs: Arc<Programs>,
+    pub programs: Programs,
 }
 
 /// Dropping this ends a fetch that is under way.
@@ -45,11 +45,11 @@ struct Plan {
     log_dir: LogDir,
     files: Vec<JobFile>,
     program: Option<Program>,
-    source: FileSource,
+    source: Arc<FileSource>,
 }
 
 impl JobSetup {
-    pub fn new(job_dir: JobDir, log_dir: LogDir, files: Vec<JobFile>, source: FileSource) -> Self {
+    pub fn new(job_dir: JobDir, log_dir: LogDir, files: Vec<JobFile>, source: Arc<FileSource>) -> Self {
         let program = files.iter().find(|file| file.is_program);
         let program =
             program.map(|file| source.programs.get(&file.digest, job_dir.program().join(&file.name)));
@@ -105,17 +105,13 @@ impl Plan {
             check_file_name(&file.name)?;
             if let Some(program) = self.program.as_ref().filter(|_| file.is_program) {
                 let client = &mut client;
-                let fetch = |copy: PathBuf| async move { fetch_patiently(client, file, &copy).await };
-                self.source
-                    .programs
-                    .install(program, fetch)
-                    .await
-                    .context("cannot fetch the job's program")?;
+                let fetch = |copy: PathBuf| async move { fetch_with_retries(client, file, &copy).await };
+                program.install(fetch).await.context("cannot fetch the job's program")?;
                 continue;
             }
             let path = self.job_dir.files().join(&file.name);
             let download = if file.unpack { self.job_dir.0.join("archive") } else { path.clone() };
-            fetch_patiently(&mut client, file, &download)
+            fetch_with_retries(&mut client, file, &download)
                 .await
                 .with_context(|| format!("cannot fetch the job's file {:?}", file.name))?;
             if file.unpack {
@@ -137,7 +133,7 @@ async fn unpack(archive: PathBuf, folder: PathBuf) -> Result<()> {
     .await?
 }
 
-async fn fetch_patiently(client: &mut NodesClient<Connection>, file: &JobFile, path: &Path) -> Result<()> {
+async fn fetch_with_retries(client: &mut NodesClient<Connection>, file: &JobFile, path: &Path) -> Result<()> {
     let (mut backoff, mut tries) = (Backoff::default(), 0);
     loop {
         tries += 1;
@@ -219,11 +215,11 @@ mod tests {
             JobDir(folder.path().join("job")),
             LogDir(folder.path().join("logs")),
             vec![JobFile { name: "../x".into(), digest: DIGEST_OF_ABC.into(), ..JobFile::default() }],
-            FileSource {
+            Arc::new(FileSource {
                 rm: "127.0.0.1:0".into(),
                 token: Token::new("0123456789abcdef", "a test").unwrap(),
-                programs: Arc::new(Programs::new(folder.path().join("programs"))),
-            },
+                programs: Programs::new(folder.path().join("programs")),
+            }),
         );
         for _ in 0..2 {
             assert!(setup.ready().await.unwrap_err().contains("cannot name a shipped file"));

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use mr_core::properties::MEMORY_CHECK;
+use mr_core::properties::{LOG_RETAIN_SECONDS, MEMORY_CHECK};
 use mr_os::process_tree::Watchdog;
 use mr_os::sibling::Pinned;
 use mr_os::{process, signals};
@@ -37,6 +37,7 @@ use crate::cgroup::Cgroups;
 use crate::container::Launcher;
 use crate::data::DataService;
 use crate::health::Health;
+use crate::link::RmLink;
 use crate::node::Node;
 use crate::settings::{Flags, Settings};
 use crate::work_dir::WorkDir;
@@ -59,9 +60,9 @@ async fn run(settings: Settings) -> Result<()> {
     let stop = signals::catch()?;
     let program = Pinned::find("mr-am")?;
     let capacity = capacity::offered(&settings.properties)?;
-    let work_dir = Arc::new(match &settings.work_dir {
+    let work_dir = Arc::new(match &settings.flags.work_dir {
         Some(path) => WorkDir::open(path)?,
-        None => WorkDir::open_default(settings.listen.port)?,
+        None => WorkDir::open_default(settings.flags.listen.port)?,
     });
     match &settings.run_as {
         Some(user) => user.prepare(work_dir.root(), &program.path())?,
@@ -87,7 +88,7 @@ async fn run(settings: Settings) -> Result<()> {
     let routes = server::standard_routes(&token)?.add_service(data);
     let incoming = server::incoming(listener, &token);
     let serving = tokio::spawn(server::builder().add_routes(routes).serve_with_incoming(incoming));
-    tokio::spawn(work_dir.clone().expire_logs(settings.log_retention));
+    tokio::spawn(work_dir.clone().expire_logs(settings.properties.get(&LOG_RETAIN_SECONDS).into()));
     let limits_memory = settings.properties.get(&MEMORY_CHECK);
     // Before the watchdog starts, while this process may be alone in its cgroup.
     let cgroups = limits_memory.then(Cgroups::claim_own).flatten();
@@ -99,10 +100,10 @@ async fn run(settings: Settings) -> Result<()> {
     let launcher =
         Launcher::new(program, variables, mark.clone(), limits_memory, cgroups, settings.run_as.clone());
     let health = Health::new(&settings.properties);
-    let mut node = Node::join(id, capacity, settings.rm, token, work_dir, launcher, health)?;
+    let mut node = Node::new(id, capacity, RmLink::new(settings.rm, token)?, work_dir, launcher, health);
 
     let outcome = tokio::select! {
-        refusal = node.obey() => refusal.map(|never| match never {}),
+        refusal = node.serve() => refusal.map(|never| match never {}),
         ended = serving => ended?.context("cannot serve map output any longer"),
         signal = stop.requested() => {
             info!(signal, "stopping");
@@ -111,9 +112,9 @@ async fn run(settings: Settings) -> Result<()> {
     };
     let again = stop.later();
     tokio::select! {
-    () = node.leave() => {}
-            signal = again.requested() => warn!(signal, "stopping at once; the next start will clean up"),
-        }
+        () = node.leave() => {}
+        signal = again.requested() => warn!(signal, "stopping at once; the next start will clean up"),
+    }
     mark.kill_bearers();
     outcome
 }

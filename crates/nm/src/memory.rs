@@ -61,13 +61,14 @@ impl MemoryWatch {
             format!("; its largest process was {} (pid {id}), with {} MB", one_line(name), kb >> 10)
         });
         let advised = (2 * peak_mb).next_multiple_of(ADVICE_STEP_MB);
+        let flag = |key| format!("-D {key}={advised}");
         let flags = if is_master {
-            format!("-D {}={advised}", AM_MEMORY_MB.key())
+            flag(AM_MEMORY_MB.key())
         } else {
             format!(
-                "-D {}={advised} for a map, or -D {}={advised} for a reduce",
-                MAP_MEMORY_MB.key(),
-                REDUCE_MEMORY_MB.key()
+                "{} for a map, or {} for a reduce",
+                flag(MAP_MEMORY_MB.key()),
+                flag(REDUCE_MEMORY_MB.key())
             )
         };
         format!(

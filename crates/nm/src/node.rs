@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -16,7 +17,6 @@ use mr_proto::node_command::Command;
 use mr_proto::node_message::Message;
 use mr_proto::{Empty, Launch};
 use mr_rpc::link::LinkEvent;
-use mr_rpc::token::Token;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -24,7 +24,7 @@ use tracing::{debug, info, warn};
 use uuid::Uuid;
 
 use crate::container::Launcher;
-use crate::health::{Health, Occasion};
+use crate::health::{Health, Trigger};
 use crate::job_setup::{FileSource, JobSetup};
 use crate::ledger::{Effect, Ledger};
 use crate::link::RmLink;
@@ -32,7 +32,7 @@ use crate::metrics;
 use crate::programs::Programs;
 use crate::work_dir::{WorkDir, remove_tree};
 
-/// How long a leaving node waits for its containers: above their grace, below the RM's patience.
+/// How long a leaving node waits for its containers: above their grace, below the time after which the RM gives it up.
 const STOP_TIMEOUT: Duration = Duration::from_secs(4);
 /// How long it then waits for the RM to hear that it is leaving.
 const GOODBYE_TIMEOUT: Duration = Duration::from_millis(500);
@@ -40,7 +40,7 @@ const GOODBYE_TIMEOUT: Duration = Duration::from_millis(500);
 pub struct Node {
     rm: RmLink,
     work_dir: Arc<WorkDir>,
-    programs: Arc<Programs>,
+    file_source: Arc<FileSource>,
     launcher: Arc<Launcher>,
     health: Health,
     ledger: Ledger,
@@ -53,18 +53,18 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn join(
+    pub fn new(
         id: NodeId,
         capacity: Resources,
-        rm: String,
-        token: Token,
+        rm: RmLink,
         work_dir: Arc<WorkDir>,
         launcher: Launcher,
         health: Health,
-    ) -> Result<Self> {
-        Ok(Self {
-            rm: RmLink::new(rm, token)?,
-            programs: Arc::new(Programs::new(work_dir.programs())),
+    ) -> Self {
+        let programs = Programs::new(work_dir.programs());
+        Self {
+            file_source: Arc::new(FileSource { rm: rm.address.clone(), token: rm.token.clone(), programs }),
+            rm,
             work_dir,
             launcher: Arc::new(launcher),
             health,
@@ -73,14 +73,14 @@ impl Node {
             stoppers: HashMap::new(),
             containers: JoinSet::new(),
             removals: JoinSet::new(),
-        })
+        }
     }
 
     /// Serves the RM, and returns only with the reason why it cannot.
-    pub async fn obey(&mut self) -> Result<Infallible> {
+    pub async fn serve(&mut self) -> Result<Infallible> {
         let (mut heartbeats, mut disk_checks) =
             (mr_rpc::ticks(mr_rpc::HEARTBEAT), mr_rpc::ticks(self.health.interval));
-        self.check_disk(Occasion::Routine);
+        self.check_disk(Trigger::Timer);
         loop {
             self.carry_out();
             self.update_metrics();
@@ -92,7 +92,7 @@ impl Node {
                 },
                 Some(ended) = self.containers.join_next() => ended.map(|(id, exit)| self.on_exit(id, exit))?,
                 Some(_) = self.removals.join_next() => {}
-                _ = disk_checks.tick() => self.check_disk(Occasion::Routine),
+                _ = disk_checks.tick() => self.check_disk(Trigger::Timer),
                 _ = heartbeats.tick() => self.rm.send(Message::Heartbeat(Empty {})),
             }
         }
@@ -113,10 +113,10 @@ impl Node {
 
     fn update_metrics(&self) {
         let used = self.ledger.live().fold(Resources::ZERO, |sum, (_, size)| sum + size);
-        metrics::CONTAINERS.set(self.ledger.live().count() as u64);
-        metrics::USED_MEMORY_MB.set(used.memory_mb);
-        metrics::USED_VCORES.set(used.vcores);
-        metrics::IS_HEALTHY.set(self.health.problem().is_none().into());
+        metrics::CONTAINERS.store(self.ledger.live().count() as u64, Relaxed);
+        metrics::USED_MEMORY_MB.store(used.memory_mb, Relaxed);
+        metrics::USED_VCORES.store(used.vcores, Relaxed);
+        metrics::IS_HEALTHY.store(self.health.problem().is_none().into(), Relaxed);
     }
 
     fn carry_out(&mut self) {
@@ -132,8 +132,8 @@ impl Node {
         }
     }
 
-    fn check_disk(&mut self, occasion: Occasion) {
-        if !self.health.check(&self.work_dir, occasion, self.ledger.jobs()) {
+    fn check_disk(&mut self, trigger: Trigger) {
+        if !self.health.check(&self.work_dir, trigger, self.ledger.jobs()) {
             return;
         }
         match self.health.problem() {
@@ -150,7 +150,7 @@ impl Node {
                 let Resources { memory_mb, vcores } = self.ledger.capacity;
                 info!(node = %self.ledger.node, rm = %self.rm.address, memory_mb, vcores, "registered");
             }
-            Command::Launch(_) => self.check_disk(Occasion::InPassing),
+            Command::Launch(_) => self.check_disk(Trigger::StartOrExit),
             _ => {}
         }
         if let Err(error) = self.ledger.on_command(command) {
@@ -159,7 +159,7 @@ impl Node {
     }
 
     fn start(&mut self, id: ContainerId, size: Resources, Launch { master_address, files, .. }: Launch) {
-        metrics::LAUNCHED.add(1);
+        metrics::LAUNCHED.fetch_add(1, Relaxed);
         let env = ContainerEnv {
             container: id,
             node: self.ledger.node.clone(),
@@ -171,12 +171,7 @@ impl Node {
         };
         let setup = self.setups.entry(id.job).or_insert_with(|| {
             info!(job = %id.job, node = %self.ledger.node, container = %id, "job arrived");
-            let source = FileSource {
-                rm: self.rm.address.clone(),
-                token: self.rm.token.clone(),
-                programs: self.programs.clone(),
-            };
-            JobSetup::new(env.job_dir.clone(), env.log_dir.clone(), files, source)
+            JobSetup::new(env.job_dir.clone(), env.log_dir.clone(), files, self.file_source.clone())
         });
         // After the setup is made, since only a job's first launch here names its files.
         if let Some(refusal) = self.health.refusal(id) {
@@ -193,13 +188,11 @@ impl Node {
     fn on_exit(&mut self, id: ContainerId, exit: Exit) {
         self.stoppers.remove(&id);
         // Before the report and before its files go, so that a bad disk is not held against the task.
-        self.check_disk(if exit.cause == ExitCause::Failed {
-            Occasion::Failure
-        } else {
-            Occasion::InPassing
-        });
+        let has_failed = exit.cause == ExitCause::Failed;
+        self.check_disk(if has_failed { Trigger::Failure } else { Trigger::StartOrExit });
         let exit = self.ledger.on_exit(id, exit);
-        metrics::FAILED.add(matches!(exit.cause, ExitCause::Failed | ExitCause::Unrunnable).into());
+        metrics::FAILED
+            .fetch_add(matches!(exit.cause, ExitCause::Failed | ExitCause::Unrunnable).into(), Relaxed);
         // Tasks may fail by the thousand, and the RM's log tells of their retries.
         if exit.cause == ExitCause::Failed && id.is_master() {
             warn!(job = %id.job, container = %id, reason = %one_line(&exit.message), "container failed");

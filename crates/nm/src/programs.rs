@@ -13,21 +13,22 @@ use tokio::sync::OnceCell;
 pub struct Programs {
     folder: PathBuf,
     /// The least recently used comes first.
-    latest: Mutex<VecDeque<Arc<Kept>>>,
+    latest: Mutex<VecDeque<Arc<CachedProgram>>>,
 }
 
 #[derive(Default)]
-struct Kept {
+struct CachedProgram {
     digest: String,
+    folder: PathBuf,
     file: tokio::sync::Mutex<Option<TempPath>>,
-    is_fit: OnceCell<()>,
+    checked: OnceCell<()>,
 }
 
 /// A program as one job has it.
 #[derive(Clone)]
 pub struct Program {
     pub path: PathBuf,
-    kept: Arc<Kept>,
+    cached: Arc<CachedProgram>,
 }
 
 impl Programs {
@@ -38,39 +39,44 @@ impl Programs {
     /// The program that `install` will put at `path`.
     pub fn get(&self, digest: &str, path: PathBuf) -> Program {
         let mut latest = self.latest.lock().expect("nothing panics under this lock");
-        let known = latest.iter().position(|kept| kept.digest == digest).and_then(|at| latest.remove(at));
-        let kept = known.unwrap_or_else(|| Arc::new(Kept { digest: digest.into(), ..Kept::default() }));
-        latest.push_back(kept.clone());
+        let known = latest.iter().position(|cached| cached.digest == digest).and_then(|at| latest.remove(at));
+        let new = || CachedProgram {
+            digest: digest.into(),
+            folder: self.folder.clone(),
+            ..CachedProgram::default()
+        };
+        let cached = known.unwrap_or_else(|| Arc::new(new()));
+        latest.push_back(cached.clone());
         if latest.len() > KEPT_PROGRAMS {
             latest.pop_front();
         }
-        Program { path, kept }
+        Program { path, cached }
     }
+}
 
+impl Program {
     /// Awaits `fetch` for a path to fill, unless there is a copy.
     pub async fn install<F: Future<Output = Result<()>>>(
         &self,
-        Program { path, kept }: &Program,
         fetch: impl FnOnce(PathBuf) -> F,
     ) -> Result<()> {
-        let mut file = kept.file.lock().await;
+        let Self { path, cached } = self;
+        let mut file = cached.file.lock().await;
         let copy = match &mut *file {
             Some(copy) if copy.exists() => copy,
             missing => {
-                fs::create_dir_all(&self.folder)?;
-                let copy = NamedTempFile::new_in(&self.folder)?.into_temp_path();
+                fs::create_dir_all(&cached.folder)?;
+                let copy = NamedTempFile::new_in(&cached.folder)?.into_temp_path();
                 fetch(copy.to_path_buf()).await?;
                 missing.insert(copy)
             }
         };
         link(copy, path).with_context(|| format!("cannot link {path:?}"))
     }
-}
 
-impl Program {
     /// Awaits `check` unless one has passed.
     pub async fn check_once<E>(&self, check: impl Future<Output = Result<(), E>>) -> Result<(), E> {
-        self.kept.is_fit.get_or_try_init(|| check).await.map(drop)
+        self.cached.checked.get_or_try_init(|| check).await.map(drop)
     }
 }
 

@@ -2,10 +2,9 @@
 
 use std::env;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use mr_core::properties::{LOG_RETAIN_SECONDS, NODE_MEMORY_MB, NODE_VCORES, Properties, RM_ADDRESS};
+use mr_core::properties::{NODE_MEMORY_MB, NODE_VCORES, Properties, RM_ADDRESS};
 use mr_rpc::address::{RM_PORT, with_port};
 use mr_rpc::flags::{CommonFlags, IdentityFlags};
 use mr_rpc::logging::LogFormat;
@@ -31,16 +30,16 @@ pub struct Flags {
     /// Where to serve map output and logs. ADDR defaults to the address from which this machine
     /// reaches the RM; port 0 picks a free one
     #[arg(long, value_name = "ADDR:PORT", default_value = ":8041", value_parser = Listen::parse)]
-    listen: Listen,
+    pub listen: Listen,
     /// Where to serve /metrics [default: port 8042 or a free one, on loopback unless there is a certificate]
     #[arg(long, value_name = "ADDR:PORT", value_parser = |typed: &str| with_port(typed, HTTP_PORT))]
-    http: Option<String>,
+    pub http: Option<String>,
     /// The name by which other machines reach this one [default: the address listened on]
     #[arg(long, value_name = "HOST", value_parser = checked_host)]
-    advertise: Option<String>,
+    pub advertise: Option<String>,
     /// Where to keep job files, map output and logs [default: below mr/nodes in your data folder]
     #[arg(long, value_name = "DIR")]
-    work_dir: Option<PathBuf>,
+    pub work_dir: Option<PathBuf>,
     /// Memory to offer [default: the machine's or its cgroup's, less a reserve]
     #[arg(long, value_name = "N")]
     memory_mb: Option<String>,
@@ -54,7 +53,7 @@ pub struct Flags {
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
     pub log_format: LogFormat,
     #[command(flatten)]
-    common: CommonFlags,
+    pub common: CommonFlags,
     #[command(flatten)]
     identity: IdentityFlags,
 }
@@ -86,13 +85,8 @@ fn checked_host(typed: &str) -> Result<String> {
 pub struct Settings {
     /// `HOST:PORT`.
     pub rm: String,
-    pub listen: Listen,
-    pub http: Option<String>,
-    pub advertise: Option<String>,
-    pub work_dir: Option<PathBuf>,
-    pub token_file: Option<PathBuf>,
     pub run_as: Option<TaskUser>,
-    pub log_retention: Duration,
+    pub flags: Flags,
     pub properties: Properties,
 }
 
@@ -101,9 +95,9 @@ impl Settings {
         let given = |(key, value): (&'static str, Option<String>)| Some((key, value?));
         let from_environment = given((RM_ADDRESS.key(), env::var("MR_RM").ok().filter(|rm| !rm.is_empty())));
         let from_flags = [
-            (RM_ADDRESS.key(), flags.rm),
-            (NODE_MEMORY_MB.key(), flags.memory_mb),
-            (NODE_VCORES.key(), flags.vcores),
+            (RM_ADDRESS.key(), flags.rm.clone()),
+            (NODE_MEMORY_MB.key(), flags.memory_mb.clone()),
+            (NODE_VCORES.key(), flags.vcores.clone()),
         ];
         let from_flags: Vec<_> =
             from_flags.into_iter().filter_map(given).chain(flags.identity.settings()).collect();
@@ -116,13 +110,8 @@ impl Settings {
         );
         Ok(Self {
             rm: with_port(&properties.get(&RM_ADDRESS), RM_PORT)?,
-            listen: flags.listen,
-            http: flags.http,
-            advertise: flags.advertise,
-            work_dir: flags.work_dir,
-            token_file: flags.common.token_file,
             run_as: flags.run_as.as_deref().map(TaskUser::find).transpose()?,
-            log_retention: Duration::from_secs(properties.get(&LOG_RETAIN_SECONDS).into()),
+            flags,
             properties,
         })
     }

@@ -3,8 +3,8 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use mr_proto::{FileIdentity, Findings, ProbeRequest, TaskOwner};
-use mr_rpc::sharing::{decode_path, home_of, identify, is_same};
+use mr_proto::{FileIdentity, Findings, ProbeRequest, TaskOwner, decode_path};
+use mr_rpc::sharing::{home_of, identify, is_same};
 use rustix::fs::{Access, Mode};
 
 use crate::task_user::TaskUser;

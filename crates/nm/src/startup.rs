@@ -14,14 +14,15 @@ use mr_rpc::token::{TOKEN_VARIABLE, Token};
 use tokio::net::TcpListener;
 use tracing::info;
 
-use crate::settings::{HTTP_PORT, Settings};
+use crate::settings::{Flags, HTTP_PORT, Settings};
 
 /// Opens the node's ports. The first gives the node its id.
 pub async fn listen(settings: &Settings) -> Result<(TcpListener, NodeId, Listener)> {
+    let Flags { listen, advertise, http, .. } = &settings.flags;
     let own_ip = || wait_for("the RM", async || local_ip_towards(&settings.rm).await);
-    let address = match &settings.listen.host {
-        Some(host) => format!("{host}:{}", settings.listen.port),
-        None => SocketAddr::new(own_ip().await, settings.listen.port).to_string(),
+    let address = match &listen.host {
+        Some(host) => format!("{host}:{}", listen.port),
+        None => SocketAddr::new(own_ip().await, listen.port).to_string(),
     };
     let (listener, bound) = server::listen(&address).await.map_err(|error| {
         anyhow!(
@@ -29,21 +30,21 @@ pub async fn listen(settings: &Settings) -> Result<(TcpListener, NodeId, Listene
              hint: pass --listen with an address of this machine and a free port; `--listen :0` picks both"
         )
     })?;
-    let advertised = match &settings.advertise {
+    let advertised = match advertise {
         Some(host) => with_port(host, bound.port())?,
         None if bound.ip().is_unspecified() => SocketAddr::new(own_ip().await, bound.port()).to_string(),
         None => bound.to_string(),
     };
     mr_rpc::tls::check_own_certificate(&advertised)?;
-    let usual_port = if settings.listen.port == 0 { 0 } else { HTTP_PORT };
-    let http = Listener::bind(settings.http.as_deref(), bound, usual_port).await?;
+    let usual_port = if listen.port == 0 { 0 } else { HTTP_PORT };
+    let http = Listener::bind(http.as_deref(), bound, usual_port).await?;
     info!(address = %bound, http = %http.address, "listening");
     Ok((listener, NodeId::new(&advertised), http))
 }
 
 /// Waits for a file that the RM may yet write. A token that was handed over is judged at once.
 pub async fn find_token(settings: &Settings) -> Result<Token> {
-    let file = settings.token_file.as_deref();
+    let file = settings.flags.common.token_file.as_deref();
     let is_handed_over = match file {
         Some(file) => file.try_exists().unwrap_or(true),
         None => env::var_os(TOKEN_VARIABLE).is_some_and(|token| !token.is_empty()),

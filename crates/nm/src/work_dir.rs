@@ -21,7 +21,6 @@ const LOCK_FILE: &str = "mr-nm.lock";
 const PROGRAMS: &str = "mr-nm.programs";
 const PROBE_FILE: &str = "probe";
 const FORMAT: &str = "mr-nm work folder 1\n";
-const PRIVATE: u32 = 0o700;
 /// The most NMs of one user and one `--listen` port that get a default folder.
 const MAX_DEFAULT_FOLDERS: u32 = 1000;
 const MIN_SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -176,8 +175,9 @@ impl WorkDir {
         if fs::rename(&folder, &retired).is_ok() { retired } else { folder }
     }
 
-    /// Removes ended jobs' logs once they are older than `retention`, for as long as the node runs.
-    pub async fn expire_logs(self: Arc<Self>, retention: Duration) {
+    /// Removes ended jobs' logs once they are `seconds` old, for as long as the node runs.
+    pub async fn expire_logs(self: Arc<Self>, seconds: u64) {
+        let retention = Duration::from_secs(seconds);
         loop {
             let work_dir = self.clone();
             let _ = tokio::task::spawn_blocking(move || work_dir.remove_old_logs(retention)).await;
@@ -196,7 +196,7 @@ impl WorkDir {
 }
 
 fn make_private(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(PRIVATE).create(folder)
+    DirBuilder::new().recursive(true).mode(mr_os::modes::OWNER).create(folder)
 }
 
 /// The entries that are named after a job, retired ones included.
@@ -228,7 +228,7 @@ mod tests {
     fn a_folder_is_private_and_serves_one_node_at_a_time() {
         let root = tempfile::tempdir().unwrap();
         let first = WorkDir::open(root.path()).unwrap();
-        assert_eq!(first.jobs.metadata().unwrap().mode() & 0o777, PRIVATE);
+        assert_eq!(first.jobs.metadata().unwrap().mode() & 0o777, 0o700);
         assert!(refusal(root.path()).starts_with("another mr-nm is using"));
     }
 

@@ -78,14 +78,14 @@ pub fn with_descendants(roots: impl IntoIterator<Item = u32>) -> BTreeSet<u32> {
 pub fn kill_children(spare: impl Fn(u32) -> bool) -> bool {
     let deadline = Instant::now() + KILL_TIMEOUT;
     loop {
-        let doomed: Vec<_> = children().into_iter().filter(|&id| !spare(id)).collect();
+        let targets: Vec<_> = children().into_iter().filter(|&id| !spare(id)).collect();
         let (mut any_killed, mut any_reaped) = (false, false);
-        for child in doomed.iter().filter_map(|id| Pid::from_raw(*id as i32)) {
+        for child in targets.iter().filter_map(|id| Pid::from_raw(*id as i32)) {
             any_killed |= kill_process(child, Signal::KILL).is_ok();
             any_reaped |= matches!(waitpid(Some(child), WaitOptions::NOHANG), Ok(Some(_)));
         }
         if !(any_killed || any_reaped) || Instant::now() >= deadline {
-            return doomed.is_empty();
+            return targets.is_empty();
         }
         if !any_reaped {
             thread::sleep(PAUSE);
@@ -123,7 +123,7 @@ impl Mark {
     /// Kills every other process that has this mark, and all below them.
     pub fn kill_bearers(&self) {
         let wanted = format!("{}={}", Self::VARIABLE, self.0);
-        let is_bearer = |id: &u32| {
+        let is_marked = |id: &u32| {
             let variables = fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
             *id != process::id()
                 && variables.split(|byte| *byte == 0).any(|one| one.starts_with(wanted.as_bytes()))
@@ -132,9 +132,9 @@ impl Mark {
         // A process shows no variables for a moment while it starts a program, so one look is too few.
         let mut empty_looks = 0;
         while empty_looks < 2 && deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            let doomed = with_descendants(crate::usage::all_ids().filter(is_bearer));
-            empty_looks = if doomed.is_empty() { empty_looks + 1 } else { 0 };
-            for id in doomed.into_iter().filter_map(|id| Pid::from_raw(id as i32)) {
+            let targets = with_descendants(crate::usage::all_ids().filter(is_marked));
+            empty_looks = if targets.is_empty() { empty_looks + 1 } else { 0 };
+            for id in targets.into_iter().filter_map(|id| Pid::from_raw(id as i32)) {
                 let _ = kill_process(id, Signal::KILL);
             }
             deadline.get_or_insert_with(|| Instant::now() + KILL_TIMEOUT);
@@ -189,14 +189,14 @@ mod tests {
         adopt_orphans();
         let mut spared = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
         let script = "setsid sh -c 'sleep 600 & echo $!; wait' & wait";
-        let mut doomed = Command::new("sh").args(["-c", script]).stdout(Stdio::piped()).spawn().unwrap();
-        let deepest = BufReader::new(doomed.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let mut tree = Command::new("sh").args(["-c", script]).stdout(Stdio::piped()).spawn().unwrap();
+        let deepest = BufReader::new(tree.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         assert!(Path::new("/proc").join(&deepest).exists());
 
         kill_children(|id| id == spared.id());
 
         assert!(!Path::new("/proc").join(&deepest).exists());
-        assert!(doomed.wait().is_err(), "it has been reaped already");
+        assert!(tree.wait().is_err(), "it has been reaped already");
         assert!(spared.wait().unwrap().success());
     }
 }

@@ -12,12 +12,11 @@ use mr_core::job::{KEPT_PROGRAMS, MAX_FILE_BYTES};
 use mr_core::{Millis, text};
 use mr_os::process::SteadyClock;
 use mr_proto::{FileChunk, JobFile};
+use mr_rpc::replies::Writer;
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
 use tonic::{Status, Streaming};
 use tracing::warn;
-
-use crate::links::{Writer, on_thread};
 
 /// The most that all stored files may add up to.
 const MAX_STORED_BYTES: u64 = 64 << 30;
@@ -25,21 +24,19 @@ const MAX_STORED_BYTES: u64 = 64 << 30;
 const UNCLAIMED: Duration = Duration::from_secs(3600);
 
 /// They lie beside the RM's state, and not in the cluster's store, which every task may read.
-pub struct ShippedFiles {
-    index: Mutex<Index>,
-    clock: SteadyClock,
-}
+pub struct ShippedFiles(Mutex<Index>);
 
-struct Index {
+#[derive(Default)]
+pub struct Index {
     folder: PathBuf,
-    files: HashMap<String, Stored>,
+    files: HashMap<String, StoredFile>,
     bytes: u64,
     /// Their digests, oldest first.
     programs: VecDeque<String>,
 }
 
 #[derive(Default)]
-struct Stored {
+struct StoredFile {
     len: u64,
     /// A place among the latest programs counts as one.
     jobs: usize,
@@ -51,31 +48,26 @@ struct Stored {
 impl Index {
     /// Keeps the files of these live jobs, and removes whatever else an earlier run left.
     fn open<'a>(state_dir: &Path, jobs: impl IntoIterator<Item = &'a [JobFile]>) -> io::Result<Self> {
-        let mut store = Self {
-            folder: state_dir.join("job-files-v1"),
-            files: HashMap::new(),
-            bytes: 0,
-            programs: VecDeque::new(),
-        };
-        fs::create_dir_all(&store.folder)?;
+        let mut index = Self { folder: state_dir.join("job-files-v1"), ..Self::default() };
+        fs::create_dir_all(&index.folder)?;
         fs::File::open(state_dir)?.sync_all()?;
         for digest in jobs.into_iter().flat_map(digests) {
-            store.files.entry(digest).or_default().jobs += 1;
+            index.files.entry(digest).or_default().jobs += 1;
         }
-        for entry in fs::read_dir(&store.folder)? {
+        for entry in fs::read_dir(&index.folder)? {
             let entry = entry?;
-            match entry.file_name().to_str().and_then(|name| store.files.get_mut(name)) {
+            match entry.file_name().to_str().and_then(|name| index.files.get_mut(name)) {
                 Some(stored) => {
                     stored.len = entry.metadata()?.len();
-                    store.bytes += stored.len;
+                    index.bytes += stored.len;
                 }
                 None => fs::remove_file(entry.path())?,
             }
         }
-        Ok(store)
+        Ok(index)
     }
 
-    fn has(&self, digest: &str) -> bool {
+    pub fn has(&self, digest: &str) -> bool {
         self.files.contains_key(digest)
     }
 
@@ -83,19 +75,19 @@ impl Index {
         file.persist(self.folder.join(digest))?;
         let stored = self.files.entry(digest.into()).or_default();
         self.bytes = self.bytes - stored.len + len;
-        *stored = Stored { len, unclaimed: stored.unclaimed + 1, uploaded: now, ..*stored };
+        *stored = StoredFile { len, unclaimed: stored.unclaimed + 1, uploaded: now, ..*stored };
         Ok(())
     }
 
     /// Counts as an upload, if the file is here.
-    fn hold(&mut self, digest: &str, now: Millis) -> bool {
+    pub fn hold(&mut self, digest: &str, now: Millis) -> bool {
         let Some(stored) = self.files.get_mut(digest) else { return false };
         (stored.unclaimed, stored.uploaded) = (stored.unclaimed + 1, now);
         true
     }
 
     /// The submission that these were uploaded for has come, and has been accepted or refused.
-    fn claim(&mut self, files: &[JobFile], is_accepted: bool) {
+    pub fn claim(&mut self, files: &[JobFile], is_accepted: bool) {
         self.change(digests(files), |stored| {
             stored.unclaimed = stored.unclaimed.saturating_sub(1);
             stored.jobs += usize::from(is_accepted);
@@ -106,26 +98,25 @@ impl Index {
     }
 
     fn keep_program(&mut self, digest: &str) {
-        self.change([digest.into()].into(), |stored| stored.jobs += 1);
-        self.programs.push_back(digest.into());
-        let earlier =
-            self.programs.iter().position(|kept| kept == digest).filter(|at| at + 1 < self.programs.len());
-        let surplus = earlier.or((self.programs.len() > KEPT_PROGRAMS).then_some(0));
+        let earlier = self.programs.iter().position(|kept| kept == digest);
+        let surplus = earlier.or((self.programs.len() == KEPT_PROGRAMS).then_some(0));
         let dropped = surplus.and_then(|at| self.programs.remove(at));
+        self.programs.push_back(digest.into());
+        self.change([digest.into()].into(), |stored| stored.jobs += 1);
         self.change(dropped.into_iter().collect(), |stored| stored.jobs -= 1);
     }
 
-    fn release(&mut self, files: &[JobFile]) {
+    pub fn release(&mut self, files: &[JobFile]) {
         self.change(digests(files), |stored| stored.jobs -= 1);
     }
 
     fn sweep(&mut self, now: Millis) {
-        let is_old = |stored: &Stored| Duration::from_millis(now - stored.uploaded) >= UNCLAIMED;
+        let is_old = |stored: &StoredFile| Duration::from_millis(now - stored.uploaded) >= UNCLAIMED;
         let old = self.files.iter().filter(|(_, stored)| is_old(stored)).map(|(digest, _)| digest.clone());
         self.change(old.collect(), |stored| stored.unclaimed = 0);
     }
 
-    fn change(&mut self, digests: BTreeSet<String>, change: impl Fn(&mut Stored)) {
+    fn change(&mut self, digests: BTreeSet<String>, change: impl Fn(&mut StoredFile)) {
         for digest in digests {
             let Some(stored) = self.files.get_mut(&digest) else { continue };
             change(stored);
@@ -152,27 +143,11 @@ fn cannot_store(folder: &Path, error: &io::Error) -> Status {
 
 impl ShippedFiles {
     pub fn open<'a>(state_dir: &Path, jobs: impl IntoIterator<Item = &'a [JobFile]>) -> io::Result<Self> {
-        Ok(Self { index: Index::open(state_dir, jobs)?.into(), clock: SteadyClock::starting_at(0) })
+        Ok(Self(Index::open(state_dir, jobs)?.into()))
     }
 
-    fn index(&self) -> MutexGuard<'_, Index> {
-        self.index.lock().expect("nothing panics under this lock")
-    }
-
-    pub fn has(&self, digest: &str) -> bool {
-        self.index().has(digest)
-    }
-
-    pub fn hold(&self, digest: &str) -> bool {
-        self.index().hold(digest, self.clock.now())
-    }
-
-    pub fn claim(&self, files: &[JobFile], is_accepted: bool) {
-        self.index().claim(files, is_accepted);
-    }
-
-    pub fn release(&self, files: &[JobFile]) {
-        self.index().release(files);
+    pub fn index(&self) -> MutexGuard<'_, Index> {
+        self.0.lock().expect("nothing panics under this lock")
     }
 
     /// A file's content is synced as it arrives. This does the same for the names of all that have.
@@ -183,7 +158,11 @@ impl ShippedFiles {
     }
 
     /// Returns the digest of what arrived.
-    pub async fn receive(&self, mut chunks: Streaming<FileChunk>) -> Result<String, Status> {
+    pub async fn receive(
+        &self,
+        mut chunks: Streaming<FileChunk>,
+        clock: SteadyClock,
+    ) -> Result<String, Status> {
         let folder = self.index().folder.clone();
         let failed = |error| cannot_store(&folder, &error);
         let (file, path) = NamedTempFile::new_in(&folder).map_err(failed)?.into_parts();
@@ -209,20 +188,19 @@ impl ShippedFiles {
         file.flush().await.map_err(failed)?;
         file.sync_data().await.map_err(failed)?;
         let digest = hex::encode(hasher.finish());
-        self.index().add(path, &digest, len, self.clock.now()).map_err(failed)?;
+        self.index().add(path, &digest, len, clock.now()).map_err(failed)?;
         Ok(digest)
     }
 
-    pub async fn send(&self, wanted: JobFile, out: Writer<FileChunk>) -> Result<(), Status> {
-        let JobFile { name, digest, .. } = wanted;
-        let path = self.has(&digest).then(|| self.index().folder.join(&digest));
-        let path = path.ok_or_else(|| Status::not_found(format!("no live job has the file {name:?}")))?;
-        let (mut hasher, source) = (digest::Context::new(&digest::SHA256), path.clone());
-        let send =
-            move || out.send_chunks(fs::File::open(source)?, |data| hasher.update(data)).map(|()| hasher);
-        let hasher = on_thread(send).await.map_err(|error| {
-            Status::internal(format!("the RM cannot read {name:?} from {path:?}: {}", error.message()))
-        })?;
+    /// It blocks.
+    pub fn send(&self, JobFile { name, digest, .. }: JobFile, out: &Writer<FileChunk>) -> Result<(), Status> {
+        if !self.index().has(&digest) {
+            return Err(Status::not_found(format!("no live job has the file {name:?}")));
+        }
+        let (path, mut hasher) = (self.index().folder.join(&digest), digest::Context::new(&digest::SHA256));
+        fs::File::open(&path).and_then(|file| out.send_chunks(file, |data| hasher.update(data))).map_err(
+            |error| Status::internal(format!("the RM cannot read {name:?} from {path:?}: {error}")),
+        )?;
         if hex::encode(hasher.finish()) != digest {
             return Err(Status::data_loss(format!(
                 "the RM's copy of {name:?} is damaged\nhint: check the disk of {path:?}, and submit again"
@@ -231,10 +209,10 @@ impl ShippedFiles {
         Ok(())
     }
 
-    pub async fn sweep(&self) -> Infallible {
+    pub async fn sweep(&self, clock: SteadyClock) -> Infallible {
         loop {
             tokio::time::sleep(UNCLAIMED / 4).await;
-            self.index().sweep(self.clock.now());
+            self.index().sweep(clock.now());
         }
     }
 }
@@ -243,65 +221,65 @@ impl ShippedFiles {
 mod tests {
     use super::*;
 
-    fn upload(store: &mut Index) -> [JobFile; 1] {
-        let file = NamedTempFile::new_in(&store.folder).unwrap().into_temp_path();
-        store.add(file, "abc", 5, 0).unwrap();
+    fn upload(index: &mut Index) -> [JobFile; 1] {
+        let file = NamedTempFile::new_in(&index.folder).unwrap().into_temp_path();
+        index.add(file, "abc", 5, 0).unwrap();
         [JobFile { name: "map.py".into(), digest: "abc".into(), ..JobFile::default() }]
     }
 
     #[test]
     fn only_the_latest_programs_outlive_their_jobs() {
         let folder = tempfile::tempdir().unwrap();
-        let mut store = Index::open(folder.path(), []).unwrap();
+        let mut index = Index::open(folder.path(), []).unwrap();
         let mut uploads = String::new();
         for digest in ["a", "a", "b", "c", "d", "a", "e", "a", "b"] {
-            if !store.hold(digest, 0) {
-                let file = NamedTempFile::new_in(&store.folder).unwrap().into_temp_path();
-                store.add(file, digest, 5, 0).unwrap();
+            if !index.hold(digest, 0) {
+                let file = NamedTempFile::new_in(&index.folder).unwrap().into_temp_path();
+                index.add(file, digest, 5, 0).unwrap();
                 uploads += digest;
             }
             let files = [JobFile { digest: digest.into(), is_program: true, ..JobFile::default() }];
-            store.claim(&files, true);
-            store.release(&files);
+            index.claim(&files, true);
+            index.release(&files);
         }
-        assert_eq!((&*uploads, fs::read_dir(&store.folder).unwrap().count()), ("abcdeb", KEPT_PROGRAMS));
+        assert_eq!((&*uploads, fs::read_dir(&index.folder).unwrap().count()), ("abcdeb", KEPT_PROGRAMS));
     }
 
     #[test]
     fn a_file_outlives_one_job_if_another_is_about_to_be_submitted() {
         let folder = tempfile::tempdir().unwrap();
-        let mut store = Index::open(folder.path(), []).unwrap();
-        let files = upload(&mut store);
-        store.claim(&files, true);
-        upload(&mut store);
-        store.release(&files);
-        assert!(store.has("abc") && store.folder.join("abc").exists());
-        store.claim(&files, true);
-        store.release(&files);
-        assert_eq!((store.bytes, fs::read_dir(&store.folder).unwrap().count()), (0, 0));
+        let mut index = Index::open(folder.path(), []).unwrap();
+        let files = upload(&mut index);
+        index.claim(&files, true);
+        upload(&mut index);
+        index.release(&files);
+        assert!(index.has("abc") && index.folder.join("abc").exists());
+        index.claim(&files, true);
+        index.release(&files);
+        assert_eq!((index.bytes, fs::read_dir(&index.folder).unwrap().count()), (0, 0));
     }
 
     #[test]
     fn a_restart_keeps_only_the_files_of_live_jobs() {
         let folder = tempfile::tempdir().unwrap();
-        let mut store = Index::open(folder.path(), []).unwrap();
-        let files = upload(&mut store);
-        fs::write(store.folder.join("orphan"), "").unwrap();
-        let mut store = Index::open(folder.path(), [&files[..], &files[..]]).unwrap();
-        store.release(&files);
-        assert!(store.folder.join("abc").exists() && !store.folder.join("orphan").exists());
-        store.release(&files);
-        assert_eq!(fs::read_dir(&store.folder).unwrap().count(), 0);
+        let mut index = Index::open(folder.path(), []).unwrap();
+        let files = upload(&mut index);
+        fs::write(index.folder.join("orphan"), "").unwrap();
+        let mut index = Index::open(folder.path(), [&files[..], &files[..]]).unwrap();
+        index.release(&files);
+        assert!(index.folder.join("abc").exists() && !index.folder.join("orphan").exists());
+        index.release(&files);
+        assert_eq!(fs::read_dir(&index.folder).unwrap().count(), 0);
     }
 
     #[test]
     fn a_file_that_no_submission_claims_is_removed_in_time() {
         let folder = tempfile::tempdir().unwrap();
-        let mut store = Index::open(folder.path(), []).unwrap();
-        upload(&mut store);
-        store.sweep(UNCLAIMED.as_millis() as Millis - 1);
-        assert!(store.has("abc"));
-        store.sweep(UNCLAIMED.as_millis() as Millis);
-        assert!(!store.has("abc"));
+        let mut index = Index::open(folder.path(), []).unwrap();
+        upload(&mut index);
+        index.sweep(UNCLAIMED.as_millis() as Millis - 1);
+        assert!(index.has("abc"));
+        index.sweep(UNCLAIMED.as_millis() as Millis);
+        assert!(!index.has("abc"));
     }
 }

@@ -24,7 +24,7 @@ pub struct JobLog {
     task_notes: Repeats,
     job_notes: Repeats,
     progress_step: u64,
-    progress_told: Millis,
+    progress_logged: Millis,
 }
 
 #[derive(Default)]
@@ -49,7 +49,8 @@ impl JobLog {
         match &event.subject {
             Some(event::Subject::Job(what)) => {
                 let is_of_task = Note::OF_TASKS.map(Note::name).contains(&what.as_str());
-                if if is_of_task { &mut self.task_notes } else { &mut self.job_notes }.admit(now).is_some() {
+                let notes = if is_of_task { &mut self.task_notes } else { &mut self.job_notes };
+                if notes.admit(now).is_some() {
                     info!(%job, reason = reason(), "AM: {}", one_line(&clip(what)));
                 }
             }
@@ -88,12 +89,12 @@ impl JobLog {
 
     fn admit_progress(&mut self, done: u64, total: u64, now: Millis) -> bool {
         let step = done.min(total) * PROGRESS_STEPS / total.max(1);
-        let is_due = step == PROGRESS_STEPS || now.saturating_sub(self.progress_told) >= MIN_PROGRESS_GAP;
-        let is_told = step > self.progress_step && is_due;
-        if is_told {
-            (self.progress_step, self.progress_told) = (step, now);
+        let is_due = step == PROGRESS_STEPS || now.saturating_sub(self.progress_logged) >= MIN_PROGRESS_GAP;
+        let is_logged = step > self.progress_step && is_due;
+        if is_logged {
+            (self.progress_step, self.progress_logged) = (step, now);
         }
-        is_told
+        is_logged
     }
 }
 

@@ -2,19 +2,18 @@
 
 use std::time::Duration;
 
-use mr_core::ids::{JobId, NodeId};
+use mr_core::ids::NodeId;
 use mr_proto::jobs_server::Jobs;
 use mr_proto::{self as wire, Empty, JobRef, JobReport};
 use mr_rpc::auth::Caller;
+use mr_rpc::replies::{self, Replies, Reply, Writer};
 use mr_rpc::tunnel;
-use tokio::sync::watch::Receiver;
 use tokio_stream::StreamExt;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::info;
 
-use crate::history::{self, Record};
-use crate::links::{self, Replies, Reply, Writer};
-use crate::reports::{next_reports, node_report, node_reports, report, report_with_usage};
+use crate::history;
+use crate::reports::{FollowedJob, next_reports, node_report, node_reports};
 use crate::rm::Rm;
 use crate::submission::accept;
 use crate::web_ui::job_url;
@@ -35,45 +34,52 @@ impl Jobs for JobsService {
 
     async fn put_file(&self, request: Request<Streaming<wire::FileChunk>>) -> Reply<wire::FileDigest> {
         Caller::of(&request)?.require_owner()?;
-        Ok(Response::new(wire::FileDigest { digest: self.0.files.receive(request.into_inner()).await? }))
+        let digest = self.0.files.receive(request.into_inner(), self.0.clock).await?;
+        Ok(Response::new(wire::FileDigest { digest }))
     }
 
     async fn hold_file(&self, request: Request<wire::FileDigest>) -> Reply<Empty> {
         Caller::of(&request)?.require_owner()?;
-        let is_held = self.0.files.hold(&request.get_ref().digest);
+        let is_held = self.0.files.index().hold(&request.get_ref().digest, self.0.clock.now());
         is_held.then(|| Response::new(Empty {})).ok_or_else(|| Status::not_found("the RM has no such file"))
     }
 
     async fn submit(&self, request: Request<wire::Submission>) -> Reply<JobReport> {
         Caller::of(&request)?.require_owner()?;
-        let link = linker(&self.0, &request);
-        let job = accept(&self.0, request.into_inner()).await?;
-        let mut record = self.0.follow(job).await?;
-        Ok(Response::new(link(report(&self.0, job, &mut record))))
+        let with_url = url_adder(&self.0, &request);
+        let id = accept(&self.0, request.into_inner()).await?;
+        Ok(Response::new(with_url(FollowedJob::open(&self.0, id).await?.report())))
     }
 
     async fn status(&self, request: Request<JobRef>) -> Reply<JobReport> {
-        let (job, mut record) = open(&self.0, &request, &request.get_ref().job).await?;
-        Ok(Response::new(linker(&self.0, &request)(report_with_usage(&self.0, job, &mut record))))
+        let mut job = open(&self.0, &request, &request.get_ref().job).await?;
+        Ok(Response::new(url_adder(&self.0, &request)(job.report_with_usage())))
     }
 
     async fn watch(&self, request: Request<JobRef>) -> Reply<Self::WatchStream> {
-        let (job, record) = open(&self.0, &request, &request.get_ref().job).await?;
-        Ok(links::stream(|out| send_reports(self.0.clone(), job, record, linker(&self.0, &request), out)))
+        let job = open(&self.0, &request, &request.get_ref().job).await?;
+        Ok(replies::stream(|out| send_reports(job, url_adder(&self.0, &request), out)))
     }
 
     async fn kill(&self, request: Request<wire::KillRequest>) -> Reply<JobReport> {
-        let (job, mut record) = open(&self.0, &request, &request.get_ref().job).await?;
-        let reason = Some(request.get_ref().reason.as_str()).filter(|reason| !reason.is_empty());
-        self.0.step(|state, now| state.scheduler.kill(job, reason.unwrap_or("killed on request"), now));
-        // A record is let go of only after its job has ended.
-        let _ = record.wait_for(|record| record.report.state().is_final()).await.is_ok();
-        Ok(Response::new(linker(&self.0, &request)(report(&self.0, job, &mut record))))
+        let mut job = open(&self.0, &request, &request.get_ref().job).await?;
+        let reason = &request.get_ref().reason;
+        job.kill(if reason.is_empty() { "killed on request" } else { reason }).await;
+        Ok(Response::new(url_adder(&self.0, &request)(job.report())))
     }
 
     async fn list(&self, request: Request<Empty>) -> Reply<Self::ListStream> {
         Caller::of(&request)?.require_owner()?;
-        Ok(links::stream(|out| send_list(self.0.clone(), linker(&self.0, &request), out)))
+        let (rm, with_url, mut position) = (self.0.clone(), url_adder(&self.0, &request), 0);
+        Ok(replies::stream(|out| async move {
+            while let Some(reports) = next_reports(&rm, &mut position).await? {
+                for report in reports {
+                    // A live report may be far longer than the stored one, by which the page was measured.
+                    out.send(wire::JobPage { jobs: vec![with_url(report)] }).await?;
+                }
+            }
+            Ok(())
+        }))
     }
 
     async fn nodes(&self, request: Request<Empty>) -> Reply<wire::NodeList> {
@@ -100,13 +106,13 @@ impl Jobs for JobsService {
     }
 
     async fn events(&self, request: Request<wire::EventsRequest>) -> Reply<Self::EventsStream> {
-        let (job, record) = open(&self.0, &request, &request.get_ref().job).await?;
-        Ok(links::stream(|out| send_events(self.0.clone(), job, record, request.into_inner(), out)))
+        let job = open(&self.0, &request, &request.get_ref().job).await?;
+        Ok(replies::stream(|out| send_events(job, request.into_inner(), out)))
     }
 
     async fn get_recipe(&self, request: Request<JobRef>) -> Reply<wire::Recipe> {
         Caller::of(&request)?.require_owner()?;
-        let (job, _) = open(&self.0, &request, &request.get_ref().job).await?;
+        let job = open(&self.0, &request, &request.get_ref().job).await?.id;
         let submission = self.0.read(move |database| database.submission(job)).await?;
         submission.and_then(|submission| submission.recipe).map(Response::new).ok_or_else(|| {
             Status::not_found(format!(
@@ -120,9 +126,9 @@ impl Jobs for JobsService {
         Caller::of(&request)?.require_owner()?;
         let job = match request.get_ref().job.as_str() {
             "" => None,
-            id => Some(open(&self.0, &request, id).await?.0),
+            id => Some(open(&self.0, &request, id).await?.id),
         };
-        let path = self.0.web_ui.sign_in_path(job, self.0.clock.now());
+        let path = self.0.web_ui.sign_in_links.issue(job, self.0.clock.now());
         Ok(Response::new(wire::Link { url: self.0.web_ui.origin_for_call(&request) + &path }))
     }
 
@@ -130,7 +136,7 @@ impl Jobs for JobsService {
         Caller::of(&request)?.require_owner()?;
         let socket = tokio::net::TcpStream::connect(self.0.web_ui.http).await?;
         let (from_web, to_web) = socket.into_split();
-        Ok(links::stream(|out| async move {
+        Ok(replies::stream(|out| async move {
             let answer = async {
                 let mut chunks = std::pin::pin!(tunnel::read(from_web));
                 while let Some(chunk) = chunks.next().await {
@@ -150,82 +156,57 @@ impl Jobs for JobsService {
     }
 
     async fn logs(&self, request: Request<wire::LogsRequest>) -> Reply<Self::LogsStream> {
-        let (job, record) = open(&self.0, &request, &request.get_ref().job).await?;
-        let token = self.0.token.clone();
-        Ok(links::stream(|out| crate::logs::relay(job, token, record, request.into_inner(), out)))
+        let job = open(&self.0, &request, &request.get_ref().job).await?;
+        Ok(replies::stream(|out| crate::logs::relay(job, request.into_inner(), out)))
     }
 }
 
-/// The record of the job that a call names, if its caller may see it.
-async fn open<T>(rm: &Rm, request: &Request<T>, id: &str) -> Result<(JobId, Receiver<Record>), Status> {
-    let job = Caller::of(request)?.require_job(id)?;
-    Ok((job, rm.follow(job).await?))
+/// The job that a call names, if its caller may see it.
+async fn open<T>(rm: &Rm, request: &Request<T>, id: &str) -> Result<FollowedJob, Status> {
+    FollowedJob::open(rm, Caller::of(request)?.require_job(id)?).await
 }
 
 /// Gives a report the address of its page, as the caller of this request would reach that.
-fn linker<T>(rm: &Rm, request: &Request<T>) -> impl Fn(JobReport) -> JobReport + Send + Sync + use<T> {
+fn url_adder<T>(rm: &Rm, request: &Request<T>) -> impl Fn(JobReport) -> JobReport + Send + Sync + use<T> {
     let origin = rm.web_ui.origin_for_call(request);
     move |report| JobReport { url: job_url(&origin, &report.id), ..report }
 }
 
 async fn send_reports(
-    rm: Rm,
-    job: JobId,
-    mut record: Receiver<Record>,
-    link: impl Fn(JobReport) -> JobReport,
+    mut job: FollowedJob,
+    with_url: impl Fn(JobReport) -> JobReport,
     out: Writer<JobReport>,
 ) -> Result<(), Status> {
     let mut last = JobReport::default();
     loop {
-        let report = report(&rm, job, &mut record);
+        let report = job.report();
         if report != last {
             last.clone_from(&report);
-            out.send(link(report)).await?;
+            out.send(with_url(report)).await?;
         }
         if last.state().is_final() {
             return Ok(());
         }
-        let _ = tokio::time::timeout(WAITING_REFRESH, record.changed()).await;
+        let _ = tokio::time::timeout(WAITING_REFRESH, job.record.changed()).await;
     }
-}
-
-async fn send_list(
-    rm: Rm,
-    link: impl Fn(JobReport) -> JobReport,
-    out: Writer<wire::JobPage>,
-) -> Result<(), Status> {
-    let mut from = 0;
-    while let Some(reports) = next_reports(&rm, &mut from).await? {
-        for report in reports {
-            // A live report may be far longer than the stored one, by which the page was measured.
-            out.send(wire::JobPage { jobs: vec![link(report)] }).await?;
-        }
-    }
-    Ok(())
 }
 
 async fn send_events(
-    rm: Rm,
-    job: JobId,
-    mut record: Receiver<Record>,
+    mut job: FollowedJob,
     request: wire::EventsRequest,
     out: Writer<wire::EventPage>,
 ) -> Result<(), Status> {
-    let mut from = request.skip;
+    let mut position = request.skip;
     loop {
         let (count, has_ended) = {
-            let record = record.borrow_and_update();
+            let record = job.record.borrow_and_update();
             (record.events, record.report.state().is_final())
         };
-        while from < count {
-            let page = rm.read(move |database| database.events(job, from)).await?;
-            if page.items.is_empty() {
-                return Err(history::unknown(job));
-            }
-            from = page.next;
-            out.send(wire::EventPage { events: page.items }).await?;
+        while position < count {
+            let events = job.next_events(&mut position).await?.ok_or_else(|| history::unknown(job.id))?;
+            out.send(wire::EventPage { events }).await?;
         }
-        if has_ended || !request.follow || record.changed().await.is_err() {
+        if has_ended || !request.follow || job.record.changed().await.is_err() {
             return Ok(());
         }
     }

@@ -3,7 +3,6 @@
 
 mod database;
 mod files;
-mod gate;
 mod history;
 mod job_log;
 mod jobs;
@@ -36,7 +35,6 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::Parser;
 use database::Database;
 use files::ShippedFiles;
-use gate::LiveGate;
 use live_jobs::LiveJobs;
 use mr_core::location::Location;
 use mr_core::properties::{MAX_COMPLETED_JOBS, Properties, WEB_URL};
@@ -67,7 +65,7 @@ use web_ui::WebUi;
 #[command(name = "mr-rm", version, after_help = MORE_HELP)]
 struct Flags {
     /// Where clients, nodes and AMs reach the RM. Port 0 picks a free one
-    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8032", value_parser = address)]
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8032", value_parser = |typed: &str| with_port(typed, RM_PORT))]
     listen: String,
     /// Where to serve the web UI, the REST API and /metrics [default: port 8088 or a free one, on loopback unless there is a certificate]
     #[arg(long, value_name = "HOST:PORT", value_parser = |typed: &str| with_port(typed, HTTP_PORT))]
@@ -98,10 +96,6 @@ const MORE_HELP: &str = "Queues beside `default` go in the --config file. Each n
 Examples:
   mr-rm
   mr-rm --listen 0.0.0.0:8032 --state-dir state --store /srv/mr";
-
-fn address(typed: &str) -> Result<String> {
-    with_port(typed, RM_PORT)
-}
 
 pub fn main() -> ExitCode {
     let flags = Flags::parse();
@@ -166,7 +160,8 @@ async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<(
         deadline_moved: Default::default(),
     });
     rm.step(|state, now| state.scheduler.restore(recovered.nodes, restored, now));
-    let gate = LiveGate(rm.clone());
+    let checker = rm.clone();
+    let gate = move |request| checker.check_token(request);
     let server = server::builder()
         .add_routes(server::standard_routes(&token)?)
         .add_service(service!(JobsServer, jobs::JobsService(rm.clone()), gate.clone()))
@@ -182,8 +177,8 @@ async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<(
         result = server => result.context("the server stopped")?,
         never = http.serve(web::routes(rm.clone())) => match never {},
         never = rm.keep_time() => match never {},
-        never = waits::tell_of_waits(&rm) => match never {},
-        never = rm.files.sweep() => match never {},
+        never = waits::log_waits(&rm) => match never {},
+        never = rm.files.sweep(rm.clock) => match never {},
         never = store_paths::sweep_uploads(&rm) => match never {},
         signal = stop.requested() => info!(signal, "stopping"),
     }

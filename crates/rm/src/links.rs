@@ -2,75 +2,20 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::io::Read;
 
 use mr_core::allocation::MAX_OPEN_CONTAINERS;
-use mr_proto::FileChunk;
-use mr_rpc::CHUNK_BYTES;
+use mr_rpc::replies::Replies;
 use tokio::sync::mpsc::{self, Sender, WeakSender};
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Response, Status};
 
 /// A peer that is this far behind is dropped, and resyncs. It is above the longest resync.
 const MAX_UNSENT: usize = 4 * MAX_OPEN_CONTAINERS;
 
 pub type Outbox<T> = Sender<Result<T, Status>>;
-pub type Reply<T> = Result<Response<T>, Status>;
-pub type Replies<T> = ReceiverStream<Result<T, Status>>;
 
 pub fn link<T>() -> (Outbox<T>, Response<Replies<T>>) {
     let (outbox, replies) = mpsc::channel(MAX_UNSENT);
     (outbox, Response::new(replies.into()))
-}
-
-/// Answers a call with what `produce` sends, at its reader's pace, and then with its error if it
-/// has one. It is cancelled when the reader goes away.
-pub fn stream<T: Send + 'static, F: Future<Output = Result<(), Status>> + Send + 'static>(
-    produce: impl FnOnce(Writer<T>) -> F,
-) -> Response<Replies<T>> {
-    let (outbox, replies) = mpsc::channel(1);
-    let work = produce(Writer(outbox.clone()));
-    tokio::spawn(async move {
-        let result = tokio::select! {
-            result = work => result,
-            () = outbox.closed() => return,
-        };
-        if let Err(status) = result {
-            let _ = outbox.send(Err(status)).await;
-        }
-    });
-    Response::new(replies.into())
-}
-
-pub struct Writer<T>(Outbox<T>);
-
-impl<T> Writer<T> {
-    pub async fn send(&self, item: T) -> Result<(), Status> {
-        self.0.send(Ok(item)).await.map_err(|_| Status::cancelled("the caller has gone"))
-    }
-}
-
-impl Writer<FileChunk> {
-    /// Sends all that `reader` holds, from a thread that may block.
-    pub fn send_chunks(&self, mut reader: impl Read, mut inspect: impl FnMut(&[u8])) -> anyhow::Result<()> {
-        loop {
-            let mut data = Vec::with_capacity(CHUNK_BYTES);
-            if reader.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut data)? == 0 {
-                return Ok(());
-            }
-            inspect(&data);
-            self.0.blocking_send(Ok(FileChunk { data }))?;
-        }
-    }
-}
-
-/// Runs blocking work. Its error refuses the call.
-pub async fn on_thread<T: Send + 'static>(
-    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
-) -> Result<T, Status> {
-    let done =
-        tokio::task::spawn_blocking(work).await.map_err(|error| Status::internal(error.to_string()))?;
-    done.map_err(mr_proto::refusal)
 }
 
 /// Tells a peer's stream from its earlier and later ones, without keeping it open.

@@ -17,6 +17,8 @@ use crate::recovery_log::{EntryCount, Survives, Write};
 
 /// A job's task events beyond this are dropped. It is five for each task of the largest job.
 const MAX_JOB_EVENTS: u64 = 5_500_000;
+/// The event of a job for each AM that starts.
+pub const STARTED: &str = "started";
 
 pub struct LiveJobs {
     pub database: Database,
@@ -207,7 +209,7 @@ impl LiveJobs {
             info!(job = %master.job, %node, container = %master, "job started");
             self.update(master.job, |record| record.report.master_node = node.to_string());
             let (node, container) = (node.to_string(), master.to_string());
-            let event = Event { node, container, ..Event::of_job(now(), "started", "") };
+            let event = Event { node, container, ..Event::of_job(now(), STARTED, "") };
             self.change_state(master.job, JobState::Running, event);
         }
     }

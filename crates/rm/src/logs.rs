@@ -3,76 +3,44 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::time::Duration;
 
-use mr_core::ids::{JobId, NodeId};
+use mr_core::ids::NodeId;
 use mr_proto::node_data_client::NodeDataClient;
 use mr_proto::{LogChunk, LogsRequest, ReadLogsRequest};
 use mr_rpc::channel::{self, Connection};
-use mr_rpc::client;
-use mr_rpc::token::Token;
-use tokio::sync::watch::Receiver;
+use mr_rpc::replies::Writer;
 use tonic::Status;
 
-use crate::history::Record;
-use crate::links::Writer;
+use crate::reports::FollowedJob;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
-struct Source {
-    connection: Connection,
+/// A job's logs on one node.
+struct NodeLogs {
+    client: NodeDataClient<Connection>,
     /// Its offsets say how much has been passed on.
     request: ReadLogsRequest,
-    /// Why the last read failed.
-    failure: Option<String>,
 }
 
-/// Sends all that can be read, and then fails if any node's logs are missing from it.
-pub async fn relay(
-    job: JobId,
-    token: Token,
-    record: Receiver<Record>,
-    LogsRequest { filter, follow, .. }: LogsRequest,
-    out: Writer<LogChunk>,
-) -> Result<(), Status> {
-    let mut sources = BTreeMap::<NodeId, Source>::new();
-    loop {
-        let (nodes, has_ended) = {
-            let record = record.borrow();
-            (record.nodes.clone(), record.report.state().is_final())
-        };
-        for node in nodes {
-            if let Entry::Vacant(entry) = sources.entry(node) {
-                let request =
-                    ReadLogsRequest { job: job.to_string(), filter: filter.clone(), ..Default::default() };
-                let connection = channel::connect_verified(entry.key().address(), &token)?;
-                entry.insert(Source { connection, request, failure: None });
-            }
-        }
-        for (node, source) in &mut sources {
-            source.failure = source.read(node, &out).await.err().map(|status| channel::describe(&status));
-        }
-        if has_ended || !follow {
-            break;
-        }
-        tokio::time::sleep(FOLLOW_INTERVAL).await;
+impl NodeLogs {
+    fn new(job: &FollowedJob, node: &NodeId, filter: &str) -> Result<Self, Status> {
+        let connection = channel::connect_verified(node.address(), &job.rm.token)?;
+        let request =
+            ReadLogsRequest { job: job.id.to_string(), filter: filter.into(), ..Default::default() };
+        Ok(Self { client: mr_rpc::client!(NodeDataClient, connection), request })
     }
-    let describe = |(node, source): (NodeId, Source)| Some(format!("{node} ({})", source.failure?));
-    let failures: Vec<_> = sources.into_iter().filter_map(describe).collect();
-    if failures.is_empty() { Ok(()) } else { Err(unreadable(job, &failures.join(", "))) }
-}
 
-/// The next piece of one log on one node. None if the node has nothing past `from`.
-pub async fn read_piece(
-    job: JobId,
-    token: &Token,
-    node: &NodeId,
-    name: &str,
-    from: u64,
-) -> Result<Option<LogChunk>, Status> {
-    let request =
-        ReadLogsRequest { job: job.to_string(), filter: name.into(), offsets: [(name.into(), from)].into() };
-    let read = async {
-        let mut client = client!(NodeDataClient, channel::connect_verified(node.address(), token)?);
-        let mut chunks = client.read_logs(request).await?.into_inner();
+    async fn send_new(&mut self, node: &NodeId, out: &Writer<LogChunk>) -> Result<(), Status> {
+        let mut chunks = self.client.read_logs(self.request.clone()).await?.into_inner();
+        while let Some(chunk) = chunks.message().await? {
+            *self.request.offsets.entry(chunk.name.clone()).or_default() += chunk.data.len() as u64;
+            out.send(LogChunk { node: node.to_string(), ..chunk }).await?;
+        }
+        Ok(())
+    }
+
+    async fn chunk_at(mut self, name: &str, from: u64) -> Result<Option<LogChunk>, Status> {
+        self.request.offsets.insert(name.into(), from);
+        let mut chunks = self.client.read_logs(self.request).await?.into_inner();
         while let Some(chunk) = chunks.message().await? {
             // The name of attempt 1 begins that of attempt 10.
             if chunk.name == name {
@@ -80,24 +48,59 @@ pub async fn read_piece(
             }
         }
         Ok(None)
-    };
-    read.await.map_err(|status: Status| unreadable(job, &format!("{node} ({})", channel::describe(&status))))
-}
-
-fn unreadable(job: JobId, nodes: &str) -> Status {
-    Status::failed_precondition(format!(
-        "the RM cannot read the logs of {job} on {nodes}\nhint: a node serves its logs only while its mr-nm runs"
-    ))
-}
-
-impl Source {
-    async fn read(&mut self, node: &NodeId, out: &Writer<LogChunk>) -> Result<(), Status> {
-        let mut client = client!(NodeDataClient, self.connection.clone());
-        let mut chunks = client.read_logs(self.request.clone()).await?.into_inner();
-        while let Some(chunk) = chunks.message().await? {
-            *self.request.offsets.entry(chunk.name.clone()).or_default() += chunk.data.len() as u64;
-            out.send(LogChunk { node: node.to_string(), ..chunk }).await?;
-        }
-        Ok(())
     }
+}
+
+/// Sends all that can be read, and then fails if any node's logs are missing from it.
+pub async fn relay(job: FollowedJob, request: LogsRequest, out: Writer<LogChunk>) -> Result<(), Status> {
+    let mut sources = BTreeMap::new();
+    loop {
+        let (nodes, has_ended) = {
+            let record = job.record.borrow();
+            (record.nodes.clone(), record.report.state().is_final())
+        };
+        let mut failures = Vec::new();
+        for node in nodes {
+            let logs = match sources.entry(node.clone()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(NodeLogs::new(&job, &node, &request.filter)?),
+            };
+            failures.extend(logs.send_new(&node, &out).await.err().map(|status| (node, status)));
+        }
+        if has_ended || !request.follow {
+            return if failures.is_empty() { Ok(()) } else { Err(unreadable(&job, &failures)) };
+        }
+        tokio::time::sleep(FOLLOW_INTERVAL).await;
+    }
+}
+
+/// The next chunk of one log, from the first node that has something past `from`.
+pub async fn read_chunk(
+    job: &FollowedJob,
+    only_node: Option<&str>,
+    name: &str,
+    from: u64,
+) -> Result<Option<LogChunk>, Status> {
+    // A request only chooses among the job's own nodes, and so cannot send the RM elsewhere.
+    let mut nodes = job.record.borrow().nodes.clone();
+    nodes.retain(|node| only_node.is_none_or(|only| node.address() == only));
+    let mut not_found = Ok(None);
+    for node in nodes {
+        match async { NodeLogs::new(job, &node, name)?.chunk_at(name, from).await }.await {
+            Ok(None) => {}
+            Ok(chunk) => return Ok(chunk),
+            Err(status) => not_found = Err(unreadable(job, &[(node, status)])),
+        }
+    }
+    not_found
+}
+
+fn unreadable(job: &FollowedJob, failures: &[(NodeId, Status)]) -> Status {
+    let nodes: Vec<_> =
+        failures.iter().map(|(node, status)| format!("{node} ({})", channel::describe(status))).collect();
+    Status::failed_precondition(format!(
+        "the RM cannot read the logs of {} on {}\nhint: a node serves its logs only while its mr-nm runs",
+        job.id,
+        nodes.join(", ")
+    ))
 }

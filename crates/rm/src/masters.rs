@@ -5,10 +5,11 @@ use mr_proto as wire;
 use mr_proto::master_message::Message;
 use mr_proto::masters_server::Masters;
 use mr_rpc::auth::Caller;
-use tonic::{Request, Response, Status, Streaming};
+use mr_rpc::replies::{self, Replies, Reply};
+use tonic::{Request, Status, Streaming};
 
 use crate::database::Batch;
-use crate::links::{self, Outbox, Replies};
+use crate::links::{self, Outbox};
 use crate::rm::Rm;
 
 /// AMs are not read while this many steps wait for the disk.
@@ -19,32 +20,22 @@ pub struct MastersService(pub Rm);
 #[tonic::async_trait]
 impl Masters for MastersService {
     type AttachStream = Replies<wire::MasterCommand>;
-
     type ReadJournalStream = Replies<wire::JournalPage>;
 
-    async fn read_journal(
-        &self,
-        request: Request<wire::JournalRequest>,
-    ) -> Result<Response<Self::ReadJournalStream>, Status> {
+    async fn read_journal(&self, request: Request<wire::JournalRequest>) -> Reply<Self::ReadJournalStream> {
         let job = Caller::of(&request)?.require_job(&request.get_ref().job)?;
-        let rm = self.0.clone();
-        Ok(links::stream(|out| async move {
-            let mut from = 0;
-            loop {
-                let page = rm.read(move |database| database.journal(job, from)).await?;
-                if page.items.is_empty() {
-                    return Ok(());
-                }
-                from = page.next;
-                out.send(wire::JournalPage { records: page.items }).await?;
+        let (rm, mut position) = (self.0.clone(), 0);
+        Ok(replies::stream(|out| async move {
+            while let Some(records) =
+                rm.next_page(&mut position, move |database, from| database.journal(job, from)).await?
+            {
+                out.send(wire::JournalPage { records }).await?;
             }
+            Ok(())
         }))
     }
 
-    async fn attach(
-        &self,
-        request: Request<Streaming<wire::MasterMessage>>,
-    ) -> Result<Response<Self::AttachStream>, Status> {
+    async fn attach(&self, request: Request<Streaming<wire::MasterMessage>>) -> Reply<Self::AttachStream> {
         let caller = Caller::of(&request)?;
         let (outbox, replies) = links::link();
         tokio::spawn(serve_master(self.0.clone(), caller, request.into_inner(), outbox));
@@ -72,6 +63,7 @@ async fn serve_master(
         rm.step(|state, now| state.on_master(master, message, now));
         next = inbox.message().await.ok().flatten();
     }
+    // The AM may have attached on a new stream before this one was seen to break. That one stays open.
     let masters = &mut rm.lock().masters;
     if masters.is_current(&master, &stream) {
         masters.close(&master, Status::unavailable("the stream has ended"));

@@ -5,11 +5,12 @@ use mr_proto::node_message::Message;
 use mr_proto::nodes_server::Nodes;
 use mr_proto::{self as wire, refusal};
 use mr_rpc::auth::Caller;
+use mr_rpc::replies::{self, Replies, Reply};
 use mr_scheduler::NodeMessage;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Status, Streaming};
 use tracing::debug;
 
-use crate::links::{self, Outbox, Replies};
+use crate::links::{self, Outbox};
 use crate::rm::Rm;
 
 pub struct NodesService(pub Rm);
@@ -19,23 +20,17 @@ impl Nodes for NodesService {
     type JoinStream = Replies<wire::NodeCommand>;
     type GetFileStream = Replies<wire::FileChunk>;
 
-    async fn join(
-        &self,
-        request: Request<Streaming<wire::NodeMessage>>,
-    ) -> Result<Response<Self::JoinStream>, Status> {
+    async fn join(&self, request: Request<Streaming<wire::NodeMessage>>) -> Reply<Self::JoinStream> {
         Caller::of(&request)?.require_owner()?;
         let (outbox, replies) = links::link();
         tokio::spawn(serve_node(self.0.clone(), request.into_inner(), outbox));
         Ok(replies)
     }
 
-    async fn get_file(
-        &self,
-        request: Request<wire::JobFile>,
-    ) -> Result<Response<Self::GetFileStream>, Status> {
+    async fn get_file(&self, request: Request<wire::JobFile>) -> Reply<Self::GetFileStream> {
         Caller::of(&request)?.require_owner()?;
         let files = self.0.files.clone();
-        Ok(links::stream(|out| async move { files.send(request.into_inner(), out).await }))
+        Ok(replies::stream_from_thread(move |out| files.send(request.into_inner(), out)))
     }
 }
 
@@ -60,6 +55,7 @@ async fn serve_node(rm: Rm, mut inbox: Streaming<wire::NodeMessage>, outbox: Out
         }
     };
     rm.step(|state, now| {
+        // The NM may have registered on a new stream before this one was seen to break. Then it is still connected.
         if state.nodes.is_current(&node, &stream) || !state.nodes.is_open(&node) {
             debug!(%node, "node disconnected");
             state.nodes.close(&node, status);

@@ -1,49 +1,81 @@
 //! Jobs and nodes as they are shown, over gRPC and HTTP alike.
 
 use mr_core::ids::JobId;
-use mr_proto::{JobReport, JobState, NodeReport, NodeState};
+use mr_proto::{Event, JobReport, JobState, NodeReport, NodeState};
 use mr_scheduler::NodeStatus;
-use tokio::sync::watch::Receiver;
+use tokio::sync::watch;
 use tonic::Status;
 
 use crate::history::{self, Record};
 use crate::rm::Rm;
 
-/// What the scheduler cannot give the job, or else a wait that only its AM can see.
-pub fn waiting_for(rm: &Rm, job: JobId, record: &Receiver<Record>) -> Option<String> {
-    let seen_here = rm.lock().scheduler.waiting_for(job, rm.clock.now());
-    seen_here.or_else(|| {
-        let report = &record.borrow().report;
-        let progress = report.progress.as_ref().filter(|_| report.state() == JobState::Running)?;
-        Some(progress.waiting_for.clone()).filter(|what| !what.is_empty())
-    })
+/// A job whose record stays current, even past its end.
+pub struct FollowedJob {
+    pub rm: Rm,
+    pub id: JobId,
+    pub record: watch::Receiver<Record>,
 }
 
-pub fn report(rm: &Rm, job: JobId, record: &mut Receiver<Record>) -> JobReport {
-    let report = record.borrow_and_update().report.clone();
-    let waiting_for = waiting_for(rm, job, record).filter(|_| !report.state().is_final());
-    JobReport { waiting_for: waiting_for.unwrap_or_default(), ..report }
+impl FollowedJob {
+    pub fn live(rm: &Rm, id: JobId) -> Option<Self> {
+        Some(Self { rm: rm.clone(), id, record: rm.lock().jobs.follow(id)? })
+    }
+
+    pub async fn open(rm: &Rm, id: JobId) -> Result<Self, Status> {
+        if let Some(job) = Self::live(rm, id) {
+            return Ok(job);
+        }
+        let record =
+            rm.read(move |database| database.record(id)).await?.ok_or_else(|| history::unknown(id))?;
+        Ok(Self { rm: rm.clone(), id, record: watch::channel(record).1 })
+    }
+
+    /// What the scheduler cannot give the job, or else a wait that only its AM can see.
+    pub fn waiting_for(&self) -> Option<String> {
+        let seen_here = self.rm.lock().scheduler.waiting_for(self.id, self.rm.clock.now());
+        seen_here.or_else(|| {
+            let report = &self.record.borrow().report;
+            let progress = report.progress.as_ref().filter(|_| report.state() == JobState::Running)?;
+            Some(progress.waiting_for.clone()).filter(|what| !what.is_empty())
+        })
+    }
+
+    pub fn report(&mut self) -> JobReport {
+        let report = self.record.borrow_and_update().report.clone();
+        let waiting_for = self.waiting_for().filter(|_| !report.state().is_final());
+        JobReport { waiting_for: waiting_for.unwrap_or_default(), ..report }
+    }
+
+    pub fn report_with_usage(&mut self) -> JobReport {
+        let live = self.rm.lock().scheduler.usage(self.id, self.rm.clock.now()).map(history::usage_report);
+        let report = self.report();
+        JobReport { usage: report.usage.or(live), ..report }
+    }
+
+    pub async fn next_events(&self, position: &mut u64) -> Result<Option<Vec<Event>>, Status> {
+        let id = self.id;
+        self.rm.next_page(position, move |database, from| database.events(id, from)).await
+    }
+
+    /// Returns once the job has ended, in whichever state.
+    pub async fn kill(&mut self, reason: &str) {
+        self.rm.step(|state, now| state.scheduler.kill(self.id, reason, now));
+        // A record is let go of only after its job has ended.
+        let _ = self.record.wait_for(|record| record.report.state().is_final()).await.is_ok();
+    }
 }
 
-pub fn report_with_usage(rm: &Rm, job: JobId, record: &mut Receiver<Record>) -> JobReport {
-    let live = rm.lock().scheduler.usage(job, rm.clock.now()).map(history::usage_report);
-    let report = report(rm, job, record);
-    JobReport { usage: report.usage.or(live), ..report }
-}
-
-/// A page of all jobs, oldest first and without counters. Start `from` at 0.
-pub async fn next_reports(rm: &Rm, from: &mut u64) -> Result<Option<Vec<JobReport>>, Status> {
-    let start = *from;
-    let page = rm.read(move |database| database.reports(start)).await?;
-    *from = page.next;
+/// A page of all jobs, oldest first and without counters. Start `position` at 0.
+pub async fn next_reports(rm: &Rm, position: &mut u64) -> Result<Option<Vec<JobReport>>, Status> {
+    let page = rm.next_page(position, |database, from| database.reports(from)).await?;
     let bring_up_to_date = |stored: JobReport| {
-        let job = stored.id.parse().ok().filter(|_| !stored.state().is_final());
-        let live = job.and_then(|job| Some((job, rm.lock().jobs.follow(job)?)));
-        let mut report = live.map_or(stored, |(job, mut record)| report_with_usage(rm, job, &mut record));
+        let id = stored.id.parse().ok().filter(|_| !stored.state().is_final());
+        let live = id.and_then(|id| FollowedJob::live(rm, id));
+        let mut report = live.map_or(stored, |mut job| job.report_with_usage());
         report.progress.iter_mut().for_each(|progress| progress.counters = Vec::new());
         report
     };
-    Ok((!page.items.is_empty()).then(|| page.items.into_iter().map(bring_up_to_date).collect()))
+    Ok(page.map(|reports| reports.into_iter().map(bring_up_to_date).collect()))
 }
 
 /// The jobs that pass the test, newest first, and how many there are in all.

@@ -6,17 +6,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use mr_core::Millis;
-use mr_core::ids::JobId;
 use mr_os::process::SteadyClock;
 use mr_rpc::HEARTBEAT;
+use mr_rpc::auth::{Caller, Gate};
 use mr_rpc::token::Token;
 use mr_storage::store::Root;
-use tokio::sync::{Notify, watch};
-use tonic::Status;
+use tokio::sync::Notify;
+use tonic::service::Interceptor;
+use tonic::{Request, Status};
 
 use crate::database::{Backend, Batch};
 use crate::files::ShippedFiles;
-use crate::history::{self, Record};
+use crate::history::Page;
 use crate::state::State;
 use crate::web_ui::WebUi;
 
@@ -51,12 +52,15 @@ impl ResourceManager {
         result
     }
 
-    pub async fn follow(&self, job: JobId) -> Result<watch::Receiver<Record>, Status> {
-        if let Some(record) = self.lock().jobs.follow(job) {
-            return Ok(record);
+    /// As `Gate`, but a job's token ends with its job.
+    pub fn check_token(&self, request: Request<()>) -> Result<Request<()>, Status> {
+        let request = Gate(self.token.clone()).call(request)?;
+        match Caller::of(&request)? {
+            Caller::Job(job) if !self.lock().jobs.all().contains_key(&job) => {
+                Err(Status::permission_denied(format!("{job} has ended, and its token with it")))
+            }
+            _ => Ok(request),
         }
-        let record = self.read(move |database| database.record(job)).await?;
-        Ok(watch::channel(record.ok_or_else(|| history::unknown(job))?).1)
     }
 
     pub async fn read<T: Send + 'static>(
@@ -65,6 +69,18 @@ impl ResourceManager {
     ) -> Result<T, Status> {
         let answer = self.lock().jobs.database.read(query);
         answer.await
+    }
+
+    /// Reads the page at `position`, and moves that past it. None after the last page.
+    pub async fn next_page<T: Send + 'static>(
+        &self,
+        position: &mut u64,
+        query: impl FnOnce(&dyn Backend, u64) -> Result<Page<T>> + Send + 'static,
+    ) -> Result<Option<Vec<T>>, Status> {
+        let from = *position;
+        let Page { items, next } = self.read(move |database| query(database, from)).await?;
+        *position = next.max(from);
+        Ok((!items.is_empty()).then_some(items))
     }
 
     /// Waits until all but the last `backlog` steps are stored.

@@ -30,10 +30,9 @@ impl Sharing for SharingService {
 }
 
 pub async fn ask_nodes(rm: &Rm, request: ProbeRequest) -> Findings {
-    let mut nodes = rm.lock().scheduler.node_statuses();
-    nodes.retain(|node| rm.lock().nodes.is_open(&node.id));
+    let nodes = rm.lock().scheduler.node_statuses().into_iter().map(|node| node.id);
     let mut calls = JoinSet::new();
-    for node in nodes.into_iter().map(|node| node.id) {
+    for node in nodes.filter(|node| rm.lock().nodes.is_open(node)) {
         let (request, token) = (request.clone(), rm.token.clone());
         calls.spawn(async move {
             let call = async {

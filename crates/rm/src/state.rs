@@ -100,10 +100,8 @@ impl State {
         // The scheduler cannot know whether the RM's last run lived to record the start.
         node.into_iter().for_each(|node| self.jobs.record_start(master, &node));
         let dismissal = || Status::failed_precondition(format!("{master} is not the AM of a live job"));
-        self.hold(
-            self.jobs.database.barrier,
-            Effect::Master(self.masters.address(master, content.ok_or_else(dismissal))),
-        );
+        let message = self.masters.address(master, content.ok_or_else(dismissal));
+        self.hold(self.jobs.database.barrier, Effect::Master(message));
         if is_attached {
             self.confirm_entries(master);
         }
@@ -128,7 +126,7 @@ impl State {
             Effect::Node(message) => self.nodes.deliver(message),
             Effect::Master(message) => self.masters.deliver(message),
             Effect::ShowEnd(ended) => {
-                self.files.release(&ended.live.files);
+                self.files.index().release(&ended.live.files);
                 self.jobs.show_end(*ended);
             }
         }

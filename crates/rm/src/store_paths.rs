@@ -8,14 +8,13 @@ use std::time::Duration;
 use mr_core::Millis;
 use mr_core::job::JobSpec;
 use mr_core::location::Location;
-use mr_proto::{self as wire, ProbeRequest};
-use mr_rpc::sharing::encode_path;
+use mr_proto::{self as wire, ProbeRequest, encode_path};
+use mr_rpc::replies::on_thread;
 use mr_storage::store::{self, UPLOADS};
 use mr_storage::{Entry, FileSystem};
 use tonic::Status;
 use tracing::{info, warn};
 
-use crate::links::on_thread;
 use crate::rm::Rm;
 use crate::sharing::ask_nodes;
 
@@ -76,11 +75,9 @@ async fn sweep_uploads_once(rm: &Rm, last_used: &mut HashMap<PathBuf, Millis>) -
     let (root, now) = (&rm.user_store, mr_os::process::now());
     let store = root.fs.clone();
     last_used.retain(|_, used| now < *used + UPLOAD_LIFE);
-    for entry in on_thread(move || {
-        store.stat(UPLOADS.as_ref())?.map_or(Ok(Vec::new()), |uploads| store.list(&uploads.path, &|_| true))
-    })
-    .await?
-    {
+    let list =
+        move || store.stat(UPLOADS.as_ref())?.map_or(Ok(Vec::new()), |top| store.list(&top.path, &|_| true));
+    for entry in on_thread(list).await? {
         let path = entry.path.clone();
         let prefix = root.location.join(&path).to_bytes();
         let uses =

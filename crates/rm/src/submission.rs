@@ -37,7 +37,7 @@ pub async fn accept(rm: &Rm, mut submission: wire::Submission) -> Result<JobId, 
         return Ok(job);
     }
     if let Err(refusal) = resolve_paths(rm, &mut submission).await {
-        rm.files.claim(&submission.files, false);
+        rm.files.index().claim(&submission.files, false);
         log_refusal(&submission.user, &refusal);
         return Err(refusal);
     }
@@ -58,11 +58,8 @@ pub fn restore(jobs: &mut LiveJobs, job: RecoveredJob) -> Result<RestoredJob> {
         job;
     let (spec, nodes) = (spec.unwrap_or_default(), record.nodes.iter().cloned().collect());
     let checked = spec.clone().try_into().with_context(|| format!("cannot go on with {id}"))?;
-    jobs.add(
-        id,
-        LiveJob { spec, files, nonce, stored: stored.clone(), entries, ..LiveJob::default() },
-        record,
-    );
+    let live = LiveJob { spec, files, nonce, stored: stored.clone(), entries, ..LiveJob::default() };
+    jobs.add(id, live, record);
     Ok(RestoredJob { id, submission: needs(&checked), stored, nodes })
 }
 
@@ -79,7 +76,7 @@ fn submit(
     let admitted = check(&submission, shipped)
         .and_then(|spec| Ok((scheduler.submit(needs(&spec), now).map_err(status)?, spec)));
     let wire::Submission { nonce, files, user, .. } = submission.clone();
-    shipped.claim(&files, admitted.is_ok());
+    shipped.index().claim(&files, admitted.is_ok());
     let (job, spec) = admitted.inspect_err(|refusal| log_refusal(&user, refusal))?;
     let (name, queue) = (spec.name(), spec.properties.get(&properties::QUEUE));
     info!(%job, name, user, queue, waiting_for = scheduler.waiting_for(job, now), "job submitted");
@@ -97,7 +94,7 @@ fn submit(
 
 fn check(submission: &wire::Submission, shipped: &ShippedFiles) -> Result<JobSpec, Status> {
     let spec = read_spec(submission).map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
-    match submission.files.iter().find(|file| !shipped.has(&file.digest)) {
+    match submission.files.iter().find(|file| !shipped.index().has(&file.digest)) {
         // By this code, a client knows to ship its files again.
         Some(file) => Err(Status::aborted(format!(
             "the RM does not have the shipped file {:?}\nhint: submit the job again",
@@ -112,7 +109,7 @@ fn read_spec(submission: &wire::Submission) -> Result<JobSpec> {
     ensure!(
         submission.encoded_len() - recipe.as_ref().map_or(0, Message::encoded_len) <= MAX_SUBMISSION_BYTES,
         "the job's description is over {MAX_SUBMISSION_BYTES} bytes long\n\
-             hint: name a folder or a quoted glob instead of many inputs"
+         hint: name a folder or a quoted glob instead of many inputs"
     );
     ensure!(
         (1..=MAX_WORD_BYTES).contains(&nonce.len()),

@@ -5,15 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use mr_proto::put_piece::Piece;
-use mr_proto::{self as wire, Empty, EntryPage, FileChunk, PutPiece, StorePath, refusal};
+use mr_proto::{self as wire, Empty, EntryPage, FileChunk, PutPiece, StorePath, decode_path, refusal};
 use mr_rpc::entries::{decode, encode};
-use mr_rpc::sharing::decode_path;
+use mr_rpc::replies::{self, Replies, Reply, on_thread};
 use mr_storage::FileSystem;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::{Request, Response, Status, Streaming};
-
-use crate::links::{self, Replies, Reply, on_thread};
 
 /// Reads and puts at once, each on a thread.
 const MAX_TRANSFERS: usize = 64;
@@ -30,7 +28,7 @@ impl StoreService {
         Self { fs, transfers: Arc::new(Semaphore::new(MAX_TRANSFERS)) }
     }
 
-    fn turn(&self) -> Result<OwnedSemaphorePermit, Status> {
+    fn permit(&self) -> Result<OwnedSemaphorePermit, Status> {
         self.transfers.clone().try_acquire_owned().map_err(|_| {
             Status::resource_exhausted(format!(
                 "the RM is busy with {MAX_TRANSFERS} transfers, its limit\nhint: try again when some have ended"
@@ -62,7 +60,7 @@ impl wire::store_server::Store for StoreService {
 
     async fn list(&self, request: Request<StorePath>) -> Reply<Self::ListStream> {
         let children = self.at(request.into_inner().path, |fs, path| fs.list(path, &|_| true)).await?;
-        Ok(links::stream(|out| async move {
+        Ok(replies::stream(|out| async move {
             for page in children.into_inner().chunks(PAGE_ENTRIES) {
                 out.send(EntryPage { entries: page.iter().cloned().map(encode).collect() }).await?;
             }
@@ -72,22 +70,22 @@ impl wire::store_server::Store for StoreService {
 
     async fn read(&self, request: Request<wire::StoreRead>) -> Reply<Self::ReadStream> {
         let wire::StoreRead { file, offset } = request.into_inner();
-        let (fs, turn, file) =
-            (self.fs.clone(), self.turn()?, decode(file.unwrap_or_default()).map_err(refusal)?);
-        Ok(links::stream(|out| {
+        let (fs, permit, file) =
+            (self.fs.clone(), self.permit()?, decode(file.unwrap_or_default()).map_err(refusal)?);
+        Ok(replies::stream(|out| {
             on_thread(move || {
-                let _turn = turn;
-                out.send_chunks(fs.read(&file, offset..u64::MAX)?, |_| ())
+                let _permit = permit;
+                Ok(out.send_chunks(fs.read(&file, offset..u64::MAX)?, |_| ())?)
             })
         }))
     }
 
     async fn put(&self, request: Request<Streaming<PutPiece>>) -> Reply<Empty> {
-        let (mut stream, fs, turn, runtime) =
-            (request.into_inner(), self.fs.clone(), self.turn()?, Handle::current());
+        let (mut stream, fs, permit, runtime) =
+            (request.into_inner(), self.fs.clone(), self.permit()?, Handle::current());
         let mut next = move || runtime.block_on(stream.message()).ok().flatten().and_then(|next| next.piece);
         on_thread(move || {
-            let (_turn, Some(Piece::Target(target))) = (turn, next()) else {
+            let (_permit, Some(Piece::Target(target))) = (permit, next()) else {
                 bail!("a put must start with its target")
             };
             let top = decode(target.top.unwrap_or_default())?;
@@ -116,7 +114,7 @@ impl wire::store_server::Store for StoreService {
 
     async fn rename(&self, request: Request<wire::StoreRename>) -> Reply<Empty> {
         // On S3 it is a copy.
-        let (_turn, wire::StoreRename { from, to }) = (self.turn()?, request.into_inner());
+        let (_permit, wire::StoreRename { from, to }) = (self.permit()?, request.into_inner());
         self.at(from, move |fs, from| fs.rename(from, decode_path(&to)).map(|()| Empty {})).await
     }
 

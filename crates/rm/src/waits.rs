@@ -7,22 +7,21 @@ use std::time::Duration;
 use mr_core::ids::JobId;
 use tracing::info;
 
-use crate::reports;
+use crate::reports::FollowedJob;
 use crate::rm::Rm;
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 /// A wait is told once, when it has been seen at so many looks in a row.
 const LOOKS: u32 = 3;
 
-pub async fn tell_of_waits(rm: &Rm) -> Infallible {
+pub async fn log_waits(rm: &Rm) -> Infallible {
     let mut looks = HashMap::<JobId, u32>::new();
     loop {
         tokio::time::sleep(LOOK_INTERVAL).await;
         let jobs: Vec<_> = rm.lock().jobs.all().keys().copied().collect();
         let earlier = std::mem::take(&mut looks);
         for job in jobs {
-            let record = rm.lock().jobs.follow(job);
-            let Some(waiting_for) = record.and_then(|record| reports::waiting_for(rm, job, &record)) else {
+            let Some(waiting_for) = FollowedJob::live(rm, job).and_then(|job| job.waiting_for()) else {
                 continue;
             };
             let seen = earlier.get(&job).map_or(1, |seen| seen.saturating_add(1));

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 use axum::extract::OriginalUri;
@@ -25,7 +25,7 @@ pub struct WebUi {
     pub http: SocketAddr,
     grpc: SocketAddr,
     configured: Option<String>,
-    links: Mutex<Links>,
+    pub sign_in_links: SignInLinks,
 }
 
 pub fn job_url(origin: &str, job: &str) -> String {
@@ -47,7 +47,13 @@ impl WebUi {
                 WEB_URL.key()
             );
         }
-        Ok(Self { scheme: http.scheme(), http: http.address, grpc, configured, links: Mutex::default() })
+        Ok(Self {
+            scheme: http.scheme(),
+            http: http.address,
+            grpc,
+            configured,
+            sign_in_links: Default::default(),
+        })
     }
 
     /// Only the caller knows a name by which it reaches this machine.
@@ -70,22 +76,6 @@ impl WebUi {
         let address = reached_at.unwrap_or_else(|| self.http.to_string());
         self.configured.clone().unwrap_or_else(|| format!("{}://{address}", self.scheme))
     }
-
-    pub fn sign_in_path(&self, job: Option<JobId>, now: Millis) -> String {
-        let code = Uuid::new_v4().simple().to_string();
-        self.links().add(Link { code: code.clone(), job, expires: now + LINK_LIFE });
-        format!("{SIGN_IN_PATH}?code={code}")
-    }
-
-    /// The page that the link leads to, if it still works. Then it never does again.
-    pub fn redeem(&self, code: &str, now: Millis) -> Option<String> {
-        let link = self.links().take(code, now)?;
-        Some(link.job.map_or_else(|| "/cluster".into(), |job| job_url("", &job.to_string())))
-    }
-
-    fn links(&self) -> MutexGuard<'_, Links> {
-        self.links.lock().expect("nothing panics under this lock")
-    }
 }
 
 /// The address of `other`, if the name by which a caller reached `reached` leads to it too.
@@ -104,17 +94,24 @@ struct Link {
 }
 
 #[derive(Default)]
-struct Links(VecDeque<Link>);
+pub struct SignInLinks(Mutex<VecDeque<Link>>);
 
-impl Links {
-    fn add(&mut self, link: Link) {
-        self.0.push_front(link);
-        self.0.truncate(MAX_LINKS);
+impl SignInLinks {
+    /// The path of a new link.
+    pub fn issue(&self, job: Option<JobId>, now: Millis) -> String {
+        let code = Uuid::new_v4().simple().to_string();
+        let mut links = self.0.lock().expect("nothing panics under this lock");
+        links.push_front(Link { code: code.clone(), job, expires: now + LINK_LIFE });
+        links.truncate(MAX_LINKS);
+        format!("{SIGN_IN_PATH}?code={code}")
     }
 
-    fn take(&mut self, code: &str, now: Millis) -> Option<Link> {
-        let at = self.0.iter().position(|link| link.code.as_bytes().ct_eq(code.as_bytes()).into())?;
-        self.0.remove(at).filter(|link| now < link.expires)
+    /// The page that the link leads to, if it still works. Then it never does again.
+    pub fn redeem(&self, code: &str, now: Millis) -> Option<String> {
+        let mut links = self.0.lock().expect("nothing panics under this lock");
+        let at = links.iter().position(|link| link.code.as_bytes().ct_eq(code.as_bytes()).into())?;
+        let link = links.remove(at).filter(|link| now < link.expires)?;
+        Some(link.job.map_or_else(|| "/cluster".into(), |job| job_url("", &job.to_string())))
     }
 }
 
@@ -124,11 +121,13 @@ mod tests {
 
     #[test]
     fn a_link_works_once_in_time_and_while_it_is_among_the_latest() {
-        let mut links = Links::default();
-        (0..=MAX_LINKS).for_each(|code| links.add(Link { code: code.to_string(), job: None, expires: 10 }));
-        let tries = [("1", 9), ("1", 9), ("2", 10), ("0", 9), ("", 9)];
+        let links = SignInLinks::default();
+        let paths: Vec<_> = (0..=MAX_LINKS).map(|_| links.issue(None, 0)).collect();
+        let code = |number: usize| paths[number].split_once('=').unwrap().1;
+        let last = LINK_LIFE - 1;
+        let tries = [(code(1), last), (code(1), last), (code(2), LINK_LIFE), (code(0), last), ("", last)];
         assert_eq!(
-            tries.map(|(code, now)| links.take(code, now).is_some()),
+            tries.map(|(code, now)| links.redeem(code, now).is_some()),
             [true, false, false, false, false]
         );
     }

@@ -2,7 +2,6 @@
 
 use mr_core::ids::JobId;
 use mr_proto::PROTOCOL_VERSION;
-use subtle::ConstantTimeEq;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::{Request, Status};
@@ -66,13 +65,12 @@ impl Caller {
 pub struct Gate(pub Token);
 
 impl Gate {
-    pub fn identify(&self, presented: &[u8]) -> Option<Caller> {
-        let is = |token: &Token| bool::from(presented.ct_eq(token.secret().as_bytes()));
-        if is(&self.0) {
+    fn identify(&self, presented: &[u8]) -> Option<Caller> {
+        if self.0.matches(presented) {
             return Some(Caller::Owner);
         }
         let job = job_named_by(str::from_utf8(presented).ok()?)?;
-        is(&self.0.for_job(job)).then_some(Caller::Job(job))
+        self.0.for_job(job).matches(presented).then_some(Caller::Job(job))
     }
 }
 

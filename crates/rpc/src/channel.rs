@@ -1,13 +1,13 @@
 //! Calling another process, and calling it again.
 
-use std::error::Error;
 use std::time::Duration;
 
+use tonic::Status;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
-use tonic::{Code, Status};
 
 use crate::auth::Credentials;
+pub use crate::status::{describe, is_broken};
 use crate::tls;
 use crate::token::Token;
 
@@ -71,22 +71,6 @@ macro_rules! client {
     ($client:ident, $connection:expr) => {
         $client::new($connection).max_decoding_message_size($crate::MAX_MESSAGE_BYTES)
     };
-}
-
-/// Whether the connection failed, rather than the server refusing. Our servers use none of these
-/// codes for a refusal.
-pub fn is_broken(status: &Status) -> bool {
-    status.source().is_some()
-        || matches!(
-            status.code(),
-            Code::Unavailable | Code::Unknown | Code::Cancelled | Code::DeadlineExceeded
-        )
-}
-
-/// A server's own words, or the root cause of a broken connection.
-pub fn describe(status: &Status) -> String {
-    let root = std::iter::successors(status.source(), |&error| error.source()).last();
-    root.map_or_else(|| status.message().into(), ToString::to_string)
 }
 
 /// The pauses between tries: 50 ms, doubling to 1 s. Make a new one after a success.

@@ -1,10 +1,8 @@
 //! The store's entries on the wire.
 
 use anyhow::{Result, bail};
-use mr_proto::{EntryKind, StoreEntry};
+use mr_proto::{EntryKind, StoreEntry, decode_path, encode_path};
 use mr_storage::{Entry, Kind};
-
-use crate::sharing::{decode_path, encode_path};
 
 pub fn encode(Entry { path, kind, len, modified_ms, mode, version, .. }: Entry) -> StoreEntry {
     let kind = match kind {

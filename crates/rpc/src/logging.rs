@@ -36,6 +36,11 @@ pub fn init(format: LogFormat) {
     tracing_subscriber::registry().with(lines).with(filter).init();
 }
 
+/// Whether a line is one of our own in the text format, at the level INFO.
+pub fn is_routine(line: &str) -> bool {
+    line.contains("Z  INFO ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

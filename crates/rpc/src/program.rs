@@ -19,6 +19,13 @@ const QUESTION: &str = "MR_ASK_PROTOCOL";
 const ANSWER: &str = "mr-protocol ";
 const ANSWER_LIMIT: Duration = Duration::from_secs(20);
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
+/// What the dynamic loaders of glibc and musl print when a library is missing or too old.
+const LOADER_ERRORS: [&str; 4] = [
+    "error while loading shared libraries",
+    "not found (required by",
+    "Error loading shared",
+    "Error relocating",
+];
 
 /// Why a program was not found fit.
 pub enum Unfit {
@@ -50,7 +57,8 @@ pub async fn check(
     let (mut reader, mut said) = (reader.take(MAX_ANSWER_BYTES), Vec::new());
     let _ = tokio::time::timeout(ANSWER_LIMIT, reader.read_to_end(&mut said)).await;
     let _ = child.kill().await;
-    judge(&String::from_utf8_lossy(&said)).map_err(|cause| Unfit::Program(foreign(&path).unwrap_or(cause)))
+    check_answer(&String::from_utf8_lossy(&said))
+        .map_err(|cause| Unfit::Program(foreign(&path).unwrap_or(cause)))
 }
 
 fn link_statically() -> String {
@@ -97,20 +105,11 @@ fn foreign(path: &Path) -> Option<String> {
     })
 }
 
-fn judge(said: &str) -> Result<(), String> {
+fn check_answer(said: &str) -> Result<(), String> {
     let answer = said.lines().find_map(|line| line.strip_prefix(ANSWER)?.split_once(' '));
     let short = |line: &str| one_line(&line.chars().take(400).collect::<String>());
-    let is_loaders = |line: &&str| {
-        [
-            "error while loading shared libraries",
-            "not found (required by",
-            "Error loading shared",
-            "Error relocating",
-        ]
-        .iter()
-        .any(|words| line.contains(words))
-    };
-    Err(match (answer, said.lines().find(is_loaders)) {
+    let is_loader_error = |line: &&str| LOADER_ERRORS.iter().any(|words| line.contains(words));
+    Err(match (answer, said.lines().find(is_loader_error)) {
         (Some((protocol, _)), _) if protocol == PROTOCOL_VERSION.to_string() => return Ok(()),
         (Some((protocol, release)), _) => format!(
             "it is built on mr-sdk {}, which speaks protocol {}, and mr {own} speaks {PROTOCOL_VERSION}\n\

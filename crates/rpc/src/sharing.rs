@@ -1,23 +1,14 @@
 //! Telling whether a path means the same thing to two processes. The same name is no proof.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use mr_os::usage::BOOT_ID;
 use mr_proto::{FileIdentity, Findings};
+pub use mr_proto::{decode_path, encode_path};
 
 /// The most inputs in one probe.
 pub const MAX_PROBED: usize = 4096;
-
-pub fn decode_path(bytes: &[u8]) -> &Path {
-    OsStr::from_bytes(bytes).as_ref()
-}
-
-pub fn encode_path(path: &Path) -> Vec<u8> {
-    path.as_os_str().as_bytes().into()
-}
 
 pub fn identify(path: &Path) -> Option<FileIdentity> {
     let metadata = path.metadata().ok()?;

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use aws_lc_rs::hmac;
 use mr_core::ids::JobId;
 use mr_core::text::shell_word;
+use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
 /// Where Compose leaves the cluster's token, below its folder. It is never shipped or uploaded.
@@ -90,15 +91,13 @@ impl Token {
 
     fn read(path: &Path) -> Result<Self> {
         let text = File::open(path).and_then(|file| io::read_to_string(file.take(2 * MAX_BYTES as u64)));
-        Self::new(
-            &text.map_err(|error| {
-                anyhow!(
-                    "cannot read the token file {path:?}: {error}\n\
-                     hint: it must hold the RM's token, which by default is in ~/.config/mr/token on the RM's machine"
-                )
-            })?,
-            &path.to_string_lossy(),
-        )
+        let text = text.map_err(|error| {
+            anyhow!(
+                "cannot read the token file {path:?}: {error}\n\
+                 hint: it must hold the RM's token, which by default is in ~/.config/mr/token on the RM's machine"
+            )
+        })?;
+        Self::new(&text, &path.to_string_lossy())
     }
 
     /// The token that opens only `job` and the store: its id, a dot, and an HMAC of the id.
@@ -116,6 +115,11 @@ impl Token {
     pub fn derive(&self, purpose: &str) -> [u8; 32] {
         let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, self.secret.as_bytes()), purpose.as_bytes());
         tag.as_ref().try_into().expect("SHA-256 gives 32 bytes")
+    }
+
+    /// It takes the same time wherever the two differ.
+    pub fn matches(&self, presented: &[u8]) -> bool {
+        presented.ct_eq(self.secret.as_bytes()).into()
     }
 
     pub fn secret(&self) -> &str {

@@ -111,7 +111,7 @@ impl Sqlite {
                 this.connection.pragma_update(None, "application_id", APPLICATION_ID)?;
             }
             for migrate in MIGRATIONS.iter().skip(usize::try_from(format - 1).unwrap_or(usize::MAX)) {
-                migrate(this).map_err(|error| Unusable::Damaged(error.to_string()))?;
+                migrate(&this.connection).map_err(|error| Unusable::Damaged(error.to_string()))?;
             }
             if format != FORMAT {
                 this.connection.pragma_update(None, "user_version", FORMAT)?;

@@ -1,7 +1,7 @@
 //! Every write to the database.
 
 use anyhow::Result;
-use mr_core::ids::NodeId;
+use mr_core::ids::{JobId, NodeId};
 use mr_proto as wire;
 use mr_scheduler::{Stored, StoredJob, StoredNode};
 use prost::Message;
@@ -10,6 +10,7 @@ use rusqlite::{Params, params};
 use super::Sqlite;
 use crate::history::History;
 use crate::recovery_log::{EntryCount, Write};
+use crate::redaction::{fit_to_show, has_secrets};
 
 impl Sqlite {
     pub(super) fn run(&self, statement: &str, values: impl Params) -> Result<()> {
@@ -46,30 +47,29 @@ impl Sqlite {
                 )
             }
             Write::Scheduler(stored) => self.apply_scheduler(stored),
-            Write::Ended(job, report) => {
-                let submission = self.submission(job)?;
-                if submission
-                    .as_ref()
-                    .and_then(|submission| submission.spec.as_ref())
-                    .is_some_and(crate::redaction::has_secrets)
-                {
-                    self.has_stale_secrets.set(true);
-                }
-                let remains = submission.map(|submission| remains_of(submission, report.state()));
-                let job = job.to_string();
-                self.run(
-                    "UPDATE jobs SET report = ?, ended = (SELECT coalesce(max(ended), 0) + 1 FROM jobs) WHERE id = ?",
-                    (report.encode_to_vec(), &job),
-                )?;
-                for table in ["submissions", "masters", "journal"] {
-                    self.run(&format!("DELETE FROM {table} WHERE job = ?"), [&job])?;
-                }
-                if let Some(remains) = remains {
-                    self.run("INSERT INTO submissions VALUES (?, ?)", (&job, remains.encode_to_vec()))?;
-                }
-                self.forget_old_jobs()
-            }
+            Write::Ended(job, report) => self.apply_end(job, &report),
         }
+    }
+
+    /// What is kept of an ended job: what its page shows, and what replays it if it did not succeed.
+    fn apply_end(&self, job: JobId, report: &wire::JobReport) -> Result<()> {
+        let (submission, job) = (self.submission(job)?, job.to_string());
+        self.run(
+            "UPDATE jobs SET report = ?, ended = (SELECT coalesce(max(ended), 0) + 1 FROM jobs) WHERE id = ?",
+            (report.encode_to_vec(), &job),
+        )?;
+        for table in ["submissions", "masters", "journal"] {
+            self.run(&format!("DELETE FROM {table} WHERE job = ?"), [&job])?;
+        }
+        if let Some(wire::Submission { spec, recipe, .. }) = submission {
+            if spec.as_ref().is_some_and(has_secrets) {
+                self.has_stale_secrets.set(true);
+            }
+            let recipe = recipe.filter(|_| report.state() != wire::JobState::Succeeded);
+            let kept = wire::Submission { spec: spec.map(fit_to_show), recipe, ..Default::default() };
+            self.run("INSERT INTO submissions VALUES (?, ?)", (&job, kept.encode_to_vec()))?;
+        }
+        self.forget_old_jobs()
     }
 
     fn apply_scheduler(&self, stored: Stored) -> Result<()> {
@@ -103,14 +103,5 @@ impl Sqlite {
             self.run(&format!("DELETE FROM {table} WHERE {job} IN ({OLD})"), [self.kept_jobs])?;
         }
         Ok(())
-    }
-}
-
-/// What is kept of an ended job: what its page shows, and what replays it if it did not succeed.
-fn remains_of(submission: wire::Submission, state: wire::JobState) -> wire::Submission {
-    wire::Submission {
-        spec: submission.spec.map(crate::redaction::fit_to_show),
-        recipe: submission.recipe.filter(|_| state != wire::JobState::Succeeded),
-        ..Default::default()
     }
 }

@@ -17,8 +17,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::overview::Overview;
-use super::{Answer, Asked, Job};
+use super::requests::{Answer, Query};
 use crate::redaction::{MAX_SHOWN_INPUTS, fit_to_show, is_hidden};
+use crate::reports::{FollowedJob, find_reports};
 use crate::rm::Rm;
 
 const MAX_LISTED_JOBS: usize = 200;
@@ -80,20 +81,21 @@ struct Search {
     limit: Option<usize>,
 }
 
-async fn jobs(State(rm): State<Rm>, Asked(search): Asked<Search>) -> Answer {
+async fn jobs(State(rm): State<Rm>, Query(search): Query<Search>) -> Answer {
     let text = search.q.trim().to_lowercase();
     let matches = |job: &JobReport| {
         let fields = [&job.id, &job.application_id(), &job.name, &job.user, &job.queue];
         (search.state.is_empty() || search.state == job.state().name())
             && fields.iter().any(|field| field.to_lowercase().contains(&text))
     };
-    let (found, known) = crate::reports::find_reports(&rm, matches).await?;
+    let (found, known) = find_reports(&rm, matches).await?;
     let page = found.iter().skip(search.offset).take(search.limit.unwrap_or(usize::MAX).min(MAX_LISTED_JOBS));
     let jobs = Value::from_iter(page.map(shapes::job));
     Ok(Json(json!({ "now_ms": now(), "known": known, "matching": found.len(), "jobs": jobs })))
 }
 
-async fn job(Job { id, report, .. }: Job) -> Json<Value> {
+async fn job(mut job: FollowedJob) -> Json<Value> {
+    let report = job.report_with_usage();
     let (mut object, has_failed) = (shapes::job(&report), report.state() == JobState::Failed);
     let (progress, usage) = (report.progress.unwrap_or_default(), report.usage.unwrap_or_default());
     let (culprit, held) = (progress.culprit.unwrap_or_default(), usage.held.unwrap_or_default());
@@ -101,7 +103,7 @@ async fn job(Job { id, report, .. }: Job) -> Json<Value> {
         culprit.failure.and_then(|failure| Diagnostic::try_from(failure).ok()).filter(|_| has_failed);
     object["diagnostics_without_stderr"] = failure.map(|failure| failure.without_stderr().to_string()).into();
     object["now_ms"] = now().into();
-    object["culprit"] = culprit.attempt.map(|attempt| AttemptId::from(attempt).name(id)).into();
+    object["culprit"] = culprit.attempt.map(|attempt| AttemptId::from(attempt).name(job.id)).into();
     object["uber_conditions"] =
         progress.uber_conditions.iter().map(|one| json!({ "holds": one.holds, "text": one.text })).collect();
     object["usage"] = json!({
@@ -114,7 +116,7 @@ async fn job(Job { id, report, .. }: Job) -> Json<Value> {
     Json(object)
 }
 
-async fn settings(State(rm): State<Rm>, Job { id, .. }: Job) -> Answer {
+async fn settings(FollowedJob { rm, id, .. }: FollowedJob) -> Answer {
     let submission = rm.read(move |database| database.submission(id)).await?;
     let spec = fit_to_show(submission.and_then(|submission| submission.spec).unwrap_or_default());
     let commands = match spec.program {
@@ -132,10 +134,8 @@ async fn settings(State(rm): State<Rm>, Job { id, .. }: Job) -> Answer {
         None => Vec::new(),
     };
     let property = |(key, value): (&String, &String)| {
-        let (value, default) = (
-            (!is_hidden(key, &spec.properties)).then_some(value.as_str()),
-            definition(key).map(|row| row.default),
-        );
+        let value = (!is_hidden(key, &spec.properties)).then_some(value.as_str());
+        let default = definition(key).map(|row| row.default);
         (key != REDACTED.key() && (value.is_none() || value != default))
             .then(|| json!({ "key": key, "value": value, "default": default }))
     };
@@ -156,38 +156,20 @@ struct Position {
     node: Option<String>,
 }
 
-async fn events(
-    State(rm): State<Rm>,
-    Job { id, record, .. }: Job,
-    Asked(Position { from, .. }): Asked<Position>,
-) -> Answer {
-    let total = record.borrow().events;
-    let from = from.min(total);
-    let page = rm.read(move |database| database.events(id, from)).await?;
-    let events = Value::from_iter(page.items.iter().map(shapes::event));
-    Ok(Json(json!({ "events": events, "next": page.next.max(from), "total": total.max(page.next) })))
+async fn events(job: FollowedJob, Query(Position { from, .. }): Query<Position>) -> Answer {
+    let total = job.record.borrow().events;
+    let mut next = from.min(total);
+    let events = job.next_events(&mut next).await?.unwrap_or_default();
+    let events = Value::from_iter(events.iter().map(shapes::event));
+    Ok(Json(json!({ "events": events, "next": next, "total": total.max(next) })))
 }
 
 async fn log(
-    State(rm): State<Rm>,
-    Job { id, record, .. }: Job,
+    job: FollowedJob,
     Path((_, name)): Path<(String, String)>,
-    Asked(Position { from, node }): Asked<Position>,
+    Query(Position { from, node }): Query<Position>,
 ) -> Result<impl IntoResponse, Refusal> {
-    // A request only chooses among the job's own nodes, and so cannot send the RM elsewhere.
-    let mut nodes = record.borrow().nodes.clone();
-    nodes.retain(|known| node.as_ref().is_none_or(|node| known.address() == node));
-    let mut found = Ok(None);
-    for node in nodes {
-        match crate::logs::read_piece(id, &rm.token, &node, &name, from).await {
-            Ok(None) => {}
-            failure @ Err(_) => found = failure,
-            piece => {
-                found = piece;
-                break;
-            }
-        }
-    }
-    let (len, data) = found?.map_or((from, Vec::new()), |piece| (piece.log_len, piece.data));
+    let chunk = crate::logs::read_chunk(&job, node.as_deref(), &name, from).await?;
+    let (len, data) = chunk.map_or((from, Vec::new()), |chunk| (chunk.log_len, chunk.data));
     Ok(([("x-log-bytes", len.to_string())], [(header::CONTENT_TYPE, "application/octet-stream")], data))
 }

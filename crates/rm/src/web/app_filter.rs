@@ -1,7 +1,5 @@
 //! The query parameters by which YARN's REST API picks applications.
 
-use std::ops::RangeInclusive;
-
 use anyhow::{Context, Result, bail};
 use mr_proto::JobReport;
 use mr_proto::yarn::{APPLICATION_STATES, APPLICATION_TYPE};
@@ -11,21 +9,21 @@ const FINAL_STATUSES: [&str; 4] = ["UNDEFINED", "SUCCEEDED", "FAILED", "KILLED"]
 /// A key may repeat.
 pub type Parameters = Vec<(String, String)>;
 
-fn values<'a>(asked: &'a Parameters, key: &str) -> impl Iterator<Item = &'a String> {
-    asked.iter().filter(move |(own, value)| own == key && !value.is_empty()).map(|(_, value)| value)
+fn values<'a>(parameters: &'a Parameters, key: &str) -> impl Iterator<Item = &'a String> {
+    parameters.iter().filter(move |(own, value)| own == key && !value.is_empty()).map(|(_, value)| value)
 }
 
 /// A list with commas, in upper case. An empty one allows everything.
-pub struct Words(pub Vec<String>);
+pub struct AllowedValues(pub Vec<String>);
 
-impl Words {
-    pub fn of(asked: &Parameters, key: &str) -> Self {
-        let words = values(asked, key).flat_map(|list| list.split(','));
+impl AllowedValues {
+    pub fn of(parameters: &Parameters, key: &str) -> Self {
+        let words = values(parameters, key).flat_map(|list| list.split(','));
         Self(words.map(|word| word.trim().to_uppercase()).filter(|word| !word.is_empty()).collect())
     }
 
-    pub fn among(asked: &Parameters, key: &str, known: &[&str]) -> Result<Self> {
-        let words = Self::of(asked, key);
+    pub fn among(parameters: &Parameters, key: &str, known: &[&str]) -> Result<Self> {
+        let words = Self::of(parameters, key);
         if let Some(word) = words.0.iter().find(|word| !known.contains(&word.as_str())) {
             bail!("{key} cannot be {word:?}\nhint: choose from {}", known.join(", "));
         }
@@ -37,54 +35,34 @@ impl Words {
     }
 }
 
-pub struct Filter<'a> {
-    asked: &'a Parameters,
-    states: Words,
-    final_statuses: Words,
-    /// Jobs have one type, and no tags.
-    admits_any: bool,
-    started: RangeInclusive<u64>,
-    finished: RangeInclusive<u64>,
-    pub limit: usize,
-}
-
-impl<'a> Filter<'a> {
-    pub fn new(asked: &'a Parameters) -> Result<Self> {
-        let number = |key: &str, default| match values(asked, key).next() {
-            Some(text) => text
-                .parse()
-                .ok()
-                .with_context(|| format!("{key} cannot be {text:?}: it must be a whole number")),
-            None => Ok(default),
-        };
-        let range = |name| {
-            anyhow::Ok(number(&format!("{name}TimeBegin"), 0)?..=number(&format!("{name}TimeEnd"), u64::MAX)?)
-        };
-        let mut states = Words::among(asked, "states", &APPLICATION_STATES)?;
-        states.0.extend(Words::among(asked, "state", &APPLICATION_STATES)?.0);
-        Ok(Self {
-            asked,
-            states,
-            final_statuses: Words::among(asked, "finalStatus", &FINAL_STATUSES)?,
-            admits_any: Words::of(asked, "applicationTypes").allow(APPLICATION_TYPE)
-                && Words::of(asked, "applicationTags").0.is_empty(),
-            started: range("started")?,
-            finished: range("finished")?,
-            limit: number("limit", u64::MAX)?.try_into().unwrap_or(usize::MAX),
-        })
-    }
-
-    pub fn passes(&self, job: &JobReport) -> bool {
-        let is = |key, value: &String| values(self.asked, key).all(|wanted| wanted == value);
-        self.admits_any
-            && self.states.allow(job.yarn_state())
-            && self.final_statuses.allow(job.final_status())
+/// The test that a job must pass, and the most jobs to list.
+pub fn parse(parameters: &Parameters) -> Result<(impl Fn(&JobReport) -> bool, usize)> {
+    let number = |key: &str, default| {
+        let Some(text) = values(parameters, key).next() else { return Ok(default) };
+        text.parse().ok().with_context(|| format!("{key} cannot be {text:?}: it must be a whole number"))
+    };
+    let range = |name| {
+        anyhow::Ok(number(&format!("{name}TimeBegin"), 0)?..=number(&format!("{name}TimeEnd"), u64::MAX)?)
+    };
+    let mut states = AllowedValues::among(parameters, "states", &APPLICATION_STATES)?;
+    states.0.extend(AllowedValues::among(parameters, "state", &APPLICATION_STATES)?.0);
+    let final_statuses = AllowedValues::among(parameters, "finalStatus", &FINAL_STATUSES)?;
+    let (started, finished) = (range("started")?, range("finished")?);
+    // Jobs have one type, and no tags.
+    let admits_any = AllowedValues::of(parameters, "applicationTypes").allow(APPLICATION_TYPE)
+        && AllowedValues::of(parameters, "applicationTags").0.is_empty();
+    let passes = move |job: &JobReport| {
+        let is = |key, value: &String| values(parameters, key).all(|wanted| wanted == value);
+        admits_any
+            && states.allow(job.yarn_state())
+            && final_statuses.allow(job.final_status())
             && is("user", &job.user)
             && is("queue", &job.queue)
             && is("name", &job.name)
-            && self.started.contains(&job.submitted_ms)
-            && self.finished.contains(&job.finished_ms)
-    }
+            && started.contains(&job.submitted_ms)
+            && finished.contains(&job.finished_ms)
+    };
+    Ok((passes, number("limit", u64::MAX)?.try_into().unwrap_or(usize::MAX)))
 }
 
 #[cfg(test)]
@@ -95,10 +73,10 @@ mod tests {
 
     fn passes(query: &str) -> Result<bool> {
         let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
-        let asked = pairs.map(|(key, value)| (key.into(), value.into())).collect();
+        let parameters = pairs.map(|(key, value)| (key.into(), value.into())).collect();
         let (state, user) = (JobState::Failed.into(), "ann".into());
         let job = JobReport { state, user, submitted_ms: 5, finished_ms: 9, ..JobReport::default() };
-        Ok(Filter::new(&asked)?.passes(&job))
+        Ok(parse(&parameters)?.0(&job))
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The pages. They hold no data, so anyone may overview them.
+//! The pages. They hold no data, so anyone may read them.
 
 use axum::Router;
 use axum::http::header;

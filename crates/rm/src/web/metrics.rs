@@ -11,23 +11,15 @@ use crate::rm::Rm;
 pub async fn read(State(rm): State<Rm>) -> Metrics {
     let (overview, mut metrics) = (Overview::of(&rm), Metrics::new("mr_rm"));
     let states = [NodeState::Running, NodeState::Draining, NodeState::Unhealthy, NodeState::Lost];
-    metrics.gauges(
-        "nodes",
-        "Nodes in each state",
-        "state",
-        states.map(|state| (state.name(), overview.nodes_that_are(state))),
-    );
+    let nodes = states.map(|state| (state.name(), overview.nodes_that_are(state)));
+    metrics.gauges("nodes", "Nodes in each state", "state", nodes);
     metrics.gauge("memory_bytes", "Memory that the nodes offer", overview.capacity.memory_mb << 20);
     metrics.gauge("vcores", "Vcores that the nodes offer", overview.capacity.vcores);
     metrics.gauge("containers", "Containers that run now", overview.containers);
 
     let mut by_queue = |name, help, figure: fn(&QueueStatus) -> u64| {
-        metrics.gauges(
-            name,
-            help,
-            "queue",
-            overview.queues.iter().map(|queue| (queue.name.as_str(), figure(queue))),
-        );
+        let queues = overview.queues.iter().map(|queue| (queue.name.as_str(), figure(queue)));
+        metrics.gauges(name, help, "queue", queues);
     };
     by_queue("used_memory_bytes", "Memory that containers hold", |queue| queue.used.memory_mb << 20);
     by_queue("used_vcores", "Vcores that containers hold", |queue| queue.used.vcores);

@@ -5,35 +5,24 @@ mod app_filter;
 mod assets;
 mod metrics;
 mod overview;
+mod requests;
 mod rest;
 mod sessions;
 
-use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, Query};
-use axum::http::request::Parts;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{HeaderValue, header};
 use axum::middleware::{from_fn, from_fn_with_state, map_response};
 use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
-use mr_core::ids::JobId;
 use mr_http::Refusal;
-use mr_proto::JobReport;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
-use tokio::sync::watch::Receiver;
 use tonic::Status;
 
-use crate::history::Record;
 use crate::rm::Rm;
-use crate::web_ui::{SIGN_IN_PATH, job_url};
+use crate::web_ui::SIGN_IN_PATH;
 
-/// The longest is a token.
-const MAX_BODY_BYTES: usize = 16 << 10;
 /// With Trusted Types, a browser refuses to turn any string into markup.
 const POLICY: &str = "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'self'; require-trusted-types-for 'script'";
-
-type Answer = Result<Json<Value>, Refusal>;
 
 pub fn routes(rm: Rm) -> Router {
     let guard = || from_fn_with_state(rm.clone(), sessions::require_sign_in);
@@ -50,12 +39,12 @@ pub fn routes(rm: Rm) -> Router {
         .route(SIGN_IN_PATH, get(sessions::follow_link).head(async || ()))
         .fallback(async || Refusal::from(Status::not_found("there is no such page\nhint: start at /cluster")))
         .layer(from_fn(sessions::refuse_other_sites))
-        .layer(map_response(harden))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(map_response(add_security_headers))
+        .layer(DefaultBodyLimit::max(requests::MAX_BODY_BYTES))
         .with_state(rm)
 }
 
-async fn harden(mut response: Response) -> Response {
+async fn add_security_headers(mut response: Response) -> Response {
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -70,53 +59,4 @@ async fn harden(mut response: Response) -> Response {
 async fn without_challenge(mut response: Response) -> Response {
     response.headers_mut().remove(header::WWW_AUTHENTICATE);
     response
-}
-
-fn bad_request(message: impl ToString) -> Refusal {
-    Status::invalid_argument(message.to_string()).into()
-}
-
-/// For a body that could not be read or parsed.
-fn bad_body(status: StatusCode, cause: String) -> Refusal {
-    match status {
-        StatusCode::PAYLOAD_TOO_LARGE => {
-            bad_request(format!("the request's body is over {MAX_BODY_BYTES} bytes"))
-        }
-        _ => bad_request(cause),
-    }
-}
-
-/// A query string, refused in our shape.
-struct Asked<T>(T);
-
-impl<T: DeserializeOwned> FromRequestParts<Rm> for Asked<T> {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(parts: &mut Parts, _: &Rm) -> Result<Self, Refusal> {
-        Query::try_from_uri(&parts.uri)
-            .map(|Query(asked)| Self(asked))
-            .map_err(|error| bad_request(error.body_text()))
-    }
-}
-
-/// The job that a route's `{job}` names, as it is now.
-struct Job {
-    id: JobId,
-    report: JobReport,
-    record: Receiver<Record>,
-}
-
-impl FromRequestParts<Rm> for Job {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(parts: &mut Parts, rm: &Rm) -> Result<Self, Refusal> {
-        #[derive(Deserialize)]
-        struct Named {
-            job: String,
-        }
-        let Path(Named { job }) = Path::from_request_parts(parts, rm).await.map_err(bad_request)?;
-        let id = job.parse().map_err(bad_request)?;
-        let mut record = rm.follow(id).await?;
-        Ok(Self { id, report: crate::reports::report_with_usage(rm, id, &mut record), record })
-    }
 }

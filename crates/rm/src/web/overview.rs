@@ -28,14 +28,8 @@ impl Overview {
             containers += u64::from(node.containers);
         }
         let state = rm.lock();
-        Self {
-            nodes,
-            queues: state.scheduler.queue_statuses(),
-            totals: state.jobs.totals,
-            capacity,
-            used,
-            containers,
-        }
+        let (queues, totals) = (state.scheduler.queue_statuses(), state.jobs.totals);
+        Self { nodes, queues, totals, capacity, used, containers }
     }
 
     pub fn nodes_that_are(&self, state: NodeState) -> u64 {

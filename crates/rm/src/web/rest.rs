@@ -19,15 +19,18 @@ use mr_scheduler::QueueStatus;
 use serde_json::{Value, json};
 use tonic::Status;
 
-use super::app_filter::{self, Words};
+use super::app_filter::{self, AllowedValues};
 use super::overview::Overview;
-use super::{Answer, Asked, Job, bad_body, bad_request, job_url};
+use super::requests::{Answer, Query, bad_body, bad_request};
+use crate::live_jobs::STARTED;
+use crate::reports::{FollowedJob, find_reports, node_reports};
 use crate::rm::Rm;
+use crate::web_ui::job_url;
 
 /// Most kills take less, and are then answered with the final state.
 const KILL_WAIT: Duration = Duration::from_secs(1);
-/// Words in YARN's routes that have no counterpart, and why.
-const MISSING: [(&[&str], &str); 5] = [
+/// AllowedValues in YARN's routes that have no counterpart, and why.
+const UNSUPPORTED: [(&[&str], &str); 5] = [
     (
         &["reservation", "activities", "app-activities", "signal", "containers", "get-node-labels"],
         "it has no reservations, activities, labels or signals, and lists no containers",
@@ -38,7 +41,7 @@ const MISSING: [(&[&str], &str); 5] = [
     (&["scheduler-conf"], "queues are set in the RM's --config file"),
 ];
 
-type Parameters = Asked<app_filter::Parameters>;
+type Parameters = Query<app_filter::Parameters>;
 
 pub fn routes() -> Router<Rm> {
     let routes = [
@@ -49,8 +52,8 @@ pub fn routes() -> Router<Rm> {
         ("/apps", get(apps)),
         ("/apps/new-application", any(unsupported)),
         ("/apps/{job}", get(app)),
-        ("/apps/{job}/state", get(async |job: Job| state_of(&job.report)).put(kill)),
-        ("/apps/{job}/queue", get(async |job: Job| Json(json!({ "queue": job.report.queue })))),
+        ("/apps/{job}/state", get(async |mut job: FollowedJob| state_of(&job.report())).put(kill)),
+        ("/apps/{job}/queue", get(async |mut job: FollowedJob| Json(json!({ "queue": job.report().queue })))),
         ("/apps/{job}/appattempts", get(attempts)),
         ("/appstatistics", get(statistics)),
         ("/nodes", get(nodes)),
@@ -67,7 +70,7 @@ pub fn routes() -> Router<Rm> {
 
 async fn unsupported(method: Method, uri: Uri) -> Refusal {
     let reason_for =
-        |word| MISSING.iter().find(|(words, _)| words.contains(&word)).map(|(_, reason)| *reason);
+        |word| UNSUPPORTED.iter().find(|(words, _)| words.contains(&word)).map(|(_, reason)| *reason);
     // Below an application, `apps` itself tells nothing.
     let words = uri.path().split('/').rev().filter(|word| !word.is_empty());
     let mut words = words.enumerate().filter(|(from_end, word)| *word != "apps" || *from_end == 0);
@@ -184,16 +187,15 @@ fn describe_app(job: &JobReport, origin: &str) -> Value {
     })
 }
 
-async fn apps(State(rm): State<Rm>, headers: HeaderMap, Asked(asked): Parameters) -> Answer {
-    let (filter, origin) =
-        (app_filter::Filter::new(&asked).map_err(bad_request)?, rm.web_ui.origin_for_page(&headers));
-    let (found, _) = crate::reports::find_reports(&rm, |job| filter.passes(job)).await?;
-    let apps = found.iter().take(filter.limit).map(|job| describe_app(job, &origin));
+async fn apps(State(rm): State<Rm>, headers: HeaderMap, Query(parameters): Parameters) -> Answer {
+    let (passes, limit) = app_filter::parse(&parameters).map_err(bad_request)?;
+    let (origin, (found, _)) = (rm.web_ui.origin_for_page(&headers), find_reports(&rm, passes).await?);
+    let apps = found.iter().take(limit).map(|job| describe_app(job, &origin));
     Ok(Json(json!({ "apps": { "app": Value::from_iter(apps) } })))
 }
 
-async fn app(State(rm): State<Rm>, headers: HeaderMap, job: Job) -> Json<Value> {
-    Json(json!({ "app": describe_app(&job.report, &rm.web_ui.origin_for_page(&headers)) }))
+async fn app(headers: HeaderMap, mut job: FollowedJob) -> Json<Value> {
+    Json(json!({ "app": describe_app(&job.report_with_usage(), &job.rm.web_ui.origin_for_page(&headers)) }))
 }
 
 fn state_of(job: &JobReport) -> Json<Value> {
@@ -201,27 +203,23 @@ fn state_of(job: &JobReport) -> Json<Value> {
 }
 
 async fn kill(
-    State(rm): State<Rm>,
-    Job { id, mut record, .. }: Job,
+    mut job: FollowedJob,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<(StatusCode, Json<Value>), Refusal> {
     let body = body.map_err(|error| bad_body(error.status(), error.body_text()))?;
-    let wish = serde_json::from_slice::<Value>(&body).ok();
-    if wish.is_none_or(|wish| wish["state"] != "KILLED") {
+    let wanted = serde_json::from_slice::<Value>(&body).ok();
+    if wanted.is_none_or(|wanted| wanted["state"] != "KILLED") {
         return Err(bad_request(
             "a job's state can only be set to KILLED\nhint: send {\"state\":\"KILLED\"}",
         ));
     }
-    rm.step(|state, now| state.scheduler.kill(id, "killed from the web UI or the REST API", now));
-    let _ = tokio::time::timeout(KILL_WAIT, record.wait_for(|record| record.report.state().is_final()))
-        .await
-        .is_ok();
-    let report = crate::reports::report(&rm, id, &mut record);
+    let _ = tokio::time::timeout(KILL_WAIT, job.kill("killed from the web UI or the REST API")).await;
+    let report = job.report();
     Ok((if report.state().is_final() { StatusCode::OK } else { StatusCode::ACCEPTED }, state_of(&report)))
 }
 
-async fn attempts(State(rm): State<Rm>, headers: HeaderMap, Job { id, report, .. }: Job) -> Answer {
-    let url = job_url(&rm.web_ui.origin_for_page(&headers), &report.id);
+async fn attempts(headers: HeaderMap, job: FollowedJob) -> Answer {
+    let url = job_url(&job.rm.web_ui.origin_for_page(&headers), &job.id.to_string());
     let describe = |start: &Event| {
         json!({
             "id": start.container.parse::<mr_core::ids::ContainerId>().ok().map(|master| master.master_attempt),
@@ -232,23 +230,18 @@ async fn attempts(State(rm): State<Rm>, headers: HeaderMap, Job { id, report, ..
             "logsLink": format!("{url}/logs/{}", start.container),
         })
     };
-    let (mut from, mut attempts) = (0, Vec::new());
-    loop {
-        let page = rm.read(move |database| database.events(id, from)).await?;
-        if page.items.is_empty() {
-            return Ok(Json(json!({ "appAttempts": { "appAttempt": attempts } })));
-        }
-        let is_start =
-            |event: &&Event| matches!(&event.subject, Some(Subject::Job(what)) if what == "started");
-        attempts.extend(page.items.iter().filter(is_start).map(describe));
-        from = page.next;
+    let is_start = |event: &&Event| matches!(&event.subject, Some(Subject::Job(what)) if what == STARTED);
+    let (mut position, mut attempts) = (0, Vec::new());
+    while let Some(events) = job.next_events(&mut position).await? {
+        attempts.extend(events.iter().filter(is_start).map(describe));
     }
+    Ok(Json(json!({ "appAttempts": { "appAttempt": attempts } })))
 }
 
-async fn statistics(State(rm): State<Rm>, Asked(asked): Parameters) -> Answer {
-    let states = Words::among(&asked, "states", &APPLICATION_STATES).map_err(bad_request)?;
-    let types = Words::of(&asked, "applicationTypes");
-    let (jobs, _) = crate::reports::find_reports(&rm, |_| true).await?;
+async fn statistics(State(rm): State<Rm>, Query(parameters): Parameters) -> Answer {
+    let states = AllowedValues::among(&parameters, "states", &APPLICATION_STATES).map_err(bad_request)?;
+    let types = AllowedValues::of(&parameters, "applicationTypes");
+    let (jobs, _) = find_reports(&rm, |_| true).await?;
     let mut items = Vec::new();
     for state in APPLICATION_STATES.into_iter().filter(|state| states.allow(state)) {
         let count = jobs.iter().filter(|job| job.yarn_state() == state).count();
@@ -279,15 +272,15 @@ fn describe_node(node: &NodeReport) -> Value {
     })
 }
 
-async fn nodes(State(rm): State<Rm>, Asked(asked): Parameters) -> Answer {
-    let states = Words::among(&asked, "states", &NODE_STATES).map_err(bad_request)?;
-    let nodes = crate::reports::node_reports(&rm);
+async fn nodes(State(rm): State<Rm>, Query(parameters): Parameters) -> Answer {
+    let states = AllowedValues::among(&parameters, "states", &NODE_STATES).map_err(bad_request)?;
+    let nodes = node_reports(&rm);
     let wanted = nodes.iter().filter(|node| states.allow(node.state().yarn_name()));
     Ok(Json(json!({ "nodes": { "node": Value::from_iter(wanted.map(describe_node)) } })))
 }
 
 async fn node(State(rm): State<Rm>, Path(id): Path<String>) -> Answer {
-    let node = crate::reports::node_reports(&rm).into_iter().find(|node| node.id == id);
+    let node = node_reports(&rm).into_iter().find(|node| node.id == id);
     let node = node.ok_or_else(|| Status::not_found(format!("the RM knows no node {id:?}")))?;
     Ok(Json(json!({ "node": describe_node(&node) })))
 }

@@ -8,7 +8,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use headers::{Cookie, HeaderMapExt};
 use mr_core::Millis;
-use mr_http::{Refusal, is_token, require_token};
+use mr_http::{Refusal, require_token};
 use mr_os::process::now;
 use mr_rpc::token::Token;
 use serde::Deserialize;
@@ -16,7 +16,7 @@ use serde_json::json;
 use subtle::ConstantTimeEq;
 use tonic::Status;
 
-use super::{Asked, bad_body};
+use super::requests::{Query, bad_body};
 use crate::rm::Rm;
 use crate::web_ui::host_of;
 
@@ -91,7 +91,7 @@ pub async fn sign_in(
     form: Result<Json<Form>, JsonRejection>,
 ) -> Result<impl IntoResponse, Refusal> {
     let Json(form) = form.map_err(|error| bad_body(error.status(), error.body_text()))?;
-    if !is_token(&rm.token, form.token.trim().as_bytes()) {
+    if !rm.token.matches(form.token.trim().as_bytes()) {
         return Err(Status::unauthenticated(
             "the token is wrong\nhint: `mr-client ui` prints a link that signs you in",
         )
@@ -109,8 +109,8 @@ pub struct Link {
     code: String,
 }
 
-pub async fn follow_link(State(rm): State<Rm>, headers: HeaderMap, Asked(link): Asked<Link>) -> Response {
-    match rm.web_ui.redeem(&link.code, rm.clock.now()) {
+pub async fn follow_link(State(rm): State<Rm>, headers: HeaderMap, Query(link): Query<Link>) -> Response {
+    match rm.web_ui.sign_in_links.redeem(&link.code, rm.clock.now()) {
         Some(page) => (set_cookie(&rm, &headers, SESSION_LIFE), Redirect::to(&page)).into_response(),
         None => Redirect::to("/cluster?link=expired").into_response(),
     }
