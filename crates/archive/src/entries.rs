@@ -10,6 +10,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use tar::EntryType;
 
+pub const MAX_UNPACKED_BYTES: u64 = 32 << 30;
+/// What Linux takes for a path or the target of a link.
+pub const MAX_PATH_BYTES: usize = 4095;
 /// For what precedes the content of a tar entry. The library holds all of it in memory.
 const MAX_HEADER_BYTES: u64 = 4 << 20;
 const UNREADABLE: &str = "it is damaged, or is no zip or tar archive (plain, gzip, bzip2 or zstd)";
@@ -45,7 +48,7 @@ fn of_zip(file: BufReader<File>, visit: Visitor) -> Result<()> {
             visit(&name, Entry::Folder)?;
         } else if entry.is_symlink() {
             let mut target = Vec::new();
-            entry.take(crate::MAX_PATH_BYTES as u64 + 1).read_to_end(&mut target)?;
+            entry.take(MAX_PATH_BYTES as u64 + 1).read_to_end(&mut target)?;
             visit(&name, Entry::Link(OsString::from_vec(target).into()))?;
         } else {
             visit(&name, Entry::File(&mut entry))?;
@@ -55,12 +58,12 @@ fn of_zip(file: BufReader<File>, visit: Visitor) -> Result<()> {
 }
 
 /// Like `Take`, with a limit that can be changed while the library has the reader.
-struct Rationed<'a> {
+struct LimitedReader<'a> {
     stream: &'a mut dyn Read,
     left: &'a Cell<u64>,
 }
 
-impl Read for Rationed<'_> {
+impl Read for LimitedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = self.stream.read(buffer)?;
         self.left.update(|left| left.saturating_sub(len as u64));
@@ -70,7 +73,7 @@ impl Read for Rationed<'_> {
 
 fn of_tar(stream: &mut dyn Read, visit: Visitor) -> Result<()> {
     let left = Cell::new(MAX_HEADER_BYTES);
-    let mut archive = tar::Archive::new(Rationed { stream, left: &left });
+    let mut archive = tar::Archive::new(LimitedReader { stream, left: &left });
     for entry in archive.entries()? {
         ensure!(left.replace(u64::MAX) > 0, "the header of an entry is over {MAX_HEADER_BYTES} bytes long");
         // The library's own message quotes the bytes that it took for a header.
@@ -91,8 +94,8 @@ fn of_tar(stream: &mut dyn Read, visit: Visitor) -> Result<()> {
         left.set(MAX_HEADER_BYTES);
     }
     // A compressed stream's checksum comes after the last entry.
-    let rest = io::copy(&mut archive.into_inner().stream.take(crate::MAX_UNPACKED_BYTES), &mut io::sink())
+    let rest = io::copy(&mut archive.into_inner().stream.take(MAX_UNPACKED_BYTES), &mut io::sink())
         .context(UNREADABLE)?;
-    ensure!(rest < crate::MAX_UNPACKED_BYTES, UNREADABLE);
+    ensure!(rest < MAX_UNPACKED_BYTES, UNREADABLE);
     Ok(())
 }

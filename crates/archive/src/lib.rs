@@ -13,13 +13,11 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use entries::Entry;
+use entries::{Entry, MAX_PATH_BYTES, MAX_UNPACKED_BYTES};
 
 const MAX_ENTRIES: usize = 1_000_000;
-const MAX_UNPACKED_BYTES: u64 = 32 << 30;
 const MAX_DEPTH: usize = 200;
-/// What Linux takes for a path or the target of a link, and for one name in a path.
-const MAX_PATH_BYTES: usize = 4095;
+/// What Linux takes for one name in a path.
 const MAX_NAME_BYTES: usize = 255;
 /// Any file may be a script, and every task of the job shares it.
 const READ_AND_RUN: u32 = 0o555;

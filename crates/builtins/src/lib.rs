@@ -111,19 +111,19 @@ impl Builtin {
     }
 }
 
-fn streaming_needs(commands: &Commands) -> Result<Needs> {
+/// Also how messages name the job.
+fn streaming_needs(commands: &Commands) -> Result<(&'static str, Needs)> {
     let Commands { mappers, combiner, reducer, after_reduce } = commands;
+    let after_maps: Vec<_> = combiner.iter().chain(reducer).chain(after_reduce).collect();
     ensure!(
-        mappers
-            .iter()
-            .chain(combiner)
-            .chain(reducer)
-            .chain(after_reduce)
-            .all(|command| !command.trim().is_empty()),
+        mappers.iter().chain(after_maps.iter().copied()).all(|command| !command.trim().is_empty()),
         "a command is empty\nhint: is a variable in your command unset? To pass lines through, use cat"
     );
-    let fewest = u32::from(combiner.is_some() || reducer.is_some() || !after_reduce.is_empty());
-    Ok(Needs { input: true, output: true, reducers: fewest..=u32::MAX })
+    let (name, fewest) = match after_maps[..] {
+        [] => ("a streaming job", 0),
+        _ => ("a job with --reducer, --combiner or --after-reduce", 1),
+    };
+    Ok((name, Needs { input: true, output: true, reducers: fewest..=u32::MAX }))
 }
 
 /// The code of a streaming or built-in job.
@@ -137,14 +137,7 @@ pub fn resolve(spec: &JobSpec) -> Result<Arc<dyn Logic>> {
 /// Checks a job before it is submitted, and sets the defaults that it needs. Errors are usage errors.
 pub fn prepare(spec: &mut JobSpec) -> Result<()> {
     let (name, needs) = match &spec.program {
-        Program::Streaming(commands @ Commands { combiner: None, reducer: None, .. })
-            if commands.after_reduce.is_empty() =>
-        {
-            ("a streaming job", streaming_needs(commands)?)
-        }
-        Program::Streaming(commands) => {
-            ("a job with --reducer, --combiner or --after-reduce", streaming_needs(commands)?)
-        }
+        Program::Streaming(commands) => streaming_needs(commands)?,
         Program::Native { name, args } => (name.as_str(), Builtin::from_words(name, args)?.needs()),
     };
     spec.check_paths(name, needs.input, needs.output)?;
