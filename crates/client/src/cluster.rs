@@ -25,13 +25,12 @@ use mr_rpc::flags::{CommonFlags, IdentityFlags};
 use mr_rpc::token::{TOKEN_VARIABLE, Token};
 use mr_submit::{Cluster, Rm};
 use tokio::process::Command;
-use tokio::sync::{oneshot, watch};
-use tokio::task::JoinSet;
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tracing::Level;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 
-use crate::daemon::Daemon;
+use crate::daemon::Daemons;
 
 const MAX_NODES: i64 = 100;
 const START_LIMIT: Duration = Duration::from_secs(30);
@@ -112,33 +111,10 @@ fn fitting_flags(nodes: u32, memory_mb: u32, vcores: u32) -> String {
     too_large.fold(" --uber".into(), |flags, size| format!("{flags} -D {}={memory_mb}", size.key()))
 }
 
-/// Daemons that are stopped together.
-#[derive(Default)]
-struct Group {
-    running: JoinSet<String>,
-    stop: watch::Sender<()>,
-}
-
-impl Group {
-    fn add(&mut self, daemon: Daemon) {
-        self.running.spawn(daemon.supervise(self.stop.subscribe()));
-    }
-
-    /// Describes the next one to end.
-    async fn next_end(&mut self) -> Option<String> {
-        Some(self.running.join_next().await?.unwrap_or_else(|error| error.to_string()))
-    }
-
-    async fn stop(self) {
-        self.stop.send_replace(());
-        self.running.join_all().await;
-    }
-}
-
 #[derive(Default)]
 struct Processes {
-    rm: Group,
-    nodes: Group,
+    rm: Daemons,
+    nodes: Daemons,
     cluster: Option<Cluster>,
 }
 
@@ -163,11 +139,11 @@ pub async fn run(plan: &Plan<'_>) -> Result<()> {
         processes.nodes.stop().await;
         processes.rm.stop().await;
     });
-    // After a second signal, the caller's sweep kills what is left.
+    // After a second signal, the caller's `leaving_no_process` kills what is left.
     tokio::select! {
-            () = wind_down => {}
-    _ = again.requested() => {}
-        }
+        () = wind_down => {}
+        _ = again.requested() => {}
+    }
     result
 }
 
@@ -182,12 +158,13 @@ async fn kill_jobs(cluster: &Cluster) -> Result<()> {
 impl Processes {
     /// Returns only with the reason why the cluster cannot go on.
     async fn serve(&mut self, plan: &Plan<'_>, folder: &Path) -> Result<()> {
-        let cluster = timeout(START_LIMIT, self.start(plan, folder)).await.ok().with_context(|| {
-            format!(
+        let Ok(started) = timeout(START_LIMIT, self.start(plan, folder)).await else {
+            bail!(
                 "the cluster did not come up within {} s\nhint: see the lines above",
                 START_LIMIT.as_secs()
-            )
-        })??;
+            );
+        };
+        let cluster = started?;
         let link = cluster.sign_in_link(None).await?;
         let rm = self.cluster.insert(cluster).rm();
         let program = env::args_os().next().unwrap_or_default();
@@ -233,12 +210,12 @@ impl Processes {
         command.env("RUST_LOG", filter);
         let (tell, told) = oneshot::channel();
         let mut tell = Some(tell);
-        self.rm.add(Daemon::start("rm".into(), command, move |line| {
+        self.rm.start("rm".into(), command, move |line| {
             if let Some(address) = tell.as_ref().and_then(|_| listening_address(line)) {
                 tell.take().map(|tell| tell.send(address));
             }
             shows_info || line.split_whitespace().nth(1) != Some("INFO")
-        })?);
+        })?;
         let Ok(address) = told.await.map(reachable) else {
             bail!(
                 "{} before it listened at {}\nhint: its reason is above; if the port is taken, pass --listen 127.0.0.1:0",
@@ -247,24 +224,16 @@ impl Processes {
             );
         };
 
+        let (any_port, address) = (SocketAddr::new(address.ip(), 0).to_string(), address.to_string());
         for number in 1..=plan.flags.nodes {
             let name = format!("nm{number}");
             let mut command = Command::new(&nm_path);
-            command.args([
-                "--rm",
-                &address.to_string(),
-                "--listen",
-                &SocketAddr::new(address.ip(), 0).to_string(),
-            ]);
+            command.args(["--rm", &address, "--listen", &any_port]);
             command.args(["--memory-mb", &plan.memory_mb.to_string(), "--vcores", &plan.vcores.to_string()]);
             command.arg("--work-dir").arg(folder.join(&name)).args(&passed_on);
-            self.nodes.add(Daemon::start(name, command, |_| true)?);
+            self.nodes.start(name, command, |_| true)?;
         }
-        let rm = Rm {
-            address: address.to_string(),
-            origin: "just started",
-            token_file: common.token_file.clone(),
-        };
+        let rm = Rm { address, origin: "just started", token_file: common.token_file.clone() };
         let registered = async {
             let cluster = Cluster::connect(&rm).await?;
             while cluster.nodes().await?.len() < plan.flags.nodes as usize {

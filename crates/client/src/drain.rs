@@ -42,7 +42,7 @@ pub async fn run(cluster: &Cluster, flags: &DrainFlags) -> Result<()> {
             return Ok(());
         }
         tokio::time::sleep(POLL).await;
-        let now = cluster.nodes_patiently(&console).await?.into_iter().find(|other| other.id == node.id);
+        let now = cluster.nodes_with_retries(&console).await?.into_iter().find(|other| other.id == node.id);
         let Some(now) = now.filter(|now| now.state() != NodeState::Lost) else {
             say(&format!("{name} has gone before it was drained; its work is done again elsewhere"));
             return Ok(());

@@ -12,7 +12,7 @@ use mr_os::output::{print, stream};
 use mr_os::process::now;
 use mr_os::stop::Stop;
 use mr_storage::store::uri;
-use mr_storage::{Entry, FileSystem, Kind, Local, glob};
+use mr_storage::{Entry, FileSystem, Kind, Local, copy, glob, is_hidden};
 use serde_json::{Value, json};
 
 use crate::transfer;
@@ -178,12 +178,8 @@ fn cat(store: &dyn FileSystem, paths: &[PathBuf], stop: &Stop) -> Result<()> {
     let mut files = Vec::new();
     for entry in find(store, paths, false)? {
         if entry.kind == Kind::Folder {
-            files.extend(
-                store
-                    .list(&entry.path, &|_| true)?
-                    .into_iter()
-                    .filter(|part| !mr_storage::is_hidden(part.name())),
-            );
+            let children = store.list(&entry.path, &|_| true)?;
+            files.extend(children.into_iter().filter(|part| !is_hidden(part.name())));
         } else {
             files.push(entry);
         }
@@ -255,7 +251,7 @@ fn put(store: &Arc<dyn FileSystem>, copying: &Copying, stop: &Stop) -> Result<()
         if source.path == stdin {
             transfer::from_stdin(store, &path, copying.force, stop)?;
         } else {
-            transfer::copy(&Local, source, |_| true, store, &path, copying.force, stop)?;
+            copy(&Local, &transfer::tree(&Local, source, |_| true)?, store, &path, copying.force, stop)?;
         }
     }
     Ok(())
@@ -285,7 +281,8 @@ fn get(store: &dyn FileSystem, copying: &Copying, stop: &Stop) -> Result<()> {
     let is_folder = target.is_dir() && !is_earlier_copy;
     for (source, path) in sources.iter().zip(destinations(&sources, typed, &target, is_folder)?) {
         check_replaceable(&path)?;
-        transfer::copy(store, source, |_| true, &(Arc::new(Local) as _), &path, copying.force, stop)?;
+        let entries = transfer::tree(store, source, |_| true)?;
+        copy(store, &entries, &(Arc::new(Local) as _), &path, copying.force, stop)?;
     }
     Ok(())
 }

@@ -37,7 +37,7 @@ pub fn main() -> ExitCode {
         && let Some(path) = mr_command::flags::take_program(&mut words)
     {
         let (Ok(error) | Err(error)) =
-            block_on(async { Ok(mr_submit::program::hand_over(&path, words.drain(2..)).await) });
+            block_on(async { Ok(mr_submit::program::exec(&path, words.drain(2..)).await) });
         return Failure::Usage(error).exit();
     }
     let (command, program_flags) = arguments::parse(words).unwrap_or_else(|error| error.exit());

@@ -39,13 +39,13 @@ pub struct LogsFlags {
 
 /// Which of a job's logs are wanted.
 #[derive(Debug)]
-enum Wanted {
+enum LogFilter {
     Masters,
     Containing(String),
     EndingIn(String),
 }
 
-impl Wanted {
+impl LogFilter {
     fn parse(typed: &str) -> Option<Self> {
         let typed = typed.trim().to_ascii_lowercase();
         if typed == "am" {
@@ -92,15 +92,24 @@ impl Wanted {
     }
 }
 
+/// A terminal gets nothing that could drive it, and a pipe gets every byte.
+pub fn shown(data: &[u8], for_terminal: bool) -> Vec<u8> {
+    if for_terminal { printable(&String::from_utf8_lossy(data)).into() } else { data.into() }
+}
+
+pub fn no_such_logs(job: JobId) -> String {
+    format!("{job} has no such logs: a task or AM has one once it writes to stderr")
+}
+
 /// Puts a heading above each run of pieces of one log.
 #[derive(Default)]
-struct Pager {
+struct Headings {
     for_terminal: bool,
     current: Option<String>,
     is_mid_line: bool,
 }
 
-impl Pager {
+impl Headings {
     fn render(&mut self, name: &str, node: &str, data: &[u8]) -> Vec<u8> {
         let mut text = Vec::new();
         if self.current.as_deref() != Some(name) {
@@ -110,11 +119,7 @@ impl Pager {
             self.current = Some(name.into());
         }
         self.is_mid_line = !data.ends_with(b"\n");
-        if self.for_terminal {
-            text.extend(printable(&String::from_utf8_lossy(data)).bytes());
-        } else {
-            text.extend(data);
-        }
+        text.extend(shown(data, self.for_terminal));
         text
     }
 }
@@ -154,19 +159,19 @@ fn json_line(name: &str, node: &str, line: &[u8]) -> String {
 pub async fn run(flags: &LogsFlags) -> Result<(), Failure> {
     let number = flags.number.map(|number| format!(" {number}")).unwrap_or_default();
     let wanted = match &flags.task {
-        None => Wanted::Containing(String::new()),
-        Some(task) => Wanted::parse(&format!("{task}{number}")).ok_or_else(|| {
+        None => LogFilter::Containing(String::new()),
+        Some(task) => LogFilter::parse(&format!("{task}{number}")).ok_or_else(|| {
             Failure::Usage(anyhow!(
                 "--task {task:?} names no task\n\
                  hint: write m3 for map 3, r0 for reduce 0, am, or a task, attempt or container id"
             ))
         })?,
     };
-    let mut pager = Pager { for_terminal: io::stdout().is_terminal(), ..Pager::default() };
+    let mut headings = Headings { for_terminal: io::stdout().is_terminal(), ..Headings::default() };
     let mut json = JsonLines::default();
     let show = |LogChunk { name, node, data, .. }| match wanted.matches(&name) {
         true if flags.json => stream(json.render(&name, &node, &data)),
-        true => stream(pager.render(&name, &node, &data)),
+        true => stream(headings.render(&name, &node, &data)),
         false => Ok(Continue(())),
     };
     let mut waiting_for = None;
@@ -189,10 +194,10 @@ pub async fn run(flags: &LogsFlags) -> Result<(), Failure> {
         let report = cluster.status(flags.job).await?;
         waiting_for = (report.state() == JobState::Waiting).then_some(report.waiting_for);
     }
-    if pager.current.is_none() && json.unfinished.is_empty() {
+    if headings.current.is_none() && json.unfinished.is_empty() {
         say(&match waiting_for {
             Some(what) => format!("{} has not started: it is waiting for {what}", flags.job),
-            None => format!("{} has no such logs: a task or AM has one once it writes to stderr", flags.job),
+            None => no_such_logs(flags.job),
         });
     }
     Ok(stream(json.finish()).map(drop)?)
@@ -239,7 +244,7 @@ mod tests {
     ];
 
     fn chosen(typed: &str) -> Vec<usize> {
-        let wanted = Wanted::parse(typed).unwrap();
+        let wanted = LogFilter::parse(typed).unwrap();
         (0..NAMES.len())
             .filter(|at| NAMES[*at].contains(&wanted.filter()) && wanted.matches(NAMES[*at]))
             .collect()
@@ -261,15 +266,18 @@ mod tests {
     #[test]
     fn other_words_name_no_task() {
         for typed in ["", "3", "x3", "m3x", "m_1_2_3", "container_1"] {
-            assert!(Wanted::parse(typed).is_none(), "{typed}");
+            assert!(LogFilter::parse(typed).is_none(), "{typed}");
         }
     }
 
     #[test]
     fn each_log_gets_a_heading_on_a_line_of_its_own() {
-        let mut pager = Pager { for_terminal: true, ..Pager::default() };
-        let text =
-            [pager.render("a", "", b"x"), pager.render("a", "", b"\x1b"), pager.render("b", "n", b"y\n")];
+        let mut headings = Headings { for_terminal: true, ..Headings::default() };
+        let text = [
+            headings.render("a", "", b"x"),
+            headings.render("a", "", b"\x1b"),
+            headings.render("b", "n", b"y\n"),
+        ];
         assert_eq!(text.concat(), b"==> a <==\nx\\u{1b}\n==> b on n <==\ny\n");
     }
 

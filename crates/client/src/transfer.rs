@@ -29,17 +29,9 @@ pub fn is_token(entry: &Entry) -> bool {
     is_token
 }
 
-pub fn copy(
-    from: &dyn FileSystem,
-    top: &Entry,
-    is_wanted: fn(&Entry) -> bool,
-    to: &Arc<dyn FileSystem>,
-    target: &Path,
-    replace: bool,
-    stop: &Stop,
-) -> Result<()> {
-    let entries = mr_storage::walk(from, top.clone(), |entry| is_wanted(entry) && !is_token(entry))?;
-    mr_storage::copy(from, &entries, to, target, replace, stop)
+/// What a copy of `top` takes.
+pub fn tree(from: &dyn FileSystem, top: &Entry, is_wanted: fn(&Entry) -> bool) -> Result<Vec<Entry>> {
+    mr_storage::walk(from, top.clone(), |entry| is_wanted(entry) && !is_token(entry))
 }
 
 pub fn from_stdin(to: &Arc<dyn FileSystem>, target: &Path, replace: bool, stop: &Stop) -> Result<()> {

@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 
 pub async fn run(cluster: &Cluster, job: Option<JobId>) -> Result<()> {
     let link = cluster.sign_in_link(job).await?;
-    if !cluster.rm().keeps_to_itself(&link) {
+    if !cluster.rm().serves_only_locally(&link) {
         return print(link);
     }
     let stop = signals::catch()?;

@@ -9,7 +9,6 @@ use anyhow::{Result, anyhow, ensure};
 use mr_core::client_view::ClientView;
 use mr_core::job::{JobSpec, Program};
 use mr_core::location::Location;
-use mr_core::properties::kinds::Framework;
 use mr_core::properties::{
     FRAMEWORK, JOB_NAME, OVERWRITE, QUEUE, REDUCES, RM_ADDRESS, SPLIT_SIZE, UBER, UMASK,
 };
@@ -110,7 +109,7 @@ impl JobFlags {
     fn prepared(&self, program: Program, prepare: impl Fn(&mut JobSpec) -> Result<()>) -> Result<Job> {
         let mut job = self.describe(program, rm_from_environment().as_deref())?;
         let as_typed = job.spec.clone();
-        prepare(&mut job.spec).map_err(|error| match self.swallowed_argument(as_typed, prepare) {
+        prepare(&mut job.spec).map_err(|error| match self.misplaced_argument(as_typed, prepare) {
             Some(word) => anyhow!(
                 "{error:#}\nhint: -i takes every word up to the next flag, {word:?} too; put the built-in's arguments before -i"
             ),
@@ -120,7 +119,7 @@ impl JobFlags {
     }
 
     /// The last input, if the job would be right with that as an argument of its built-in.
-    fn swallowed_argument(
+    fn misplaced_argument(
         &self,
         mut spec: JobSpec,
         prepare: impl Fn(&mut JobSpec) -> Result<()>,
@@ -144,10 +143,7 @@ impl JobFlags {
         ])?;
         let (mut properties, mut warnings) = (self.target.properties(rm_variable, settings)?, Vec::new());
         properties.check_all_obeyed()?;
-        let rm = match properties.get(&FRAMEWORK) {
-            Framework::Yarn => Some(self.target.rm(&properties, rm_variable)?),
-            Framework::Local => None,
-        };
+        let rm = self.target.rm_of_jobs(&properties, rm_variable)?;
         if rm.is_some() {
             // A site file's `022` does not open what the user's own umask closes.
             properties.set(UMASK.key(), format!("{:03o}", properties.get(&UMASK) | modes::umask()))?;
@@ -166,11 +162,11 @@ impl JobFlags {
                 FRAMEWORK.key()
             ));
         }
-        if rm.is_none() && self.uber {
-            warnings.push("--uber has no effect, since the job runs locally; --rm names a cluster".into());
-        }
-        if rm.is_none() && self.upload {
-            warnings.push("--upload has no effect, since the job runs locally; --rm names a cluster".into());
+        for (flag, is_given) in [("--uber", self.uber), ("--upload", self.upload)] {
+            if rm.is_none() && is_given {
+                warnings
+                    .push(format!("{flag} has no effect, since the job runs locally; --rm names a cluster"));
+            }
         }
         let spec = JobSpec {
             program,

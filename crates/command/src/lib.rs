@@ -11,8 +11,8 @@ pub mod summary;
 mod target;
 
 pub use failure::Failure;
-pub use progress::{Console, Story};
+pub use progress::{Console, ProgressLines};
 pub use replay::{ReplayFlags, replay};
 pub use session::{Session, Step};
 pub use submit::{run, submit, wait};
-pub use target::{RmFlags, flag_settings};
+pub use target::{RmFlags, flag_settings, names_cluster};

@@ -23,7 +23,7 @@ const BAR_STEPS: f32 = 1000.0;
 
 /// Decides what is worth a line. Times count from the start of the command.
 #[derive(Default)]
-pub struct Story {
+pub struct ProgressLines {
     report: JobReport,
     told_url: bool,
     told_mode: bool,
@@ -33,7 +33,7 @@ pub struct Story {
     told_progress: (String, Duration),
 }
 
-impl Story {
+impl ProgressLines {
     pub fn update(&mut self, report: &JobReport, now: Duration) {
         self.waiting_since = (!report.waiting_for.is_empty()).then(|| self.waiting_since.unwrap_or(now));
         self.report = report.clone();
@@ -103,7 +103,7 @@ pub struct Console {
     rm: Option<Rm>,
     has_terminal: bool,
     started: Instant,
-    story: RefCell<Story>,
+    lines: RefCell<ProgressLines>,
     /// Made at the first tick, so that a quick job draws none.
     bar: OnceCell<ProgressBar>,
 }
@@ -116,7 +116,7 @@ impl Console {
             has_terminal: io::stderr().is_terminal()
                 && std::env::var("TERM").is_ok_and(|term| term != "dumb"),
             started: Instant::now(),
-            story: RefCell::default(),
+            lines: RefCell::default(),
             bar: OnceCell::new(),
             rm: None,
         }
@@ -139,13 +139,13 @@ fn new_bar() -> ProgressBar {
 
 impl Observer for Console {
     fn report(&self, report: &JobReport) {
-        let mut story = self.story.borrow_mut();
-        story.update(report, self.started.elapsed());
-        let news = [self.rm.as_ref().and_then(|rm| story.new_url(rm)), story.new_mode()]
+        let mut lines = self.lines.borrow_mut();
+        lines.update(report, self.started.elapsed());
+        let news = [self.rm.as_ref().and_then(|rm| lines.new_url(rm)), lines.new_mode()]
             .into_iter()
             .flatten()
             .filter(|_| !self.quiet);
-        let warnings = story.new_warnings().into_iter().map(|warning| format!("warning: {warning}"));
+        let warnings = lines.new_warnings().into_iter().map(|warning| format!("warning: {warning}"));
         news.chain(warnings).for_each(|line| self.notice(&line));
     }
 
@@ -166,16 +166,16 @@ impl Observer for Console {
         if self.quiet {
             return;
         }
-        let (mut story, now) = (self.story.borrow_mut(), self.started.elapsed());
-        if let Some(line) = story.new_wait(now) {
+        let (mut lines, now) = (self.lines.borrow_mut(), self.started.elapsed());
+        if let Some(line) = lines.new_wait(now) {
             self.notice(&line);
         }
         if self.has_terminal {
-            let (share, words) = story.progress().unwrap_or_else(|| (0.0, one_line(&story.report.id)));
+            let (share, words) = lines.progress().unwrap_or_else(|| (0.0, one_line(&lines.report.id)));
             let bar = self.bar.get_or_init(new_bar);
             bar.set_position((share * BAR_STEPS) as u64);
             bar.set_message(words);
-        } else if let Some(line) = story.new_progress(now) {
+        } else if let Some(line) = lines.new_progress(now) {
             say(&line);
         }
     }
@@ -210,32 +210,32 @@ mod tests {
 
     #[test]
     fn the_mode_and_each_warning_are_told_once() {
-        let mut story = Story::default();
-        assert_eq!(story.new_mode(), None);
-        story.update(&report(0, ""), Duration::ZERO);
-        assert_eq!(story.new_mode().unwrap(), "j: 3 maps and 0 reduces, mode uber (it is small)");
-        assert_eq!(story.new_warnings(), ["odd"]);
-        story.update(&report(1, ""), Duration::ZERO);
-        assert_eq!((story.new_mode(), story.new_warnings()), (None, vec![]));
+        let mut lines = ProgressLines::default();
+        assert_eq!(lines.new_mode(), None);
+        lines.update(&report(0, ""), Duration::ZERO);
+        assert_eq!(lines.new_mode().unwrap(), "j: 3 maps and 0 reduces, mode uber (it is small)");
+        assert_eq!(lines.new_warnings(), ["odd"]);
+        lines.update(&report(1, ""), Duration::ZERO);
+        assert_eq!((lines.new_mode(), lines.new_warnings()), (None, vec![]));
     }
 
     #[test]
     fn progress_is_told_on_change_and_at_most_once_a_second() {
-        let mut story = Story::default();
+        let mut lines = ProgressLines::default();
         let told = [(500, 0), (1000, 1), (1500, 2), (2000, 2), (9000, 2)].map(|(ms, completed)| {
-            story.update(&report(completed, ""), Duration::from_millis(ms));
-            story.new_progress(Duration::from_millis(ms)).unwrap_or_default()
+            lines.update(&report(completed, ""), Duration::from_millis(ms));
+            lines.new_progress(Duration::from_millis(ms)).unwrap_or_default()
         });
         assert_eq!(told, ["", "map 33% (1/3)", "", "map 66% (2/3)", ""]);
     }
 
     #[test]
     fn only_a_lasting_wait_is_told() {
-        let mut story = Story::default();
+        let mut lines = ProgressLines::default();
         let steps = [(0, "a"), (900, ""), (1000, "a"), (2000, "a"), (3000, "b"), (7000, "b"), (99_000, "b")];
         let told = steps.map(|(ms, reason)| {
-            story.update(&report(0, reason), Duration::from_millis(ms));
-            story.new_wait(Duration::from_millis(ms)).unwrap_or_default()
+            lines.update(&report(0, reason), Duration::from_millis(ms));
+            lines.new_wait(Duration::from_millis(ms)).unwrap_or_default()
         });
         assert_eq!(told, ["", "", "", "j is waiting for a", "", "j is waiting for b", ""]);
     }

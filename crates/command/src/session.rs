@@ -28,7 +28,7 @@ pub struct Session {
     resolve: Resolve,
     warned: Vec<String>,
     scratch_root: OsString,
-    /// Locked while a job runs, which then answers signals by itself.
+    /// Locked while a job runs. A signal then is the job's to answer, so the listener must not exit under it.
     scratch: Arc<Mutex<Option<Scratch>>>,
     stop: Stop,
 }

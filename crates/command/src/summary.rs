@@ -29,7 +29,7 @@ pub fn elapsed(report: &JobReport, now: Millis) -> Millis {
 }
 
 pub(crate) fn where_to_follow(report: &JobReport, rm: &Rm) -> String {
-    if rm.keeps_to_itself(&report.url) {
+    if rm.serves_only_locally(&report.url) {
         return format!("{0} is in the web UI: mr-client ui {0} {1}", report.id, rm.flags());
     }
     format!("{} is at {}", report.id, one_line(&report.url))
@@ -37,10 +37,9 @@ pub(crate) fn where_to_follow(report: &JobReport, rm: &Rm) -> String {
 
 pub(crate) fn mode(progress: &Progress) -> Option<String> {
     let name = progress.mode().name()?;
-    Some(if progress.mode_reason.is_empty() {
-        name.into()
-    } else {
-        format!("{name} ({})", progress.mode_reason)
+    Some(match progress.mode_reason.as_str() {
+        "" => name.into(),
+        reason => format!("{name} ({reason})"),
     })
 }
 

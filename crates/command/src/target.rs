@@ -32,6 +32,10 @@ pub(crate) fn rm_from_environment() -> Option<String> {
     env::var(RM_VARIABLE).ok().filter(|address| !address.trim().is_empty())
 }
 
+pub fn names_cluster(settings: &Properties) -> bool {
+    settings.is_set(&RM_ADDRESS) || settings.get(&FRAMEWORK) == Framework::Yarn
+}
+
 /// The settings of the flags that stand for properties, each given as its name, its key and its value.
 /// A bad value is blamed on the flag.
 pub fn flag_settings<'a>(flags: &[(&str, &'a str, &Option<String>)]) -> Result<Vec<(&'a str, String)>> {
@@ -48,11 +52,7 @@ pub fn flag_settings<'a>(flags: &[(&str, &'a str, &Option<String>)]) -> Result<V
 impl RmFlags {
     /// The RM that a job would go to. None if it would run locally.
     pub fn cluster(&self) -> Result<Option<Rm>> {
-        let variable = rm_from_environment();
-        let properties = self.properties(variable.as_deref(), Vec::new())?;
-        (properties.get(&FRAMEWORK) == Framework::Yarn)
-            .then(|| self.rm(&properties, variable.as_deref()))
-            .transpose()
+        self.rm_of_jobs(&self.settings()?, rm_from_environment().as_deref())
     }
 
     /// Like `cluster`, but no setting about where jobs run overrules `--rm`.
@@ -60,22 +60,14 @@ impl RmFlags {
         if self.rm.is_some() { self.locate().map(Some) } else { self.cluster() }
     }
 
-    /// The keys that were set with `-D`.
-    fn defined_keys(&self) -> Vec<&str> {
-        self.common.defines.iter().map(|(key, _)| key.as_str()).collect()
-    }
-
     /// The RM of a command that submits nothing.
     pub fn locate(&self) -> Result<Rm> {
-        let variable = rm_from_environment();
-        self.rm(&self.properties(variable.as_deref(), Vec::new())?, variable.as_deref())
+        self.rm(&self.settings()?, rm_from_environment().as_deref())
     }
 
     /// Like `locate`, but none unless a flag, a property or the environment names a cluster.
     pub fn locate_if_named(&self) -> Result<Option<Rm>> {
-        let settings = self.settings()?;
-        let is_named = settings.is_set(&RM_ADDRESS) || matches!(settings.get(&FRAMEWORK), Framework::Yarn);
-        is_named.then(|| self.locate()).transpose()
+        names_cluster(&self.settings()?).then(|| self.locate()).transpose()
     }
 
     /// The properties that these flags and the environment set.
@@ -98,10 +90,14 @@ impl RmFlags {
         Ok(properties)
     }
 
-    pub(crate) fn rm(&self, properties: &Properties, variable: Option<&str>) -> Result<Rm> {
+    pub(crate) fn rm_of_jobs(&self, properties: &Properties, variable: Option<&str>) -> Result<Option<Rm>> {
+        (properties.get(&FRAMEWORK) == Framework::Yarn).then(|| self.rm(properties, variable)).transpose()
+    }
+
+    fn rm(&self, properties: &Properties, variable: Option<&str>) -> Result<Rm> {
         let origin = if self.rm.is_some() {
             "set by --rm"
-        } else if self.defined_keys().contains(&RM_ADDRESS.key()) {
+        } else if self.common.defines.iter().any(|(key, _)| key == RM_ADDRESS.key()) {
             "set by -D yarn.resourcemanager.address"
         } else if variable.is_some() {
             "set by MR_RM"

@@ -9,20 +9,15 @@ use mr_core::text::shell_word;
 use mr_os::process::now;
 use mr_storage::store::uri;
 
-use crate::download::free_word;
+use crate::download::unused_target;
 use crate::job::Job;
 use crate::rm::Rm;
 use crate::sharing::Unshared;
 
 /// One for each input, or none.
 pub(crate) fn input_names(spec: &JobSpec) -> Vec<String> {
-    spec.properties
-        .text(INPUT_NAMES.key())
-        .filter(|list| !list.is_empty())
-        .into_iter()
-        .flat_map(|list| list.split(','))
-        .map(Into::into)
-        .collect()
+    let list = spec.properties.text(INPUT_NAMES.key()).filter(|list| !list.is_empty());
+    list.map_or_else(Vec::new, |list| list.split(',').map(Into::into).collect())
 }
 
 fn word(location: &Location) -> String {
@@ -48,7 +43,7 @@ pub(crate) fn commands(Job { spec, command_line, .. }: &Job, unshared: &Unshared
         let written = if unshared.output { uri(&place.join("out")) } else { output.clone() };
         paths += &format!(" -o {}", word(&written));
         if unshared.output {
-            fetch = format!("\n  mr-client fs get {rm} {written} {}", free_word(output));
+            fetch = format!("\n  mr-client fs get {rm} {written} {}", unused_target(output));
         }
     }
     let typed = command_line.iter().skip(1).cloned();
@@ -68,12 +63,9 @@ pub(crate) fn commands(Job { spec, command_line, .. }: &Job, unshared: &Unshared
 /// The hint may end in a log that others read. Like the web UI, it shows no variable's value.
 fn without_secrets(mut words: Vec<String>, spec: &JobSpec) -> Vec<String> {
     let variables = spec.env.iter().map(|(name, _)| name.as_str());
-    let keys = spec
-        .properties
-        .iter()
-        .map(|(key, _)| key)
-        .filter(|key| is_secret(key, |key| spec.properties.text(key)));
-    let names: Vec<_> = variables.chain(keys).collect();
+    let keys = spec.properties.iter().map(|(key, _)| key);
+    let secrets = keys.filter(|key| is_secret(key, |key| spec.properties.text(key)));
+    let names: Vec<_> = variables.chain(secrets).collect();
     for word in &mut words {
         let setting = ["--env=", "-D=", "-D"].iter().find_map(|flag| word.strip_prefix(flag)).unwrap_or(word);
         if let Some((name, value)) = setting.split_once('=')

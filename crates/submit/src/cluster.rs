@@ -19,7 +19,7 @@ use mr_rpc::token::{NEARBY_FILE, Token};
 use tonic::{Code, Response, Status, Streaming};
 
 use crate::observer::Observer;
-use crate::recipe::offer;
+use crate::recipe::with_replay_hint;
 use crate::rm::Rm;
 
 /// How long an RM may take over its first answer.
@@ -53,12 +53,8 @@ impl Cluster {
     }
 
     pub(crate) async fn connect_to_submit(rm: &Rm) -> Result<Self> {
-        Self::probe(
-            rm,
-            rm.token(),
-            "to run the job on this machine alone, pass -D mapreduce.framework.name=local",
-        )
-        .await
+        let advice = "to run the job on this machine alone, pass -D mapreduce.framework.name=local";
+        Self::probe(rm, rm.token(), advice).await
     }
 
     async fn probe(rm: &Rm, found: Result<Token>, advice: &str) -> Result<Self> {
@@ -76,9 +72,7 @@ impl Cluster {
             Ok(Err(status)) if is_broken(&status) => {
                 match mr_rpc::tls::mismatch(&rm.address, &status).await {
                     Some(Mismatch::Token) => {
-                        return Err(found
-                            .err()
-                            .unwrap_or_else(|| cluster.explain(&Status::unauthenticated(""))));
+                        return found.and(Err(cluster.explain(&Status::unauthenticated(""))));
                     }
                     Some(Mismatch::Other(cause)) => {
                         bail!("cannot talk to the RM at {} ({}): {cause}", rm.address, rm.origin)
@@ -90,7 +84,7 @@ impl Cluster {
                 if matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied)
                     || refused_for(&status).is_some() =>
             {
-                return Err(found.err().unwrap_or_else(|| cluster.explain(&status)));
+                return found.and(Err(cluster.explain(&status)));
             }
             Ok(Err(status)) if matches!(status.code(), Code::InvalidArgument | Code::NotFound) => {
                 return found.map(|_| cluster);
@@ -152,7 +146,7 @@ impl Cluster {
     }
 
     /// Waits until a failed call is worth making again, or gives the error to end with.
-    pub(crate) async fn pause(
+    pub(crate) async fn wait_to_retry(
         &self,
         outage: &mut Option<Outage>,
         status: &Status,
@@ -183,7 +177,7 @@ impl Cluster {
     }
 
     /// Makes a call that is safe to repeat until it is answered.
-    pub(crate) async fn insist<T>(
+    pub(crate) async fn retry<T>(
         &self,
         observer: Option<&dyn Observer>,
         call: impl AsyncFn() -> Result<Response<T>, Status>,
@@ -192,15 +186,15 @@ impl Cluster {
         loop {
             match call().await {
                 Ok(answer) => return Ok(answer.into_inner()),
-                Err(status) => self.pause(&mut outage, &status, observer).await?,
+                Err(status) => self.wait_to_retry(&mut outage, &status, observer).await?,
             }
         }
     }
 
-    /// Reads a stream to its end. With a observer to tell, it opens a broken one again.
+    /// Reads a stream to its end. With an observer to tell, it opens a broken one again.
     pub(crate) async fn read<T>(
         &self,
-        patient: Option<&dyn Observer>,
+        observer: Option<&dyn Observer>,
         open: impl AsyncFn() -> Result<Response<Streaming<T>>, Status>,
         mut each: impl FnMut(T) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
@@ -227,16 +221,16 @@ impl Cluster {
                     }
                 }
             };
-            if patient.is_none() {
+            if observer.is_none() {
                 return Err(self.explain(&status));
             }
-            self.pause(&mut outage, &status, patient).await?;
+            self.wait_to_retry(&mut outage, &status, observer).await?;
         }
     }
 
     pub async fn status(&self, job: JobId) -> Result<JobReport> {
         let report = self.answer(self.client().status(JobRef { job: job.to_string() }).await)?;
-        Ok(offer(report, Some(&self.rm)))
+        Ok(with_replay_hint(report, Some(&self.rm)))
     }
 
     pub async fn recipe(&self, job: JobId) -> Result<Recipe> {
@@ -287,8 +281,8 @@ impl Cluster {
     }
 
     /// Like `nodes`, but across lost connections.
-    pub async fn nodes_patiently(&self, observer: &dyn Observer) -> Result<Vec<NodeReport>> {
-        Ok(self.insist(Some(observer), async || self.client().nodes(Empty {}).await).await?.nodes)
+    pub async fn nodes_with_retries(&self, observer: &dyn Observer) -> Result<Vec<NodeReport>> {
+        Ok(self.retry(Some(observer), async || self.client().nodes(Empty {}).await).await?.nodes)
     }
 
     pub async fn drain(&self, node: &str, undo: bool) -> Result<NodeReport> {

@@ -59,30 +59,23 @@ impl Download {
         let folder = path.parent().unwrap_or(&path);
         fs::create_dir_all(folder)?;
         for old in fs::read_dir(folder)?.flatten() {
-            if old
-                .metadata()
-                .and_then(|old| old.modified())
-                .is_ok_and(|time| time.elapsed().unwrap_or_default() > NOTE_LIFE)
-            {
+            let modified = old.metadata().and_then(|old| old.modified());
+            if modified.is_ok_and(|time| time.elapsed().unwrap_or_default() > NOTE_LIFE) {
                 let _ = fs::remove_file(old.path());
             }
         }
         let mut file = File::create_new(&path)?;
         file.lock()?;
         let (umask, replaces) = (self.settings.get(&UMASK), self.settings.get(&REPLACES));
-        file.write_all(
-            &[format!("{NOTE_FORMAT}\n{umask:o}\n{replaces}\n").into_bytes(), self.fetch.to.to_bytes()]
-                .concat(),
-        )?;
+        let head = format!("{NOTE_FORMAT}\n{umask:o}\n{replaces}\n");
+        file.write_all(&[head.into_bytes(), self.fetch.to.to_bytes()].concat())?;
         Ok((file, path))
     }
 
     /// Waits for the client that wrote the note. None if there is no note, or that client has done the work.
     fn from_note(fetch: &Fetch) -> Result<Option<Self>> {
-        let Some((file, path)) = note_path(fetch).and_then(|path| Some((File::open(&path).ok()?, path)))
-        else {
-            return Ok(None);
-        };
+        let Some(path) = note_path(fetch) else { return Ok(None) };
+        let Ok(file) = File::open(&path) else { return Ok(None) };
         file.lock()?;
         let text = fs::read(&path).unwrap_or_default();
         let lines: Vec<_> = text.splitn(4, |byte| *byte == b'\n').collect();
@@ -101,10 +94,10 @@ impl Download {
 
     /// If it fails, the result stays in the store.
     pub async fn run(self, store: Arc<dyn FileSystem>, rm: &Rm, stop: &Stop) -> Result<()> {
-        let stranded = stranded(&self.fetch, rm);
+        let hint = fetch_hint(&self.fetch, rm);
         let copied = stop.run_blocking(move |stop| self.copy(&*store, stop).map(|()| self.forget())).await;
         copied.map_err(|error| {
-            anyhow!("the job succeeded, but its output was not fetched: {error:#}\nhint: {stranded}")
+            anyhow!("the job succeeded, but its output was not fetched: {error:#}\nhint: {hint}")
         })
     }
 
@@ -140,7 +133,8 @@ impl Download {
             staging.publish(&files, to, &mut || ())
         };
         publish().and(staging.remove())?;
-        // Before the note goes, so that `wait` sees the one or the other. The RM removes what is left.
+        // Before the note goes: a `wait` that found no note, and the output still in the store, would report it
+        // as not fetched. The RM removes what is left.
         let _ = store.remove(from);
         Ok(())
     }
@@ -167,7 +161,7 @@ pub async fn fetch_output(cluster: &Cluster, fetch: Fetch, stop: &Stop) -> Resul
     ensure!(
         !is_left.await?,
         "the job succeeded, but the client that submitted it has not fetched its output\nhint: {}",
-        stranded(&fetch, cluster.rm())
+        fetch_hint(&fetch, cluster.rm())
     );
     Ok(())
 }
@@ -178,17 +172,17 @@ fn note_path(fetch: &Fetch) -> Option<PathBuf> {
 }
 
 /// How to get an output that this process will not fetch.
-pub(crate) fn stranded(Fetch { from, to }: &Fetch, rm: &Rm) -> String {
+pub(crate) fn fetch_hint(Fetch { from, to }: &Fetch, rm: &Rm) -> String {
     format!(
         "the job's output stays in the store for a day: mr-client fs get {} {} {}",
         rm.flags(),
         uri(from),
-        free_word(to)
+        unused_target(to)
     )
 }
 
 /// A target for `fs get`, which would copy into a folder that exists.
-pub(crate) fn free_word(output: &Location) -> String {
+pub(crate) fn unused_target(output: &Location) -> String {
     match output {
         Location::File(path) if path.exists() => shell_word(&format!("{output}-{}", now())),
         _ => shell_word(&output.to_string()),

@@ -1,9 +1,9 @@
 //! Bringing shipped files from a store or S3 to this machine, from where they ship as any other does.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, fmt};
 
 use anyhow::{Context, Result, ensure};
 use mr_core::job::{MAX_FILE_BYTES, MAX_FILES};
@@ -20,14 +20,8 @@ use crate::rm::Rm;
 /// The copies, which are removed when this is dropped.
 #[derive(Default)]
 pub struct Fetched {
-    folder: Option<JobFolder>,
+    _folder: Option<JobFolder>,
     copies: BTreeMap<Location, PathBuf>,
-}
-
-impl fmt::Debug for Fetched {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.folder.as_ref().map(JobFolder::path).fmt(f)
-    }
 }
 
 impl Fetched {
@@ -51,15 +45,12 @@ impl Fetched {
             }
             shipment.path = copies.entry(remote).or_insert(fresh).clone();
         }
-        Ok(Self { folder: Some(folder), copies })
+        Ok(Self { _folder: Some(folder), copies })
     }
 
     /// Where `path` came from, if it is a copy or lies in one.
     pub(crate) fn origin(&self, path: &Path) -> Option<Location> {
-        self.copies.iter().find_map(|(remote, copy)| {
-            let below = path.strip_prefix(copy).ok()?;
-            Some(remote.join(below))
-        })
+        self.copies.iter().find_map(|(remote, copy)| Some(remote.join(path.strip_prefix(copy).ok()?)))
     }
 }
 

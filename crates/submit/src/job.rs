@@ -1,12 +1,21 @@
 //! A job that is ready to be submitted.
 
+use std::fs;
+
 use mr_core::job::JobSpec;
+use mr_proto::{Recipe, RecipeFile};
+use mr_rpc::sharing::encode_path;
+use prost::Message;
 
 use crate::fetch::Fetched;
-use crate::files::Files;
+use crate::files::{Files, Source};
+use crate::recipe::FORMAT;
 use crate::rm::Rm;
 
-#[derive(Debug)]
+/// For the copies of all of a job's files. The smallest come first, as scripts are small.
+const MAX_KEPT_BYTES: u64 = 256 << 10;
+const MAX_RECIPE_BYTES: usize = 4 << 20;
+
 pub struct Job {
     pub spec: JobSpec,
     pub files: Files,
@@ -20,4 +29,32 @@ pub struct Job {
     pub command_line: Vec<String>,
     /// What is doubtful about its flags.
     pub warnings: Vec<String>,
+}
+
+impl Job {
+    /// What a replay needs. None for a job whose description is too long.
+    pub(crate) fn recipe(&self) -> Option<Recipe> {
+        let spec = Some(mr_proto::JobSpec { output: None, ..(&self.spec).into() });
+        let len = |source: &Source| source.path.metadata().map_or(u64::MAX, |metadata| metadata.len());
+        let mut files: Vec<_> = self.files.iter().map(|(name, source)| (len(source), name, source)).collect();
+        files.sort_by_key(|(len, ..)| *len);
+        let mut total = 0u64;
+        let describe = |(len, name, Source { path, unpack }): (u64, &String, &Source)| {
+            total = total.saturating_add(len);
+            Some(RecipeFile {
+                name: name.clone(),
+                path: match self.fetched.origin(path) {
+                    Some(remote) => remote.to_bytes(),
+                    None => encode_path(&std::path::absolute(path).ok()?),
+                },
+                unpack: *unpack,
+                content: (total <= MAX_KEPT_BYTES).then(|| fs::read(path).ok()).flatten(),
+            })
+        };
+        let files = files.into_iter().map(describe).collect::<Option<_>>()?;
+        let program = crate::program::own().map(|own| encode_path(&own.path)).unwrap_or_default();
+        let mut recipe = Recipe { format: FORMAT, spec, files, program, ..Recipe::default() };
+        recipe.withhold_secrets();
+        Some(recipe).filter(|recipe| recipe.encoded_len() <= MAX_RECIPE_BYTES)
+    }
 }

@@ -3,7 +3,6 @@
 //! It prints nothing and catches no signal. An [`Observer`] hears what happens, and a `Stop` ends the work.
 
 mod by_hand;
-mod client_protocol;
 mod cluster;
 mod download;
 mod fetch;
@@ -17,11 +16,16 @@ mod preflight;
 pub mod program;
 pub mod recipe;
 mod rm;
-mod runner;
 mod sharing;
+mod stopping;
 pub mod store;
 mod upload;
 mod yarn;
+
+use anyhow::Result;
+use mr_engine::Resolve;
+use mr_os::stop::Stop;
+use mr_proto::JobReport;
 
 pub use cluster::Cluster;
 pub use download::fetch_output;
@@ -31,5 +35,14 @@ pub use job_folder::JobFolder;
 pub use kept::{KEPT_LOGS, log_dir};
 pub use observer::Observer;
 pub use rm::Rm;
-pub use runner::{detach, follow, run};
 pub use upload::{REMOVE_LIMIT, temporary_folder};
+pub use yarn::{detach, follow};
+
+/// Runs a job to its end, in whichever state. A request to stop kills it, and a second one gives up waiting for that.
+pub async fn run(job: &Job, resolve: Resolve, observer: &dyn Observer, stop: &Stop) -> Result<JobReport> {
+    preflight::check(job, observer)?;
+    match &job.rm {
+        Some(rm) => yarn::run(job, rm, observer, stop).await,
+        None => local::run(job, resolve, observer, stop).await,
+    }
+}

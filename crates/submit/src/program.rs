@@ -1,4 +1,4 @@
-//! A user's own program: this process as one, and handing a command over to one.
+//! A user's own program: this process as one, and replacing this process with one.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -13,10 +13,10 @@ use aws_lc_rs::digest;
 use mr_core::text::shell_word;
 use mr_rpc::program::{Unfit, check};
 
-static OWN: OnceLock<Own> = OnceLock::new();
+static OWN: OnceLock<OwnProgram> = OnceLock::new();
 
 /// The running executable.
-pub struct Own {
+pub struct OwnProgram {
     pub path: PathBuf,
     digest: OnceLock<String>,
 }
@@ -24,12 +24,12 @@ pub struct Own {
 /// From now on, the jobs that this process submits are played by its own executable.
 pub fn adopt() -> Result<()> {
     let path = std::env::current_exe().context("cannot tell where this program is")?;
-    OWN.get_or_init(|| Own { path, digest: OnceLock::new() });
+    OWN.get_or_init(|| OwnProgram { path, digest: OnceLock::new() });
     Ok(())
 }
 
 /// None in `mr-client`.
-pub fn own() -> Option<&'static Own> {
+pub fn own() -> Option<&'static OwnProgram> {
     OWN.get()
 }
 
@@ -38,7 +38,7 @@ pub(crate) fn command() -> String {
     own().map_or("mr-client".into(), |own| shell_word(&own.path.to_string_lossy()))
 }
 
-impl Own {
+impl OwnProgram {
     pub fn name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into()
     }
@@ -65,7 +65,7 @@ impl Own {
 }
 
 /// Replaces this process with an mr program, and returns only with the reason why it cannot.
-pub async fn hand_over(typed: &Path, args: impl IntoIterator<Item = OsString>) -> Error {
+pub async fn exec(typed: &Path, args: impl IntoIterator<Item = OsString>) -> Error {
     // A bare name is not looked for on PATH.
     let path = Path::new(".").join(typed);
     let cause = match check(tokio::process::Command::new(&path), |command| command.spawn()).await {

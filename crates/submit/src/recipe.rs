@@ -5,47 +5,15 @@ use std::io::{ErrorKind, Write};
 
 use anyhow::{Context, Result};
 use mr_core::ids::{AttemptId, JobId, TaskId, TaskKind};
-use mr_proto::{JobReport, JobState, Progress, Recipe, RecipeFile};
-use mr_rpc::sharing::encode_path;
+use mr_proto::{JobReport, JobState, Progress, Recipe};
 use prost::Message;
 use tempfile::NamedTempFile;
 
-use crate::files::Source;
-use crate::job::Job;
 use crate::kept::{remove_old_jobs, state_folder};
 use crate::program;
 use crate::rm::Rm;
 
 pub const FORMAT: u32 = 1;
-/// For the copies of all of a job's files. The smallest come first, as scripts are small.
-const MAX_KEPT_BYTES: u64 = 256 << 10;
-const MAX_RECIPE_BYTES: usize = 4 << 20;
-
-/// None for a job whose description is too long.
-pub(crate) fn of(job: &Job) -> Option<Recipe> {
-    let spec = Some(mr_proto::JobSpec { output: None, ..(&job.spec).into() });
-    let len = |source: &Source| source.path.metadata().map_or(u64::MAX, |metadata| metadata.len());
-    let mut files: Vec<_> = job.files.iter().map(|(name, source)| (len(source), name, source)).collect();
-    files.sort_by_key(|(len, ..)| *len);
-    let mut total = 0u64;
-    let describe = |(len, name, Source { path, unpack }): (u64, &String, &Source)| {
-        total = total.saturating_add(len);
-        Some(RecipeFile {
-            name: name.clone(),
-            path: match job.fetched.origin(path) {
-                Some(remote) => remote.to_bytes(),
-                None => encode_path(&std::path::absolute(path).ok()?),
-            },
-            unpack: *unpack,
-            content: (total <= MAX_KEPT_BYTES).then(|| fs::read(path).ok()).flatten(),
-        })
-    };
-    let files = files.into_iter().map(describe).collect::<Option<_>>()?;
-    let program = crate::program::own().map(|own| encode_path(&own.path)).unwrap_or_default();
-    let mut recipe = Recipe { format: FORMAT, spec, files, program, ..Recipe::default() };
-    recipe.withhold_secrets();
-    Some(recipe).filter(|recipe| recipe.encoded_len() <= MAX_RECIPE_BYTES)
-}
 
 /// Only its owner can read the file, as it holds copies of shipped files.
 pub(crate) fn save(job: JobId, recipe: &Recipe) -> Result<()> {
@@ -79,9 +47,9 @@ pub fn culprit(progress: &Progress) -> Option<TaskId> {
 }
 
 /// Ends the diagnostics of a job that a task failed with the command that replays it.
-pub(crate) fn offer(mut report: JobReport, rm: Option<&Rm>) -> JobReport {
-    if let Some(task) =
-        report.progress.as_ref().and_then(culprit).filter(|_| report.state() == JobState::Failed)
+pub(crate) fn with_replay_hint(mut report: JobReport, rm: Option<&Rm>) -> JobReport {
+    if report.state() == JobState::Failed
+        && let Some(task) = report.progress.as_ref().and_then(culprit)
     {
         let what = match task.kind {
             TaskKind::Map => {

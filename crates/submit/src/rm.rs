@@ -22,7 +22,7 @@ impl Rm {
     }
 
     /// Whether `url`, which this RM gave, leads to a page that only its own machine can open.
-    pub fn keeps_to_itself(&self, url: &str) -> bool {
+    pub fn serves_only_locally(&self, url: &str) -> bool {
         let host = url.split('/').nth(2).and_then(|host| with_port(host, 80).ok());
         host.is_some_and(|host| is_loopback(&host)) && !is_loopback(&self.address)
     }

@@ -79,16 +79,18 @@ impl Unshared {
                 _ if nodes.nodes == 0 => {
                     home = Some(home_of(output)).filter(|home| may_write && home.parent().is_some())
                 }
-                Writer::Shared if is_closed && !nodes.owners.iter().all(lets_us_read) => found.output = true,
-                Writer::Shared => home = Some(home_of(output)),
-                Writer::Client => found.output = true,
-                Writer::Nodes => {
+                OutputWriter::Shared if is_closed && !nodes.owners.iter().all(lets_us_read) => {
+                    found.output = true
+                }
+                OutputWriter::Shared => home = Some(home_of(output)),
+                OutputWriter::Client => found.output = true,
+                OutputWriter::Nodes => {
                     found.is_output_elsewhere = true;
                     observer.notice(&format!(
                         "the output {output:?} will be on the nodes, since this machine cannot see or write that place"
                     ));
                 }
-                Writer::Nobody => bail!(
+                OutputWriter::Nobody => bail!(
                     "cannot write the output {output:?} on this machine, and the nodes do not share that place or \
                      cannot write there\nhint: choose a folder that you can write, or -o cluster:///NAME for the store"
                 ),
@@ -142,16 +144,15 @@ impl Sample {
     /// Empty for an input that is not on this machine, which is left for the nodes.
     fn of(input: &Location, spec: &JobSpec) -> Result<Self> {
         let Some(pattern) = local(input) else { return Ok(Self::default()) };
-        let listing =
-            match mr_storage::list(std::slice::from_ref(input), spec.output.as_ref(), &spec.properties) {
-                Ok(listing) => listing,
-                // The nodes may read what this user may not. If they share it and cannot, the job says why.
-                Err(_) => {
-                    let matches = mr_storage::glob(&mr_storage::Local, pattern, "").unwrap_or_default();
-                    let probes = matches.iter().filter_map(|entry| identify(&entry.path)).take(1).collect();
-                    return Ok(Self { probes, ..Self::default() });
-                }
-            };
+        let first_match = || {
+            let matches = mr_storage::glob(&mr_storage::Local, pattern, "")?;
+            anyhow::Ok(Vec::from_iter(matches.iter().find_map(|entry| identify(&entry.path))))
+        };
+        let listing = mr_storage::list(std::slice::from_ref(input), spec.output.as_ref(), &spec.properties);
+        let Ok(listing) = listing else {
+            // The nodes may read what this user may not. If they share it and cannot, the job says why.
+            return Ok(Self { probes: first_match().unwrap_or_default(), ..Self::default() });
+        };
         let mut sample = Self { umask: !listing.readers, ..Self::default() };
         let (mut kinds, mut folders) = (HashSet::new(), HashSet::new());
         for path in listing.files.iter().filter_map(|file| local(&file.location)) {
@@ -161,9 +162,8 @@ impl Sample {
             }
             // A file of another device is a mount, or a link, of its own.
             if folders.insert(path.parent()) {
-                sample
-                    .folders
-                    .extend(path.parent().and_then(identify).filter(|folder| folder.device == file.dev()));
+                let folder = path.parent().and_then(identify);
+                sample.folders.extend(folder.filter(|folder| folder.device == file.dev()));
             }
         }
         let empty =
@@ -173,11 +173,7 @@ impl Sample {
             sample.probes.push(folder);
         }
         if sample.probes.is_empty() {
-            sample.probes.extend(
-                mr_storage::glob(&mr_storage::Local, pattern, "")?
-                    .iter()
-                    .find_map(|entry| identify(&entry.path)),
-            );
+            sample.probes = first_match()?;
         }
         Ok(sample)
     }
@@ -206,7 +202,7 @@ async fn ask(
     };
     let (mut silent_since, mut backoff) = (Some(Instant::now()), Backoff::default());
     loop {
-        let (found, may_write) = cluster.insist(Some(observer), &probe).await?;
+        let (found, may_write) = cluster.retry(Some(observer), &probe).await?;
         if found.nodes > 0 {
             return Ok((found, may_write));
         }
@@ -227,7 +223,7 @@ async fn ask(
 
 /// Who can put an output in its place.
 #[derive(Debug, PartialEq, Eq)]
-enum Writer {
+enum OutputWriter {
     Shared,
     Client,
     Nodes,
@@ -235,16 +231,16 @@ enum Writer {
 }
 
 /// `home` is the output's nearest ancestor on this machine.
-fn place_output(found: &Findings, home: &Path, may_write: bool) -> Writer {
+fn place_output(found: &Findings, home: &Path, may_write: bool) -> OutputWriter {
     let theirs =
         found.output_home.as_ref().filter(|_| found.writes_output).map(|home| decode_path(&home.path));
     match theirs {
         // They have a folder of the path in common that this machine does not have.
-        Some(theirs) if !home.starts_with(theirs) => Writer::Nodes,
-        _ if found.sees_marker && found.writes_output => Writer::Shared,
-        _ if may_write => Writer::Client,
-        Some(theirs) if theirs == home => Writer::Nodes,
-        _ => Writer::Nobody,
+        Some(theirs) if !home.starts_with(theirs) => OutputWriter::Nodes,
+        _ if found.sees_marker && found.writes_output => OutputWriter::Shared,
+        _ if may_write => OutputWriter::Client,
+        Some(theirs) if theirs == home => OutputWriter::Nodes,
+        _ => OutputWriter::Nobody,
     }
 }
 
@@ -255,16 +251,16 @@ mod tests {
     #[test]
     fn an_output_is_left_to_the_nodes_only_where_they_share_its_place() {
         for (theirs, sees_marker, writes_output, may_write, expected) in [
-            (Some("/a"), true, true, true, Writer::Shared),
-            (Some("/a"), true, false, true, Writer::Client),
-            (Some("/a"), false, true, true, Writer::Client),
-            (Some("/"), false, true, true, Writer::Client),
-            (None, false, true, true, Writer::Client),
-            (Some("/a/data"), false, true, true, Writer::Nodes),
-            (Some("/a"), false, true, false, Writer::Nodes),
-            (Some("/a"), false, false, false, Writer::Nobody),
-            (Some("/"), false, true, false, Writer::Nobody),
-            (None, false, true, false, Writer::Nobody),
+            (Some("/a"), true, true, true, OutputWriter::Shared),
+            (Some("/a"), true, false, true, OutputWriter::Client),
+            (Some("/a"), false, true, true, OutputWriter::Client),
+            (Some("/"), false, true, true, OutputWriter::Client),
+            (None, false, true, true, OutputWriter::Client),
+            (Some("/a/data"), false, true, true, OutputWriter::Nodes),
+            (Some("/a"), false, true, false, OutputWriter::Nodes),
+            (Some("/a"), false, false, false, OutputWriter::Nobody),
+            (Some("/"), false, true, false, OutputWriter::Nobody),
+            (None, false, true, false, OutputWriter::Nobody),
         ] {
             let output_home =
                 theirs.map(|path| FileIdentity { path: path.into(), ..FileIdentity::default() });

@@ -102,13 +102,13 @@ impl FileSystem for Remote {
     fn read(&self, file: &Entry, wanted: Range<u64>) -> Result<Box<dyn Read + Send>> {
         let request = StoreRead { file: Some(encode(file.clone())), offset: wanted.start };
         let chunks = self.wait(self.client().read(request))?.into_inner();
-        Ok(Box::new(Download { remote: self.clone(), chunks, at_hand: Bytes::new() }))
+        Ok(Box::new(RemoteReader { remote: self.clone(), chunks, unread: Bytes::new() }))
     }
 
     fn create(self: Arc<Self>, path: &Path, kind: Kind, mode: u32, replace: bool) -> Result<Box<dyn Writer>> {
         let ((pieces, receiver), mut client) = (mpsc::channel(2), self.client());
         let call = self.runtime.spawn(async move { client.put(ReceiverStream::new(receiver)).await });
-        let mut put = Put { remote: self, umask: modes::umask(), call: Some((pieces, call)) };
+        let mut put = RemoteWriter { remote: self, umask: modes::umask(), call: Some((pieces, call)) };
         put.send(Piece::Target(PutTarget { top: Some(put.new_entry(path, kind, mode)), replace }))?;
         Ok(Box::new(put))
     }
@@ -131,32 +131,32 @@ impl FileSystem for Remote {
     }
 }
 
-struct Download {
+struct RemoteReader {
     remote: Remote,
     chunks: Streaming<FileChunk>,
-    at_hand: Bytes,
+    unread: Bytes,
 }
 
-impl Read for Download {
+impl Read for RemoteReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.at_hand.is_empty()
+        while self.unread.is_empty()
             && let Some(chunk) = self.remote.wait(self.chunks.message()).map_err(into_io)?
         {
-            self.at_hand = chunk.data.into();
+            self.unread = chunk.data.into();
         }
-        (&mut self.at_hand).reader().read(buffer)
+        (&mut self.unread).reader().read(buffer)
     }
 }
 
 type PutCall = JoinHandle<Result<Response<Empty>, Status>>;
 
-struct Put {
+struct RemoteWriter {
     remote: Arc<Remote>,
     umask: u32,
     call: Option<(mpsc::Sender<PutPiece>, PutCall)>,
 }
 
-impl Put {
+impl RemoteWriter {
     fn new_entry(&self, path: &Path, kind: Kind, mode: u32) -> StoreEntry {
         encode(Entry { path: path.into(), kind, mode: mode & !self.umask, ..Entry::default() })
     }
@@ -176,7 +176,7 @@ impl Put {
     }
 }
 
-impl Writer for Put {
+impl Writer for RemoteWriter {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         bytes.chunks(mr_rpc::CHUNK_BYTES).try_for_each(|chunk| self.send(Piece::Data(chunk.into())))
     }
@@ -191,7 +191,7 @@ impl Writer for Put {
 }
 
 /// Once the RM has answered a put that was cut off, it has removed what it got.
-impl Drop for Put {
+impl Drop for RemoteWriter {
     fn drop(&mut self) {
         let _ = self.close();
     }

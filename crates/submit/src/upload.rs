@@ -19,11 +19,12 @@ use mr_storage::{FileSystem, Kind};
 
 use crate::by_hand::{commands, input_names};
 use crate::cluster::Cluster;
-use crate::download::{Download, stranded};
+use crate::download::Download;
 use crate::job::Job;
 use crate::observer::Observer;
 use crate::rm::Rm;
 use crate::sharing::Unshared;
+use crate::stopping::before_submission;
 use crate::store::Remote;
 
 /// More than this is uploaded only with `--upload`.
@@ -91,21 +92,19 @@ impl Upload {
                 by_hand()
             );
         }
-        let fetch_to = unshared.output.then(|| spec.output.replace(uri(&folder.join("out")))).flatten();
-        spec.client.fetch = fetch_to.clone().map(|to| Fetch { from: folder.join("out"), to });
-        let download = spec
-            .client
-            .fetch
-            .clone()
-            .map(|fetch| Download::prepare(fetch, &spec.properties, unshared.readers));
-        let download = download.transpose()?;
-        let steps = [
-            (!batches.is_empty()).then(|| format!("uploading {files} to the cluster's store")),
-            fetch_to.as_ref().map(|output| format!("fetching the output to {output} at the end")),
-        ];
+        let mut steps = Vec::new();
+        if !batches.is_empty() {
+            steps.push(format!("uploading {files} to the cluster's store"));
+        }
+        let mut download = None;
+        if let Some(to) = spec.output.take_if(|_| unshared.output) {
+            steps.push(format!("fetching the output to {to} at the end"));
+            let fetch = Fetch { from: folder.join("out"), to };
+            download = Some(Download::prepare(fetch.clone(), &spec.properties, unshared.readers)?);
+            (spec.output, spec.client.fetch) = (Some(uri(&fetch.from)), Some(fetch));
+        }
         let cause = if job.upload { "" } else { "the nodes do not share these paths: " };
-        observer
-            .remark(&format!("{cause}{}", steps.into_iter().flatten().collect::<Vec<_>>().join(", and ")));
+        observer.remark(&format!("{cause}{}", steps.join(", and ")));
 
         let originals = batches.iter().enumerate().flat_map(|(number, batch)| {
             let folder = folder.join("in").join(number.to_string());
@@ -141,11 +140,6 @@ impl Upload {
         Some(format!("the input that the error names is the uploaded copy of {:?}", original.to_string()))
     }
 
-    /// How to get an output that this process will not fetch.
-    pub fn stranded_output(&self, rm: &Rm) -> Option<String> {
-        Some(stranded(self.spec.client.fetch.as_ref()?, rm))
-    }
-
     /// A failure is ignored, since the RM removes what is left.
     pub async fn remove(self) {
         let Self { store, folder: Some(folder), download, .. } = self else { return };
@@ -170,9 +164,8 @@ fn redirect_inputs(
     let (mut batches, mut may_extend) = (Vec::<Batch>::new(), false);
     let (names, mut new_names) = (input_names(spec), Vec::new());
     spec.client.inputs = spec.inputs.clone();
-    for (number, (input, is_unshared)) in
-        std::mem::take(&mut spec.inputs).into_iter().zip(unshared).enumerate()
-    {
+    let typed = std::mem::take(&mut spec.inputs);
+    for (number, (input, is_unshared)) in typed.into_iter().zip(unshared).enumerate() {
         let name = names.get(number).map(String::as_str);
         may_extend &= new_names.last().copied() == name;
         if !is_unshared {
@@ -238,13 +231,4 @@ fn send(
         }
     }
     writer.finish()
-}
-
-/// Gives `work` up at a request to stop, which is safe while no job exists.
-pub(crate) async fn before_submission<T>(stop: &Stop, work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::select! {
-        biased;
-        cause = stop.requested() => bail!("stopped by {cause} before the job was submitted"),
-        done = work => done,
-    }
 }

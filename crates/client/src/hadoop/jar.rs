@@ -13,7 +13,7 @@ use mr_os::output::{print, say};
 use mr_proto::JobState;
 use mr_submit::Job;
 
-use super::Generic;
+use super::generic::Generic;
 use super::jar_log::{JobLog, STREAM_JOB, has_tasks, record};
 use super::jar_options::{HELP, Options};
 

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::time::Instant;
 
-use mr_command::{Story, summary};
+use mr_command::{ProgressLines, summary};
 use mr_core::ids::{AttemptId, JobId};
 use mr_core::text::one_line;
 use mr_os::output::say;
@@ -14,11 +14,11 @@ use mr_submit::{Observer, Rm};
 pub const STREAM_JOB: &str = "streaming.StreamJob";
 const JOB: &str = "mapreduce.Job";
 /// Luigi takes an id or an address from any line that holds one of these, in any letter case.
-const CUES: [&str; 4] = ["running job", "submitted application", "tracking url", "the url to track"];
+const LUIGI_PHRASES: [&str; 4] = ["running job", "submitted application", "tracking url", "the url to track"];
 
 /// Writes one record, whatever its message quotes.
 pub fn record(level: &str, logger: &str, message: &str) {
-    let mut lines = message.lines().map(without_cues);
+    let mut lines = message.lines().map(without_luigi_phrases);
     let first = lines.next().unwrap_or_default();
     write(level, logger, &lines.fold(first, |text, line| text + "\n" + &without_levels(&line)));
 }
@@ -27,11 +27,11 @@ fn write(level: &str, logger: &str, message: &str) {
     say(&format!("{} {level} {logger}: {message}", chrono::Local::now().format("%Y-%m-%d %H:%M:%S,%3f")));
 }
 
-/// Doubles a space in each cue.
-fn without_cues(line: &str) -> String {
-    CUES.iter().fold(line.to_owned(), |mut line, cue| {
-        let space = cue.find(' ').unwrap_or_default();
-        line.to_ascii_lowercase().rmatch_indices(cue).for_each(|(at, _)| line.insert(at + space, ' '));
+/// Doubles a space in each phrase.
+fn without_luigi_phrases(line: &str) -> String {
+    LUIGI_PHRASES.iter().fold(line.to_owned(), |mut line, phrase| {
+        let space = phrase.find(' ').unwrap_or_default();
+        line.to_ascii_lowercase().rmatch_indices(phrase).for_each(|(at, _)| line.insert(at + space, ' '));
         line
     })
 }
@@ -101,7 +101,7 @@ pub fn counters(progress: &Progress) -> String {
 pub struct JobLog<'a> {
     rm: Option<&'a Rm>,
     started: Instant,
-    story: RefCell<Story>,
+    lines: RefCell<ProgressLines>,
     was_submitted: Cell<bool>,
     told_id: Cell<bool>,
     told_percents: Cell<Option<[u32; 2]>>,
@@ -110,8 +110,8 @@ pub struct JobLog<'a> {
 
 impl<'a> JobLog<'a> {
     pub fn new(rm: Option<&'a Rm>) -> Self {
-        let (story, was_submitted, told_id, told_percents, told_retries) = Default::default();
-        Self { rm, started: Instant::now(), story, was_submitted, told_id, told_percents, told_retries }
+        let (lines, was_submitted, told_id, told_percents, told_retries) = Default::default();
+        Self { rm, started: Instant::now(), lines, was_submitted, told_id, told_percents, told_retries }
     }
 
     pub fn was_submitted(&self) -> bool {
@@ -170,9 +170,9 @@ impl Observer for JobLog<'_> {
             }
             write("INFO", JOB, &format!("Running job: {id}"));
         }
-        let mut story = self.story.borrow_mut();
-        story.update(report, self.started.elapsed());
-        story.new_warnings().iter().for_each(|warning| record("WARN", JOB, warning));
+        let mut lines = self.lines.borrow_mut();
+        lines.update(report, self.started.elapsed());
+        lines.new_warnings().iter().for_each(|warning| record("WARN", JOB, warning));
         let Some(progress) = report.progress.as_ref().filter(|_| has_tasks(report)) else { return };
         if self.told_percents.get().is_none() {
             write("INFO", JOB, &format!("Job {id} running in uber mode : {}", progress.mode() == Mode::Uber));
@@ -197,7 +197,7 @@ impl Observer for JobLog<'_> {
     }
 
     fn tick(&self) {
-        let wait = self.story.borrow_mut().new_wait(self.started.elapsed());
+        let wait = self.lines.borrow_mut().new_wait(self.started.elapsed());
         wait.inspect(|line| self.remark(line));
     }
 }
@@ -221,7 +221,7 @@ mod tests {
 
     #[test]
     fn a_quoted_line_gives_no_id() {
-        assert_eq!(without_cues("é Running Job: 1, running job"), "é Running  Job: 1, running  job");
+        assert_eq!(without_luigi_phrases("é Running Job: 1, running job"), "é Running  Job: 1, running  job");
     }
 
     #[test]

@@ -14,7 +14,7 @@ use mr_core::properties::*;
 use mr_rpc::flags::key_and_value;
 use mr_submit::files::split_name;
 
-use super::Generic;
+use super::generic::Generic;
 use super::path::locate;
 
 pub const HELP: &str = "Usage: hadoop jar JAR OPTIONS, or mapred streaming OPTIONS
@@ -51,7 +51,7 @@ const ALIASES: [(&str, &str); 5] =
     [("i", "input"), ("o", "output"), ("r", "numReduceTasks"), ("archive", "archives"), ("env", "cmdenv")];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Takes {
+enum Arity {
     Nothing,
     /// It may repeat only with the same value.
     One,
@@ -59,13 +59,13 @@ enum Takes {
     Several,
 }
 
-fn takes(option: &str) -> Option<Takes> {
+fn arity(option: &str) -> Option<Arity> {
     Some(match option {
-        "lazyOutput" | "overwrite" | "upload" | "verbose" | "background" => Takes::Nothing,
+        "lazyOutput" | "overwrite" | "upload" | "verbose" | "background" => Arity::Nothing,
         "output" | "mapper" | "combiner" | "reducer" | "numReduceTasks" | "inputformat" | "outputformat"
-        | "partitioner" | "io" | "inputreader" | "mapdebug" | "reducedebug" => Takes::One,
-        "files" | "archives" | "libjars" | "cmdenv" | "jobconf" => Takes::OneEach,
-        "input" | "file" | "cacheFile" | "cacheArchive" => Takes::Several,
+        | "partitioner" | "io" | "inputreader" | "mapdebug" | "reducedebug" => Arity::One,
+        "files" | "archives" | "libjars" | "cmdenv" | "jobconf" => Arity::OneEach,
+        "input" | "file" | "cacheFile" | "cacheArchive" => Arity::Several,
         _ => return None,
     })
 }
@@ -102,20 +102,20 @@ impl Options {
                 return Ok(None);
             }
             let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, name)| name);
-            let takes = takes(name)
+            let arity = arity(name)
                 .with_context(|| format!("Unrecognized option: {typed}\nhint: -help lists the options"))?;
-            let count = match takes {
-                Takes::Nothing => 0,
-                Takes::Several => rest.iter().take_while(is_value).count(),
+            let count = match arity {
+                Arity::Nothing => 0,
+                Arity::Several => rest.iter().take_while(is_value).count(),
                 _ => rest.iter().take(1).filter(|word| is_value(word) || name == "numReduceTasks").count(),
             };
             ensure!(
-                count > 0 || takes == Takes::Nothing,
+                count > 0 || arity == Arity::Nothing,
                 "{typed} needs a value\nhint: is a variable in your command unset?"
             );
             let given = values.entry(name.to_owned()).or_default();
             ensure!(
-                takes != Takes::One || given.first().is_none_or(|first| *first == rest[0]),
+                arity != Arity::One || given.first().is_none_or(|first| *first == rest[0]),
                 "{typed} is given twice, with different values\nhint: keep one; to chain commands, write sh -c 'FIRST | SECOND'"
             );
             given.extend_from_slice(&rest[..count]);

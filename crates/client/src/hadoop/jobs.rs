@@ -4,22 +4,17 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use mr_core::ids::JobId;
-use mr_core::text::one_line;
+use mr_core::text::{one_line, printable};
 use mr_os::output::{print, say};
-use mr_os::process::fail;
 use mr_proto::{JobReport, NodeReport};
 use mr_submit::Cluster;
 
-use super::Generic;
+use super::generic::Generic;
 
 /// Java's -1.
-const FAILURE: u8 = 255;
+pub const FAILURE: u8 = 255;
 /// Hadoop's word for what does not exist.
 pub const UNAVAILABLE: &str = "N/A";
-
-pub fn exit(outcome: Result<ExitCode>) -> ExitCode {
-    outcome.unwrap_or_else(|error| fail(&error, FAILURE))
-}
 
 pub fn answer(text: impl std::fmt::Display) -> Result<ExitCode> {
     print(text).map(|()| ExitCode::SUCCESS)
@@ -30,9 +25,9 @@ pub fn web_address(job: &JobReport) -> String {
 }
 
 /// With no cluster named it contacts nothing, and has no jobs and no nodes.
-pub struct Source(pub Option<Cluster>);
+pub struct OptionalCluster(pub Option<Cluster>);
 
-impl Source {
+impl OptionalCluster {
     pub async fn open(generic: &Generic) -> Result<Self> {
         let Some(rm) = generic.flags.locate_if_named()? else { return Ok(Self(None)) };
         Ok(Self(Some(Cluster::connect(&rm).await?)))
@@ -70,14 +65,22 @@ impl Source {
     }
 }
 
+/// A text of several lines, of which none can pass for a field of a report.
+pub fn multiline_field(text: &str) -> String {
+    printable(text.trim_end()).replace('\n', "\n\t\t> ")
+}
+
+/// Its name, its least width, and its cell for a row.
+pub type Column<T> = (&'static str, usize, fn(&T) -> String);
+
 /// The heading, the columns' names and the rows. Cells are right-aligned and joined by tabs.
-pub fn table<const N: usize>(heading: &str, columns: [(&str, usize); N], rows: Vec<[String; N]>) -> String {
-    let total = format!("{heading}:{}", rows.len());
-    let lines = [columns.map(|(name, _)| name.into())].into_iter().chain(rows).map(|row| {
-        let cells = row.iter().zip(columns).map(|(cell, (_, width))| format!("{:>width$}", one_line(cell)));
+pub fn table<T>(heading: &str, columns: &[Column<T>], rows: Vec<&T>) -> String {
+    let line = |cell: &dyn Fn(&Column<T>) -> String| {
+        let cells = columns.iter().map(|column| format!("{:>1$}", one_line(&cell(column)), column.1));
         cells.collect::<Vec<_>>().join("\t")
-    });
-    lines.fold(total, |text, line| text + "\n" + &line)
+    };
+    let head = format!("{heading}:{}\n{}", rows.len(), line(&|(name, ..)| name.to_string()));
+    rows.iter().fold(head, |text, row| text + "\n" + &line(&|(.., cell)| cell(row)))
 }
 
 #[cfg(test)]
@@ -86,7 +89,7 @@ mod tests {
 
     #[test]
     fn a_long_cell_is_whole_and_none_holds_a_tab() {
-        let rows = vec![["a\tb".into(), "longer".into()]];
-        assert_eq!(table("Total", [("A", 5), ("B", 2)], rows), "Total:1\n    A\t B\n a\\tb\tlonger");
+        let columns: [Column<[&str; 2]>; 2] = [("A", 5, |row| row[0].into()), ("B", 2, |row| row[1].into())];
+        assert_eq!(table("Total", &columns, vec![&["a\tb", "longer"]]), "Total:1\n    A\t B\n a\\tb\tlonger");
     }
 }

@@ -4,31 +4,32 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use mr_core::counters::{self, Counter, Counters};
+use mr_core::counters::{self, Counter};
 use mr_core::ids::JobId;
-use mr_proto::{JobReport, JobState, Mode, Resources, decode_counters};
+use mr_proto::{JobReport, JobState, Mode, decode_counters};
 
-use super::Generic;
-use super::jobs::{Source, UNAVAILABLE, answer, exit, table, web_address};
+use super::generic::Generic;
+use super::jobs::{Column, OptionalCluster, UNAVAILABLE, answer, multiline_field, table, web_address};
 use super::yarn_logs::{self, Selection};
 
 const USAGE: &str = "mapred job takes one of: -list [all], -status JOB, -counter JOB GROUP NAME, \
                      -kill JOB, -logs JOB [ATTEMPT]";
 
-const COLUMNS: [(&str, usize); 13] = [
-    ("JobId", 23),
-    ("JobName", 40),
-    ("State", 10),
-    ("StartTime", 14),
-    ("UserName", 12),
-    ("Queue", 12),
-    ("Priority", 10),
-    ("UsedContainers", 15),
-    ("RsvdContainers", 15),
-    ("UsedMem", 8),
-    ("RsvdMem", 8),
-    ("NeededMem", 10),
-    ("AM info", 10),
+const COLUMNS: &[Column<JobReport>] = &[
+    ("JobId", 23, |job| job.id.clone()),
+    ("JobName", 40, |job| job.name.clone()),
+    ("State", 10, |job| state(job).into()),
+    ("StartTime", 14, |job| job.submitted_ms.to_string()),
+    ("UserName", 12, |job| job.user.clone()),
+    ("Queue", 12, |job| job.queue.clone()),
+    ("Priority", 10, |_| "DEFAULT".into()),
+    ("UsedContainers", 15, |job| job.usage.unwrap_or_default().containers.to_string()),
+    // The RM reserves no containers: a request is granted or it waits.
+    ("RsvdContainers", 15, |_| "0".into()),
+    ("UsedMem", 8, |job| format!("{}M", memory_mb(job).0)),
+    ("RsvdMem", 8, |_| "0M".into()),
+    ("NeededMem", 10, |job| format!("{}M", memory_mb(job).0 + memory_mb(job).1)),
+    ("AM info", 10, web_address),
 ];
 
 /// Scripts name Hadoop's own groups by their Java classes.
@@ -50,32 +51,25 @@ const IRREGULAR_NAMES: [(&str, Counter); 6] = [
     ("NUM_KILLED_REDUCES", counters::KILLED_REDUCES),
 ];
 
-pub async fn run(generic: Generic, words: &[OsString]) -> ExitCode {
-    exit(dispatch(generic, words).await)
-}
-
-async fn dispatch(mut generic: Generic, words: &[OsString]) -> Result<ExitCode> {
+pub async fn run(mut generic: Generic, words: &[OsString]) -> Result<ExitCode> {
     let words: Vec<_> = generic.take_leading(words)?.iter().map(|word| word.to_string_lossy()).collect();
     let words: Vec<&str> = words.iter().map(AsRef::as_ref).collect();
     let unknown = |job: JobId| format!("Could not find job {job}");
     match words[..] {
         ["-list"] | ["-list", "all"] => {
-            let jobs = Source::open(&generic).await?.jobs().await?;
+            let jobs = OptionalCluster::open(&generic).await?.jobs().await?;
             let shown = jobs.iter().filter(|job| words.len() == 2 || !job.state().is_final());
-            answer(table("Total jobs", COLUMNS, shown.map(row).collect()))
+            answer(table("Total jobs", COLUMNS, shown.collect()))
         }
         ["-status" | "-kill", job] | ["-counter", job, _, _] => {
-            let (job, source) = (job.parse()?, Source::open(&generic).await?);
-            let Some(report) = source.find(job).await? else { return source.unknown(&unknown(job)) };
+            let (job, cluster) = (job.parse()?, OptionalCluster::open(&generic).await?);
+            let Some(report) = cluster.find(job).await? else { return cluster.unknown(&unknown(job)) };
             match words[..] {
                 ["-status", _] => answer(status(&report)),
-                [_, _, group, name] => answer(counter(
-                    &decode_counters(&report.progress.unwrap_or_default().counters),
-                    (group, name),
-                )),
+                [_, _, group, name] => answer(counter(&report, (group, name))),
                 _ if report.state().is_final() => answer(format!("Job {job} has already finished")),
                 _ => {
-                    source.kill(job, "mapred job -kill").await?;
+                    cluster.kill(job, "mapred job -kill").await?;
                     answer(format!("Killed job {job}"))
                 }
             }
@@ -100,26 +94,10 @@ fn state(job: &JobReport) -> &'static str {
     }
 }
 
-fn row(job: &JobReport) -> [String; 13] {
+/// What it holds, and what more it wants.
+fn memory_mb(job: &JobReport) -> (u64, u64) {
     let usage = job.usage.unwrap_or_default();
-    let [held, wanted] =
-        [usage.held, usage.wanted].map(|size: Option<Resources>| size.unwrap_or_default().memory_mb);
-    [
-        job.id.clone(),
-        job.name.clone(),
-        state(job).into(),
-        job.submitted_ms.to_string(),
-        job.user.clone(),
-        job.queue.clone(),
-        "DEFAULT".into(),
-        usage.containers.to_string(),
-        // The RM reserves no containers: a request is granted or it waits.
-        "0".into(),
-        format!("{held}M"),
-        "0M".into(),
-        format!("{}M", held + wanted),
-        web_address(job),
-    ]
+    (usage.held.unwrap_or_default().memory_mb, usage.wanted.unwrap_or_default().memory_mb)
 }
 
 fn status(job: &JobReport) -> String {
@@ -138,14 +116,15 @@ fn status(job: &JobReport) -> String {
         format!("reduce() completion: {reduce_part:?}"),
         format!("Job state: {}", state(job)),
         "retired: false".into(),
-        format!("reason for failure: {}", super::yarn::continued(&job.diagnostics)),
+        format!("reason for failure: {}", multiline_field(&job.diagnostics)),
         super::jar_log::counters(&progress),
     ];
     format!("\n{}", lines.join("\n"))
 }
 
 /// As in Hadoop, a counter that nothing has added to is 0.
-fn counter(all: &Counters, (group, name): Counter) -> i64 {
+fn counter(job: &JobReport, (group, name): Counter) -> i64 {
+    let all = decode_counters(&job.progress.clone().unwrap_or_default().counters);
     let class = group.strip_prefix("org.apache.hadoop.").and_then(|rest| rest.rsplit('.').next());
     let Some((_, group)) =
         GROUP_CLASSES.iter().find(|(known, shown)| class == Some(known) || shown.trim() == group.trim())

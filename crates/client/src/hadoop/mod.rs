@@ -46,6 +46,7 @@ async fn run(name: &str, mut words: &[OsString]) -> Result<ExitCode> {
     }
     let generic = Generic::new(config_dir.as_deref().map(Path::new))?;
     let (command, words) = words.split_first().map_or((None, words), |(first, rest)| (first.to_str(), rest));
+    let job_failure = |error| fail(&error, jobs::FAILURE);
     Ok(match (name, command.unwrap_or_default()) {
         (_, "version") => {
             print(format!("Hadoop {HADOOP_VERSION}\nProvided by mr {}", mr_core::VERSION))?;
@@ -58,9 +59,9 @@ async fn run(name: &str, mut words: &[OsString]) -> Result<ExitCode> {
         }
         ("mapred", "streaming") => jar::run(generic, words).await,
         ("hadoop", "fs" | "dfs") | ("hdfs", "dfs") => fs::run(generic, words).await,
-        ("hadoop" | "mapred", "job") => mapred_job::run(generic, words).await,
+        ("hadoop" | "mapred", "job") => mapred_job::run(generic, words).await.unwrap_or_else(job_failure),
         ("yarn", command @ ("application" | "app" | "node" | "logs")) => {
-            yarn::run(generic, command, words).await
+            yarn::run(generic, command, words).await.unwrap_or_else(job_failure)
         }
         (_, other) => {
             let commands = match name {

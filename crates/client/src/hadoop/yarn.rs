@@ -7,28 +7,32 @@ use anyhow::{Result, ensure};
 use chrono::DateTime;
 use clap::{ArgGroup, Parser};
 use mr_core::ids::JobId;
-use mr_core::text::{one_line, printable};
+use mr_core::text::one_line;
 use mr_os::output::print;
 use mr_proto::yarn::{APPLICATION_STATES, APPLICATION_TYPE, NODE_STATES, RACK};
 use mr_proto::{JobReport, NodeReport};
 
-use super::Generic;
-use super::jobs::{Source, UNAVAILABLE, answer, exit, table, web_address};
+use super::generic::Generic;
+use super::jobs::{Column, OptionalCluster, UNAVAILABLE, answer, multiline_field, table, web_address};
 use super::yarn_logs::{self, Selection};
 
-const APPLICATION_COLUMNS: [(&str, usize); 9] = [
-    ("Application-Id", 30),
-    ("Application-Name", 20),
-    ("Application-Type", 20),
-    ("User", 10),
-    ("Queue", 10),
-    ("State", 18),
-    ("Final-State", 18),
-    ("Progress", 15),
-    ("Tracking-URL", 35),
+const APPLICATION_COLUMNS: &[Column<JobReport>] = &[
+    ("Application-Id", 30, JobReport::application_id),
+    ("Application-Name", 20, |job| job.name.clone()),
+    ("Application-Type", 20, |_| APPLICATION_TYPE.into()),
+    ("User", 10, |job| job.user.clone()),
+    ("Queue", 10, |job| job.queue.clone()),
+    ("State", 18, |job| job.yarn_state().into()),
+    ("Final-State", 18, |job| job.final_status().into()),
+    ("Progress", 15, percent),
+    ("Tracking-URL", 35, web_address),
 ];
-const NODE_COLUMNS: [(&str, usize); 4] =
-    [("Node-Id", 16), ("Node-State", 15), ("Node-Http-Address", 17), ("Number-of-Running-Containers", 28)];
+const NODE_COLUMNS: &[Column<NodeReport>] = &[
+    ("Node-Id", 16, |node| node.id.clone()),
+    ("Node-State", 15, |node| node.state().yarn_name().into()),
+    ("Node-Http-Address", 17, |_| UNAVAILABLE.into()),
+    ("Number-of-Running-Containers", 28, |node| node.containers.to_string()),
+];
 
 #[derive(Parser)]
 #[command(name = "yarn", rename_all = "lower", after_help = "Options may begin with one dash or two.")]
@@ -72,11 +76,7 @@ enum Command {
     },
 }
 
-pub async fn run(generic: Generic, command: &str, words: &[OsString]) -> ExitCode {
-    exit(dispatch(generic, command, words).await)
-}
-
-async fn dispatch(mut generic: Generic, command: &str, words: &[OsString]) -> Result<ExitCode> {
+pub async fn run(mut generic: Generic, command: &str, words: &[OsString]) -> Result<ExitCode> {
     let words = generic.take_leading(words)?.iter().map(|word| match word.as_encoded_bytes() {
         [b'-', first, _, ..] if first.is_ascii_alphabetic() => OsString::from_iter(["-".as_ref(), &**word]),
         _ => word.clone(),
@@ -89,19 +89,20 @@ async fn dispatch(mut generic: Generic, command: &str, words: &[OsString]) -> Re
     match command {
         Command::Application { list: true, states, types, .. } => {
             let states = chosen(&states, &APPLICATION_STATES, &["SUBMITTED", "ACCEPTED", "RUNNING"])?;
-            answer(application_list(&Source::open(&generic).await?.jobs().await?, &states, &capitals(&types)))
+            let jobs = OptionalCluster::open(&generic).await?.jobs().await?;
+            answer(application_list(&jobs, &states, &capitals(&types)))
         }
         Command::Application { status: Some(job), .. } => {
-            let source = Source::open(&generic).await?;
-            match source.find(job).await? {
+            let cluster = OptionalCluster::open(&generic).await?;
+            match cluster.find(job).await? {
                 Some(report) => answer(application_report(&report)),
-                None => source.unknown(&unknown(job)),
+                None => cluster.unknown(&unknown(job)),
             }
         }
-        Command::Application { kill: jobs, .. } => kill(&Source::open(&generic).await?, &jobs).await,
+        Command::Application { kill: jobs, .. } => kill(&OptionalCluster::open(&generic).await?, &jobs).await,
         Command::Node { status: Some(id), .. } => {
-            let source = Source::open(&generic).await?;
-            match source.nodes().await?.iter().find(|node| node.id == id) {
+            let cluster = OptionalCluster::open(&generic).await?;
+            match cluster.nodes().await?.iter().find(|node| node.id == id) {
                 Some(node) => answer(node_report(node)),
                 // Hadoop exits with 0 here.
                 None => answer(one_line(&format!("Could not find the node report for node id : {id}"))),
@@ -109,17 +110,9 @@ async fn dispatch(mut generic: Generic, command: &str, words: &[OsString]) -> Re
         }
         Command::Node { all, states, .. } => {
             let states = if all { NODE_STATES.into() } else { chosen(&states, &NODE_STATES, &["RUNNING"])? };
-            let nodes = Source::open(&generic).await?.nodes().await?;
+            let nodes = OptionalCluster::open(&generic).await?.nodes().await?;
             let shown = nodes.iter().filter(|node| states.contains(&node.state().yarn_name()));
-            let row = |node: &NodeReport| {
-                [
-                    node.id.clone(),
-                    node.state().yarn_name().into(),
-                    UNAVAILABLE.into(),
-                    node.containers.to_string(),
-                ]
-            };
-            answer(table("Total Nodes", NODE_COLUMNS, shown.map(row).collect()))
+            answer(table("Total Nodes", NODE_COLUMNS, shown.collect()))
         }
         Command::Logs { job, selection } => {
             let job = job.or(selection.container.map(|container| container.job)).expect("one is required");
@@ -134,11 +127,11 @@ fn unknown(job: JobId) -> String {
 }
 
 /// Fails only if none of the jobs is known, as Hadoop does.
-async fn kill(source: &Source, jobs: &[JobId]) -> Result<ExitCode> {
+async fn kill(cluster: &OptionalCluster, jobs: &[JobId]) -> Result<ExitCode> {
     let (mut failure, mut has_found) = (ExitCode::SUCCESS, false);
     for &job in jobs {
-        let Some(report) = source.find(job).await? else {
-            failure = source.unknown(&unknown(job))?;
+        let Some(report) = cluster.find(job).await? else {
+            failure = cluster.unknown(&unknown(job))?;
             continue;
         };
         has_found = true;
@@ -146,7 +139,7 @@ async fn kill(source: &Source, jobs: &[JobId]) -> Result<ExitCode> {
             print(format!("Application {} has already finished ", report.application_id()))?;
         } else {
             print(format!("Killing application {}", report.application_id()))?;
-            source.kill(job, "yarn application -kill").await?;
+            cluster.kill(job, "yarn application -kill").await?;
         }
     }
     Ok(if has_found { ExitCode::SUCCESS } else { failure })
@@ -176,30 +169,13 @@ fn percent(job: &JobReport) -> String {
 
 fn application_list(jobs: &[JobReport], states: &[&str], types: &[String]) -> String {
     let has_type = types.is_empty() || types.iter().any(|name| name == APPLICATION_TYPE);
-    let rows = jobs.iter().filter(|job| has_type && states.contains(&job.yarn_state())).map(|job| {
-        [
-            job.application_id(),
-            job.name.clone(),
-            APPLICATION_TYPE.into(),
-            job.user.clone(),
-            job.queue.clone(),
-            job.yarn_state().into(),
-            job.final_status().into(),
-            percent(job),
-            web_address(job),
-        ]
-    });
+    let rows = jobs.iter().filter(|job| has_type && states.contains(&job.yarn_state()));
     let heading = format!(
         "Total number of applications (application-types: [{}], states: [{}] and tags: [])",
         one_line(&types.join(", ")),
         states.join(", ")
     );
     table(&heading, APPLICATION_COLUMNS, rows.collect())
-}
-
-/// A text of several lines, of which none can pass for a field of a report.
-pub fn continued(text: &str) -> String {
-    printable(text.trim_end()).replace('\n', "\n\t\t> ")
 }
 
 fn report(heading: &str, fields: &[(&str, String)]) -> String {
@@ -229,7 +205,7 @@ fn application_report(job: &JobReport) -> String {
         ("RPC Port", "-1".into()),
         ("AM Host", one_line(host)),
         ("Aggregate Resource Allocation", spent),
-        ("Diagnostics", continued(&job.yarn_diagnostics())),
+        ("Diagnostics", multiline_field(&job.yarn_diagnostics())),
     ];
     report("Application", &fields)
 }
@@ -243,7 +219,7 @@ fn node_report(node: &NodeReport) -> String {
         ("Node-State", node.state().yarn_name().into()),
         ("Node-Http-Address", UNAVAILABLE.into()),
         ("Last-Health-Update", heard.format("%a %d/%b/%y %I:%M:%S:%3f%Z").to_string()),
-        ("Health-Report", continued(&node.problem)),
+        ("Health-Report", multiline_field(&node.problem)),
         ("Containers", node.containers.to_string()),
         ("Memory-Used", format!("{}MB", used.memory_mb)),
         ("Memory-Capacity", format!("{}MB", capacity.memory_mb)),

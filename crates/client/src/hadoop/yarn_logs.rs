@@ -8,16 +8,16 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use mr_core::ids::{AttemptId, ContainerId, JobId};
-use mr_core::text::{one_line, printable};
+use mr_core::text::one_line;
 use mr_os::output::{say, stream};
 use mr_proto::LogChunk;
 use mr_proto::event::Subject;
 use mr_submit::Cluster;
 use regex::Regex;
 
-use super::Generic;
-use super::jobs::Source;
-use crate::logs::{local_folder, read_local};
+use super::generic::Generic;
+use super::jobs::OptionalCluster;
+use crate::logs::{local_folder, no_such_logs, read_local, shown};
 
 #[derive(clap::Args, Default)]
 #[command(about = None, long_about = None)]
@@ -88,11 +88,7 @@ impl Framer<'_> {
         let (start, end) = (self.current.1, self.current.1 + data.len() as u64);
         let part = self.selection.part(log_len);
         let [from, to] = [part.start, part.end].map(|at| (at.clamp(start, end) - start) as usize);
-        if self.for_terminal {
-            text.extend(printable(&String::from_utf8_lossy(&data[from..to])).bytes());
-        } else {
-            text.extend(&data[from..to]);
-        }
+        text.extend(shown(&data[from..to], self.for_terminal));
         self.current.1 = end;
         if end == log_len {
             text.extend(format!("\nEnd of LogType:{file}\n\n").bytes());
@@ -115,7 +111,7 @@ pub async fn show(generic: &Generic, job: JobId, selection: &Selection, unknown:
     if let Some(folder) = local_folder(job) {
         read_local(&folder, filter, |chunk| stream(framer.render(chunk)))?;
     } else {
-        let source = Source::open(generic).await?;
+        let source = OptionalCluster::open(generic).await?;
         let (Some(cluster), Some(_)) = (&source.0, source.find(job).await?) else {
             return source.unknown(unknown);
         };
@@ -131,7 +127,7 @@ pub async fn show(generic: &Generic, job: JobId, selection: &Selection, unknown:
             selection.container.is_none_or(is_known),
             "{job} has run nothing in that container\nhint: leave -containerId out to see all its logs"
         );
-        say(&format!("{job} has no such logs: a task or AM has one once it writes to stderr"));
+        say(&no_such_logs(job));
     }
     Ok(ExitCode::SUCCESS)
 }

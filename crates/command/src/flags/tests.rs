@@ -21,7 +21,7 @@ fn job(line: &str, rm_variable: Option<&str>) -> Result<Job> {
 }
 
 fn refusal(line: &str) -> String {
-    format!("{:#}", job(line, None).unwrap_err())
+    format!("{:#}", job(line, None).err().unwrap())
 }
 
 #[test]

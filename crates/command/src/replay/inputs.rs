@@ -23,41 +23,41 @@ pub(super) struct Inputs<'a> {
     /// None for a local job.
     store: Option<Arc<dyn FileSystem>>,
     /// Stands for the store's root.
-    mirror: PathBuf,
+    root: PathBuf,
     stop: &'a Stop,
 }
 
 /// The store's files that have their size here but not yet their content, by their place here.
-type Hollow = BTreeMap<Location, Entry>;
+type Placeholders = BTreeMap<Location, Entry>;
 
 impl<'a> Inputs<'a> {
     pub fn new(store: Option<Arc<dyn FileSystem>>, folder: &Path, stop: &'a Stop) -> Self {
-        Self { store, mirror: folder.join("store"), stop }
+        Self { store, root: folder.join("store"), stop }
     }
 
     /// A message with the store's files under the names that the user knows.
     pub fn as_named(&self, message: &str) -> String {
-        message.replace(&format!("{}/", self.mirror.display()), "cluster:///")
+        message.replace(&format!("{}/", self.root.display()), "cluster:///")
     }
 
     /// Leaves in `spec` inputs that this machine can read, as far as `task` does. `past` is the job's own progress.
     pub fn plan(&self, logic: &dyn Logic, spec: &mut JobSpec, task: TaskId, past: &Progress) -> Result<Plan> {
-        let mut hollow = Hollow::new();
+        let mut placeholders = Placeholders::new();
         match &self.store {
-            Some(store) => hollow = self.outline(&**store, spec)?,
+            Some(store) => placeholders = self.make_placeholders(&**store, spec)?,
             None if store::is_used_by(spec) => mr_submit::store::of_user()?.resolve(spec)?,
             None => {}
         }
         let maps = past.maps.unwrap_or_default().total as usize;
         // Most formats are cut by size alone, and then a map needs only its own files.
-        let by_size = (!hollow.is_empty() && task.kind == TaskKind::Map && !logic.is_total_order())
+        let by_size = (!placeholders.is_empty() && task.kind == TaskKind::Map && !logic.is_total_order())
             .then(|| mr_engine::plan(logic, spec).ok().filter(|plan| plan.splits.len() == maps));
         let plan = if let Some(plan) = by_size.flatten() {
             let pieces = plan.splits[map_of(&plan, task, past)? as usize].pieces();
-            self.fetch(pieces.filter_map(|(file, _)| hollow.remove(&file.location)).collect())?;
+            self.fetch(pieces.filter_map(|(file, _)| placeholders.remove(&file.location)).collect())?;
             plan
         } else {
-            self.fetch(hollow.into_values().collect())?;
+            self.fetch(placeholders.into_values().collect())?;
             mr_engine::plan(logic, spec)
                 .map_err(|error| anyhow!("cannot read the job's input on this machine: {error:#}"))?
         };
@@ -76,8 +76,8 @@ impl<'a> Inputs<'a> {
     }
 
     /// Points the job at sparse files of the names and sizes of those in the store.
-    fn outline(&self, store: &dyn FileSystem, spec: &mut JobSpec) -> Result<Hollow> {
-        let mut hollow = Hollow::new();
+    fn make_placeholders(&self, store: &dyn FileSystem, spec: &mut JobSpec) -> Result<Placeholders> {
+        let mut placeholders = Placeholders::new();
         for input in &mut spec.inputs {
             let Location::Store(pattern) = input else { continue };
             let matches = mr_storage::glob(store, pattern, ".")?;
@@ -85,18 +85,18 @@ impl<'a> Inputs<'a> {
             for top in matches {
                 for entry in mr_storage::walk(store, top, |entry| !is_hidden(entry.name()))? {
                     self.stop.check()?;
-                    let path = mr_storage::join(&self.mirror, &entry.path);
+                    let path = mr_storage::join(&self.root, &entry.path);
                     if entry.kind == Kind::Folder {
                         fs::create_dir_all(&path)?;
                     } else if entry.kind == Kind::File {
                         self.write(&entry, |file| Ok(file.set_len(entry.len)?))?;
-                        hollow.insert(Location::File(path), entry);
+                        placeholders.insert(Location::File(path), entry);
                     }
                 }
             }
-            *input = Location::File(mr_storage::join(&self.mirror, pattern));
+            *input = Location::File(mr_storage::join(&self.root, pattern));
         }
-        Ok(hollow)
+        Ok(placeholders)
     }
 
     fn fetch(&self, entries: Vec<Entry>) -> Result<()> {
@@ -109,7 +109,7 @@ impl<'a> Inputs<'a> {
     }
 
     fn write(&self, entry: &Entry, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-        let path = mr_storage::join(&self.mirror, &entry.path);
+        let path = mr_storage::join(&self.root, &entry.path);
         let write = || {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
             let mut file = File::create(&path)?;

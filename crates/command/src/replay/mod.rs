@@ -18,13 +18,12 @@ use mr_engine::{ALL_RECORDS, Resolve, Standalone};
 use mr_os::output::{print, say};
 use mr_os::process_tree::Mark;
 use mr_os::stop::Stop;
-use mr_proto::Mode;
+use mr_proto::{Mode, Recipe};
 use mr_submit::recipe::{self, culprit};
 use mr_submit::store::Remote;
-use mr_submit::{Cluster, JobFolder, KEPT_LOGS, program};
+use mr_submit::{Cluster, JobFolder, KEPT_LOGS, Rm, program};
 
 use self::inputs::{Inputs, no_such};
-use self::narrow::Finding;
 use self::tasks::{Stderr, Tasks};
 use crate::failure::Failure;
 use crate::target::RmFlags;
@@ -61,34 +60,8 @@ fn parse_task(typed: &str) -> Result<TaskId, &'static str> {
 /// A task that fails is an error, narrowed or not.
 pub async fn replay(flags: &ReplayFlags, resolve: Resolve) -> Result<(), Failure> {
     let job = flags.job;
-    let (recipe, cluster) = match (recipe::load(job)?, flags.rm.typed_or_cluster().map_err(Failure::Usage)?) {
-        (Some(recipe), _) => (recipe, None),
-        (None, Some(rm)) => {
-            let cluster = Cluster::connect(&rm).await?;
-            (cluster.recipe(job).await?, Some(cluster))
-        }
-        (None, None) => {
-            return Err(Failure::Failed(anyhow!(
-                "{job} is not among the last {} local jobs that failed or were killed\n\
-                 hint: if it ran on a cluster, pass --rm",
-                KEPT_LOGS
-            )));
-        }
-    };
-    match (&recipe.program[..], program::own()) {
-        ([], Some(_)) => {
-            return Err(anyhow!("{job} is a streaming or built-in job\nhint: use `mr-client replay`").into());
-        }
-        (path @ [_, ..], None) => {
-            let error =
-                program::hand_over(mr_rpc::sharing::decode_path(path), std::env::args_os().skip(1)).await;
-            return Err(anyhow!(
-                "{job} is replayed by its own program, as `PROGRAM replay {job}`, but {error}"
-            )
-            .into());
-        }
-        _ => {}
-    }
+    let (recipe, cluster) = find_recipe(job, flags.rm.typed_or_cluster().map_err(Failure::Usage)?).await?;
+    switch_to_its_program(job, &recipe).await?;
     let progress = recipe.progress.clone().unwrap_or_default();
     let task = flags.task.or(culprit(&progress)).ok_or_else(|| {
         Failure::Usage(anyhow!("no task has failed {job}\nhint: name the one to run, such as m0 or r0"))
@@ -106,8 +79,8 @@ pub async fn replay(flags: &ReplayFlags, resolve: Resolve) -> Result<(), Failure
     let work = move |stop: &Stop| {
         let mut folder = JobFolder::in_temp_dir()?;
         folder.remove_stale_siblings(None, &Properties::default());
-        let (spare, rm) = (folder.path().join("kept"), cluster.as_ref().map(Cluster::rm));
-        let files = runtime.block_on(restore::files(&recipe, &spare, rm, &spec.properties, stop))?;
+        let (copies, rm) = (folder.path().join("kept"), cluster.as_ref().map(Cluster::rm));
+        let files = runtime.block_on(restore::files(&recipe, &copies, rm, &spec.properties, stop))?;
         stop.check()?;
         runtime.block_on(folder.install(&files))?;
         spec.env.push((Mark::VARIABLE.into(), folder.guard(job, None)?.value().into()));
@@ -135,6 +108,33 @@ pub async fn replay(flags: &ReplayFlags, resolve: Resolve) -> Result<(), Failure
     Ok(mr_os::process_tree::leaving_no_process(stop.run_blocking(work)).await?)
 }
 
+/// Also the job's cluster, unless it ran here.
+async fn find_recipe(job: JobId, rm: Option<Rm>) -> Result<(Recipe, Option<Cluster>)> {
+    match (recipe::load(job)?, rm) {
+        (Some(recipe), _) => Ok((recipe, None)),
+        (None, Some(rm)) => {
+            let cluster = Cluster::connect(&rm).await?;
+            Ok((cluster.recipe(job).await?, Some(cluster)))
+        }
+        (None, None) => bail!(
+            "{job} is not among the last {KEPT_LOGS} local jobs that failed or were killed\n\
+             hint: if it ran on a cluster, pass --rm"
+        ),
+    }
+}
+
+/// Succeeds if this process has the job's code. Otherwise the user's program takes its place.
+async fn switch_to_its_program(job: JobId, recipe: &Recipe) -> Result<()> {
+    match (&recipe.program[..], program::own()) {
+        ([], Some(_)) => bail!("{job} is a streaming or built-in job\nhint: use `mr-client replay`"),
+        (path @ [_, ..], None) => {
+            let error = program::exec(mr_rpc::sharing::decode_path(path), std::env::args_os().skip(1)).await;
+            bail!("{job} is replayed by its own program, as `PROGRAM replay {job}`, but {error}")
+        }
+        _ => Ok(()),
+    }
+}
+
 struct Replay<'a> {
     tasks: Tasks<'a>,
     inputs: &'a Inputs<'a>,
@@ -149,7 +149,7 @@ impl Replay<'_> {
         let stderr = if narrows { Stderr::Hidden } else { Stderr::Shown };
         let whole = self.tasks.map(map, ALL_RECORDS, stderr)?;
         match whole.result {
-            Err(_) if narrows => self.narrow(map, split, &whole.last_word),
+            Err(_) if narrows => self.narrow(map, split, &whole.crash_kind),
             result => self.conclude(result),
         }
     }
@@ -178,22 +178,22 @@ impl Replay<'_> {
         Ok(())
     }
 
-    /// `last_word` is that of the run on the whole split.
-    fn narrow(&self, map: u32, split: &Split, last_word: &[u8]) -> Result<()> {
+    /// `crash_kind` is that of the run on the whole split.
+    fn narrow(&self, map: u32, split: &Split, crash_kind: &[u8]) -> Result<()> {
         let (tasks, index) = (&self.tasks, self.task.index);
         let records = tasks.count_records(split)?;
         say(&format!("it fails; narrowing down its {}", count(records, "record")));
         let run = |window: Range<u64>, stderr| tasks.map(map, window, stderr);
         // Many a script fails on no input for a reason of its own, which says nothing of this failure.
         let empty = run(0..0, Stderr::Hidden)?;
-        let is_picky = empty.result.is_err() && empty.last_word != last_word;
-        let finding = narrow::search(records, |window| {
+        let needs_input = empty.result.is_err() && empty.crash_kind != crash_kind;
+        let found = narrow::search(records, |window| {
             let ran = run(window, Stderr::Hidden)?;
-            Ok(ran.result.is_err() && (!is_picky || ran.last_word == last_word))
+            Ok(ran.result.is_err() && (!needs_input || ran.crash_kind == crash_kind))
         })?;
         let unsteady =
             || anyhow!("map {index} fails only on some runs of the same input, so no line is to blame");
-        let Finding::Records(window) = finding else { return Err(unsteady()) };
+        let window = found.ok_or_else(unsteady)?;
         let Err(error) = run(window.clone(), Stderr::Shown)?.result else { return Err(unsteady()) };
         let cause = error.without_stderr();
         if window.is_empty() {

@@ -40,10 +40,10 @@ pub(super) fn spec(recipe: &Recipe, settings: &Properties) -> Result<JobSpec> {
     Ok(spec)
 }
 
-/// The job's files as they are now, or else the kept copies. It tells which, and makes its copies in `spare`.
+/// The job's files as they are now, or else the kept copies. It tells which, and puts what it fetches or restores in `copies`.
 pub(super) async fn files(
     recipe: &Recipe,
-    spare: &Path,
+    copies: &Path,
     rm: Option<&Rm>,
     settings: &Properties,
     stop: &Stop,
@@ -51,7 +51,7 @@ pub(super) async fn files(
     let (mut files, mut notes) = (Files::new(), Vec::new());
     for (number, RecipeFile { name, path, unpack, content }) in recipe.files.iter().enumerate() {
         check_file_name(name)?;
-        let (origin, copy) = (decode_path(path), spare.join(number.to_string()));
+        let (origin, copy) = (decode_path(path), copies.join(number.to_string()));
         let now = match Location::parse(origin.as_os_str())? {
             Location::File(_) if origin.is_file() => Ok(origin.to_owned()),
             Location::File(_) => Err(format!("there is no {origin:?}")),
@@ -75,7 +75,7 @@ pub(super) async fn files(
             }
             (Ok(path), None) => (path, 1, format!("using {origin:?} as it is now")),
             (Err(lack), Some(shipped)) => {
-                fs::create_dir_all(spare)?;
+                fs::create_dir_all(copies)?;
                 fs::write(&copy, shipped)?;
                 (copy, 0, format!("using the shipped copy of {name:?}, as {lack}"))
             }

@@ -26,20 +26,21 @@ pub(super) struct Tasks<'a> {
     pub stop: &'a Stop,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Stderr {
+    #[default]
     Shown,
     Hidden,
 }
 
-pub(super) struct Ran {
+pub(super) struct Outcome {
     pub result: TaskResult,
     /// How the last line of its stderr starts, which mostly names the kind of a crash.
-    pub last_word: Vec<u8>,
+    pub crash_kind: Vec<u8>,
 }
 
 impl Tasks<'_> {
-    pub fn map(&self, map: u32, window: Range<u64>, stderr: Stderr) -> Result<Ran> {
+    pub fn map(&self, map: u32, window: Range<u64>, stderr: Stderr) -> Result<Outcome> {
         self.run(TaskId::map(map), stderr, |control| self.job.map(map, window, control))
     }
 
@@ -59,9 +60,8 @@ impl Tasks<'_> {
                 workers.into_iter().map(|worker| worker.join().map_err(|_| anyhow!("a map panicked"))?);
             ends.collect::<Result<Vec<_>>>()
         })?;
-        Ok(self
-            .run(id, Stderr::Shown, |control| self.job.reduce(id.index, segments.concat(), control))?
-            .result)
+        let reduce = |control: &Control| self.job.reduce(id.index, segments.concat(), control);
+        Ok(self.run(id, Stderr::Shown, reduce)?.result)
     }
 
     /// Runs a map, and keeps only what it has for one reduce.
@@ -80,17 +80,15 @@ impl Tasks<'_> {
     }
 
     pub fn count_records(&self, split: &Split) -> Result<u64> {
-        self.watch(
-            |control| Survey { logic: self.job.logic, spec: self.job.spec, control }.count(split),
-            |_| (),
-        )?
+        self.survey(|survey| survey.count(split))
     }
 
     pub fn find_record(&self, split: &Split, number: u64) -> Result<Option<FoundRecord>> {
-        self.watch(
-            |control| Survey { logic: self.job.logic, spec: self.job.spec, control }.find(split, number),
-            |_| (),
-        )?
+        self.survey(|survey| survey.find(split, number))
+    }
+
+    fn survey<T: Send>(&self, work: impl FnOnce(Survey) -> Result<T> + Send) -> Result<T> {
+        self.watch(|control| work(Survey { logic: self.job.logic, spec: self.job.spec, control }), |_| ())?
     }
 
     fn run(
@@ -98,14 +96,8 @@ impl Tasks<'_> {
         id: TaskId,
         stderr: Stderr,
         work: impl FnOnce(&Control) -> TaskResult + Send,
-    ) -> Result<Ran> {
-        let mut tail = Tail {
-            path: self.job.log(id),
-            file: None,
-            stderr,
-            unfinished: Vec::new(),
-            last_word: Vec::new(),
-        };
+    ) -> Result<Outcome> {
+        let mut tail = Tail { path: self.job.log(id), stderr, ..Tail::default() };
         let limit = Duration::from_millis(self.job.spec.properties.get(&TASK_TIMEOUT).into());
         let mut last_active = (0, Instant::now());
         let result = self.watch(work, |control| {
@@ -127,7 +119,7 @@ impl Tasks<'_> {
             }
             _ => error,
         });
-        Ok(Ran { result, last_word: tail.last_word })
+        Ok(Outcome { result, crash_kind: tail.crash_kind })
     }
 
     /// Does the work on a thread, and calls `look` meanwhile. A signal cancels it, and is an error.
@@ -151,12 +143,13 @@ impl Tasks<'_> {
 }
 
 /// Follows a task's log, whose size the engine limits.
+#[derive(Default)]
 struct Tail {
     path: PathBuf,
     file: Option<File>,
     stderr: Stderr,
     unfinished: Vec<u8>,
-    last_word: Vec<u8>,
+    crash_kind: Vec<u8>,
 }
 
 impl Tail {
@@ -168,7 +161,7 @@ impl Tail {
         let lines: Vec<u8> =
             self.unfinished.drain(..if has_ended { self.unfinished.len() } else { whole }).collect();
         if let Some(last) = lines.rsplit(|byte| *byte == b'\n').find(|line| !line.trim_ascii().is_empty()) {
-            self.last_word = last.trim_ascii().iter().copied().take_while(u8::is_ascii_alphabetic).collect();
+            self.crash_kind = last.trim_ascii().iter().copied().take_while(u8::is_ascii_alphabetic).collect();
         }
         if self.stderr == Stderr::Shown && !lines.is_empty() {
             say(&String::from_utf8_lossy(lines.strip_suffix(b"\n").unwrap_or(&lines)));

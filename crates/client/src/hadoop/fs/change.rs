@@ -16,16 +16,12 @@ pub fn mkdir(shell: &Shell, paths: &[OsString]) -> Result<()> {
         Some(Kind::Folder) if shell.has("p") || place.is_home() => Ok(()),
         Some(Kind::Folder) => Err(place.error(EXISTS)),
         Some(_) => Err(place.error(if shell.has("p") { NOT_FOLDER } else { EXISTS })),
-        None if shell.has("p") => mr_storage::make_folder(&place.store, &place.path),
+        None if shell.has("p") => mr_storage::make_folder(&place.fs, &place.path),
         None => {
             place.check_parent()?;
             // Of two that race, only one succeeds, so a folder can serve as a lock.
-            match place
-                .store
-                .clone()
-                .create(&place.path, Kind::Folder, OPEN, false)
-                .and_then(|writer| writer.finish())
-            {
+            let writer = place.fs.clone().create(&place.path, Kind::Folder, OPEN, false);
+            match writer.and_then(|writer| writer.finish()) {
                 Err(_) if place.kind()?.is_some() => Err(place.error(EXISTS)),
                 made => made,
             }
@@ -35,13 +31,13 @@ pub fn mkdir(shell: &Shell, paths: &[OsString]) -> Result<()> {
 
 pub fn touchz(shell: &Shell, paths: &[OsString]) -> Result<()> {
     shell.each_place(paths, |place| {
-        let old = place.store.stat(&place.path)?;
+        let old = place.fs.stat(&place.path)?;
         match &old {
             Some(old) if old.kind == Kind::Folder => return Err(place.error(IS_FOLDER)),
             Some(old) => ensure!(old.kind == Kind::File && old.len == 0, "Not a zero-length file"),
             None => place.check_parent()?,
         }
-        place.store.create(&place.path, Kind::File, OPEN, old.is_some())?.finish()
+        place.fs.create(&place.path, Kind::File, OPEN, old.is_some())?.finish()
     })
 }
 
@@ -51,7 +47,7 @@ pub fn rm(shell: &Shell, paths: &[OsString]) -> Result<()> {
         shell.each_of(&items, |item| {
             ensure!(!item.is_folder() || shell.has("r") || shell.has("R"), IS_FOLDER);
             shell.check_meant(&item.place)?;
-            item.place.store.remove(&item.place.path)?;
+            item.place.fs.remove(&item.place.path)?;
             // The rest is removed even if nothing reads this.
             stream(line("Deleted ", &item.place)).map(drop)
         })
@@ -61,8 +57,8 @@ pub fn rm(shell: &Shell, paths: &[OsString]) -> Result<()> {
 pub fn rmdir(shell: &Shell, paths: &[OsString]) -> Result<()> {
     shell.each(paths, |item| {
         ensure!(item.is_folder(), NOT_FOLDER);
-        if item.place.store.list(&item.place.path, &|_| true)?.is_empty() {
-            return item.place.store.remove_empty(&item.place.path);
+        if item.place.fs.list(&item.place.path, &|_| true)?.is_empty() {
+            return item.place.fs.remove_empty(&item.place.path);
         }
         ensure!(shell.has("-ignore-fail-on-non-empty"), "Directory is not empty");
         Ok(())
@@ -77,18 +73,18 @@ pub fn chmod(shell: &Shell, operands: &[OsString]) -> Result<()> {
     };
     change(0, false)?;
     shell.each(&operands[1..], |item| {
-        let store = &*item.place.store;
+        let fs = &*item.place.fs;
         let is_plain =
             |entry: &Entry| entry.kind != Kind::Other && !entry.is_link && super::shell::is_shown(entry);
         let entries = if shell.has("R") {
-            mr_storage::walk(store, item.entry.clone(), is_plain)?
+            mr_storage::walk(fs, item.entry.clone(), is_plain)?
         } else {
             vec![item.entry.clone()]
         };
         // Content first, since a folder's new mode may close it.
         entries.iter().rev().try_for_each(|entry| {
             shell.stop.check()?;
-            store.set_mode(&entry.path, change(entry.mode & 0o1777, entry.kind == Kind::Folder)?)
+            fs.set_mode(&entry.path, change(entry.mode & 0o1777, entry.kind == Kind::Folder)?)
         })
     })
 }

@@ -1,6 +1,5 @@
 //! The commands that copy and move files.
 
-use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
 
@@ -20,7 +19,7 @@ pub fn put(shell: &Shell, operands: &[OsString]) -> Result<()> {
             let target = shell.place(target)?;
             ensure!(target.kind()? != Some(Kind::Folder), IS_FOLDER);
             check_new(&target)?;
-            transfer::from_stdin(&target.store, &target.path, may_replace(shell, &target)?, &shell.stop)
+            transfer::from_stdin(&target.fs, &target.path, may_replace(shell, &target)?, &shell.stop)
         }),
         _ => pair(shell, operands, (Shell::local, Shell::place), copy),
     }
@@ -48,7 +47,7 @@ pub fn mv(shell: &Shell, operands: &[OsString]) -> Result<()> {
         let check_free = || target.kind()?.map_or(Ok(()), |_| Err(target.error(EXISTS)));
         check_free()?;
         check_apart(source, target)?;
-        target.store.rename(&source.place.path, &target.path).or_else(|error| check_free().and(Err(error)))
+        target.fs.rename(&source.place.path, &target.path).or_else(|error| check_free().and(Err(error)))
     })
 }
 
@@ -114,15 +113,9 @@ fn copy(shell: &Shell, source: &Item, target: &Place) -> Result<()> {
         children.retain(|child| !transfer::is_token(&child.entry));
         return shell.each_of(&children, |child| copy(shell, child, &target.child(child.entry.name())));
     }
-    transfer::copy(
-        &*source.place.store,
-        &source.entry,
-        is_shown,
-        &target.store,
-        &target.path,
-        may_replace(shell, target)?,
-        &shell.stop,
-    )
+    let (from, replace) = (&*source.place.fs, may_replace(shell, target)?);
+    let entries = transfer::tree(from, &source.entry, is_shown)?;
+    mr_storage::copy(from, &entries, &target.fs, &target.path, replace, &shell.stop)
 }
 
 /// False if there is nothing to replace, and an error if there is something that must stay.
@@ -137,18 +130,18 @@ fn may_replace(shell: &Shell, target: &Place) -> Result<bool> {
 
 pub fn getmerge(shell: &Shell, operands: &[OsString]) -> Result<()> {
     let (patterns, typed) = (&operands[..operands.len() - 1], &operands[operands.len() - 1]);
-    let files = RefCell::new(Vec::new());
+    let mut files = Vec::new();
     shell.each(patterns, |item| {
         let found = if item.is_folder() { item.children()? } else { vec![item.clone()] };
         let is_skipped =
             |file: &Item| file.is_folder() || shell.has("skip-empty-file") && file.entry.len == 0;
-        files.borrow_mut().extend(found.into_iter().filter(|file| !is_skipped(file)));
+        files.extend(found.into_iter().filter(|file| !is_skipped(file)));
         Ok(())
     })?;
     if shell.has_failed() {
         return Ok(());
     }
-    let (files, ending) = (files.into_inner(), if shell.has("nl") { &b"\n"[..] } else { b"" });
+    let ending = if shell.has("nl") { &b"\n"[..] } else { b"" };
     let mode = files.iter().fold(modes::OPEN, |mode, file| mode & file.entry.mode_for(modes::own_group()));
     let mut contents = files.iter().map(|file| file.read_from(0).map(|content| content.chain(ending)));
     shell.attempt(typed, || {
@@ -157,7 +150,7 @@ pub fn getmerge(shell: &Shell, operands: &[OsString]) -> Result<()> {
         }
         let target = shell.local(typed)?;
         ensure!(target.kind()? != Some(Kind::Folder), IS_FOLDER);
-        let mut writer = target.store.create(&target.path, Kind::File, mode, true)?;
+        let mut writer = target.fs.create(&target.path, Kind::File, mode, true)?;
         contents.try_for_each(|content| shell.stop.copy(content?, &mut *writer))?;
         writer.finish()
     })

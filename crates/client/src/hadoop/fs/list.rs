@@ -132,16 +132,15 @@ pub fn test(shell: &Shell, paths: &[OsString]) -> Result<()> {
 }
 
 pub fn du(shell: &Shell, paths: &[OsString]) -> Result<()> {
-    let rows = std::cell::RefCell::new(Vec::new());
+    let mut rows = Vec::new();
     shell.each(paths, |item| {
         let items = if item.is_folder() && !shell.has("s") { item.children()? } else { vec![item.clone()] };
         shell.each_of(&items, |item| {
             let bytes = item.tree()?.iter().map(|entry| entry.len).sum();
-            rows.borrow_mut().push((size(shell, bytes), item.place.clone()));
+            rows.push((size(shell, bytes), item.place.clone()));
             Ok(())
         })
     })?;
-    let rows = rows.into_inner();
     let width = rows.iter().map(|(size, _)| size.len()).max().unwrap_or_default();
     rows.iter().try_for_each(|(size, place)| {
         shell.attempt(&place.spelled, || shell.write(line(&format!("{size:width$}  {size:width$}  "), place)))

@@ -15,7 +15,7 @@ use anyhow::Result;
 use mr_os::output::{print, say};
 
 use self::shell::{Shell, Usage};
-use super::Generic;
+use super::generic::Generic;
 
 const BAD_USAGE: u8 = 255;
 const MANY: usize = usize::MAX;

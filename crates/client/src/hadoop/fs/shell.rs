@@ -9,10 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use mr_command::RmFlags;
+use mr_command::{RmFlags, names_cluster};
 use mr_core::location::Location;
-use mr_core::properties::kinds::Framework;
-use mr_core::properties::{DEFAULT_FS, FRAMEWORK, Properties, RM_ADDRESS};
+use mr_core::properties::{DEFAULT_FS, Properties};
 use mr_core::text::one_line;
 use mr_os::output::{say, stream};
 use mr_os::stop::Stop;
@@ -30,7 +29,7 @@ const INTERNAL: &str = ".mr-";
 /// A path, which need not exist.
 #[derive(Clone)]
 pub struct Place {
-    pub store: Arc<dyn FileSystem>,
+    pub fs: Arc<dyn FileSystem>,
     pub path: PathBuf,
     /// As the user would write it.
     pub spelled: OsString,
@@ -48,7 +47,7 @@ pub struct Item {
 /// An error that names its path.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct Blamed(String);
+struct PathError(String);
 
 /// A mistake in the command line.
 #[derive(Debug, thiserror::Error)]
@@ -56,8 +55,8 @@ struct Blamed(String);
 pub struct Usage(pub String);
 
 /// Clients match this line, so nothing may be added to it.
-fn blame(spelled: &OsStr, reason: &str) -> Error {
-    Error::msg(Blamed(format!("`{}': {reason}", one_line(&spelled.to_string_lossy()))))
+fn path_error(spelled: &OsStr, reason: &str) -> Error {
+    Error::msg(PathError(format!("`{}': {reason}", one_line(&spelled.to_string_lossy()))))
 }
 
 pub fn is_shown(entry: &Entry) -> bool {
@@ -66,11 +65,11 @@ pub fn is_shown(entry: &Entry) -> bool {
 
 impl Place {
     pub fn error(&self, reason: &str) -> Error {
-        blame(&self.spelled, reason)
+        path_error(&self.spelled, reason)
     }
 
     pub fn kind(&self) -> Result<Option<Kind>> {
-        Ok(self.store.stat(&self.path)?.map(|entry| entry.kind))
+        Ok(self.fs.stat(&self.path)?.map(|entry| entry.kind))
     }
 
     pub fn child(&self, name: &OsStr) -> Self {
@@ -85,7 +84,7 @@ impl Place {
         else {
             return Ok(());
         };
-        match self.store.stat(parent)?.map(|entry| entry.kind) {
+        match self.fs.stat(parent)?.map(|entry| entry.kind) {
             Some(Kind::Folder) => Ok(()),
             Some(_) => Err(self.error(NOT_FOLDER)),
             None => Err(self.error(MISSING)),
@@ -97,7 +96,7 @@ impl Place {
     }
 
     pub fn location(&self) -> Location {
-        self.store.location(&self.path)
+        self.fs.location(&self.path)
     }
 
     /// What it matches as a glob.
@@ -106,7 +105,7 @@ impl Place {
             let spelled = respell(&self.spelled, &self.path, &entry.path);
             Item { place: Self { path: entry.path.clone(), spelled, ..self.clone() }, entry }
         };
-        Ok(mr_storage::glob(&*self.store, &self.path, INTERNAL)?.into_iter().map(item).collect())
+        Ok(mr_storage::glob(&*self.fs, &self.path, INTERNAL)?.into_iter().map(item).collect())
     }
 
     /// As `matches`, where none is an error.
@@ -142,24 +141,18 @@ impl Item {
             place: Place { path: entry.path.clone(), ..self.place.child(entry.name()) },
             entry,
         };
-        Ok(self
-            .place
-            .store
-            .list(&self.entry.path, &|_| true)?
-            .into_iter()
-            .filter(is_shown)
-            .map(item)
-            .collect())
+        let entries = self.place.fs.list(&self.entry.path, &|_| true)?;
+        Ok(entries.into_iter().filter(is_shown).map(item).collect())
     }
 
     pub fn read_from(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
         ensure!(!self.is_folder(), IS_FOLDER);
-        self.place.store.read(&self.entry, offset..self.entry.len)
+        self.place.fs.read(&self.entry, offset..self.entry.len)
     }
 
     /// Itself and all that is below it.
     pub fn tree(&self) -> Result<Vec<Entry>> {
-        mr_storage::walk(&*self.place.store, self.entry.clone(), is_shown)
+        mr_storage::walk(&*self.place.fs, self.entry.clone(), is_shown)
     }
 }
 
@@ -201,9 +194,8 @@ impl Shell {
 
     /// On the default file system, unless it has a scheme.
     pub fn place(&self, typed: &OsStr) -> Result<Place> {
-        let is_on_cluster =
-            self.settings.is_set(&RM_ADDRESS) || self.settings.get(&FRAMEWORK) == Framework::Yarn;
-        let is_in_doubt = is_on_cluster && !self.settings.is_set(&DEFAULT_FS) && !has_scheme(typed);
+        let is_in_doubt =
+            names_cluster(&self.settings) && !self.settings.is_set(&DEFAULT_FS) && !has_scheme(typed);
         Ok(Place { is_in_doubt, ..self.open(typed, &self.settings)? })
     }
 
@@ -227,7 +219,7 @@ impl Shell {
 
     fn open(&self, typed: &OsStr, settings: &Properties) -> Result<Place> {
         let location = locate(typed, settings)?;
-        let store = match &location {
+        let fs = match &location {
             Location::Store(_) => self.store()?,
             Location::Url { host, .. } => {
                 mr_storage::mount(&location, &super::task::with_bucket_settings(host, &self.settings)?)?
@@ -236,9 +228,9 @@ impl Shell {
         };
         if location.is_within(&Location::Store(home())) {
             // The home folder always exists. A store that cannot be written can still be read.
-            let _ = mr_storage::make_folder(&store, &home());
+            let _ = mr_storage::make_folder(&fs, &home());
         }
-        Ok(Place { store, path: location.path().into(), spelled: typed.into(), is_in_doubt: false })
+        Ok(Place { fs, path: location.path().into(), spelled: typed.into(), is_in_doubt: false })
     }
 
     fn store(&self) -> Result<Arc<dyn FileSystem>> {
@@ -257,7 +249,8 @@ impl Shell {
         self.stop.check()?;
         if let Err(error) = work().or_else(|error| if self.is_unread.get() { Ok(()) } else { Err(error) }) {
             self.stop.check()?;
-            let error = if error.is::<Blamed>() { error } else { blame(spelled, &format!("{error:#}")) };
+            let error =
+                if error.is::<PathError>() { error } else { path_error(spelled, &format!("{error:#}")) };
             say(&format!("{}: {error}", self.name));
             self.fail();
         }
@@ -265,19 +258,19 @@ impl Shell {
     }
 
     /// Visits each path as it is, with no glob.
-    pub fn each_place(&self, paths: &[OsString], visit: impl Fn(Place) -> Result<()>) -> Result<()> {
+    pub fn each_place(&self, paths: &[OsString], mut visit: impl FnMut(Place) -> Result<()>) -> Result<()> {
         paths.iter().try_for_each(|typed| self.attempt(typed, || visit(self.place(typed)?)))
     }
 
     /// Visits what the paths match. With none, that is the current folder.
-    pub fn each(&self, paths: &[OsString], visit: impl Fn(&Item) -> Result<()>) -> Result<()> {
+    pub fn each(&self, paths: &[OsString], mut visit: impl FnMut(&Item) -> Result<()>) -> Result<()> {
         let current = [".".into()];
         self.each_place(if paths.is_empty() { &current } else { paths }, |place| {
-            self.each_of(&place.find()?, &visit)
+            self.each_of(&place.find()?, &mut visit)
         })
     }
 
-    pub fn each_of(&self, items: &[Item], visit: impl Fn(&Item) -> Result<()>) -> Result<()> {
+    pub fn each_of(&self, items: &[Item], mut visit: impl FnMut(&Item) -> Result<()>) -> Result<()> {
         items.iter().try_for_each(|item| self.attempt(&item.place.spelled, || visit(item)))
     }
 
