@@ -7,12 +7,11 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, ensure};
 use mr_core::counters::{MAP_OUTPUT_MATERIALIZED_BYTES, SPILLED_RECORDS};
 use mr_core::map_output::find_segment;
-use mr_core::task::Load;
 
 use crate::limits::too_long;
+use crate::load::LoadSampler;
 use crate::merge::Merger;
-use crate::run::{Origin, Run, RunWriter, SegmentData, Written};
-use crate::scales::Scales;
+use crate::segment::{MergeInput, Origin, SegmentData, SegmentWriter, Written};
 use crate::sort::SortBuffer;
 use crate::{Context, Logic, Sink};
 
@@ -24,7 +23,7 @@ pub(crate) struct Collector<'a> {
     boundaries: Option<&'a [Vec<u8>]>,
     buffer: SortBuffer,
     spills: Vec<Arc<Path>>,
-    scales: Scales<'a>,
+    load: LoadSampler<'a>,
     pub records: u64,
     pub bytes: u64,
 }
@@ -53,7 +52,7 @@ impl<'a> Collector<'a> {
             boundaries: (logic.is_total_order() || reducers == 1).then_some(boundaries),
             buffer: SortBuffer::new(context.limits.sort_bytes),
             spills: Vec::new(),
-            scales: Scales::new(logic, reducers),
+            load: LoadSampler::new(logic, reducers),
             records: 0,
             bytes: 0,
         }
@@ -77,8 +76,8 @@ impl<'a> Collector<'a> {
         Ok(partition)
     }
 
-    /// Writes the map's output, and gives its digest and its load.
-    pub fn finish(mut self, path: &Path) -> Result<(u64, Load)> {
+    /// Writes the map's output, and notes its digest and its load.
+    pub fn finish(mut self, path: &Path) -> Result<()> {
         let written = if self.spills.is_empty() {
             self.write_buffer(path)?
         } else {
@@ -86,7 +85,9 @@ impl<'a> Collector<'a> {
             self.merge_spills(path)?
         };
         self.context.count(MAP_OUTPUT_MATERIALIZED_BYTES, written.bytes);
-        Ok((written.digest, self.scales.into_load(self.bytes)))
+        let mut output = self.context.output.borrow_mut();
+        (output.digest, output.load) = (written.digest, self.load.into_load(self.bytes));
+        Ok(())
     }
 
     #[cold]
@@ -99,7 +100,7 @@ impl<'a> Collector<'a> {
 
     fn write_buffer(&mut self, path: &Path) -> Result<Written> {
         let sorted = self.buffer.take_sorted();
-        let mut writer = RunWriter::create(path, self.context.task.control)?;
+        let mut writer = SegmentWriter::create(path, self.context.task.control)?;
         let mut start = 0;
         for partition in 0..self.reducers {
             let end = match self.boundaries.map(|boundaries| boundaries.get(partition as usize)) {
@@ -107,14 +108,14 @@ impl<'a> Collector<'a> {
                 Some(Some(boundary)) if partition + 1 < self.reducers => sorted.count_below(boundary),
                 Some(_) => sorted.len(),
             };
-            let mut scale = self.scales.of(partition, sorted.records);
-            writer.write_run(sorted.widest, |writer| {
+            let mut sampler = self.load.segment(partition, sorted.records);
+            writer.write_segment(sorted.widest, |writer| {
                 sorted.for_each(start..end, |record, arena, count| {
-                    scale.weigh(record, arena, count);
+                    sampler.add(record, arena, count);
                     (0..count).try_for_each(|_| writer.push(record, arena))
                 })
             })?;
-            scale.finish();
+            sampler.finish();
             start = end;
         }
         self.context.count(SPILLED_RECORDS, sorted.records);
@@ -122,16 +123,17 @@ impl<'a> Collector<'a> {
     }
 
     fn merge_spills(&self, path: &Path) -> Result<Written> {
-        let mut writer = RunWriter::create(path, self.context.task.control)?;
+        let mut writer = SegmentWriter::create(path, self.context.task.control)?;
         for partition in 0..self.reducers {
-            let run_in = |spill: &Arc<Path>| {
+            let segment_in = |spill: &Arc<Path>| {
                 let range = File::open(spill)
                     .and_then(|file| find_segment(&file, partition, self.reducers))
                     .with_context(|| format!("cannot read the spill {}", spill.display()))?;
-                Ok(Run { data: SegmentData::File { path: spill.clone(), range }, origin: Origin::Spill })
+                let data = SegmentData::File { path: spill.clone(), range };
+                Ok(MergeInput { data, origin: Origin::Spill })
             };
-            let runs = self.spills.iter().map(run_in).collect::<Result<Vec<_>>>()?;
-            Merger::open(self.context, runs)?.write_to(&mut writer, self.context)?;
+            let segments = self.spills.iter().map(segment_in).collect::<Result<Vec<_>>>()?;
+            Merger::open(self.context, segments)?.write_to(&mut writer, self.context)?;
         }
         writer.finish()
     }

@@ -114,6 +114,7 @@ impl Control {
         self.shared().status = status.trim().chars().take(MAX_STATUS_CHARS).collect();
     }
 
+    /// If `cancel` came between the command's start and this call, it has missed the group.
     pub(crate) fn adopt_group(&self, group: Pid) {
         let mut shared = self.shared();
         shared.process_groups.push(group);

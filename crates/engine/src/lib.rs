@@ -2,46 +2,52 @@
 //!
 //! A job's driver calls [`plan`], [`run_map`] and [`run_reduce`]. They call back into the job's [`Logic`].
 
+mod codec;
 mod collect;
 mod combine;
+mod context;
 mod control;
-mod encoder;
+mod errors;
 mod fold;
 #[cfg(test)]
 mod fuzzing;
 mod input;
 mod limits;
+mod load;
 mod logic;
 mod memory;
 mod merge;
-mod panics;
 mod part;
 mod plan;
 mod record;
 mod repeats;
-mod run;
-mod scales;
 pub mod scan;
+mod segment;
 mod silence;
 mod sort;
 mod standalone;
 mod streaming;
+mod survey;
 mod task;
+mod writable;
 
+pub use codec::check_output_codec;
 pub use combine::Combining;
+pub use context::{Context, Task};
 pub use control::Control;
-pub use encoder::check_output_codec;
+pub use errors::{catch_panic, permanent};
 pub use fold::FoldTable;
-pub use input::window::{ALL_RECORDS, FoundRecord, Survey};
-pub use input::{Block, Input, decompress, lines};
-pub use logic::{Format, Logic, MapOutput, Resolve, Sink, hash_partition};
+pub use input::{ALL_RECORDS, Block, Format, Input, decompress};
+pub use logic::{Logic, MapOutput, Resolve, hash_partition};
 pub use memory::free_spare_buffers;
 pub use merge::Groups;
-pub use panics::catch_panic;
 pub use part::Part;
 pub use plan::plan;
-pub use run::SegmentData;
+pub use record::Sink;
+pub use scan::lines;
+pub use segment::SegmentData;
 pub use sort::Sorted;
 pub use standalone::Standalone;
 pub use streaming::{CommandLine, Keys, Script, Streaming, is_below, refuse_key_fields, set_by_properties};
-pub use task::{Context, Segment, Task, permanent, run_map, run_reduce};
+pub use survey::{FoundRecord, Survey};
+pub use task::{Segment, run_map, run_reduce};

@@ -18,7 +18,7 @@ pub(crate) struct Limits {
     pub record_bytes: usize,
     /// For the sort buffer, and as much again for a combiner or for counting repeats.
     pub sort_bytes: usize,
-    /// For the blocks of all the runs in one merge.
+    /// For the blocks of all the segments in one merge.
     pub merge_bytes: usize,
     pub merge_factor: usize,
     /// For a decompressor's window.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use mr_core::job::JobSpec;
 use mr_core::task::Split;
 
-use crate::{Context, Groups, Input, Part};
+use crate::{Block, Context, Format, Groups, Input, Part, Sink};
 
 /// Finds the code that a job names.
 pub type Resolve = fn(&JobSpec) -> Result<Arc<dyn Logic>>;
@@ -37,26 +37,9 @@ pub trait Logic: Send + Sync {
     }
 
     /// Gives the keys that `map` would make of `block`. Only asked of a job in total order.
-    fn sample(
-        &self,
-        _spec: &JobSpec,
-        _split: &Split,
-        _block: crate::Block,
-        _keys: &mut dyn Sink,
-    ) -> Result<()> {
+    fn sample(&self, _spec: &JobSpec, _split: &Split, _block: Block, _keys: &mut dyn Sink) -> Result<()> {
         Ok(())
     }
-}
-
-/// What a job's input is made of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    /// Lines of text, which end in LF or CRLF, or in CR if the file has no LF.
-    Lines,
-    /// Records of this many bytes each.
-    Fixed(std::num::NonZeroUsize),
-    /// No files: the numbers below `rows`, shared out evenly among `maps` maps.
-    Rows { rows: u64, maps: u32 },
 }
 
 /// Where a map's records go.
@@ -64,20 +47,6 @@ pub enum MapOutput<'a, 't> {
     Shuffle(&'a mut dyn Sink),
     /// The job has no reducers.
     Part(&'a mut Part<'t>),
-}
-
-pub trait Sink {
-    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()>;
-
-    fn put_repeated(&mut self, key: &[u8], value: &[u8], count: u32) -> Result<()> {
-        (0..count).try_for_each(|_| self.put(key, value))
-    }
-}
-
-impl<F: FnMut(&[u8], &[u8]) -> Result<()>> Sink for F {
-    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        self(key, value)
-    }
 }
 
 /// Hadoop's default partitioner for text keys, in which bytes are signed.

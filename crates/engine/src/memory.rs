@@ -6,8 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mr_os::hints::{HUGE_PAGE, ask_for_huge_pages};
 
-/// A room of this size is cheap, and is not kept.
-pub(crate) const SMALL_ROOM_BYTES: usize = 256 << 10;
+/// A buffer of this size is cheap, and is not kept.
+pub(crate) const SMALL_BUFFER_BYTES: usize = 256 << 10;
 
 /// No more than were once in use together.
 fn spares() -> MutexGuard<'static, Vec<Vec<u128>>> {
@@ -23,13 +23,13 @@ pub fn free_spare_buffers() {
 /// A buffer of fixed size and any content, which is kept for the next spill or map, since to get fresh
 /// pages takes about as long as to fill them. What is never written costs nothing.
 #[derive(Default)]
-pub(crate) struct Room(Vec<u128>);
+pub(crate) struct PooledBuffer(Vec<u128>);
 
-impl Room {
+impl PooledBuffer {
     #[cold]
     pub fn of(bytes: usize) -> Self {
         let len = bytes.div_ceil(size_of::<u128>());
-        let spare = (bytes > SMALL_ROOM_BYTES).then(|| spares().pop()).flatten();
+        let spare = (bytes > SMALL_BUFFER_BYTES).then(|| spares().pop()).flatten();
         Self(spare.filter(|spare| spare.len() == len).unwrap_or_else(|| {
             let mut words = vec![0; len];
             ask_for_huge_pages(&mut words);
@@ -38,15 +38,15 @@ impl Room {
     }
 }
 
-impl Drop for Room {
+impl Drop for PooledBuffer {
     fn drop(&mut self) {
-        if size_of_val(&self.0[..]) > SMALL_ROOM_BYTES {
+        if size_of_val(&self.0[..]) > SMALL_BUFFER_BYTES {
             spares().push(std::mem::take(&mut self.0));
         }
     }
 }
 
-impl Deref for Room {
+impl Deref for PooledBuffer {
     type Target = [u128];
 
     #[inline(always)]
@@ -55,7 +55,7 @@ impl Deref for Room {
     }
 }
 
-impl DerefMut for Room {
+impl DerefMut for PooledBuffer {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [u128] {
         &mut self.0

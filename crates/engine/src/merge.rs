@@ -1,4 +1,4 @@
-//! Merging runs. Equal keys keep the order of their runs, and only neighbouring runs are merged, so
+//! Merging segments. Equal keys keep the order of their segments, and only neighbours are merged, so
 //! the values of a key stay in input order however many passes it takes.
 
 use std::collections::VecDeque;
@@ -9,13 +9,13 @@ use mr_core::counters::SPILLED_RECORDS;
 
 use crate::Context;
 use crate::record::pack;
-use crate::run::{Origin, Run, RunReader, RunWriter, SegmentData};
+use crate::segment::{MergeInput, Origin, SegmentData, SegmentReader, SegmentWriter};
 
 /// How many bytes of a key a head holds.
 const PREFIX_BYTES: usize = 13;
 
-/// The next record of a run. From the top: the key's first bytes, how many of those are real or one
-/// more if the key goes on (8 bits), and the run's number (16).
+/// The next record of a segment. From the top: the key's first bytes, how many of those are real or one
+/// more if the key goes on (8 bits), and the segment's number (16).
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Head(u128);
 
@@ -24,17 +24,17 @@ impl Head {
     const END: Self = Self(u128::MAX);
 
     #[inline(always)]
-    fn next_of(reader: &mut RunReader, run: usize) -> Result<Self> {
+    fn next_of(reader: &mut SegmentReader, segment: usize) -> Result<Self> {
         if !reader.advance()? {
             return Ok(Self::END);
         }
         let len = reader.record.value - reader.record.key;
         let prefix = pack(&reader.buffer[reader.record.key..], len.min(PREFIX_BYTES)).swap_bytes();
-        Ok(Self(prefix | (len.min(PREFIX_BYTES + 1) << 16 | run) as u128))
+        Ok(Self(prefix | (len.min(PREFIX_BYTES + 1) << 16 | segment) as u128))
     }
 
     #[inline(always)]
-    fn run(self) -> usize {
+    fn segment(self) -> usize {
         usize::from(self.0 as u16)
     }
 
@@ -51,18 +51,18 @@ impl Head {
 
 /// A loser tree.
 pub(crate) struct Merger<'a> {
-    readers: Vec<RunReader<'a>>,
-    /// Node `n` holds the loser among its children `2n` and `2n + 1`. The runs are the leaves.
+    readers: Vec<SegmentReader<'a>>,
+    /// Node `n` holds the loser among its children `2n` and `2n + 1`. The segments are the leaves.
     losers: Vec<Head>,
     winner: Head,
 }
 
 impl<'a> Merger<'a> {
     /// Merges neighbours to disk until one merge can take all that are left.
-    pub fn open(context: &Context<'a>, runs: impl IntoIterator<Item = Run>) -> Result<Self> {
+    pub fn open(context: &Context<'a>, segments: impl IntoIterator<Item = MergeInput>) -> Result<Self> {
         // The sort buffers' memory is now the merge's.
         crate::memory::free_spare_buffers();
-        let mut waiting: VecDeque<_> = runs.into_iter().filter(|run| run.data.size() > 0).collect();
+        let mut waiting: VecDeque<_> = segments.into_iter().filter(|input| input.data.size() > 0).collect();
         let mut merged = VecDeque::new();
         let mut factor = context.limits.merge_factor;
         loop {
@@ -81,31 +81,29 @@ impl<'a> Merger<'a> {
                 factor = merger.readers.len();
             }
             let path = context.scratch_file()?;
-            let mut writer = RunWriter::create(&path, context.task.control)?;
+            let mut writer = SegmentWriter::create(&path, context.task.control)?;
             merger.write_to(&mut writer, context)?;
             let range = 0..writer.finish()?.bytes;
-            merged.push_back(Run {
-                data: SegmentData::File { path: path.into(), range },
-                origin: Origin::Merge,
-            });
+            let data = SegmentData::File { path: path.into(), range };
+            merged.push_back(MergeInput { data, origin: Origin::Merge });
         }
     }
 
-    /// Takes `wanted` runs, or as many as memory allows, which is at least two.
-    fn open_first(context: &Context<'a>, runs: &mut VecDeque<Run>, wanted: usize) -> Result<Self> {
+    /// Takes `wanted` segments, or as many as memory allows, which is at least two.
+    fn open_first(context: &Context<'a>, segments: &mut VecDeque<MergeInput>, wanted: usize) -> Result<Self> {
         let (mut readers, mut memory) = (Vec::new(), 0);
         while readers.len() < wanted
             && (memory < context.limits.merge_bytes || readers.len() < 2)
-            && let Some(run) = runs.pop_front()
+            && let Some(segment) = segments.pop_front()
         {
-            let reader = RunReader::open(run, context.limits.record_bytes, context.task.control)?;
+            let reader = SegmentReader::open(segment, context.limits.record_bytes, context.task.control)?;
             memory += reader.memory();
             readers.push(reader);
         }
         let count = readers.len();
         let mut winners = vec![Head::END; 2 * count.max(1)];
-        for (run, reader) in readers.iter_mut().enumerate() {
-            winners[count + run] = Head::next_of(reader, run)?;
+        for (segment, reader) in readers.iter_mut().enumerate() {
+            winners[count + segment] = Head::next_of(reader, segment)?;
         }
         let mut losers = vec![Head::END; count];
         for node in (1..count).rev() {
@@ -114,10 +112,10 @@ impl<'a> Merger<'a> {
         Ok(Self { readers, losers, winner: winners[1] })
     }
 
-    pub fn write_to(mut self, writer: &mut RunWriter, context: &Context) -> Result<()> {
+    pub fn write_to(mut self, writer: &mut SegmentWriter, context: &Context) -> Result<()> {
         let widest = self.readers.iter().map(|reader| reader.widest).max().unwrap_or(0);
         let mut records = 0;
-        writer.write_run(widest, |writer| {
+        writer.write_segment(widest, |writer| {
             while let Some(reader) = self.current() {
                 writer.push(reader.record, &reader.buffer)?;
                 records += 1;
@@ -130,23 +128,23 @@ impl<'a> Merger<'a> {
     }
 
     pub fn bytes_left(&self) -> u64 {
-        self.readers.iter().map(RunReader::bytes_left).sum()
+        self.readers.iter().map(SegmentReader::bytes_left).sum()
     }
 
-    /// The reader with the least record. `Head::END` names a run that cannot exist.
+    /// The reader with the least record. `Head::END` names a segment that cannot exist.
     #[inline(always)]
-    fn current(&self) -> Option<&RunReader<'a>> {
-        self.readers.get(self.winner.run())
+    fn current(&self) -> Option<&SegmentReader<'a>> {
+        self.readers.get(self.winner.segment())
     }
 
     #[inline(always)]
     fn advance(&mut self) -> Result<()> {
-        let run = self.winner.run();
-        let mut head = Head::next_of(&mut self.readers[run], run)?;
+        let segment = self.winner.segment();
+        let mut head = Head::next_of(&mut self.readers[segment], segment)?;
         if head == self.winner && !head.key_goes_on() {
             return Ok(());
         }
-        let mut node = (self.losers.len() + run) / 2;
+        let mut node = (self.losers.len() + segment) / 2;
         while node > 0 {
             (head, self.losers[node]) = play(&self.readers, head, self.losers[node]);
             node /= 2;
@@ -158,12 +156,12 @@ impl<'a> Merger<'a> {
 
 /// The lesser, then the greater.
 #[inline(always)]
-fn play(readers: &[RunReader], a: Head, b: Head) -> (Head, Head) {
+fn play(readers: &[SegmentReader], a: Head, b: Head) -> (Head, Head) {
     #[inline(never)]
-    fn has_lesser_key(readers: &[RunReader], a: Head, b: Head) -> bool {
+    fn has_lesser_key(readers: &[SegmentReader], a: Head, b: Head) -> bool {
         let rest = |head: Head| {
-            let reader = &readers[head.run()];
-            (&reader.record.key(&reader.buffer)[PREFIX_BYTES..], head.run())
+            let reader = &readers[head.segment()];
+            (&reader.record.key(&reader.buffer)[PREFIX_BYTES..], head.segment())
         };
         rest(a) < rest(b)
     }

@@ -10,8 +10,8 @@ use mr_core::properties::{LAZY_OUTPUT, OUTPUT_FORMAT};
 use mr_storage::{StagedFile, Staging};
 
 use crate::Context;
-use crate::encoder::Encoder;
-use crate::input::Codec;
+use crate::codec::{self, Encoder};
+use crate::scan::count_lines;
 
 const NAMED_OUTPUTS: &str = "Named output records";
 const WRITE_BYTES: usize = 256 << 10;
@@ -40,18 +40,15 @@ impl<'a> Part<'a> {
     }
 
     pub fn keep(self, name: &str) -> Result<()> {
-        let context = self.context;
-        let files = self.finish((NAMED_OUTPUTS, name))?;
-        context.named_files.borrow_mut().extend(files);
-        Ok(())
+        self.finish((NAMED_OUTPUTS, name))
     }
 
     fn open(context: &'a Context<'a>, prefix: &str) -> Result<Self> {
-        let (task, settings) = (context.task, &context.task.spec.properties);
-        let codec = Codec::of_output(settings)?;
-        let name = format!("{prefix}-{:05}{}", task.attempt.task.index, codec.map_or("", Codec::extension));
+        let (task, settings) = (context.task, context.settings);
+        let codec = codec::of_output(settings)?;
+        let name = format!("{prefix}-{:05}{}", task.attempt.task.index, codec.map_or("", codec::extension));
         let staging = task.staging.filter(|_| settings.get(&OUTPUT_FORMAT) != OutputFormat::Null);
-        let encoder = codec.map(Codec::encoder).transpose()?;
+        let encoder = codec.map(Encoder::new).transpose()?;
         let mut part = Self { context, name, staging, file: None, encoder, buffer: Vec::new(), records: 0 };
         if !settings.get(&LAZY_OUTPUT) {
             part.make_file()?;
@@ -76,7 +73,7 @@ impl<'a> Part<'a> {
 
     /// Writes whole lines, each of which is a record.
     pub(crate) fn write_lines(&mut self, lines: &[u8]) -> Result<()> {
-        self.records += crate::input::count_lines(lines);
+        self.records += count_lines(lines);
         for piece in lines.chunks(WRITE_BYTES) {
             self.buffer.extend_from_slice(piece);
             if self.buffer.len() >= WRITE_BYTES {
@@ -86,19 +83,18 @@ impl<'a> Part<'a> {
         Ok(())
     }
 
-    /// Counts the records under `counter`, and names the files that were staged.
-    pub(crate) fn finish(mut self, counter: Counter) -> Result<Vec<String>> {
+    /// Counts the records under `counter`, and adds the file, if one was staged, to the attempt's output.
+    pub(crate) fn finish(mut self, counter: Counter) -> Result<()> {
         self.flush()?;
         self.context.count(counter, self.records);
-        let Some(mut file) = self.file else { return Ok(Vec::new()) };
+        let Some(mut file) = self.file else { return Ok(()) };
         if let Some(encoder) = self.encoder {
-            encoder
-                .finish()
-                .and_then(|rest| file.write_all(&rest))
-                .with_context(|| cannot_write(&self.name))?;
+            let written = encoder.finish().and_then(|rest| file.write_all(&rest));
+            written.with_context(|| cannot_write(&self.name))?;
         }
         self.context.count(BYTES_WRITTEN, file.finish().with_context(|| cannot_write(&self.name))?);
-        Ok(vec![self.name])
+        self.context.output.borrow_mut().files.push(self.name);
+        Ok(())
     }
 
     fn flush(&mut self) -> Result<()> {

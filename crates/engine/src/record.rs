@@ -1,10 +1,26 @@
-//! A record as it lies in sort buffers and runs: two LEB128 lengths, the key, and the value.
+//! A record as it lies in sort buffers and segments: two LEB128 lengths, the key, and the value.
+
+use anyhow::Result;
 
 /// The most bytes that the two lengths take.
 pub(crate) const MAX_LENGTHS_BYTES: usize = 10;
 
 /// How far past a record's end `write` may write.
 pub(crate) const SLACK_BYTES: usize = 16;
+
+pub trait Sink {
+    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()>;
+
+    fn put_repeated(&mut self, key: &[u8], value: &[u8], count: u32) -> Result<()> {
+        (0..count).try_for_each(|_| self.put(key, value))
+    }
+}
+
+impl<F: FnMut(&[u8], &[u8]) -> Result<()>> Sink for F {
+    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self(key, value)
+    }
+}
 
 /// Writes a record at the start of `bytes`, and gives its length.
 #[inline(always)]

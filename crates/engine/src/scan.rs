@@ -1,6 +1,7 @@
 //! Finding bytes 64 at a time. Where they lie close together, that beats a call of `memchr` for each.
 
 use anyhow::Result;
+use memchr::memchr_iter;
 
 pub const CHUNK: usize = 64;
 
@@ -11,6 +12,17 @@ pub fn mask(chunk: &[u8; CHUNK], test: impl Fn(u8) -> bool) -> u64 {
     let flags = chunk.map(|byte| u8::from(test(byte)));
     let gather = |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
     flags.as_chunks().0.iter().rev().fold(0, |bits, flags| bits << 8 | gather(flags))
+}
+
+/// The lines of a block, without their ends.
+#[inline]
+pub fn lines(block: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    memchr_iter(b'\n', block).map(move |end| &block[std::mem::replace(&mut start, end + 1)..end])
+}
+
+pub(crate) fn count_lines(block: &[u8]) -> u64 {
+    memchr_iter(b'\n', block).count() as u64
 }
 
 /// Gives each whole line up to its first `separator`, and what follows that if there is one.

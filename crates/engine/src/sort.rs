@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
-use crate::memory::{Room, SMALL_ROOM_BYTES, prefetch};
+use crate::memory::{PooledBuffer, SMALL_BUFFER_BYTES, prefetch};
 use crate::record::{self, MAX_LENGTHS_BYTES, SLACK_BYTES, Span, pack};
 
 /// How many bytes of a key an entry holds.
@@ -49,8 +49,9 @@ impl Entry {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct SortBuffer {
-    room: Room,
+    words: PooledBuffer,
     /// The bytes that the records take.
     front: usize,
     /// The first word that is an entry.
@@ -64,7 +65,7 @@ pub(crate) struct SortBuffer {
 
 impl SortBuffer {
     pub fn new(capacity: usize) -> Self {
-        Self { room: Room::default(), front: 0, back: 0, counted: 0, repeats: 0, widest: 0, capacity }
+        Self { capacity, ..Self::default() }
     }
 
     /// An empty buffer has room for any one record.
@@ -75,20 +76,20 @@ impl SortBuffer {
 
     #[inline(always)]
     fn used(&self) -> usize {
-        self.front + size_of_val(&self.room[self.back..])
+        self.front + size_of_val(&self.words[self.back..])
     }
 
-    /// A tiny task stays in a small room. Any other moves once, to all that it may have.
+    /// A tiny task stays in a small buffer. Any other moves once, to all that it may have.
     #[cold]
     fn grow(&mut self, more: usize) {
         let least = self.used() + more;
-        let mut room =
-            Room::of(if least <= SMALL_ROOM_BYTES { SMALL_ROOM_BYTES } else { self.capacity.max(least) });
-        let (words, back) =
-            (self.front.div_ceil(size_of::<Entry>()), room.len() - (self.room.len() - self.back));
-        room[..words].copy_from_slice(&self.room[..words]);
-        room[back..].copy_from_slice(&self.room[self.back..]);
-        (self.room, self.back) = (room, back);
+        let bytes = if least <= SMALL_BUFFER_BYTES { SMALL_BUFFER_BYTES } else { self.capacity.max(least) };
+        let mut words = PooledBuffer::of(bytes);
+        let front = self.front.div_ceil(size_of::<Entry>());
+        let back = words.len() - (self.words.len() - self.back);
+        words[..front].copy_from_slice(&self.words[..front]);
+        words[back..].copy_from_slice(&self.words[self.back..]);
+        (self.words, self.back) = (words, back);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -101,8 +102,8 @@ impl SortBuffer {
             self.grow(needed(key, value));
         }
         self.back -= 1;
-        self.room[self.back] = Entry::new(partition, key, key.len(), self.front).0;
-        let len = record::write(&mut cast_slice_mut(&mut self.room)[self.front..], key, value);
+        self.words[self.back] = Entry::new(partition, key, key.len(), self.front).0;
+        let len = record::write(&mut cast_slice_mut(&mut self.words)[self.front..], key, value);
         (self.front, self.widest) = (self.front + len, self.widest.max(len));
     }
 
@@ -111,18 +112,18 @@ impl SortBuffer {
         assert_eq!(self.counted, self.front);
         self.push(partition, key, value);
         self.counted = self.front + size_of::<u32>();
-        cast_slice_mut(&mut self.room)[self.front..self.counted].copy_from_slice(&count.to_le_bytes());
+        cast_slice_mut(&mut self.words)[self.front..self.counted].copy_from_slice(&count.to_le_bytes());
         (self.front, self.repeats) = (self.counted, self.repeats + u64::from(count) - 1);
     }
 
     /// Sorts by partition, key and arrival, and leaves this buffer empty.
     pub fn take_sorted(&mut self) -> Sorted {
-        let Self { mut room, front, back, counted, repeats, widest, .. } =
+        let Self { mut words, front, back, counted, repeats, widest, .. } =
             std::mem::replace(self, Self::new(self.capacity));
-        let (arena, entries) = room.split_at_mut(back);
+        let (arena, entries) = words.split_at_mut(back);
         sort(cast_slice(arena), cast_slice_mut(entries), 0, 0);
         let records = entries.len() as u64 + repeats;
-        Sorted { room, front, back, counted, records, widest }
+        Sorted { words, front, back, counted, records, widest }
     }
 }
 
@@ -178,7 +179,7 @@ fn fetch_ahead(arena: &[u8], entries: &[Entry], index: usize, depth: usize) {
 }
 
 pub struct Sorted {
-    room: Room,
+    words: PooledBuffer,
     front: usize,
     back: usize,
     counted: usize,
@@ -191,12 +192,12 @@ pub struct Sorted {
 impl Sorted {
     #[inline(always)]
     fn arena(&self) -> &[u8] {
-        cast_slice(&self.room)
+        cast_slice(&self.words)
     }
 
     #[inline(always)]
     fn entries(&self) -> &[Entry] {
-        cast_slice(&self.room[self.back..])
+        cast_slice(&self.words[self.back..])
     }
 
     pub(crate) fn len(&self) -> usize {

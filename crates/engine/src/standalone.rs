@@ -12,11 +12,7 @@ use mr_core::map_output::find_segment;
 use mr_core::task::{Plan, TaskOutput, TaskResult};
 use mr_storage::Staging;
 
-use crate::control::Control;
-use crate::input::window::ALL_RECORDS;
-use crate::logic::Logic;
-use crate::run::SegmentData;
-use crate::task::{Segment, Task, run_map, run_reduce};
+use crate::{ALL_RECORDS, Control, Logic, Segment, SegmentData, Task, run_map, run_reduce};
 
 pub struct Standalone<'a> {
     pub job: JobId,

@@ -7,10 +7,13 @@ use anyhow::Result;
 use memchr::{memchr, memchr2};
 use mr_core::properties::classes::InputFormat;
 
+use super::content::{BOM, Text};
 use super::scanner::unwanted_records;
-use super::{BOM, Filled, Layout, RecordBuffer, Scanner, SequenceFile, Source, Text, count_lines};
+use super::sequence::SequenceFile;
+use super::{Filled, RecordBuffer, Scanner, Source};
 use crate::limits::too_long;
 use crate::permanent;
+use crate::scan::count_lines;
 
 const JOINED_BYTES: usize = 64 << 10;
 
@@ -22,13 +25,13 @@ pub(super) enum Blocks<'a> {
 }
 
 impl<'a> Blocks<'a> {
-    pub fn open(source: Source<'a>, range: Range<u64>, layout: &Layout) -> Result<Self> {
-        Ok(if layout.format == InputFormat::SequenceFile {
+    pub fn open(source: Source<'a>, range: Range<u64>) -> Result<Self> {
+        Ok(if source.layout.format == InputFormat::SequenceFile {
             Self::Sequence(Box::new(SequenceFile::open(source, range)?), Vec::new())
-        } else if layout.delimiter.is_some() {
-            Self::Delimited(Box::new(Scanner::open(source, range, layout)?), Vec::new())
+        } else if source.layout.delimiter.is_some() {
+            Self::Delimited(Box::new(Scanner::open(source, range)?), Vec::new())
         } else {
-            Self::Plain(Plain::open(source, range, layout)?)
+            Self::Plain(Plain::open(source, range)?)
         })
     }
 
@@ -74,29 +77,26 @@ pub(super) struct Plain<'a> {
 }
 
 impl<'a> Plain<'a> {
-    fn open(source: Source<'a>, range: Range<u64>, layout: &Layout) -> Result<Self> {
-        let record_len = layout.record_len;
+    fn open(source: Source<'a>, range: Range<u64>) -> Result<Self> {
+        let record_len = source.layout.record_len;
         let [start, end] =
             [range.start, range.end].map(|at| at.next_multiple_of(record_len.unwrap_or(1) as u64));
-        let Text { reader: inner, is_whole, cr_ends_line } = Text::open(source, start..end, layout)?;
+        let Text { reader: inner, is_whole, cr_ends_line } = Text::open(source, start..end)?;
         let reader: Box<dyn Read> = match record_len {
             _ if is_whole => inner,
             Some(_) => Box::new(inner.take(end - start)),
-            None => Box::new(SplitLines {
-                inner,
-                to_end: end - start,
-                is_seeking: start > 0,
-                has_ended: false,
-                cr_ends_line,
-            }),
+            None => {
+                let (to_end, is_seeking) = (end - start, start > 0);
+                Box::new(SplitLines { inner, to_end, is_seeking, has_ended: false, cr_ends_line })
+            }
         };
         let unwanted: &[u8] = match record_len {
             Some(_) => b"",
             None if start == 0 => BOM,
             None => b"\n",
         };
-        let buffer = RecordBuffer::new(record_len, source.limits.record_bytes, cr_ends_line);
-        let unwanted_lines = unwanted_records(source, &range, layout)?;
+        let buffer = RecordBuffer::new(record_len, source.layout.limits.record_bytes, cr_ends_line);
+        let unwanted_lines = unwanted_records(source, &range)?;
         Ok(Self { source, reader, buffer, record_len, unwanted, unwanted_lines, has_ended: false })
     }
 
@@ -129,9 +129,8 @@ impl<'a> Plain<'a> {
             }
             let bytes = self.buffer.records();
             if !bytes.is_empty() {
-                return Ok(self
-                    .record_len
-                    .map_or_else(|| count_lines(bytes), |len| (bytes.len() / len) as u64));
+                let len = self.record_len;
+                return Ok(len.map_or_else(|| count_lines(bytes), |len| (bytes.len() / len) as u64));
             }
         }
         Ok(0)

@@ -17,6 +17,7 @@ pub(crate) enum Filled {
     TooLong(usize),
 }
 
+#[derive(Default)]
 pub(crate) struct RecordBuffer {
     bytes: Vec<u8>,
     /// Whole records. From their end to `len` lies the start of the next.
@@ -33,17 +34,7 @@ pub(crate) struct RecordBuffer {
 
 impl RecordBuffer {
     pub fn new(record_len: Option<usize>, max_line: usize, cr_ends_line: bool) -> Self {
-        let read_bytes = FIRST_READ_BYTES;
-        Self {
-            bytes: Vec::new(),
-            records: 0..0,
-            len: 0,
-            read_bytes,
-            record_len,
-            max_line,
-            cr_ends_line,
-            follows_cr: false,
-        }
+        Self { read_bytes: FIRST_READ_BYTES, record_len, max_line, cr_ends_line, ..Self::default() }
     }
 
     pub fn records(&self) -> &[u8] {

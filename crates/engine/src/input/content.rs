@@ -6,12 +6,19 @@ use std::ops::Range;
 use anyhow::Result;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::memchr;
+use mr_core::ids::TaskKind;
+use mr_core::location::Location;
+use mr_core::properties::classes::{Compression, InputFormat};
 use mr_core::properties::{HADOOP_COMPATIBLE, RAW_INPUT};
+use mr_core::task::InputFile;
 
-use super::sequence::{self, SequenceFile, SequenceText};
-use super::{Codec, Layout, Source};
-use crate::permanent;
+use super::sequence::{self, SequenceFile};
+use super::{Layout, Source};
+use crate::codec::{self, FileDecoder};
+use crate::limits::Limits;
+use crate::{Control, permanent};
 
+pub(super) const BOM: &[u8] = b"\xef\xbb\xbf";
 /// A first block. It is enough for every signature.
 const BLOCK_BYTES: u64 = 4 << 10;
 const SCAN_BYTES: usize = 128 << 10;
@@ -38,7 +45,7 @@ const SIGNATURES: [(&[u8], &str); 13] = [
 enum Content {
     /// Or bytes of no known kind.
     Text,
-    Compressed(Codec),
+    Compressed(Compression),
     Utf16,
     Sequence,
     Foreign(&'static str),
@@ -61,14 +68,14 @@ impl Content {
             _ if !is_binary(block) => Self::Text,
             _ if block.starts_with(sequence::MAGIC) => Self::Sequence,
             (_, Some(kind)) => match kind.extension() {
-                "gz" => Self::Compressed(Codec::Gzip),
-                "bz2" => Self::Compressed(Codec::Bzip2),
-                "zst" => Self::Compressed(Codec::Zstd),
+                "gz" => Self::Compressed(Compression::Gzip),
+                "bz2" => Self::Compressed(Compression::Bzip2),
+                "zst" => Self::Compressed(Compression::Zstd),
                 other => Self::Foreign(other),
             },
             // Its header is too short to be proof.
             ([0x78, ..], None) if flate2::read::ZlibDecoder::new(block).read(&mut [0; 256]).is_ok() => {
-                Self::Compressed(Codec::Zlib)
+                Self::Compressed(Compression::Zlib)
             }
             _ => Self::Text,
         }
@@ -91,32 +98,56 @@ pub(crate) struct Text<'a> {
 
 impl<'a> Text<'a> {
     /// From the start of `range` on. Only a file that is not unpacked has pieces that start elsewhere than at 0.
-    pub fn open(source: Source<'a>, range: Range<u64>, layout: &Layout) -> Result<Self> {
-        let is_hadoops = source.settings.get(&HADOOP_COMPATIBLE);
+    pub fn open(source: Source<'a>, range: Range<u64>) -> Result<Self> {
+        let is_hadoops = source.layout.settings.get(&HADOOP_COMPATIBLE);
         if range.start > 0 {
             let cr_ends_line = is_hadoops || source.file.cr_ends_line;
             return Ok(Self { reader: source.raw(range)?, is_whole: false, cr_ends_line });
         }
-        let (block, rest, is_whole) = unpack(source, range, layout)?;
-        let cr_ends_line = match (layout.record_len, &layout.delimiter) {
+        let (block, rest, is_whole) = unpack(source, range)?;
+        let cr_ends_line = match (source.layout.record_len, &source.layout.delimiter) {
             (None, None) if is_hadoops => true,
             (None, None) if block.contains(&b'\n') => false,
             (None, None) if (block.len() as u64) < BLOCK_BYTES => block.contains(&b'\r'),
-            (None, None) => has_only_cr(source, layout)?,
+            (None, None) => has_only_cr(source)?,
             _ => false,
         };
         Ok(Self { reader: Box::new(Cursor::new(block).chain(rest)), is_whole, cr_ends_line })
     }
 }
 
+/// The file as its later pieces need to know it, or None if it cannot be cut. It may read the file's start.
+pub(crate) fn to_cut(file: &InputFile, layout: &Layout) -> Result<Option<InputFile>> {
+    if layout.codec_by_name(file)?.is_some() {
+        return Ok(None);
+    }
+    if layout.format == InputFormat::SequenceFile || layout.record_len.is_some() {
+        return Ok(Some(file.clone()));
+    }
+    let control = &Control::default();
+    let text = Text::open(Source { file, layout, control }, 0..0)?;
+    Ok((!text.is_whole).then(|| InputFile { cr_ends_line: text.cr_ends_line, ..file.clone() }))
+}
+
+/// The text in a file: unpacked if its name says so, and for a SequenceFile a line for each record.
+pub fn decompress<'a>(location: &Location, mut raw: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
+    let (mut start, limits) = (Vec::new(), Limits::new(&Default::default(), TaskKind::Map));
+    raw.by_ref().take(sequence::MAGIC.len() as u64).read_to_end(&mut start)?;
+    let is_sequence = start == sequence::MAGIC;
+    let raw = Box::new(Cursor::new(start).chain(raw));
+    if is_sequence {
+        return Ok(SequenceFile::new(raw, location, limits, None)?.into_lines());
+    }
+    match codec::by_extension(location)? {
+        Some(codec) => Ok(Box::new(FileDecoder::new(codec, raw, location, limits)?)),
+        None => Ok(raw),
+    }
+}
+
 /// The first block of the text, the rest, and whether any layer was taken off.
-fn unpack<'a>(
-    source: Source<'a>,
-    range: Range<u64>,
-    layout: &Layout,
-) -> Result<(Vec<u8>, Box<dyn Read + 'a>, bool)> {
-    let (location, is_raw) = (&source.file.location, source.settings.get(&RAW_INPUT));
-    let mut by_name = if is_raw { None } else { Codec::of(location)? };
+fn unpack<'a>(source: Source<'a>, range: Range<u64>) -> Result<(Vec<u8>, Box<dyn Read + 'a>, bool)> {
+    let Source { file: InputFile { location, .. }, layout, .. } = source;
+    let (is_raw, mut by_name) = (layout.settings.get(&RAW_INPUT), layout.codec_by_name(source.file)?);
     let mut reader = source.raw(range)?;
     for layers in 0..=MAX_LAYERS {
         let mut block = Vec::with_capacity(BLOCK_BYTES as usize);
@@ -127,12 +158,13 @@ fn unpack<'a>(
         reader = match (content, by_name.take()) {
             (Content::Text, None) => return Ok((block, reader, layers > 0)),
             (Content::Text, Some(codec)) | (Content::Compressed(codec), _) => {
-                codec.explained_decoder(all(block, reader), location, source.limits)?
+                Box::new(FileDecoder::new(codec, all(block, reader), location, layout.limits)?)
             }
             (Content::Utf16, _) => Box::new(DecodeReaderBytesBuilder::new().build(all(block, reader))),
             (Content::Sequence, _) => {
-                let records = SequenceFile::new(all(block, reader), location, source.limits, Some(source))?;
-                Box::new(SequenceText { records, line: Default::default() })
+                // Once unpacked, its records may reach past the file's length.
+                let source = (layers == 0).then_some(source);
+                SequenceFile::new(all(block, reader), location, layout.limits, source)?.into_lines()
             }
             (Content::Foreign(kind), _) => {
                 return Err(permanent(format!(
@@ -147,12 +179,12 @@ fn unpack<'a>(
 }
 
 /// Reads up to the first LF.
-fn has_only_cr(source: Source, layout: &Layout) -> Result<bool> {
-    let (block, rest, _) = unpack(source, 0..0, layout)?;
+fn has_only_cr(source: Source) -> Result<bool> {
+    let (block, rest, _) = unpack(source, 0..0)?;
     let mut reader = BufReader::with_capacity(SCAN_BYTES, Cursor::new(block).chain(rest));
     let (mut has_cr, mut seen) = (false, 0);
     // A first line that is too long fails whatever ends it.
-    while has_cr || seen <= source.limits.record_bytes {
+    while has_cr || seen <= source.layout.limits.record_bytes {
         source.control.tick()?;
         let bytes = reader.fill_buf().map_err(|error| source.explain(error))?;
         if bytes.is_empty() || memchr(b'\n', bytes).is_some() {
@@ -196,7 +228,7 @@ mod tests {
             (&tar, Content::Foreign("tar")),
             (b"\xff\xfe\0\0a\0\0\0", Content::Foreign("UTF-32")),
             (b"\xff\xfea\0", Content::Utf16),
-            (b"\x1f\x8b\x08\0", Content::Compressed(Codec::Gzip)),
+            (b"\x1f\x8b\x08\0", Content::Compressed(Compression::Gzip)),
         ] {
             assert_eq!(Content::of(block), content);
         }

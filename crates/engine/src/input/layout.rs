@@ -2,15 +2,28 @@
 
 use anyhow::{Result, ensure};
 use mr_core::ids::TaskKind;
-use mr_core::properties::classes::InputFormat;
+use mr_core::properties::classes::{Compression, InputFormat};
 use mr_core::properties::*;
 use mr_core::task::InputFile;
 
-use super::{Codec, Source, Text};
+use crate::codec;
 use crate::limits::Limits;
-use crate::{Control, Format};
 
-pub(crate) struct Layout {
+/// What a job's input is made of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Lines of text, which end in LF or CRLF, or in CR if the file has no LF.
+    Lines,
+    /// Records of this many bytes each.
+    Fixed(std::num::NonZeroUsize),
+    /// No files: the numbers below `rows`, shared out evenly among `maps` maps.
+    Rows { rows: u64, maps: u32 },
+}
+
+pub(crate) struct Layout<'a> {
+    pub settings: &'a Properties,
+    /// Those of a map.
+    pub limits: Limits,
     pub format: InputFormat,
     /// For records of one length, to which nothing below applies.
     pub record_len: Option<usize>,
@@ -22,14 +35,16 @@ pub(crate) struct Layout {
     pub lines_per_map: u64,
 }
 
-impl Layout {
-    pub fn new(records: Format, settings: &Properties) -> Self {
+impl<'a> Layout<'a> {
+    pub fn new(records: Format, settings: &'a Properties) -> Self {
         let record_len = if let Format::Fixed(len) = records { Some(len.get()) } else { None };
         let format = if record_len.is_some() { InputFormat::Text } else { settings.get(&INPUT_FORMAT) };
         // As in Hadoop, the other formats pay no heed to it.
         let is_delimited = record_len.is_none() && matches!(format, InputFormat::Text | InputFormat::Combine);
         let separator = settings.get(&INPUT_KEY_SEPARATOR);
         Self {
+            settings,
+            limits: Limits::new(settings, TaskKind::Map),
             format,
             record_len,
             delimiter: settings.get(&RECORD_DELIMITER).filter(|_| is_delimited).map(String::into_bytes),
@@ -40,12 +55,12 @@ impl Layout {
     }
 
     /// Refuses the settings that this format has no use for.
-    pub fn check(&self, settings: &Properties) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         let has_lines = self.record_len.is_none() && self.format != InputFormat::SequenceFile;
-        let is_ignored = self.delimiter.is_none() && settings.get(&RECORD_DELIMITER).is_some();
+        let is_ignored = self.delimiter.is_none() && self.settings.get(&RECORD_DELIMITER).is_some();
         for (key, is_ignored) in [
             (RECORD_DELIMITER.key(), is_ignored),
-            (SKIP_LINES.key(), !has_lines && settings.get(&SKIP_LINES) > 0),
+            (SKIP_LINES.key(), !has_lines && self.settings.get(&SKIP_LINES) > 0),
         ] {
             ensure!(
                 !is_ignored,
@@ -55,23 +70,14 @@ impl Layout {
         Ok(())
     }
 
-    /// Whether its name says that the file can only be read from its start. That of a SequenceFile says nothing.
-    pub fn is_named_compressed(&self, file: &InputFile, settings: &Properties) -> Result<bool> {
-        Ok(self.format != InputFormat::SequenceFile
-            && !settings.get(&RAW_INPUT)
-            && Codec::of(&file.location)?.is_some())
+    /// If not, a record's key is its offset in the file.
+    pub fn has_text_keys(&self) -> bool {
+        matches!(self.format, InputFormat::KeyValue | InputFormat::SequenceFile)
     }
 
-    /// The file as its later pieces need to know it, or None if it cannot be cut. It may read the file's start.
-    pub fn to_cut(&self, file: &InputFile, settings: &Properties) -> Result<Option<InputFile>> {
-        if self.is_named_compressed(file, settings)? {
-            return Ok(None);
-        }
-        if self.format == InputFormat::SequenceFile || self.record_len.is_some() {
-            return Ok(Some(file.clone()));
-        }
-        let (limits, control) = (Limits::new(settings, TaskKind::Map), Control::default());
-        let text = Text::open(Source { file, limits, settings, control: &control }, 0..0, self)?;
-        Ok((!text.is_whole).then(|| InputFile { cr_ends_line: text.cr_ends_line, ..file.clone() }))
+    /// The name of a SequenceFile says nothing.
+    pub fn codec_by_name(&self, file: &InputFile) -> Result<Option<Compression>> {
+        let is_raw = self.format == InputFormat::SequenceFile || self.settings.get(&RAW_INPUT);
+        if is_raw { Ok(None) } else { codec::by_extension(&file.location) }
     }
 }

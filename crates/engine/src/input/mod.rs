@@ -2,7 +2,6 @@
 
 mod blocks;
 mod buffer;
-mod codec;
 mod content;
 mod layout;
 mod scanner;
@@ -10,33 +9,29 @@ mod sequence;
 mod source;
 #[cfg(test)]
 mod tests;
-pub(crate) mod window;
-mod writable;
 
 use std::ops::Range;
 
 use anyhow::Result;
-use memchr::{memchr_iter, memmem};
+use memchr::memmem;
 use mr_core::counters::{BYTES_READ, MAP_INPUT_RECORDS};
 use mr_core::location::Location;
-use mr_core::properties::Properties;
 use mr_core::properties::classes::InputFormat;
 use mr_core::task::{InputFile, Split};
 
 use self::blocks::Blocks;
-
 pub(crate) use self::buffer::{Filled, RecordBuffer};
-pub(crate) use self::codec::Codec;
-pub use self::codec::decompress;
-use self::content::Text;
+pub use self::content::decompress;
+pub(crate) use self::content::to_cut;
+pub use self::layout::Format;
 pub(crate) use self::layout::Layout;
 pub(crate) use self::scanner::Scanner;
 use self::sequence::SequenceFile;
 pub(crate) use self::source::Source;
-use crate::limits::Limits;
-use crate::{Context, Control, Format, Sink};
+use crate::{Context, Control, Sink, lines};
 
-const BOM: &[u8] = b"\xef\xbb\xbf";
+/// The window that leaves nothing out.
+pub const ALL_RECORDS: Range<u64> = 0..u64::MAX;
 const ROWS_PER_BLOCK: u64 = 1024;
 
 /// Some of a map's input.
@@ -50,113 +45,120 @@ pub struct Block<'a> {
     pub file: Option<&'a Location>,
 }
 
-/// The lines of a block, without their ends.
-#[inline]
-pub fn lines(block: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut start = 0;
-    memchr_iter(b'\n', block).map(move |end| &block[std::mem::replace(&mut start, end + 1)..end])
-}
-
-pub(crate) fn count_lines(block: &[u8]) -> u64 {
-    memchr_iter(b'\n', block).count() as u64
-}
-
 /// A map reads it by blocks or by records, not both.
 pub struct Input<'a> {
     pub split: &'a Split,
-    layout: Layout,
+    layout: &'a Layout<'a>,
     /// The pieces yet to be opened.
     pieces: Box<dyn Iterator<Item = (Source<'a>, Range<u64>)> + 'a>,
     current: Option<(&'a InputFile, Blocks<'a>)>,
     control: &'a Control,
-    window: Option<window::Window>,
-    /// The records handed out so far.
-    numbers: Range<u64>,
+    /// The records to hand out, counted from the split's first.
+    window: Range<u64>,
+    /// How many have been read, within the window or not.
+    pub(crate) records: u64,
 }
 
 impl<'a> Input<'a> {
     pub(crate) fn open(
         split: &'a Split,
-        format: Format,
-        limits: Limits,
-        settings: &'a Properties,
+        window: Range<u64>,
+        layout: &'a Layout<'a>,
         control: &'a Control,
     ) -> Result<Self> {
         // A command should not start on input that has gone.
-        split.file.iter().try_for_each(|file| mr_storage::check_unchanged(file, settings))?;
-        let layout = Layout::new(format, settings);
-        let first = match layout.record_len {
-            Some(len) => split.start.div_ceil(len as u64),
-            None if split.file.is_none() => split.start,
-            None => 0,
-        };
-        let pieces =
-            split.pieces().map(move |(file, range)| (Source { file, limits, settings, control }, range));
-        Ok(Self {
-            split,
-            layout,
-            pieces: Box::new(pieces),
-            current: None,
-            control,
-            window: None,
-            numbers: first..first,
-        })
+        split.file.iter().try_for_each(|file| mr_storage::check_unchanged(file, layout.settings))?;
+        let pieces = split.pieces().map(move |(file, range)| (Source { file, layout, control }, range));
+        Ok(Self { split, layout, pieces: Box::new(pieces), current: None, control, window, records: 0 })
     }
 
-    fn read_block(&mut self) -> Result<Option<Block<'_>>> {
-        let first = self.numbers.end;
+    /// A block is never empty of records. One of a SequenceFile has lines of a key, a tab and a value.
+    pub fn next_block(&mut self) -> Result<Option<Block<'_>>> {
+        let (before, wanted) = loop {
+            let before = self.records;
+            if before >= self.window.end || !self.load_block()? {
+                return Ok(None);
+            }
+            let wanted = before.max(self.window.start)..self.records.min(self.window.end);
+            if !wanted.is_empty() {
+                break (before, wanted);
+            }
+        };
+        let mut bytes = self.current.as_ref().map_or(&[][..], |(_, blocks)| blocks.bytes());
+        if wanted != (before..self.records) {
+            let offset_of = |record: u64| match self.layout.record_len {
+                Some(len) => (record - before) as usize * len,
+                None => lines(bytes).take((record - before) as usize).map(|line| line.len() + 1).sum(),
+            };
+            bytes = &bytes[offset_of(wanted.start)..offset_of(wanted.end)];
+        }
+        let first = match self.layout.record_len {
+            Some(len) => self.split.start.div_ceil(len as u64),
+            None if self.split.file.is_none() => self.split.start,
+            None => 0,
+        };
+        let file = self.current.as_ref().map(|(file, _)| &file.location);
+        Ok(Some(Block { bytes, numbers: first + wanted.start..first + wanted.end, file }))
+    }
+
+    /// False at the end.
+    fn load_block(&mut self) -> Result<bool> {
+        let before = self.records;
         if self.split.file.is_none() {
             self.control.tick()?;
             self.control.start_progress(self.split.len);
-            self.control.advance(first - self.split.start);
-            self.numbers.end += ROWS_PER_BLOCK.min(self.split.start + self.split.len - first);
-            let numbers = first..self.numbers.end;
-            return Ok((!numbers.is_empty()).then_some(Block { bytes: &[], numbers, file: None }));
+            self.control.advance(before);
+            self.records += ROWS_PER_BLOCK.min(self.split.len - before);
+            return Ok(self.records > before);
         }
-        while self.numbers.end == first {
-            match self.current.as_mut().map_or(Ok(0), |(_, blocks)| blocks.load())? {
-                0 => {
-                    let Some((source, range)) = self.pieces.next() else { return Ok(None) };
-                    self.current = Some((source.file, Blocks::open(source, range, &self.layout)?));
-                }
-                records => self.numbers.end += records,
+        loop {
+            self.records += self.current.as_mut().map_or(Ok(0), |(_, blocks)| blocks.load())?;
+            if self.records > before {
+                return Ok(true);
             }
+            let Some((source, range)) = self.pieces.next() else { return Ok(false) };
+            self.current = Some((source.file, Blocks::open(source, range)?));
         }
-        let numbers = first..self.numbers.end;
-        Ok(self.current.as_ref().map(|(file, blocks)| Block {
-            bytes: blocks.bytes(),
-            numbers,
-            file: Some(&file.location),
-        }))
     }
 
     /// Whether `next_block` gives the records' values, each as one line.
     pub(crate) fn values_are_lines(&self) -> bool {
-        !matches!(self.layout.format, InputFormat::KeyValue | InputFormat::SequenceFile)
-            && self.layout.delimiter.is_none()
+        !self.layout.has_text_keys() && self.layout.delimiter.is_none()
     }
 
-    fn read_records(&mut self, sink: &mut dyn Sink) -> Result<()> {
-        let layout = &self.layout;
+    /// Gives each record's key and value. A key that is an offset in the file is 8 big-endian bytes.
+    pub(crate) fn for_each_record(&mut self, sink: &mut dyn Sink) -> Result<()> {
+        let layout = self.layout;
         let separator = memmem::Finder::new(&layout.key_separator);
+        // False once the window has ended.
+        let mut put = |key: &[u8], value: &[u8]| {
+            if self.window.contains(&self.records) {
+                sink.put(key, value)?;
+            }
+            self.records += 1;
+            anyhow::Ok(self.records <= self.window.end)
+        };
         for (source, range) in &mut self.pieces {
             if layout.format == InputFormat::SequenceFile {
                 let mut records = SequenceFile::open(source, range)?;
                 while let Some((key, value)) = records.next_record()? {
-                    self.numbers.end += 1;
-                    sink.put(key, value)?;
+                    if !put(key, value)? {
+                        return Ok(());
+                    }
                 }
                 continue;
             }
-            let mut records = Scanner::open(source, range, layout)?;
+            let mut records = Scanner::open(source, range)?;
             while let Some((offset, line)) = records.next_record()? {
-                self.numbers.end += 1;
-                if layout.format != InputFormat::KeyValue {
-                    sink.put(&offset.to_be_bytes(), line)?;
+                let (key, value) = if layout.format != InputFormat::KeyValue {
+                    (&offset.to_be_bytes()[..], line)
                 } else if let Some(at) = separator.find(line) {
-                    sink.put(&line[..at], &line[at + layout.key_separator.len()..])?;
+                    (&line[..at], &line[at + layout.key_separator.len()..])
                 } else {
-                    sink.put(line, b"")?;
+                    (line, &[][..])
+                };
+                if !put(key, value)? {
+                    return Ok(());
                 }
             }
         }
@@ -164,7 +166,12 @@ impl<'a> Input<'a> {
     }
 
     pub(crate) fn finish(self, context: &Context) {
-        context.count(MAP_INPUT_RECORDS, self.numbers.end - self.numbers.start);
+        context.count(MAP_INPUT_RECORDS, self.records);
         context.count(BYTES_READ, self.split.input_bytes());
     }
+}
+
+/// A split of just this piece.
+pub(crate) fn split_of(file: &InputFile, start: u64, len: u64) -> Split {
+    Split { file: Some(file.clone()), start, len, ..Split::default() }
 }

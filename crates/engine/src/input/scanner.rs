@@ -10,7 +10,8 @@ use anyhow::Result;
 use memchr::{memchr, memchr2, memmem};
 use mr_core::properties::classes::InputFormat;
 
-use super::{BOM, Layout, Source, Text};
+use super::content::{BOM, Text};
+use super::{Layout, Source};
 use crate::limits::too_long;
 
 /// Reads start small, for headers and samples, and double.
@@ -34,13 +35,13 @@ pub(crate) struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn open(source: Source<'a>, range: Range<u64>, layout: &Layout) -> Result<Self> {
-        let unwanted = unwanted_records(source, &range, layout)?;
-        Self::with_header(source, range, layout)?.without(unwanted)
+    pub fn open(source: Source<'a>, range: Range<u64>) -> Result<Self> {
+        let unwanted = unwanted_records(source, &range)?;
+        Self::with_header(source, range)?.without(unwanted)
     }
 
-    pub fn of_file(source: Source<'a>, layout: &Layout) -> Result<Self> {
-        Self::with_header(source, 0..source.file.len, layout)?.without(layout.header_lines)
+    pub fn of_file(source: Source<'a>) -> Result<Self> {
+        Self::with_header(source, 0..source.file.len)?.without(source.layout.header_lines)
     }
 
     fn without(mut self, mut records: u64) -> Result<Self> {
@@ -50,19 +51,19 @@ impl<'a> Scanner<'a> {
         Ok(self)
     }
 
-    fn with_header(source: Source<'a>, range: Range<u64>, layout: &Layout) -> Result<Self> {
-        let from = match &layout.delimiter {
+    fn with_header(source: Source<'a>, range: Range<u64>) -> Result<Self> {
+        let from = match &source.layout.delimiter {
             Some(delimiter) => outside_delimiters(source, range.start, delimiter)?,
             None => range.start,
         };
-        let wanted = offsets(&range, layout);
-        let Text { reader, is_whole, cr_ends_line } = Text::open(source, from..range.end, layout)?;
+        let wanted = offsets(&range, source.layout);
+        let Text { reader, is_whole, cr_ends_line } = Text::open(source, from..range.end)?;
         let mut scanner = Self {
             source,
             reader,
             is_whole,
             cr_ends_line,
-            delimiter: layout.delimiter.as_ref().map(|bytes| memmem::Finder::new(bytes).into_owned()),
+            delimiter: source.layout.delimiter.as_ref().map(|bytes| memmem::Finder::new(bytes).into_owned()),
             bytes: Vec::new(),
             next: 0,
             offset: from,
@@ -99,7 +100,7 @@ impl<'a> Scanner<'a> {
             let end = self.find_end(&rest[searched..]).map(|end| searched + end.start..searched + end.end);
             let end = end.or_else(|| self.is_drained.then_some(rest.len()..rest.len()));
             searched = end.as_ref().map_or((rest.len() + 1).saturating_sub(longest_end), |end| end.start);
-            let limit = self.source.limits.record_bytes;
+            let limit = self.source.layout.limits.record_bytes;
             if searched > limit {
                 self.source.check_unchanged()?;
                 return Err(too_long(&format!("a record of {}", self.source.file.location), limit));
@@ -148,18 +149,19 @@ fn offsets(range: &Range<u64>, layout: &Layout) -> Range<u64> {
 }
 
 /// How many records to drop at the start of a piece: its share of the file's header.
-pub(super) fn unwanted_records(source: Source, range: &Range<u64>, layout: &Layout) -> Result<u64> {
+pub(super) fn unwanted_records(source: Source, range: &Range<u64>) -> Result<u64> {
+    let layout = source.layout;
     // After a blank first line, Hadoop's rule makes two one-line splits start at 0. The first has no length.
     let may_be_second = layout.format == InputFormat::NLine && layout.lines_per_map == 1 && range.end > 0;
     if range.start == 0 && layout.header_lines == 0 && may_be_second {
-        let mut first = Scanner::with_header(source, 0..0, layout)?;
+        let mut first = Scanner::with_header(source, 0..0)?;
         first.next_record()?;
         return Ok((first.offset == 1 && !first.is_whole).into());
     }
     if range.start == 0 || layout.header_lines == 0 {
         return Ok(layout.header_lines);
     }
-    let (mut header, wanted) = (Scanner::with_header(source, 0..0, layout)?, offsets(range, layout));
+    let (mut header, wanted) = (Scanner::with_header(source, 0..0)?, offsets(range, layout));
     header.last_offset = wanted.end - 1;
     let mut share = 0;
     for _ in 0..layout.header_lines {

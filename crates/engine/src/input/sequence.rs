@@ -8,15 +8,17 @@ use std::ops::Range;
 
 use anyhow::Result;
 use memchr::memmem;
-use mr_core::diagnostic::Diagnostic;
+use mr_core::diagnostic::into_io;
 use mr_core::location::Location;
 use mr_core::properties::INPUT_FORMAT;
+use mr_core::properties::classes::Compression;
+use mr_core::properties::kinds::Kind;
 use mr_core::text;
 
-use super::writable::{self, Print, read_varint};
-use super::{Codec, Source};
+use super::source::{Source, cannot_read};
 use crate::limits::{Limits, too_long};
-use crate::permanent;
+use crate::writable::{self, Print, read_varint};
+use crate::{codec, permanent};
 
 pub(super) const MAGIC: &[u8; 4] = b"SEQ\x06";
 const ESCAPE: [u8; 4] = [0xff; 4];
@@ -28,7 +30,7 @@ struct Stream<'a> {
     at: u64,
     location: Location,
     limits: Limits,
-    /// None outside a job.
+    /// None outside a job, and if these are not the file's own bytes.
     source: Option<Source<'a>>,
 }
 
@@ -36,7 +38,7 @@ pub(super) struct SequenceFile<'a> {
     stream: Stream<'a>,
     /// For keys and for values.
     printers: [Print; 2],
-    codec: Option<Codec>,
+    codec: Option<Compression>,
     has_blocks: bool,
     mark: [u8; 16],
     /// The first sync from here on ends the piece.
@@ -52,7 +54,7 @@ pub(super) struct SequenceFile<'a> {
 impl<'a> SequenceFile<'a> {
     pub fn open(source: Source<'a>, range: Range<u64>) -> Result<Self> {
         let raw = source.raw(0..if range.start == 0 { range.end } else { 0 })?;
-        let mut file = Self::new(raw, &source.file.location, source.limits, Some(source))?;
+        let mut file = Self::new(raw, &source.file.location, source.layout.limits, Some(source))?;
         file.end = range.end;
         if range.start > file.stream.at {
             file.seek_sync(source, range)?;
@@ -89,16 +91,17 @@ impl<'a> SequenceFile<'a> {
                 "the input {location} needs the class {class}, and mr runs no Java\nhint: write it with one of {known}"
             ))
         };
-        let observer = |class: &[u8]| {
-            writable::observer(&String::from_utf8_lossy(class))
+        let printer = |class: &[u8]| {
+            writable::printer(&String::from_utf8_lossy(class))
                 .ok_or_else(|| unknown(class, &writable::known_classes()))
         };
         let codec = codec.map(|class| {
-            Codec::named(&String::from_utf8_lossy(&class)).ok_or_else(|| unknown(&class, Codec::CLASSES))
+            Compression::parse(&String::from_utf8_lossy(&class))
+                .ok_or_else(|| unknown(&class, codec::CLASSES))
         });
         Ok(Self {
             stream,
-            printers: [observer(&classes[0])?, observer(&classes[1])?],
+            printers: [printer(&classes[0])?, printer(&classes[1])?],
             codec: codec.transpose()?,
             has_blocks,
             mark,
@@ -146,6 +149,11 @@ impl<'a> SequenceFile<'a> {
         let Some((key, value)) = self.next_record()? else { return Ok(false) };
         [key, b"\t", value].into_iter().for_each(|part| line.extend_from_slice(part));
         Ok(true)
+    }
+
+    /// The records as lines of a key, a tab and a value.
+    pub fn into_lines(self) -> Box<dyn Read + 'a> {
+        Box::new(SequenceText { records: self, line: Cursor::default() })
     }
 
     fn advance(&mut self) -> Result<bool> {
@@ -203,13 +211,10 @@ impl<'a> SequenceFile<'a> {
     fn unpack(&self, packed: Vec<u8>) -> Result<Vec<u8>> {
         let Some(codec) = self.codec.filter(|_| !packed.is_empty()) else { return Ok(packed) };
         let (mut bytes, limits) = (Vec::new(), self.stream.limits);
-        let read = codec
-            .buffered_decoder(&packed[..], limits)?
-            .take(limits.record_bytes as u64 + 1)
-            .read_to_end(&mut bytes);
-        self.stream.check_len(
-            read.map_err(|error| self.stream.damaged(&format!("unpacking says \"{error}\"")))? as u64,
-        )?;
+        let mut decoder = codec::decoder(codec, &packed[..], limits)?.take(limits.record_bytes as u64 + 1);
+        let read = decoder.read_to_end(&mut bytes);
+        read.map_err(|error| self.stream.damaged(&format!("unpacking says \"{error}\"")))?;
+        self.stream.check_len(bytes.len() as u64)?;
         Ok(bytes)
     }
 }
@@ -273,22 +278,17 @@ impl Stream<'_> {
     }
 
     fn check_len(&self, len: u64) -> Result<()> {
-        if len > self.limits.record_bytes as u64 {
-            return Err(too_long(
-                &format!("a record or block of {}", self.location),
-                self.limits.record_bytes,
-            ));
+        let limit = self.limits.record_bytes;
+        if len > limit as u64 {
+            return Err(too_long(&format!("a record or block of {}", self.location), limit));
         }
         Ok(())
     }
 
     fn explain(&self, error: io::Error) -> anyhow::Error {
-        match error.downcast::<Diagnostic>() {
-            Ok(explained) => explained.into(),
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => self.cut_short(),
-            Err(error) => {
-                anyhow::Error::new(error).context(format!("cannot read the input {}", self.location))
-            }
+        match error.kind() {
+            ErrorKind::UnexpectedEof => self.cut_short(),
+            _ => cannot_read(&self.location, error),
         }
     }
 
@@ -304,10 +304,9 @@ impl Stream<'_> {
     }
 }
 
-/// The records as lines of a key, a tab and a value.
-pub(super) struct SequenceText<'a> {
-    pub records: SequenceFile<'a>,
-    pub line: Cursor<Vec<u8>>,
+struct SequenceText<'a> {
+    records: SequenceFile<'a>,
+    line: Cursor<Vec<u8>>,
 }
 
 impl Read for SequenceText<'_> {
@@ -316,7 +315,7 @@ impl Read for SequenceText<'_> {
         loop {
             len += self.line.read(&mut buffer[len..])?;
             let mut line = Vec::new();
-            if len == buffer.len() || !self.records.append_next(&mut line).map_err(io::Error::other)? {
+            if len == buffer.len() || !self.records.append_next(&mut line).map_err(into_io)? {
                 return Ok(len);
             }
             line.push(b'\n');

@@ -3,13 +3,16 @@
 use std::io::Read;
 
 use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
-use mr_core::ids::TaskKind;
+use mr_core::properties::classes::Compression;
+use mr_core::properties::kinds::Kind;
 use mr_core::properties::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
+use super::content::BOM;
 use super::*;
+use crate::codec::Encoder;
 use crate::fuzzing::{LARGE_NUMBERS, damaged, in_little_memory, seeded};
 
 type Record = (Vec<u8>, Vec<u8>);
@@ -20,18 +23,19 @@ fn read(bytes: &[u8], cuts: &[Index], settings: &[(&str, &str)]) -> Result<(Vec<
     let (path, settings) = (folder.path().join("in"), Properties::new(settings.iter().copied())?);
     std::fs::write(&path, bytes)?;
     let file = mr_storage::list(&[Location::File(path)], None, &settings)?.files.remove(0);
-    let cut = Layout::new(Format::Lines, &settings).to_cut(&file, &settings)?;
+    let layout = Layout::new(Format::Lines, &settings);
+    let cut = to_cut(&file, &layout)?;
     let (cuts, file) = (if cut.is_some() { cuts } else { &[] }, cut.or(Some(file)));
     let mut cuts: Vec<_> =
         cuts.iter().map(|cut| cut.index(bytes.len() + 1) as u64).filter(|cut| *cut > 0).collect();
     cuts.push(bytes.len() as u64);
     cuts.sort_unstable();
     cuts.dedup();
-    let (limits, control) = (Limits::new(&settings, TaskKind::Map), Control::default());
+    let control = Control::default();
     let (mut records, mut blocks, mut start) = (Vec::new(), Vec::new(), 0);
     for end in cuts {
         let split = Split { file: file.clone(), start, len: end - start, ..Split::default() };
-        let open = || Input::open(&split, Format::Lines, limits, &settings, &control);
+        let open = || Input::open(&split, ALL_RECORDS, &layout, &control);
         let (mut by_record, mut by_block) = (open()?, open()?);
         by_record.for_each_record(&mut |key: &[u8], value: &[u8]| {
             records.push((key.to_vec(), value.to_vec()));
@@ -40,10 +44,46 @@ fn read(bytes: &[u8], cuts: &[Index], settings: &[(&str, &str)]) -> Result<(Vec<
         while let Some(block) = by_block.next_block()? {
             blocks.extend_from_slice(block.bytes);
         }
-        assert_eq!(by_record.numbers, by_block.numbers, "from {start} to {end}");
+        assert_eq!(by_record.records, by_block.records, "from {start} to {end}");
         start = end;
     }
     Ok((records, blocks))
+}
+
+#[test]
+fn a_window_gives_the_same_records_by_blocks_as_one_by_one() -> Result<()> {
+    let (folder, settings, control) = (tempfile::tempdir()?, Properties::default(), Control::default());
+    let (path, line) = (folder.path().join("in"), |number: u64| format!("{number:07}\n"));
+    std::fs::write(&path, String::from_iter((0..5000).map(line)))?;
+    let file = mr_storage::list(&[Location::File(path)], None, &settings)?.files.remove(0);
+    let (whole, rows) = (split_of(&file, 0, file.len), Split { start: 7, len: 5000, ..Split::default() });
+    for window in [0..0, 0..1, 9..9, 3..4000, 1024..2048, 4999..6000, 5000..6000, ALL_RECORDS] {
+        let wanted = window.start..window.end.min(5000);
+        let text = String::from_iter(wanted.clone().map(line)).into_bytes();
+        for (split, format, first, expected) in [
+            (&whole, Format::Lines, 0, &text[..]),
+            (&whole, Format::Fixed(8.try_into()?), 0, &text),
+            (&rows, Format::Rows { rows: 5007, maps: 1 }, 7, b""),
+        ] {
+            let layout = Layout::new(format, &settings);
+            let mut input = Input::open(split, window.clone(), &layout, &control)?;
+            let (mut bytes, mut numbers) = (Vec::new(), Vec::new());
+            while let Some(block) = input.next_block()? {
+                bytes.extend_from_slice(block.bytes);
+                numbers.extend(block.numbers.map(|number| number - first));
+            }
+            assert!(bytes == expected && numbers.into_iter().eq(wanted.clone()), "{format:?} {window:?}");
+        }
+        let (layout, mut bytes) = (Layout::new(Format::Lines, &settings), Vec::new());
+        Input::open(&whole, window.clone(), &layout, &control)?.for_each_record(
+            &mut |_: &[u8], line: &[u8]| {
+                bytes.extend([line, b"\n"].concat());
+                Ok(())
+            },
+        )?;
+        assert!(bytes == text, "{window:?}");
+    }
+    Ok(())
 }
 
 fn unsplit(bytes: &[u8], ends: &[&str]) -> Vec<Record> {
@@ -79,8 +119,8 @@ fn sized(bytes: &[u8]) -> Vec<u8> {
 /// Writes texts with a sync before each group. `codec` is empty for none.
 fn sequence_file(groups: &[Vec<Record>], codec: &str, has_blocks: bool) -> Vec<u8> {
     let pack = |bytes: &[u8]| {
-        let Some(codec) = Codec::named(codec) else { return bytes.to_vec() };
-        let mut encoder = codec.encoder().unwrap();
+        let Some(codec) = Compression::parse(codec) else { return bytes.to_vec() };
+        let mut encoder = Encoder::new(codec).unwrap();
         encoder.pack(bytes).unwrap();
         encoder.finish().unwrap()
     };
@@ -218,4 +258,19 @@ fn a_sequence_file_names_the_class_that_it_cannot_be_read_without() {
     let file = sequence_file(&[], "org.apache.hadoop.io.compress.SnappyCodec", true);
     assert!(read(&file, &[], &SEQUENCE).unwrap_err().to_string().contains("SnappyCodec"));
     assert!(read(b"text\n", &[], &SEQUENCE).unwrap_err().to_string().contains("is not a SequenceFile"));
+}
+
+#[test]
+fn a_sequence_file_is_read_inside_a_gzip_file_that_is_shorter_than_it() {
+    let file = sequence_file(&[vec![(b"k".to_vec(), b"v".to_vec()); 1000]], "", false);
+    let mut encoder = Encoder::new(Compression::Gzip).unwrap();
+    encoder.pack(&file).unwrap();
+    assert!(read(&encoder.finish().unwrap(), &[], &[]).unwrap().1 == b"k\tv\n".repeat(1000));
+}
+
+#[test]
+fn a_cut_sequence_file_fails_for_good_also_as_text_input() {
+    let file = sequence_file(&[vec![(b"k".to_vec(), b"v".to_vec()); 5000]], "", false);
+    let error = Diagnostic::from(read(&file[..file.len() - 1], &[], &[]).unwrap_err());
+    assert!(error.kind == DiagnosticKind::Permanent && error.message.contains("cut short"), "{error:?}");
 }

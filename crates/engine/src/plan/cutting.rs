@@ -1,7 +1,6 @@
 //! Cutting files into splits, by the rule of each input format.
 
 use anyhow::{Result, ensure};
-use mr_core::ids::TaskKind;
 use mr_core::job::MAX_MAPS;
 use mr_core::properties::classes::InputFormat;
 use mr_core::properties::*;
@@ -9,8 +8,7 @@ use mr_core::task::{InputFile, Piece, Split};
 use mr_core::text;
 
 use crate::Control;
-use crate::input::{Layout, Scanner, Source};
-use crate::limits::Limits;
+use crate::input::{Layout, Scanner, Source, split_of, to_cut};
 
 /// A file's last split may be this many times the size of the others.
 const LAST_SPLIT_SLACK: f64 = 1.1;
@@ -39,21 +37,20 @@ pub(super) struct Splitter {
 }
 
 impl Splitter {
-    pub(super) fn cut(&mut self, files: &[InputFile], layout: &Layout, settings: &Properties) -> Result<()> {
+    pub(super) fn cut(&mut self, files: &[InputFile], layout: &Layout) -> Result<()> {
+        let settings = layout.settings;
         let goal = files.iter().map(|file| file.len).sum::<u64>() / u64::from(settings.get(&MAPS));
         let least = if layout.format == InputFormat::SequenceFile { MIN_SEQUENCE_SPLIT } else { 1 };
         let size = goal.min(settings.get(&SPLIT_SIZE)).max(settings.get(&MIN_SPLIT_SIZE)).max(least);
         // It fails for a codec that mr lacks.
-        files.iter().try_for_each(|file| layout.is_named_compressed(file, settings).map(drop))?;
+        files.iter().try_for_each(|file| layout.codec_by_name(file).map(drop))?;
         match layout.format {
-            InputFormat::Combine => self.combine(files, layout, settings),
-            InputFormat::NLine => files.iter().try_for_each(|file| self.cut_by_lines(file, layout, settings)),
+            InputFormat::Combine => self.combine(files, layout),
+            InputFormat::NLine => files.iter().try_for_each(|file| self.cut_by_lines(file, layout)),
             _ => {
-                files.iter().try_for_each(|file| self.cut_by_size(file, layout, size, settings))?;
-                if layout.record_len.is_none()
-                    && settings.get(&REDUCES) > 0
-                    && files.len() > MAX_UNPACKED_FILES
-                {
+                files.iter().try_for_each(|file| self.cut_by_size(file, layout, size))?;
+                let may_pack = layout.record_len.is_none() && settings.get(&REDUCES) > 0;
+                if may_pack && files.len() > MAX_UNPACKED_FILES {
                     self.deal_with_small_files(files, size, settings);
                 }
                 Ok(())
@@ -84,9 +81,10 @@ impl Splitter {
         for split in std::mem::take(&mut self.splits) {
             let Some(file) = &split.file else { continue };
             (size, described) = (size + split.len, described + description_bytes(file));
-            let is_kin = |last: &Split| last.file.as_ref().is_some_and(|first| first.input == file.input);
+            let has_same_input =
+                |last: &Split| last.file.as_ref().is_some_and(|first| first.input == file.input);
             match self.splits.last_mut() {
-                Some(last) if is_kin(last) && size <= max && described <= MAX_PIECES_BYTES => {
+                Some(last) if has_same_input(last) && size <= max && described <= MAX_PIECES_BYTES => {
                     last.more.push(Piece { file: file.clone(), start: split.start, len: split.len });
                 }
                 _ => {
@@ -97,14 +95,13 @@ impl Splitter {
         }
     }
 
-    /// `knob` is what makes splits larger.
-    fn add(&mut self, file: &InputFile, start: u64, len: u64, knob: &str) -> Result<()> {
+    /// `option` is what makes splits larger.
+    fn add(&mut self, file: &InputFile, start: u64, len: u64, option: &str) -> Result<()> {
         ensure!(
             self.splits.len() < MAX_MAPS,
-            "the input would make over {MAX_MAPS} maps\nhint: pass a larger {knob}"
+            "the input would make over {MAX_MAPS} maps\nhint: pass a larger {option}"
         );
-        let order = self.splits.len() as u32;
-        self.splits.push(Split { order, file: Some(file.clone()), start, len, more: Vec::new() });
+        self.splits.push(Split { order: self.splits.len() as u32, ..split_of(file, start, len) });
         Ok(())
     }
 
@@ -117,15 +114,9 @@ impl Splitter {
         }
     }
 
-    fn cut_by_size(
-        &mut self,
-        file: &InputFile,
-        layout: &Layout,
-        size: u64,
-        settings: &Properties,
-    ) -> Result<()> {
+    fn cut_by_size(&mut self, file: &InputFile, layout: &Layout, size: u64) -> Result<()> {
         let is_long = |len: u64| len as f64 / size as f64 > LAST_SPLIT_SLACK;
-        let cut = if is_long(file.len) { layout.to_cut(file, settings)? } else { None };
+        let cut = if is_long(file.len) { to_cut(file, layout)? } else { None };
         if cut.is_none() && file.len / LARGE_UNSPLIT >= size.max(32 << 20) {
             self.warn_of_one_map(file);
         }
@@ -138,13 +129,13 @@ impl Splitter {
     }
 
     /// Each split starts and ends one byte before a line does.
-    fn cut_by_lines(&mut self, file: &InputFile, layout: &Layout, settings: &Properties) -> Result<()> {
-        let Some(file) = &layout.to_cut(file, settings)? else {
+    fn cut_by_lines(&mut self, file: &InputFile, layout: &Layout) -> Result<()> {
+        let Some(file) = &to_cut(file, layout)? else {
             self.warn_of_one_map(file);
             return self.add(file, 0, file.len, LINES_PER_MAP.key());
         };
-        let (limits, control) = (Limits::new(settings, TaskKind::Map), Control::default());
-        let mut lines = Scanner::of_file(Source { file, limits, settings, control: &control }, layout)?;
+        let control = &Control::default();
+        let mut lines = Scanner::of_file(Source { file, layout, control })?;
         let (mut start, mut seen) = (None, 0u64);
         while let Some((offset, _)) = lines.next_record()? {
             if seen.is_multiple_of(layout.lines_per_map) {
@@ -159,11 +150,11 @@ impl Splitter {
     }
 
     /// Files are cut into pieces of at most `max`, and a split takes pieces until it has `max`. 0 is no limit.
-    fn combine(&mut self, files: &[InputFile], layout: &Layout, settings: &Properties) -> Result<()> {
-        let max = Some(settings.get(&MAX_SPLIT_SIZE)).filter(|max| *max > 0).unwrap_or(u64::MAX);
+    fn combine(&mut self, files: &[InputFile], layout: &Layout) -> Result<()> {
+        let max = Some(layout.settings.get(&MAX_SPLIT_SIZE)).filter(|max| *max > 0).unwrap_or(u64::MAX);
         let (mut size, mut described) = (0, 0);
         for file in files {
-            let cut = if file.len > max { layout.to_cut(file, settings)? } else { None };
+            let cut = if file.len > max { to_cut(file, layout)? } else { None };
             let (file, mut start) = (cut.as_ref().unwrap_or(file), 0);
             let description = description_bytes(file);
             loop {
@@ -211,7 +202,7 @@ mod tests {
         // Records of one length are cut with no look at the file.
         let (mut plan, layout) =
             (Splitter::default(), Layout::new(Format::Fixed(NonZeroUsize::MIN), &settings));
-        plan.combine(&lens.iter().map(file).collect::<Vec<_>>(), &layout, &settings).unwrap();
+        plan.combine(&lens.iter().map(file).collect::<Vec<_>>(), &layout).unwrap();
         plan.splits
             .iter()
             .map(|split| split.pieces().map(|(_, range)| range.end - range.start).collect())
@@ -231,7 +222,7 @@ mod tests {
             let (files, settings) =
                 (Vec::from_iter((0..count).map(file)), Properties::new(settings.iter().copied()).unwrap());
             let mut plan = Splitter::default();
-            plan.cut(&files, &Layout::new(Format::Lines, &settings), &settings).unwrap();
+            plan.cut(&files, &Layout::new(Format::Lines, &settings)).unwrap();
             assert!(plan.splits.iter().flat_map(Split::pieces).map(|(file, _)| file).eq(&files));
             assert!(plan.splits.iter().zip(0..).all(|(split, order)| split.order == order));
             (plan.splits.len(), plan.warnings.len())

@@ -3,15 +3,13 @@
 mod cutting;
 
 use anyhow::{Result, ensure};
-use mr_core::ids::TaskKind;
 use mr_core::job::{JobSpec, MAX_MAPS};
-use mr_core::properties::{OVERWRITE, Properties};
+use mr_core::properties::OVERWRITE;
 use mr_core::task::{InputFile, Plan, Split};
 use mr_os::modes;
 
-use crate::input::Layout;
-use crate::limits::Limits;
-use crate::{Control, Format, Input, Logic, catch_panic};
+use crate::input::{Layout, split_of, to_cut};
+use crate::{ALL_RECORDS, Control, Format, Input, Logic, catch_panic};
 
 /// The most bytes in all of a job's boundaries, and in one.
 const MAX_BOUNDARIES_BYTES: usize = 2_000_000;
@@ -29,16 +27,11 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
     if let Format::Rows { rows, maps } = logic.format() {
         ensure!(maps as usize <= MAX_MAPS, "a job cannot have {maps} maps\nhint: ask for at most {MAX_MAPS}");
         let start = |map: u32| (u128::from(rows) * u128::from(map) / u128::from(maps)) as u64;
-        let split = |order| Split {
-            order,
-            file: None,
-            start: start(order),
-            len: start(order + 1) - start(order),
-            more: Vec::new(),
-        };
+        let len = |map: u32| start(map + 1) - start(map);
+        let split = |order| Split { order, start: start(order), len: len(order), ..Split::default() };
         plan.splits = (0..maps).map(split).collect();
     } else {
-        layout.check(&spec.properties)?;
+        layout.check()?;
         let listing = mr_storage::list(&spec.inputs, spec.named_output(), &spec.properties)?;
         listing.check_not_all_skipped()?;
         if let Some(output) = spec.named_output().filter(|_| spec.properties.get(&OVERWRITE)) {
@@ -50,7 +43,7 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
         plan.warnings.extend(listing.warning());
         plan.umask = modes::OPEN & !listing.readers;
         let mut splitter = cutting::Splitter::default();
-        splitter.cut(&listing.files, &layout, &spec.properties)?;
+        splitter.cut(&listing.files, &layout)?;
         plan.splits = splitter.splits;
         plan.warnings.extend(splitter.warnings);
         if logic.is_total_order() && spec.reduces() > 1 {
@@ -69,11 +62,11 @@ fn boundaries(
 ) -> Result<Vec<Vec<u8>>> {
     let reducers = spec.reduces() as usize;
     let key_bytes = (MAX_BOUNDARIES_BYTES / reducers).min(MAX_BOUNDARY_BYTES);
-    let (limits, control) = (Limits::new(&spec.properties, TaskKind::Map), Control::default());
+    let control = Control::default();
     let mut keys: Vec<Vec<u8>> = Vec::new();
-    for (split, places) in sample_places(files, layout, reducers as u64, &spec.properties)? {
+    for (split, places) in sample_places(files, layout, reducers as u64)? {
         let wanted = keys.len() + places * KEYS_PER_PLACE;
-        let mut input = Input::open(&split, logic.format(), limits, &spec.properties, &control)?;
+        let mut input = Input::open(&split, ALL_RECORDS, layout, &control)?;
         for _ in 0..places {
             let Some(block) = input.next_block()? else { break };
             logic.sample(spec, &split, block, &mut |key: &[u8], _: &[u8]| {
@@ -93,24 +86,19 @@ fn boundaries(
 
 /// Stretches of input to sample the start of, each with the number of places that it stands for. That
 /// is one, except in a compressed file, which can only be read from its start.
-fn sample_places(
-    files: &[InputFile],
-    layout: &Layout,
-    reducers: u64,
-    settings: &Properties,
-) -> Result<Vec<(Split, usize)>> {
+fn sample_places(files: &[InputFile], layout: &Layout, reducers: u64) -> Result<Vec<(Split, usize)>> {
     let places = (reducers * PLACES_PER_REDUCER).clamp(MIN_PLACES, MAX_PLACES);
     let stride = (files.iter().map(|file| file.len).sum::<u64>() / places).max(MIN_BYTES_BETWEEN_PLACES);
     let (mut stretches, mut before) = (Vec::new(), 0u64);
     for file in files {
         let count = (before + file.len).div_ceil(stride) - before.div_ceil(stride);
         before += file.len;
-        let stretch =
-            |file: &InputFile, start, len| Split { file: Some(file.clone()), start, len, ..Split::default() };
-        match if count > 1 { layout.to_cut(file, settings)? } else { None } {
-            Some(cut) => stretches
-                .extend((0..count).map(|n| (stretch(&cut, n * (cut.len / count), cut.len / count), 1))),
-            None => stretches.extend((count > 0).then(|| (stretch(file, 0, file.len), count as usize))),
+        let cut = if count > 1 { to_cut(file, layout)? } else { None };
+        if let Some(cut) = cut {
+            let len = cut.len / count;
+            stretches.extend((0..count).map(|n| (split_of(&cut, n * len, len), 1)));
+        } else if count > 0 {
+            stretches.push((split_of(file, 0, file.len), count as usize));
         }
     }
     Ok(stretches)

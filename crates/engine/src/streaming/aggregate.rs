@@ -7,8 +7,9 @@ use foldhash::HashMap;
 use mr_core::properties::REDUCE_MEMORY_MB;
 use mr_core::text;
 
-use super::records::{Records, java_float};
+use super::records::Records;
 use crate::permanent;
+use crate::writable::java_float;
 
 const TYPES: &str = "LongValueSum, LongValueMax, LongValueMin, DoubleValueSum, StringValueMax, StringValueMin, \
                      UniqValueCount or ValueHistogram";
@@ -71,11 +72,8 @@ impl<'a> Aggregate<'a> {
             ))
         };
         let long = |digits: &[u8]| {
-            str::from_utf8(digits)
-                .ok()
-                .and_then(|text| text.parse::<i64>().ok())
-                .map(i128::from)
-                .ok_or_else(|| bad("a whole number"))
+            let number = str::from_utf8(digits).unwrap_or_default().parse::<i64>();
+            number.map(i128::from).map_err(|_| bad("a whole number"))
         };
         let (tally, item, count) = match &mut self.state {
             State::Long(total, combine) => return long(value).map(|number| *total = combine(*total, number)),

@@ -1,6 +1,6 @@
 //! Reading a command's text: exactly where Hadoop's rules cut it, and roughly where a shell does.
 
-use std::path::Path;
+use std::path::{Component, Path};
 
 use mr_core::properties::{Properties, USE_SHELL};
 use mr_core::text::{one_line, shell_word};
@@ -158,6 +158,11 @@ fn is_data(words: &[(&str, bool)], at: usize) -> bool {
 
 pub(super) fn base_name(path: &str) -> &str {
     Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
+}
+
+/// Whether a path stays below the folder that it starts in.
+pub fn is_below(name: &str) -> bool {
+    Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
 fn shorten(text: &str) -> String {

@@ -13,8 +13,10 @@ use mr_core::location::Location;
 use mr_core::properties::kinds::Framework;
 use mr_core::properties::{self, FRAMEWORK, MAX_PROPERTY_BYTES, USE_SHELL, VARIABLE_LIMIT};
 use mr_core::task::Split;
+use rustix::fs::{Access, access};
 
-use super::{CommandLine, is_below, variables};
+use super::variables::{self, value_in};
+use super::{CommandLine, is_below};
 use crate::Context;
 
 const TOKEN_VARIABLE: &str = "MR_TOKEN";
@@ -22,31 +24,26 @@ const TOKEN_VARIABLE: &str = "MR_TOKEN";
 const HADOOP_PREFIXES: [&str; 3] = ["mapreduce.", "dfs.", "fs."];
 
 /// What the commands of one attempt share.
-pub(super) struct Shell<'a> {
+pub(super) struct Environment<'a> {
     pub context: &'a Context<'a>,
     pub split: Option<&'a Split>,
-
-    work_dir: PathBuf,
+    pub work_dir: PathBuf,
     has_work_dir: Cell<bool>,
 }
 
-impl<'a> Shell<'a> {
+impl<'a> Environment<'a> {
     pub fn new(context: &'a Context<'a>, split: Option<&'a Split>) -> Self {
         let work_dir = context.task.scratch_dir.join("work");
         let work_dir = std::path::absolute(&work_dir).unwrap_or(work_dir);
         Self { context, split, work_dir, has_work_dir: Cell::new(false) }
     }
 
-    pub fn work_dir(&self) -> &Path {
-        &self.work_dir
-    }
-
     pub fn prepare_folder(&self, line: CommandLine) -> Result<()> {
         let failed = || format!("cannot make the folder {}", self.work_dir.display());
         if !self.has_work_dir.replace(true) {
-            self.link_files(&self.work_dir).with_context(failed)?;
+            self.link_files().with_context(failed)?;
         }
-        if !line.uses_shell && self.context.task.spec.properties.get(&FRAMEWORK) == Framework::Local {
+        if !line.uses_shell && self.context.settings.get(&FRAMEWORK) == Framework::Local {
             self.copy_callers_files(line).with_context(failed)?;
         }
         Ok(())
@@ -58,7 +55,7 @@ impl<'a> Shell<'a> {
         let command = self.command("".as_ref()).ok();
         let given = command.iter().flat_map(Command::get_envs).find(|(name, _)| *name == "PATH");
         let given = given.and_then(|(_, path)| path).unwrap_or(&own);
-        let uses_shell = self.context.task.spec.properties.get(&USE_SHELL);
+        let uses_shell = self.context.settings.get(&USE_SHELL);
         let paths: &[&OsStr] = if uses_shell { &[given] } else { &[".".as_ref(), &own, given] };
         let mut folders = Vec::new();
         for folder in paths.iter().flat_map(env::split_paths) {
@@ -68,6 +65,13 @@ impl<'a> Shell<'a> {
             }
         }
         folders
+    }
+
+    /// The first file of that name that can be run, or else the first that cannot.
+    pub fn find_program(&self, name: &str) -> Option<PathBuf> {
+        let folders = if name.contains('/') { vec![self.work_dir.clone()] } else { self.search_path() };
+        let files = || folders.iter().map(|folder| folder.join(name)).filter(|path| path.is_file());
+        files().find(|path| is_executable(path)).or_else(|| files().next())
     }
 
     pub fn command(&self, program: &Path) -> Result<Command> {
@@ -98,15 +102,15 @@ impl<'a> Shell<'a> {
         Ok(command)
     }
 
-    fn link_files(&self, work_dir: &Path) -> io::Result<()> {
-        fs::create_dir_all(work_dir)?;
+    fn link_files(&self) -> io::Result<()> {
+        fs::create_dir_all(&self.work_dir)?;
         let entries = match fs::read_dir(std::path::absolute(self.context.task.files_dir)?) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             entries => entries?,
         };
         for entry in entries {
             let entry = entry?;
-            symlink(entry.path(), work_dir.join(entry.file_name()))?;
+            symlink(entry.path(), self.work_dir.join(entry.file_name()))?;
         }
         Ok(())
     }
@@ -134,7 +138,7 @@ impl<'a> Shell<'a> {
         let is_hadoops = |key: &str| HADOOP_PREFIXES.iter().any(|prefix| key.starts_with(prefix));
         let defaults =
             properties::definitions().filter(move |row| is_hadoops(row.key) && !row.default.is_empty());
-        let all = defaults.map(|row| (row.key, row.default)).chain(self.context.task.spec.properties.iter());
+        let all = defaults.map(|row| (row.key, row.default)).chain(self.context.settings.iter());
         all.filter(|(key, _)| !properties::is_s3_credential(key))
     }
 
@@ -174,10 +178,8 @@ impl<'a> Shell<'a> {
     }
 }
 
-/// The value that the command would start with.
-pub(super) fn value_in(command: &Command, name: &str) -> Option<OsString> {
-    let given = command.get_envs().find(|(given, _)| *given == name);
-    given.map_or_else(|| env::var_os(name), |(_, value)| value.map(Into::into))
+pub(super) fn is_executable(path: &Path) -> bool {
+    access(path, Access::EXEC_OK).is_ok()
 }
 
 fn truncate(value: &OsStr, chars: usize) -> &OsStr {

@@ -30,7 +30,7 @@ pub(super) fn provide(command: &mut Command, task: &Task) -> Result<()> {
         if made.is_err() {
             let _ = fs::remove_dir_all(draft);
         }
-        // Another attempt may have been first.
+        // The rename fails if another attempt on this node has put its own folder there since the check above.
         if !folder.exists() {
             made.with_context(|| format!("cannot make the folder {}", folder.display()))?;
         }
@@ -39,7 +39,7 @@ pub(super) fn provide(command: &mut Command, task: &Task) -> Result<()> {
         Some(_) => command.env(ContainerEnv::TOKEN_FILE, folder.join(TOKEN_FILE)),
         None => command.env_remove(ContainerEnv::TOKEN_FILE),
     };
-    let path = super::environment::value_in(command, "PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    let path = super::variables::value_in(command, "PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     let mut folders: Vec<_> = env::split_paths(&path).collect();
     // After the shipped files, and before any real Hadoop.
     folders.insert(usize::from(folders.first() == Some(&files)), folder);

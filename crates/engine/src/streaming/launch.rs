@@ -4,17 +4,17 @@ use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 use std::{env, io};
 
 use anyhow::Result;
-use rustix::fs::{Access, access};
+use mr_core::properties::VARIABLE_LIMIT;
 use rustix::io::Errno;
 
-use super::CommandLine;
-use super::environment::Shell;
-use super::failure::cannot_start;
+use super::environment::{Environment, is_executable};
+use super::failure::{CANNOT_RUN, Failure, NOT_FOUND};
+use super::{CommandLine, is_below};
 use crate::permanent;
 
 /// `pipefail` gives the status of the last stage that failed, so a SIGPIPE (141) would hide a crash
@@ -32,25 +32,22 @@ elif [[ ${mr_statuses[0]} == 141 && $BASH_COMMAND != *'|'* && $BASH_COMMAND != "
 const CUT_OFF_MARK: &str = "cut-off-";
 
 /// Whether a later stage of one of the command's pipes has cut an earlier one off.
-pub(super) fn has_cut_off_stage(shell: &Shell, child: &Child) -> bool {
-    shell
-        .work_dir()
-        .with_file_name(format!("{CUT_OFF_MARK}{}", child.id()))
-        .metadata()
-        .is_ok_and(|mark| mark.len() > 0)
+pub(super) fn has_cut_off_stage(env: &Environment, child: &Child) -> bool {
+    let mark = env.work_dir.with_file_name(format!("{CUT_OFF_MARK}{}", child.id()));
+    mark.metadata().is_ok_and(|mark| mark.len() > 0)
 }
 
 /// The child has three pipes, and leads a process group.
-pub(super) fn launch(shell: &Shell, line: CommandLine) -> Result<Child> {
-    shell.prepare_folder(line)?;
+pub(super) fn launch(env: &Environment, line: CommandLine) -> Result<Child> {
+    env.prepare_folder(line)?;
     let spawn = |program: &Path, arguments: &[&OsStr]| -> Result<io::Result<Child>> {
-        let mut command = shell.command(program)?;
+        let mut command = env.command(program)?;
         command.args(arguments).process_group(0);
         Ok(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn())
     };
     let child = if line.uses_shell {
         let trapped = format!("trap \"$1$2\" ERR; trap \"$1\" EXIT; mr_mark=$3; shift 3; {}", line.text);
-        let mark = shell.work_dir().with_file_name(CUT_OFF_MARK);
+        let mark = env.work_dir.with_file_name(CUT_OFF_MARK);
         // A trap keeps bash from replacing itself with a lone command, so only a pipe gets one.
         let arguments = if line.text.contains('|') {
             // With -E, ERR reaches subshells and functions. EXIT sees a pipe that `&&` follows.
@@ -66,8 +63,8 @@ pub(super) fn launch(shell: &Shell, line: CommandLine) -> Result<Child> {
             return Err(permanent(format!("{} is empty\nhint: is a variable in it unset?", line.title())));
         };
         let arguments: Vec<_> = arguments.iter().map(OsStr::new).collect();
-        make_executable(shell.work_dir(), name);
-        match find_program(shell, name) {
+        make_executable(&env.work_dir, name);
+        match env.find_program(name) {
             None => Err(Errno::NOENT.into()),
             Some(program) => match spawn(&program, &arguments)? {
                 // It has no `#!` line.
@@ -78,23 +75,23 @@ pub(super) fn launch(shell: &Shell, line: CommandLine) -> Result<Child> {
             },
         }
     };
-    child.map_err(|error| cannot_start(shell, line, &error))
+    child.map_err(|error| cannot_start(env, line, &error))
 }
 
-/// The first file of that name that can be run, or else the first that cannot.
-pub(super) fn find_program(shell: &Shell, name: &str) -> Option<PathBuf> {
-    let folders = if name.contains('/') { vec![shell.work_dir().into()] } else { shell.search_path() };
-    let files = || folders.iter().map(|folder| folder.join(name)).filter(|path| path.is_file());
-    files().find(|path| is_executable(path)).or_else(|| files().next())
-}
-
-pub(super) fn is_executable(path: &Path) -> bool {
-    access(path, Access::EXEC_OK).is_ok()
-}
-
-/// Whether a path stays below the folder that it starts in.
-pub fn is_below(name: &str) -> bool {
-    Path::new(name).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+fn cannot_start(env: &Environment, line: CommandLine, error: &io::Error) -> anyhow::Error {
+    let message = format!("{} could not be started: {error}", line.title());
+    let code = match Errno::from_io_error(error) {
+        Some(Errno::NOENT) => NOT_FOUND,
+        Some(Errno::ACCESS) => CANNOT_RUN,
+        Some(Errno::TOOBIG) => {
+            return permanent(format!(
+                "{message}\nhint: each property is a variable; cut the long ones with -D {}=20000",
+                VARIABLE_LIMIT.key()
+            ));
+        }
+        _ => return anyhow::anyhow!(message),
+    };
+    Failure { env, line, code: Some(code), stderr: None }.into_error(message)
 }
 
 /// A file from an archive may lack the bit. If it cannot be set, starting the file tells.

@@ -6,7 +6,6 @@ mod drain;
 mod environment;
 mod failure;
 mod hadoop_commands;
-mod hints;
 mod key_spec;
 mod keys;
 mod launch;
@@ -28,13 +27,11 @@ use anyhow::Result;
 use mr_core::properties::HADOOP_COMPATIBLE;
 
 use self::aggregate::Aggregate;
-pub use self::command_line::CommandLine;
-use self::environment::Shell;
+pub use self::command_line::{CommandLine, is_below};
+use self::environment::Environment;
 pub use self::keys::{Keys, refuse_key_fields};
-pub use self::launch::is_below;
 use self::pipeline::Chain;
 use self::records::{Records, Shape, TextOutput, pack_value, unpack_value};
-pub(crate) use self::records::{Type, java_float};
 pub use self::script::Script;
 use self::selection::Selection;
 pub use self::variables::set_by_properties;
@@ -69,20 +66,18 @@ enum Reducer {
 
 impl Logic for Streaming {
     fn map(&self, context: &Context, input: &mut Input, output: MapOutput) -> Result<()> {
-        let shell = Shell::new(context, Some(input.split));
+        let env = Environment::new(context, Some(input.split));
         match (output, &self.combiner) {
-            (MapOutput::Part(part), _) => {
-                self.run_mapper(&shell, input, &mut self.output(part, self.shuffled))
-            }
+            (MapOutput::Part(part), _) => self.run_mapper(&env, input, &mut self.output(part, self.shuffled)),
             (MapOutput::Shuffle(sink), None) => {
                 let mut repeats = Repeats::new(context, sink);
-                self.run_mapper(&shell, input, &mut self.packing(&mut repeats))?;
+                self.run_mapper(&env, input, &mut self.packing(&mut repeats))?;
                 repeats.finish()
             }
             (MapOutput::Shuffle(sink), Some(chain)) => {
                 let mut combiner =
-                    Combining::new(context, |sorted: &Sorted| self.run_combiner(&shell, chain, sorted, sink));
-                self.run_mapper(&shell, input, &mut self.packing(&mut combiner))?;
+                    Combining::new(context, |sorted: &Sorted| self.run_combiner(&env, chain, sorted, sink));
+                self.run_mapper(&env, input, &mut self.packing(&mut combiner))?;
                 combiner.flush()
             }
         }
@@ -93,18 +88,18 @@ impl Logic for Streaming {
         let Some(chain) = &self.reduce_chain else {
             return self.run_reducer(context, groups, &mut self.output(part, shape));
         };
-        let shell = Shell::new(context, None);
+        let env = Environment::new(context, None);
         let spec = context.task.spec;
         // An only reducer gets all that `map | sort | reduce` would give it, even if that is nothing.
         if groups.is_empty() && (spec.reduces() > 1 || spec.properties.get(&HADOOP_COMPATIBLE)) {
             // As in Hadoop, it runs and may fail, but neither its output nor its counters are kept.
-            let counters = context.counters.borrow().clone();
-            chain.start(&shell, shape, &mut |_: &[u8], _: Option<&[u8]>| Ok(()))?.finish()?;
-            context.counters.replace(counters);
+            let counters = context.output.borrow().counters.clone();
+            chain.start(&env, shape, &mut |_: &[u8], _: Option<&[u8]>| Ok(()))?.finish()?;
+            context.output.borrow_mut().counters = counters;
             return Ok(());
         }
         let mut output = self.output(part, chain.cutting.shape());
-        let mut pipeline = chain.start(&shell, shape, &mut output)?;
+        let mut pipeline = chain.start(&env, shape, &mut output)?;
         self.run_reducer(context, groups, &mut pipeline)?;
         pipeline.finish()
     }
@@ -131,7 +126,7 @@ impl Streaming {
         }
     }
 
-    fn run_mapper(&self, shell: &Shell, input: &mut Input, output: &mut impl Records) -> Result<()> {
+    fn run_mapper(&self, env: &Environment, input: &mut Input, output: &mut impl Records) -> Result<()> {
         match &self.mapper {
             Mapper::Identity => {
                 input.for_each_record(&mut |key: &[u8], value: &[u8]| output.put(key, Some(value)))
@@ -152,7 +147,7 @@ impl Streaming {
             // the discovery of damage depend on timing.
             Mapper::Commands { chain, hides_key } => {
                 let mut pipeline =
-                    chain.start(shell, if *hides_key { Shape::TEXT } else { self.input }, output)?;
+                    chain.start(env, if *hides_key { Shape::TEXT } else { self.input }, output)?;
                 if *hides_key && input.values_are_lines() {
                     while let Some(block) = input.next_block()? {
                         pipeline.feed(block.bytes)?;
@@ -168,9 +163,15 @@ impl Streaming {
         }
     }
 
-    fn run_combiner(&self, shell: &Shell, chain: &Chain, sorted: &Sorted, sink: &mut dyn Sink) -> Result<()> {
+    fn run_combiner(
+        &self,
+        env: &Environment,
+        chain: &Chain,
+        sorted: &Sorted,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
         let mut output = self.packing(sink);
-        let mut pipeline = chain.start(shell, self.shuffled, &mut output)?;
+        let mut pipeline = chain.start(env, self.shuffled, &mut output)?;
         for (key, value) in (0..).map_while(|index| sorted.record(index)) {
             let (key, value) = (self.keys.unpack(key), unpack_value(value));
             pipeline.put(key, value.filter(|value| !value.is_empty() || chain.cutting.is_whole_key(key)))?;

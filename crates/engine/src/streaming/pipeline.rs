@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::CommandLine;
-use super::environment::Shell;
+use super::environment::Environment;
 use super::process::Process;
 use super::protocol::{Cutter, Cutting, Joining};
 use super::records::{Records, Shape};
@@ -32,18 +32,13 @@ pub(super) struct Pipeline<'a, R> {
 impl Chain {
     pub fn start<'a, R: Records>(
         &'a self,
-        shell: &'a Shell,
+        env: &'a Environment,
         shape: Shape,
         output: &'a mut R,
     ) -> Result<Pipeline<'a, R>> {
         let (reads, writes) = (self.joining.protocol, self.cutting.protocol);
         let processes = self.commands.iter().map(|(role, text)| {
-            Process::start(
-                shell,
-                CommandLine::new(role, text, &shell.context.task.spec.properties),
-                reads,
-                writes,
-            )
+            Process::start(env, CommandLine::new(role, text, env.context.settings), reads, writes)
         });
         let role = self.commands.last().map_or("mapper", |(role, _)| role);
         Ok(Pipeline {
@@ -51,7 +46,7 @@ impl Chain {
             joining: &self.joining,
             shape,
             batch: Vec::new(),
-            cutter: Cutter::new(&self.cutting, role, shell.context.limits.record_bytes, output),
+            cutter: Cutter::new(&self.cutting, role, env.context.limits.record_bytes, output),
         })
     }
 }

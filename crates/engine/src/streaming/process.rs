@@ -7,6 +7,7 @@ use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
+use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::properties::classes::Protocol;
 use mr_core::properties::{EXIT_IS_FAILURE, HADOOP_COMPATIBLE, LINGER, MAY_STOP_EARLY};
 use mr_core::text::count;
@@ -18,15 +19,15 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
 
 use super::CommandLine;
 use super::drain::Drain;
-use super::environment::Shell;
-use super::failure::{Failure, ending};
-use super::hints::{CANNOT_RUN, NOT_FOUND};
+use super::environment::Environment;
+use super::failure::{CANNOT_RUN, Failure, NOT_FOUND, place};
 use super::launch::{has_cut_off_stage, launch};
 use super::pace::Pace;
 use super::stderr::Stderr;
-use crate::input::{Filled, RecordBuffer, count_lines};
+use crate::input::{Filled, RecordBuffer};
 use crate::limits::too_long;
 use crate::permanent;
+use crate::scan::count_lines;
 
 const PIPE_BYTES: usize = 512 << 10;
 /// How often a silent command is checked for having exited while something else holds its pipes.
@@ -40,7 +41,7 @@ const LAST_READS: usize = 256;
 type Next<'a> = &'a mut dyn FnMut(&[u8]) -> Result<bool>;
 
 pub(super) struct Process<'a> {
-    shell: &'a Shell<'a>,
+    env: &'a Environment<'a>,
     line: CommandLine<'a>,
     /// Each pipe is taken out of it when closed.
     child: Child,
@@ -63,17 +64,22 @@ pub(super) struct Process<'a> {
 }
 
 impl<'a> Process<'a> {
-    pub fn start(shell: &'a Shell, line: CommandLine<'a>, reads: Protocol, writes: Protocol) -> Result<Self> {
-        let child = launch(shell, line)?;
-        shell.context.task.control.adopt_group(Pid::from_child(&child));
+    pub fn start(
+        env: &'a Environment,
+        line: CommandLine<'a>,
+        reads: Protocol,
+        writes: Protocol,
+    ) -> Result<Self> {
+        let child = launch(env, line)?;
+        env.context.task.control.adopt_group(Pid::from_child(&child));
         let mut process = Self {
-            shell,
+            env,
             line,
             child,
             lines: RecordBuffer::new(
                 (writes != Protocol::Text).then_some(1),
-                shell.context.limits.record_bytes,
-                shell.context.task.spec.properties.get(&HADOOP_COMPATIBLE),
+                env.context.limits.record_bytes,
+                env.context.settings.get(&HADOOP_COMPATIBLE),
             ),
             stderr: Stderr::default(),
             lines_fed: (reads == Protocol::Text).then_some(0),
@@ -111,7 +117,7 @@ impl<'a> Process<'a> {
                     if let Some(drain) = &mut self.drain {
                         *drain = Drain::default();
                     }
-                    self.shell.context.task.control.tick()?;
+                    self.env.context.task.control.tick()?;
                 }
                 // Waiting for the end now makes a crash show before the rest of the input is read.
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => {
@@ -132,11 +138,15 @@ impl<'a> Process<'a> {
         if !self.is_reaped {
             self.wait_for_end(next)?;
         }
-        // Whether we notice a rest that fits the pipe is a matter of timing.
+        // Our last write races with the command's exit: a rest that fits the pipe is noticed only if the
+        // exit comes first. So such a rest never counts.
         let stop = self.bytes_read.filter(|read| self.bytes_offered - read > PIPE_BYTES as u64);
         let Some(read) = stop.filter(|_| !self.may_stop_early()) else { return Ok(()) };
-        let failure = self.failure(ExitStatus::default());
-        Err(failure.into_early_stop(read, self.bytes_offered))
+        let (title, offered, place) = (self.line.title(), self.bytes_offered, place(self.env.split));
+        let message = format!("{title} stopped reading after about {read} of {offered} bytes{place}");
+        let hint =
+            format!("does it hide an error? If it needs no more, pass -D {}=true", MAY_STOP_EARLY.key());
+        Err(Diagnostic { kind: DiagnosticKind::Failed, message, hint, stderr: self.stderr.tail() }.into())
     }
 
     fn note_early_stop(&mut self) {
@@ -147,16 +157,11 @@ impl<'a> Process<'a> {
     }
 
     fn may_stop_early(&self) -> bool {
-        let settings = &self.shell.context.task.spec.properties;
+        let settings = self.env.context.settings;
         self.drain.is_some()
             || self.line.ends_in_head()
             || settings.get(&MAY_STOP_EARLY)
             || !settings.get(&EXIT_IS_FAILURE)
-    }
-
-    fn failure(&self, status: ExitStatus) -> Failure<'a> {
-        let fed = self.lines_fed.map_or_else(|| count(self.bytes_fed, "byte"), |lines| count(lines, "line"));
-        Failure { shell: self.shell, line: self.line, fed, status, stderr: self.stderr.tail() }
     }
 
     fn wait_for_end(&mut self, next: Next) -> Result<()> {
@@ -171,23 +176,31 @@ impl<'a> Process<'a> {
                 break;
             }
         }
-        self.stderr.take(&[], self.shell.context)?;
-        if self.is_success(status.code(), status.signal()) {
-            let is_crash = status.code().is_none_or(|code| code >= CANNOT_RUN);
-            if is_crash && !self.was_cut_off(status.code(), status.signal()) {
-                let ending = ending(self.line, status);
-                self.shell
-                    .context
-                    .warn(&format!("{ending}, which {}=false lets pass", EXIT_IS_FAILURE.key()));
+        self.stderr.take(&[], self.env.context)?;
+        self.check_status(status)
+    }
+
+    fn check_status(&self, status: ExitStatus) -> Result<()> {
+        let (&Self { env, line, .. }, code, signal) = (self, status.code(), status.signal());
+        let ending = || match code {
+            Some(code) => format!("{} exited with status {code}", line.title()),
+            None => format!("{} was killed by signal {}", line.title(), signal.unwrap_or_default()),
+        };
+        if self.is_success(code, signal) {
+            let is_crash = code.is_none_or(|code| code >= CANNOT_RUN);
+            if is_crash && !self.was_cut_off(code, signal) {
+                env.context.warn(&format!("{}, which {}=false lets pass", ending(), EXIT_IS_FAILURE.key()));
             }
             return Ok(());
         }
-        Err(self.failure(status).into_error())
+        let fed = self.lines_fed.map_or_else(|| count(self.bytes_fed, "byte"), |lines| count(lines, "line"));
+        let message = format!("{}, having been fed {fed}{}", ending(), place(env.split));
+        Err(Failure { env, line, code, stderr: Some(&self.stderr.tail()) }.into_error(message))
     }
 
     fn is_success(&self, code: Option<i32>, signal: Option<i32>) -> bool {
         let never_ran = self.line.uses_shell && matches!(code, Some(CANNOT_RUN | NOT_FOUND));
-        let is_strict = never_ran || self.shell.context.task.spec.properties.get(&EXIT_IS_FAILURE);
+        let is_strict = never_ran || self.env.context.settings.get(&EXIT_IS_FAILURE);
         code == Some(0) || self.was_cut_off(code, signal) || !is_strict
     }
 
@@ -195,8 +208,7 @@ impl<'a> Process<'a> {
     fn was_cut_off(&self, code: Option<i32>, signal: Option<i32>) -> bool {
         let pipe = Signal::PIPE.as_raw();
         (code == Some(128 + pipe) || signal == Some(pipe))
-            && (self.drain.is_some()
-                || (self.line.may_cut_off() && has_cut_off_stage(self.shell, &self.child)))
+            && (self.drain.is_some() || (self.line.may_cut_off() && has_cut_off_stage(self.env, &self.child)))
     }
 
     fn pipes(&self) -> [Option<BorrowedFd<'_>>; 3] {
@@ -206,7 +218,7 @@ impl<'a> Process<'a> {
 
     /// Waits until a pipe is ready or a moment has passed, and reads what there is.
     fn serve(&mut self, next: Next) -> Result<()> {
-        self.shell.context.task.control.check()?;
+        self.env.context.task.control.check()?;
         if let Some(pause) = self.pace.pause() {
             std::thread::sleep(pause);
         }
@@ -229,14 +241,14 @@ impl<'a> Process<'a> {
         if stdin || stdout {
             self.last_active = Instant::now();
         } else if let Some(has_succeeded) = self.exit(false)? {
-            self.end_stragglers(has_succeeded)?;
+            self.wait_for_background(has_succeeded)?;
         }
         Ok(())
     }
 
     /// The shell has gone, but something that it started still holds a pipe. That may be the real
     /// writer, as in `tee >(sort)`, so it is waited for: outside the command's group, until it falls silent.
-    fn end_stragglers(&mut self, has_succeeded: bool) -> Result<()> {
+    fn wait_for_background(&mut self, has_succeeded: bool) -> Result<()> {
         if has_succeeded
             && self.drain.is_none()
             && let Some(stdout) = &self.child.stdout
@@ -247,12 +259,12 @@ impl<'a> Process<'a> {
                 let note = format!(
                     "mr: the {role} has exited; waiting for a background process that holds its output\n"
                 );
-                self.shell.context.log(note.as_bytes());
+                self.env.context.log(note.as_bytes());
             }
             if is_held_by(Pid::from_child(&self.child), stdout.as_fd()) {
                 self.last_held = Instant::now();
             }
-            let limit = self.shell.context.task.spec.properties.get(&LINGER);
+            let limit = self.env.context.settings.get(&LINGER);
             if self.last_active.max(self.last_held).elapsed() < Duration::from_millis(limit.into()) {
                 return Ok(());
             }
@@ -268,41 +280,35 @@ impl<'a> Process<'a> {
         Ok(())
     }
 
-    /// Tells whether there may be more to read right now.
-    fn read_stdout(&mut self, next: Next) -> Result<bool> {
-        let Some(stdout) = &mut self.child.stdout else { return Ok(false) };
+    fn read_stdout(&mut self, next: Next) -> Result<()> {
+        let Some(stdout) = &mut self.child.stdout else { return Ok(()) };
         if let Some(drain) = &mut self.drain {
             match drain.read(stdout) {
-                Ok(true) => return self.shell.context.task.control.tick().map(|()| true),
+                Ok(true) => self.env.context.task.control.tick()?,
                 Err(error) if is_transient(&error) => {}
                 Ok(false) | Err(_) => self.child.stdout = None,
             }
-            return Ok(false);
+            return Ok(());
         }
+        let role = self.line.role;
         match self.lines.fill(stdout) {
             Ok(Filled::More) => {
-                self.shell.context.task.control.tick()?;
+                self.env.context.task.control.tick()?;
                 self.pace.count(self.lines.records().len());
                 if !next(self.lines.records())? {
                     self.drain = Some(Drain::default());
                 }
-                Ok(true)
+                Ok(())
             }
-            Ok(Filled::End) => self.end_stdout(next).map(|()| false),
-            Ok(Filled::TooLong(limit)) => {
-                Err(too_long(&format!("a line that the {} wrote", self.line.role), limit))
+            Ok(Filled::End) => {
+                self.child.stdout = None;
+                self.lines.end_last_record();
+                next(self.lines.records()).map(drop)
             }
-            Err(error) if is_transient(&error) => Ok(false),
-            Err(error) => Err(error).with_context(|| format!("cannot read from the {}", self.line.role)),
+            Ok(Filled::TooLong(limit)) => Err(too_long(&format!("a line that the {role} wrote"), limit)),
+            Err(error) if is_transient(&error) => Ok(()),
+            Err(error) => Err(error).with_context(|| format!("cannot read from the {role}")),
         }
-    }
-
-    fn end_stdout(&mut self, next: Next) -> Result<()> {
-        if self.child.stdout.take().is_some() && self.drain.is_none() {
-            self.lines.end_last_record();
-            next(self.lines.records())?;
-        }
-        Ok(())
     }
 
     /// Tells whether there may be more to read right now.
@@ -311,7 +317,7 @@ impl<'a> Process<'a> {
         let mut bytes = [0; 16 << 10];
         match stderr.read(&mut bytes) {
             Ok(0) => self.child.stderr = None,
-            Ok(len) => return self.stderr.take(&bytes[..len], self.shell.context).map(|()| true),
+            Ok(len) => return self.stderr.take(&bytes[..len], self.env.context).map(|()| true),
             Err(error) if is_transient(&error) => {}
             Err(error) => {
                 return Err(error).with_context(|| format!("cannot read from the {}", self.line.role));
@@ -330,7 +336,7 @@ impl<'a> Process<'a> {
     }
 
     fn reap(&mut self) -> io::Result<ExitStatus> {
-        self.shell.context.task.control.end_group(Pid::from_child(&self.child));
+        self.env.context.task.control.end_group(Pid::from_child(&self.child));
         self.is_reaped = true;
         self.child.wait()
     }

@@ -9,6 +9,7 @@ use mr_core::properties::classes::Protocol;
 use super::records::{Records, Shape, Type};
 use super::typed_bytes;
 use crate::limits::too_long;
+use crate::writable::hadoop_varint;
 use crate::{lines, record, scan};
 
 /// How a command reads records.
@@ -57,12 +58,6 @@ impl Joining {
         }
         bytes.extend_from_slice(item);
     }
-}
-
-/// Up to 127 it is one byte. Otherwise that is -112 less the number of bytes that follow.
-fn hadoop_varint(number: u32) -> Vec<u8> {
-    let digits = &number.to_be_bytes()[number.leading_zeros() as usize / 8..];
-    if number < 128 { vec![number as u8] } else { [&[(-112 - digits.len() as i8) as u8], digits].concat() }
 }
 
 /// How a command writes records.
@@ -192,10 +187,5 @@ mod tests {
         assert!(
             cutter.finish().unwrap_err().to_string().starts_with("what the mapper wrote is not rawbytes")
         );
-    }
-
-    #[test]
-    fn lengths_are_written_as_hadoop_writes_them() {
-        assert_eq!([0, 127, 128, 256].map(hadoop_varint), [&[0][..], &[127], &[0x8f, 128], &[0x8e, 1, 0]]);
     }
 }

@@ -4,10 +4,11 @@ use anyhow::Result;
 
 use super::typed_bytes;
 use crate::Part;
+use crate::writable::print_hex;
 
 /// What the bytes of a key or a value are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Type {
+pub(super) enum Type {
     Text,
     /// A place in a file, as 8 big-endian bytes, which sort as the number does.
     Offset,
@@ -26,13 +27,6 @@ impl Type {
             Self::Raw => print_hex(bytes, b" ", text),
             Self::Typed => typed_bytes::print(bytes, text),
         }
-    }
-}
-
-pub(super) fn print_hex(bytes: &[u8], separator: &[u8], text: &mut Vec<u8>) {
-    for (index, byte) in bytes.iter().enumerate() {
-        text.extend_from_slice(if index == 0 { b"" } else { separator });
-        text.extend([byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
     }
 }
 
@@ -120,23 +114,6 @@ pub(super) fn unpack_value(packed: &[u8]) -> Option<&[u8]> {
     }
 }
 
-/// A float as Java prints it: plainly from 0.001 up to 10^7, and otherwise as in `1.0E7`.
-pub(crate) fn java_float(number: impl std::fmt::Display + std::fmt::UpperExp + Into<f64> + Copy) -> String {
-    let size = number.into().abs();
-    if size.is_nan() {
-        return "NaN".into();
-    }
-    if size.is_infinite() {
-        return number.to_string().replace("inf", "Infinity");
-    }
-    let is_plain = size == 0.0 || (1e-3..1e7).contains(&size);
-    let mut text = if is_plain { number.to_string() } else { format!("{number:E}") };
-    if !text.contains('.') {
-        text.insert_str(text.find('E').unwrap_or(text.len()), ".0");
-    }
-    text
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -146,12 +123,5 @@ mod tests {
         for value in [None, Some(&b""[..]), Some(b"\0"), Some(b"\0\0a"), Some(b"a\0")] {
             assert_eq!(unpack_value(pack_value(value, &mut vec![7])), value);
         }
-    }
-
-    #[test]
-    fn floats_print_as_in_java() {
-        let numbers = [3.0, -0.0, 0.001, 5e-4, 1e7, -1.25e100, f64::NEG_INFINITY, f64::NAN];
-        assert_eq!(numbers.map(java_float).join(" "), "3.0 -0.0 0.001 5.0E-4 1.0E7 -1.25E100 -Infinity NaN");
-        assert_eq!(java_float(0.1f32), "0.1");
     }
 }

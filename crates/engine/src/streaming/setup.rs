@@ -74,11 +74,8 @@ impl Streaming {
                 );
                 let joining =
                     Joining { protocol: reads, separator: settings.get(&MAP_INPUT_SEPARATOR).into() };
-                let chain = Chain {
-                    commands: with_role("mapper", &commands.mappers),
-                    joining,
-                    cutting: map_cutting(writes),
-                };
+                let commands = with_role("mapper", &commands.mappers);
+                let chain = Chain { commands, joining, cutting: map_cutting(writes) };
                 let hides_key = reads == Protocol::Text
                     && settings.get(&IGNORE_INPUT_KEY).unwrap_or(format == InputFormat::Text);
                 let shape = chain.cutting.shape();

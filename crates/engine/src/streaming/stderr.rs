@@ -31,7 +31,7 @@ impl Stderr {
             _ => 0,
         };
         let mut logged = Vec::new();
-        let settings = &context.task.spec.properties;
+        let settings = context.settings;
         let prefix = settings.get(&REPORTER_PREFIX);
         for line in lines_with_ends(&self.unfinished[..whole]) {
             match line.strip_prefix(prefix.as_bytes()) {
@@ -75,7 +75,7 @@ fn follow_report(report: &str, context: &Context) -> Result<bool> {
         else {
             return Ok(false);
         };
-        let is_hadoops = context.task.spec.properties.get(&HADOOP_COMPATIBLE);
+        let is_hadoops = context.settings.get(&HADOOP_COMPATIBLE);
         let Ok(amount) = (if is_hadoops { amount } else { amount.trim() }).parse() else { return Ok(false) };
         context.add_to_counter(group, name, amount)?;
     } else {

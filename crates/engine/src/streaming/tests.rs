@@ -9,6 +9,7 @@ use proptest::sample::select;
 
 use super::key_spec::KeySpec;
 use super::protocol::{Cutter, Cutting, Joining};
+use super::records::Type;
 use super::*;
 use crate::fuzzing::{damaged, in_little_memory, seeded};
 

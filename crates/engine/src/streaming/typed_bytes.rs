@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::records::{java_float, print_hex};
+use crate::writable::{java_float, print_hex};
 
 pub(super) const BYTES: u8 = 0;
 const BYTE: u8 = 1;

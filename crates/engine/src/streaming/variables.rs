@@ -1,6 +1,8 @@
 //! The variables that `mapreduce.map.env` and its like give to commands.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
+use std::process::Command;
 
 use mr_core::ids::TaskKind;
 use mr_core::properties::{CHILD_ENV, MAP_ENV, Properties, REDUCE_ENV};
@@ -34,6 +36,12 @@ pub(super) fn expand(value: &str, look_up: impl Fn(&str) -> Option<OsString>) ->
         }
     }
     expanded
+}
+
+/// The value that the command would start with.
+pub(super) fn value_in(command: &Command, name: &str) -> Option<OsString> {
+    let given = command.get_envs().find(|(given, _)| *given == name);
+    given.map_or_else(|| env::var_os(name), |(_, value)| value.map(Into::into))
 }
 
 #[cfg(test)]

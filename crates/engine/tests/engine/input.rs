@@ -7,11 +7,11 @@ use mr_core::diagnostic::DiagnosticKind;
 use mr_core::job::Commands;
 use mr_engine::{Streaming, plan};
 
-use crate::{Rig, identity};
+use crate::{TestJob, identity};
 
 fn splits(settings: &[(&str, &str)], files: &[(&str, usize)]) -> Vec<(u32, u64, u64)> {
-    let rig = files.iter().fold(Rig::new(settings), |rig, (name, len)| rig.input(name, vec![b'x'; *len]));
-    plan(&identity(), &rig.spec)
+    let job = files.iter().fold(TestJob::new(settings), |job, (name, len)| job.input(name, vec![b'x'; *len]));
+    plan(&identity(), &job.spec)
         .unwrap()
         .splits
         .iter()
@@ -34,9 +34,11 @@ fn every_split_size_reads_each_line_once() {
     let text = "\u{feff}a\r\n\r\nb\r\rc\n\rd";
     for (is_hadoops, lines) in [("true", "\n\n\na\nb\nc\nd\n"), ("false", "\n\rd\na\nb\r\rc\n")] {
         for size in 1..=text.len() {
-            let rig =
-                Rig::new(&[("fs.local.block.size", &size.to_string()), ("mr.hadoop.compatible", is_hadoops)]);
-            assert_eq!(rig.input("in", text).text(&identity()), lines, "splits of {size}");
+            let job = TestJob::new(&[
+                ("fs.local.block.size", &size.to_string()),
+                ("mr.hadoop.compatible", is_hadoops),
+            ]);
+            assert_eq!(job.input("in", text).text(&identity()), lines, "splits of {size}");
         }
     }
 }
@@ -45,15 +47,15 @@ fn every_split_size_reads_each_line_once() {
 fn a_crlf_across_two_reads_is_one_line_end() {
     for padding in ["", "a", "aa"] {
         let text = format!("{padding}{}", "x\r\n".repeat(20_000));
-        let rig = Rig::new(&[("mapreduce.job.reduces", "0")]).input("in", &text);
-        assert!(rig.text(&identity()) == text.replace('\r', ""));
+        let job = TestJob::new(&[("mapreduce.job.reduces", "0")]).input("in", &text);
+        assert!(job.text(&identity()) == text.replace('\r', ""));
     }
 }
 
 #[test]
 fn a_line_may_be_a_sixteenth_of_the_memory() {
     let run =
-        |len| Rig::new(&[("mapreduce.map.memory.mb", "4")]).input("in", "x".repeat(len)).run(&identity());
+        |len| TestJob::new(&[("mapreduce.map.memory.mb", "4")]).input("in", "x".repeat(len)).run(&identity());
     assert_eq!(run(256 << 10).unwrap().parts[0].len(), (256 << 10) + 1);
     let error = run((256 << 10) + 1).unwrap_err();
     assert_eq!(error.kind, DiagnosticKind::Permanent);
@@ -81,11 +83,12 @@ fn every_member_is_read_and_a_cut_anywhere_within_one_is_damage() {
         let mut packed = compress(extension, b"b\r\na");
         let first_member = packed.len();
         packed.write_all(&compress(extension, b"a\nc\n")).unwrap();
-        let rig =
-            |bytes: &[u8]| Rig::new(&[("fs.local.block.size", "5")]).input(&format!("in.{extension}"), bytes);
-        assert_eq!(rig(&packed).text(&identity()), "aa\nb\nc\n");
+        let job = |bytes: &[u8]| {
+            TestJob::new(&[("fs.local.block.size", "5")]).input(&format!("in.{extension}"), bytes)
+        };
+        assert_eq!(job(&packed).text(&identity()), "aa\nb\nc\n");
         for len in (0..packed.len()).filter(|len| *len != first_member) {
-            let error = rig(&packed[..len]).run(&identity()).expect_err(&format!("{extension} cut at {len}"));
+            let error = job(&packed[..len]).run(&identity()).expect_err(&format!("{extension} cut at {len}"));
             assert_eq!(error.kind, DiagnosticKind::Permanent);
             assert!(error.to_string().contains(&format!("in.{extension} is damaged")), "{error}");
         }
@@ -95,29 +98,29 @@ fn every_member_is_read_and_a_cut_anywhere_within_one_is_damage() {
 #[test]
 fn zeros_may_end_a_gzip_file_but_not_interrupt_it() {
     let (member, zeros) = (compress("gz", b"a\n"), vec![0; 100_000]);
-    let rig = |pieces: &[&[u8]]| Rig::new(&[]).input("in.gz", pieces.concat());
-    assert_eq!(rig(&[&member, &member, &zeros]).text(&identity()), "a\na\n");
+    let job = |pieces: &[&[u8]]| TestJob::new(&[]).input("in.gz", pieces.concat());
+    assert_eq!(job(&[&member, &member, &zeros]).text(&identity()), "a\na\n");
     assert!(
-        rig(&[&member, &zeros, &member]).run(&identity()).unwrap_err().to_string().contains("gap of zeros")
+        job(&[&member, &zeros, &member]).run(&identity()).unwrap_err().to_string().contains("gap of zeros")
     );
 }
 
 #[test]
 fn a_file_that_changes_while_it_is_read_fails_the_job() {
     for change in [": >", "echo b 1<>"] {
-        let rig = Rig::new(&[]).input("in", "a\n".repeat(4 << 20));
-        let mappers = vec![format!("{change}{}; wc -l", rig.path("in").display())];
-        let error = rig.run(&crate::with_defaults(Commands { mappers, ..Commands::default() })).unwrap_err();
+        let job = TestJob::new(&[]).input("in", "a\n".repeat(4 << 20));
+        let mappers = vec![format!("{change}{}; wc -l", job.path("in").display())];
+        let error = job.run(&crate::with_defaults(Commands { mappers, ..Commands::default() })).unwrap_err();
         assert!(error.to_string().contains("changed while the job ran"), "{error}");
     }
 }
 
 /// The parts of a map-only job with no command.
 fn parts(settings: &[(&str, &str)], files: &[(&str, &[u8])]) -> Vec<String> {
-    let rig = Rig::new(&[settings, &[("mapreduce.job.reduces", "0")]].concat());
-    let rig = files.iter().fold(rig, |rig, (name, bytes)| rig.input(name, bytes));
-    let job = Streaming::new(&Commands::default(), &rig.spec.properties).unwrap();
-    rig.run(&job).unwrap().parts.into_iter().map(|part| String::from_utf8(part).unwrap()).collect()
+    let job = TestJob::new(&[settings, &[("mapreduce.job.reduces", "0")]].concat());
+    let job = files.iter().fold(job, |job, (name, bytes)| job.input(name, bytes));
+    let logic = Streaming::new(&Commands::default(), &job.spec.properties).unwrap();
+    job.run(&logic).unwrap().parts.into_iter().map(|part| String::from_utf8(part).unwrap()).collect()
 }
 
 const FORMAT: &str = "mapred.input.format.class";
@@ -153,7 +156,7 @@ fn a_key_ends_at_the_first_letter_of_the_separator() {
 
 #[test]
 fn a_delimited_record_has_a_lines_limit() {
-    let rig = Rig::new(&[("mapreduce.map.memory.mb", "4"), ("textinputformat.record.delimiter", "<>")]);
-    let error = rig.input("in", "x\n".repeat(200_000)).run(&identity()).unwrap_err();
+    let job = TestJob::new(&[("mapreduce.map.memory.mb", "4"), ("textinputformat.record.delimiter", "<>")]);
+    let error = job.input("in", "x\n".repeat(200_000)).run(&identity()).unwrap_err();
     assert!(error.to_string().contains("/in is longer than"), "{error}");
 }

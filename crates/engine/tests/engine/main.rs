@@ -23,7 +23,7 @@ use tempfile::TempDir;
 const JOB: JobId = JobId { cluster: 1, number: 1 };
 
 /// A job in a folder of its own, whose tasks run one at a time.
-struct Rig {
+struct TestJob {
     root: TempDir,
     spec: JobSpec,
     control: Control,
@@ -48,7 +48,7 @@ impl Outcome {
     }
 }
 
-impl Rig {
+impl TestJob {
     fn new(settings: &[(&str, &str)]) -> Self {
         let spec = JobSpec {
             client: Default::default(),
@@ -74,7 +74,7 @@ impl Rig {
     }
 
     /// Gives `work` the job, and a folder in which its output is staged.
-    fn with_job<T>(
+    fn with_standalone<T>(
         &self,
         logic: &dyn Logic,
         work: impl FnOnce(&Standalone, &Path) -> Result<T, Diagnostic>,
@@ -89,7 +89,7 @@ impl Rig {
     }
 
     fn run(&self, logic: &dyn Logic) -> Result<Outcome, Diagnostic> {
-        self.with_job(logic, |job, staged| Ok(Outcome::of(job.run(&self.control)?, staged)))
+        self.with_standalone(logic, |tasks, staged| Ok(Outcome::of(tasks.run(&self.control)?, staged)))
     }
 
     fn text(&self, logic: &dyn Logic) -> String {

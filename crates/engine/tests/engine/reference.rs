@@ -12,7 +12,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use crate::{Rig, identity};
+use crate::{TestJob, identity};
 
 fn key(line: &str) -> &str {
     line.split('\t').next().unwrap()
@@ -49,17 +49,17 @@ fn file() -> impl Strategy<Value = String> {
     })
 }
 
-fn rig(files: &[String], reducers: u32, split: usize, buffer: u32, factor: u32) -> Rig {
+fn job(files: &[String], reducers: u32, split: usize, buffer: u32, factor: u32) -> TestJob {
     // Tiny splits of tiny inputs, without thousands of maps for the larger ones.
     let split = split.max(files.iter().map(String::len).sum::<usize>() / 60);
-    let rig = Rig::new(&[
+    let job = TestJob::new(&[
         ("mapreduce.job.reduces", &reducers.to_string()),
         ("fs.local.block.size", &split.to_string()),
         ("mapreduce.task.io.sort.mb", "1"),
         ("mapreduce.map.sort.spill.percent", &(f64::from(buffer) / f64::from(1 << 20)).to_string()),
         ("mapreduce.task.io.sort.factor", &factor.to_string()),
     ]);
-    files.iter().zip(0..).fold(rig, |rig, (file, number)| rig.input(&format!("in{}", 9 - number), file))
+    files.iter().zip(0..).fold(job, |job, (file, number)| job.input(&format!("in{}", 9 - number), file))
 }
 
 proptest! {
@@ -78,9 +78,9 @@ proptest! {
         buffer in prop_oneof![0..400u32, 400..20_000u32],
         factor in 2..12u32,
     ) {
-        let rig = rig(&files, reducers, split, buffer, factor);
+        let job = job(&files, reducers, split, buffer, factor);
         let expected = reference(&files, reducers);
-        let outcome = rig.run(&identity()).unwrap();
+        let outcome = job.run(&identity()).unwrap();
         let parts: Vec<_> = outcome.parts.iter().map(|part| str::from_utf8(part).unwrap()).collect();
         prop_assert_eq!(&parts, &expected);
 
@@ -89,7 +89,7 @@ proptest! {
         prop_assert_eq!(outcome.counters.get(MAP_INPUT_RECORDS), Some(keys.len() as i64));
         keys.dedup();
         prop_assert_eq!(outcome.counters.get(REDUCE_INPUT_GROUPS), Some(keys.len() as i64));
-        prop_assert_eq!(rig.text(&TotalOrder), all);
+        prop_assert_eq!(job.text(&TotalOrder), all);
     }
 }
 
@@ -122,7 +122,8 @@ impl Logic for TotalOrder {
 #[test]
 fn sorted_input_with_a_long_shared_prefix_is_shared_out_evenly() {
     let text: String = (0..20_000).map(|number| format!("{number:0>100}\n")).collect();
-    let outcome = Rig::new(&[("mapreduce.job.reduces", "4")]).input("in", &text).run(&TotalOrder).unwrap();
+    let outcome =
+        TestJob::new(&[("mapreduce.job.reduces", "4")]).input("in", &text).run(&TotalOrder).unwrap();
     assert_eq!(outcome.parts.concat(), text.as_bytes());
     assert!(outcome.parts.iter().all(|part| part.len().abs_diff(text.len() / 4) < text.len() / 40));
 }
@@ -177,7 +178,7 @@ fn the_combiner_counts_as_a_plain_map_does_whether_it_grows_or_overflows() {
     words.iter().for_each(|word| *counts.entry(word).or_default() += 1);
     let expected: String = counts.iter().map(|(word, count)| format!("{word} {count}\n")).collect();
     for buffer in [20_000, 200_000, 1 << 20] {
-        let outcome = rig(&[words.join("\n") + "\n"], 1, 1 << 30, buffer, 3).run(&Count).unwrap();
+        let outcome = job(&[words.join("\n") + "\n"], 1, 1 << 30, buffer, 3).run(&Count).unwrap();
         assert!(outcome.parts[0] == expected.as_bytes(), "with a buffer of {buffer}");
         assert_eq!(outcome.counters.get(MAP_OUTPUT_RECORDS), Some(60_000));
     }

@@ -1,10 +1,11 @@
-//! A panic in a job's code becomes an error that says where it was.
+//! Errors that no retry can mend, and panics as errors.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 use anyhow::{Result, anyhow};
+use mr_core::diagnostic::DiagnosticKind;
 use mr_core::text;
 
 thread_local! {
@@ -12,6 +13,12 @@ thread_local! {
     static PLACE: Cell<String> = const { Cell::new(String::new()) };
 }
 
+/// An error that another attempt would meet again, so that the job fails at once.
+pub fn permanent(message: impl AsRef<str>) -> anyhow::Error {
+    DiagnosticKind::Permanent.error(message)
+}
+
+/// A panic in a job's code becomes an error that says where it was.
 pub fn catch_panic<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {

@@ -1,9 +1,9 @@
-//! Runs: sorted records in checksummed blocks. Spills, merges and the shuffle all use them.
+//! Segments: sorted records in checksummed blocks. Spills, merges and the shuffle all use them.
 //!
 //! A block is a header of four little-endian 32-bit words, and then whole records. The words are the
-//! format's version, with the top bit set in a run's last block; the length of the records; a bound on
-//! the length of any record in the run; and a CRC-32 of the records, those three words and the block's
-//! number in the run. An empty run has no block.
+//! format's version, with the top bit set in a segment's last block; the length of the records; a bound
+//! on the length of any record in the segment; and a CRC-32 of the records, those three words and the
+//! block's number in the segment. An empty segment has no block.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -42,7 +42,7 @@ impl SegmentData {
         }
     }
 
-    /// A file is opened anew for each block, so that any number of runs fit any limit on open files.
+    /// A file is opened anew for each block, so that any number of segments fit any limit on open files.
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         match self {
             Self::Memory(bytes) => {
@@ -54,7 +54,8 @@ impl SegmentData {
     }
 }
 
-pub(crate) struct Run {
+/// A segment, and who is to blame if it cannot be read.
+pub(crate) struct MergeInput {
     pub data: SegmentData,
     pub origin: Origin,
 }
@@ -63,7 +64,7 @@ pub(crate) struct Run {
 pub(crate) enum Origin {
     Map(AttemptId),
     Spill,
-    /// The run has a file to itself, which goes once it has been read.
+    /// The segment has a file to itself, which goes once it has been read.
     Merge,
 }
 
@@ -72,8 +73,8 @@ fn checksum(mut records: crc32fast::Hasher, [flags, len, widest]: [u32; 3], numb
     records.finalize()
 }
 
-/// Writes runs back to back, and then their index.
-pub(crate) struct RunWriter<'a> {
+/// Writes segments back to back, and then their index.
+pub(crate) struct SegmentWriter<'a> {
     file: File,
     path: &'a Path,
     control: &'a Control,
@@ -83,7 +84,7 @@ pub(crate) struct RunWriter<'a> {
     block_number: u32,
     flushed: u64,
     widest: u32,
-    runs: Vec<Range<u64>>,
+    segments: Vec<Range<u64>>,
     digest: u64,
 }
 
@@ -93,7 +94,7 @@ pub(crate) struct Written {
     pub digest: u64,
 }
 
-impl<'a> RunWriter<'a> {
+impl<'a> SegmentWriter<'a> {
     pub fn create(path: &'a Path, control: &'a Control) -> Result<Self> {
         Ok(Self {
             file: File::create(path).with_context(|| cannot_write(path))?,
@@ -104,20 +105,20 @@ impl<'a> RunWriter<'a> {
             block_number: 0,
             flushed: 0,
             widest: 0,
-            runs: Vec::new(),
+            segments: Vec::new(),
             digest: 0,
         })
     }
 
-    /// Writes one run. `fill` pushes its records, of which none is longer than `widest`.
-    pub fn write_run(&mut self, widest: usize, fill: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    /// Writes one segment. `fill` pushes its records, of which none is longer than `widest`.
+    pub fn write_segment(&mut self, widest: usize, fill: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let start = self.position();
         (self.widest, self.block_number) = (widest as u32, 0);
         fill(self)?;
         if self.block_len() > 0 {
             self.seal(VERSION | LAST)?;
         }
-        self.runs.push(start..self.position());
+        self.segments.push(start..self.position());
         self.add_to_digest(self.position());
         Ok(())
     }
@@ -134,7 +135,7 @@ impl<'a> RunWriter<'a> {
     pub fn finish(mut self) -> Result<Written> {
         let bytes = self.position();
         self.buffer.truncate(self.block_start);
-        self.buffer.extend(encode_index(&self.runs));
+        self.buffer.extend(encode_index(&self.segments));
         self.flush()?;
         Ok(Written { bytes, digest: self.digest })
     }
@@ -183,9 +184,9 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write sorted records to {}", path.display())
 }
 
-/// Reads a run that is not empty. It never shows a record of a block that fails its checksum.
-pub(crate) struct RunReader<'a> {
-    run: Run,
+/// Reads a segment that is not empty. It never shows a record of a block that fails its checksum.
+pub(crate) struct SegmentReader<'a> {
+    input: MergeInput,
     control: &'a Control,
     max_block: usize,
     /// Of the first byte not yet read.
@@ -199,10 +200,10 @@ pub(crate) struct RunReader<'a> {
     pub record: Span,
 }
 
-impl<'a> RunReader<'a> {
-    pub fn open(run: Run, record_bytes: usize, control: &'a Control) -> Result<Self> {
+impl<'a> SegmentReader<'a> {
+    pub fn open(input: MergeInput, record_bytes: usize, control: &'a Control) -> Result<Self> {
         let mut reader = Self {
-            run,
+            input,
             control,
             max_block: BLOCK_BYTES.max(record_bytes + MAX_LENGTHS_BYTES),
             offset: 0,
@@ -219,11 +220,11 @@ impl<'a> RunReader<'a> {
 
     /// The most that this reader will hold.
     pub fn memory(&self) -> usize {
-        (self.widest.max(BLOCK_BYTES) as u64).min(self.run.data.size()) as usize
+        (self.widest.max(BLOCK_BYTES) as u64).min(self.input.data.size()) as usize
     }
 
     pub fn bytes_left(&self) -> u64 {
-        self.run.data.size() - self.offset
+        self.input.data.size() - self.offset
     }
 
     /// Moves to the next record, if there is one.
@@ -248,7 +249,7 @@ impl<'a> RunReader<'a> {
     fn next_block(&mut self) -> Result<bool> {
         self.control.tick()?;
         if self.is_last {
-            if let Run { data: SegmentData::File { path, .. }, origin: Origin::Merge } = &self.run {
+            if let MergeInput { data: SegmentData::File { path, .. }, origin: Origin::Merge } = &self.input {
                 // This only frees the disk sooner: the whole scratch folder goes with the task.
                 let _ = std::fs::remove_file(path);
             }
@@ -285,7 +286,7 @@ impl<'a> RunReader<'a> {
         }
         self.buffer.reserve_exact(len.saturating_sub(self.buffer.len()));
         self.buffer.resize(len, 0);
-        self.run.data.read(self.offset, &mut self.buffer)?;
+        self.input.data.read(self.offset, &mut self.buffer)?;
         self.offset += len as u64;
         self.control.advance(len as u64);
         Ok(())
@@ -295,7 +296,7 @@ impl<'a> RunReader<'a> {
         use rustix::io::Errno;
         let is_our_fault =
             matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM));
-        match self.run.origin {
+        match self.input.origin {
             Origin::Map(map) if !is_our_fault => {
                 let message = format!("cannot read the output of map {map}: {error}");
                 Diagnostic::new(DiagnosticKind::BadMapOutput(map), message).into()
@@ -346,9 +347,10 @@ mod tests {
     /// None if the map is blamed.
     fn read(bytes: &[u8]) -> Option<Vec<Record>> {
         let (map, control, mut records) = (TaskId::map(0).attempt(0), Control::default(), Vec::new());
-        let run = Run { data: SegmentData::Memory(bytes.to_vec().into()), origin: Origin::Map(map) };
+        let segment =
+            MergeInput { data: SegmentData::Memory(bytes.to_vec().into()), origin: Origin::Map(map) };
         let result = in_little_memory(|| {
-            let mut reader = RunReader::open(run, 1 << 30, &control)?;
+            let mut reader = SegmentReader::open(segment, 1 << 30, &control)?;
             while reader.advance()? {
                 records.push((
                     reader.record.key(&reader.buffer).into(),
@@ -365,7 +367,7 @@ mod tests {
         #![proptest_config(seeded(300))]
 
         #[test]
-        fn a_run_reads_back_exactly_if_it_is_intact(
+        fn a_segment_reads_back_exactly_if_it_is_intact(
             (records, bytes) in records().prop_flat_map(|all| (Just(all.clone()), damaged(Just(sealed(&encode(&all)))))),
         ) {
             let (whole, twice) = (sealed(&encode(&records)), [&records[..], &records].concat());

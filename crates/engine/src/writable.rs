@@ -1,13 +1,11 @@
-//! Hadoop's serialised keys and values, as text.
+//! Hadoop's serialised keys and values, and the text that Java prints for them.
 
 use std::io::{self, Read};
 
 use mr_core::properties::classes::class_name;
 
-use crate::streaming::{Type, java_float};
-
 /// Appends the text of one whole value. None if the bytes are not one.
-pub(super) type Print = fn(&[u8], &mut Vec<u8>) -> Option<()>;
+pub(crate) type Print = fn(&[u8], &mut Vec<u8>) -> Option<()>;
 
 const WRITABLES: [(&str, Print); 12] = [
     ("Text", |mut bytes, text| {
@@ -16,7 +14,7 @@ const WRITABLES: [(&str, Print); 12] = [
     }),
     ("BytesWritable", |bytes, text| {
         let (len, bytes) = bytes.split_first_chunk()?;
-        (u32::from_be_bytes(*len) as usize == bytes.len()).then(|| Type::Raw.print(bytes, text))
+        (u32::from_be_bytes(*len) as usize == bytes.len()).then(|| print_hex(bytes, b" ", text))
     }),
     ("NullWritable", |bytes, text| bytes.is_empty().then(|| text.extend_from_slice(b"(null)"))),
     ("BooleanWritable", |bytes, text| fixed(bytes, text, |[byte]: [u8; 1]| byte != 0)),
@@ -30,11 +28,11 @@ const WRITABLES: [(&str, Print); 12] = [
     ("DoubleWritable", |bytes, text| fixed(bytes, text, |bytes| java_float(f64::from_be_bytes(bytes)))),
 ];
 
-pub(super) fn observer(class: &str) -> Option<Print> {
+pub(crate) fn printer(class: &str) -> Option<Print> {
     WRITABLES.iter().find(|(name, _)| *name == class_name(class)).map(|(_, print)| *print)
 }
 
-pub(super) fn known_classes() -> String {
+pub(crate) fn known_classes() -> String {
     WRITABLES.map(|(name, _)| name).join(", ")
 }
 
@@ -54,7 +52,7 @@ fn varint(mut bytes: &[u8], text: &mut Vec<u8>) -> Option<()> {
 
 /// From -112 to 127 a number is its one byte. Any other first byte gives the sign and the number of
 /// big-endian bytes that follow, which are inverted if it is negative.
-pub(super) fn read_varint(reader: &mut impl Read) -> io::Result<i64> {
+pub(crate) fn read_varint(reader: &mut impl Read) -> io::Result<i64> {
     let (mut first, mut rest) = ([0], [0; 8]);
     reader.read_exact(&mut first)?;
     let (len, inversion) = match i64::from(first[0] as i8) {
@@ -64,6 +62,36 @@ pub(super) fn read_varint(reader: &mut impl Read) -> io::Result<i64> {
     };
     reader.read_exact(&mut rest[8 - len as usize..])?;
     Ok(i64::from_be_bytes(rest) ^ inversion)
+}
+
+/// Up to 127 it is one byte. Otherwise that is -112 less the number of bytes that follow.
+pub(crate) fn hadoop_varint(number: u32) -> Vec<u8> {
+    let digits = &number.to_be_bytes()[number.leading_zeros() as usize / 8..];
+    if number < 128 { vec![number as u8] } else { [&[(-112 - digits.len() as i8) as u8], digits].concat() }
+}
+
+pub(crate) fn print_hex(bytes: &[u8], separator: &[u8], text: &mut Vec<u8>) {
+    for (index, byte) in bytes.iter().enumerate() {
+        text.extend_from_slice(if index == 0 { b"" } else { separator });
+        text.extend([byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
+    }
+}
+
+/// A float as Java prints it: plainly from 0.001 up to 10^7, and otherwise as in `1.0E7`.
+pub(crate) fn java_float(number: impl std::fmt::Display + std::fmt::UpperExp + Into<f64> + Copy) -> String {
+    let size = number.into().abs();
+    if size.is_nan() {
+        return "NaN".into();
+    }
+    if size.is_infinite() {
+        return number.to_string().replace("inf", "Infinity");
+    }
+    let is_plain = size == 0.0 || (1e-3..1e7).contains(&size);
+    let mut text = if is_plain { number.to_string() } else { format!("{number:E}") };
+    if !text.contains('.') {
+        text.insert_str(text.find('E').unwrap_or(text.len()), ".0");
+    }
+    text
 }
 
 #[cfg(test)]
@@ -119,10 +147,22 @@ mod tests {
             ("DoubleWritable", &1e7f64.to_be_bytes(), "1.0E7"),
         ];
         for (class, bytes, expected) in cases {
-            let (print, mut text) = (observer(&format!("org.apache.hadoop.io.{class}")).unwrap(), Vec::new());
+            let (print, mut text) = (printer(&format!("org.apache.hadoop.io.{class}")).unwrap(), Vec::new());
             print(bytes, &mut text).unwrap();
             assert_eq!(String::from_utf8_lossy(&text), expected);
             assert_eq!(print(&[bytes, b"x"].concat(), &mut text), None, "{class}");
         }
+    }
+
+    #[test]
+    fn floats_print_as_in_java() {
+        let numbers = [3.0, -0.0, 0.001, 5e-4, 1e7, -1.25e100, f64::NEG_INFINITY, f64::NAN];
+        assert_eq!(numbers.map(java_float).join(" "), "3.0 -0.0 0.001 5.0E-4 1.0E7 -1.25E100 -Infinity NaN");
+        assert_eq!(java_float(0.1f32), "0.1");
+    }
+
+    #[test]
+    fn lengths_are_written_as_hadoop_writes_them() {
+        assert_eq!([0, 127, 128, 256].map(hadoop_varint), [&[0][..], &[127], &[0x8f, 128], &[0x8e, 1, 0]]);
     }
 }
