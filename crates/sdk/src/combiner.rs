@@ -5,7 +5,7 @@ use std::borrow::Borrow;
 use mr_core::text::excerpt;
 use mr_engine::{Combining, Context, Sink, Sorted};
 
-use crate::logic::print_key;
+use crate::key::print_key;
 use crate::output::{Combined, Output, Scratch, Table, Target};
 use crate::values::{Source, Stream};
 use crate::{Context as _, Key, Number, Result, Task, Value, Values};
@@ -90,7 +90,7 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Combiner<K, V> {
                     let (scratch, mut error, mut index) = (&mut Scratch::default(), None, 0);
                     let mut out = Output::new(Target::Shuffle(sink), task, scratch);
                     while let Some((key, _)) = sorted.record(index) {
-                        let mut source = Run { sorted, key, index };
+                        let mut source = SortedGroup { sorted, key, index };
                         let values = Values::new(Stream { source: &mut source, error: &mut error });
                         let combined = combine(K::decode(key)?.borrow(), values, &mut out);
                         error.take().map_or(combined, Err).with_context(|| failed::<K>(key))?;
@@ -121,13 +121,13 @@ fn put_word<V: Value + ?Sized>(
 }
 
 /// The records of one key.
-struct Run<'a> {
+struct SortedGroup<'a> {
     sorted: &'a Sorted,
     key: &'a [u8],
     index: usize,
 }
 
-impl Source for Run<'_> {
+impl Source for SortedGroup<'_> {
     fn next(&mut self) -> Result<Option<(&[u8], &[u8])>> {
         let record = self.sorted.record(self.index).filter(|(key, _)| *key == self.key);
         self.index += usize::from(record.is_some());

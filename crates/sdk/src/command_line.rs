@@ -7,7 +7,7 @@ use clap::{Args, FromArgMatches};
 use mr_command::ReplayFlags;
 use mr_command::flags::JobFlags;
 
-use crate::job::AnyJob;
+use crate::AnyJob;
 
 pub(crate) enum Command {
     Submit(Box<SubmitFlags>),
@@ -32,9 +32,9 @@ pub(crate) fn parse(jobs: &[AnyJob]) -> Command {
         let help = format!("Examples:\n  {name} replay job_1766678400000_0001 m3 --narrow");
         return Command::Replay(read(format!("{name} replay"), about.into(), help, 1));
     }
-    let names: Vec<_> = jobs.iter().map(|job| job.name.as_str()).collect();
+    let names: Vec<_> = jobs.iter().map(|job| job.common.name.as_str()).collect();
     let about = format!("Runs {} on mr: here, or with --rm on a cluster", names.join(", "));
-    let inputs = match jobs.first().map(|job| &job.input_names[..]) {
+    let inputs = match jobs.first().map(|job| &job.common.input_names[..]) {
         None | Some([]) => " -i in".into(),
         Some(names) => names.iter().map(|name| format!(" -i {name}=PATH")).collect::<String>(),
     };

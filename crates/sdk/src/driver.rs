@@ -1,7 +1,6 @@
 //! Running a program's jobs, one after another.
 
 use std::ffi::{OsStr, OsString};
-use std::fmt::{self, Display, Formatter};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -10,15 +9,14 @@ use mr_core::counters::Counters;
 use mr_core::job::Program;
 use mr_core::properties::INPUT_NAMES;
 
-use crate::job::AnyJob;
-use crate::{Error, Result, anyhow, bail, ensure};
+use crate::{AnyJob, Error, Result, anyhow, bail, ensure};
 
 /// What the closure of [`Program::run`](crate::Program::run) runs jobs with. The flags of the
 /// command line apply to every job, except for `-i` and `-o`.
 pub struct Driver {
-    jobs: Vec<AnyJob>,
-    args: Vec<String>,
-    session: Session,
+    pub(crate) jobs: &'static [AnyJob],
+    pub(crate) args: Vec<String>,
+    pub(crate) session: Session,
 }
 
 /// A job that is being given its paths and properties, from [`Driver::job`].
@@ -42,26 +40,15 @@ pub struct Outcome {
 type Input = (Option<String>, OsString);
 
 /// An error that ends the program with the status of bad usage.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(crate) struct Usage(String);
-
-impl Display for Usage {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Usage {}
 
 fn usage(error: Error) -> Error {
     Usage(format!("{error:#}")).into()
 }
 
 impl Driver {
-    pub(crate) fn new(jobs: Vec<AnyJob>, args: Vec<String>, session: Session) -> Self {
-        Self { jobs, args, session }
-    }
-
     /// Each `-i`, as it was typed.
     pub fn inputs(&self) -> Vec<PathBuf> {
         self.session.flags().input.iter().map(Into::into).collect()
@@ -128,13 +115,13 @@ impl JobRun<'_> {
     /// job succeeds.
     pub fn run(self) -> Result<Outcome> {
         let Self { driver: Driver { jobs, args, session }, name, inputs, output, mut settings } = self;
-        let Some(job) = jobs.iter().find(|job| job.name == name) else {
-            let names: Vec<_> = jobs.iter().map(|job| &job.name).collect();
+        let Some(job) = jobs.iter().find(|job| job.common.name == name) else {
+            let names: Vec<_> = jobs.iter().map(|job| &job.common.name).collect();
             bail!(
                 "this program has no job named {name:?}\nhint: it has {names:?}; add others with Program::job"
             );
         };
-        let (names, inputs) = match_inputs(&name, &job.input_names, inputs).map_err(usage)?;
+        let (names, inputs) = match_inputs(&name, &job.common.input_names, inputs).map_err(usage)?;
         settings.extend((!names.is_empty()).then(|| (INPUT_NAMES.key().into(), names.join(","))));
         let step = Step { program: Program::Native { name, args: args.clone() }, inputs, output, settings };
         match session.run(&step, |spec| job.prepare(spec)) {

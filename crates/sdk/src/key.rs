@@ -43,6 +43,16 @@ pub trait Key: ToOwned + Serialize + 'static {
     fn write_text(&self, text: &mut Vec<u8>);
 }
 
+pub(crate) fn print_key<K: Key + ?Sized>(key: &[u8]) -> Vec<u8> {
+    let mut text = Vec::new();
+    match K::decode(key) {
+        Ok(key) => key.borrow().write_text(&mut text),
+        // Messages cut long keys short.
+        Err(_) => text.extend_from_slice(key),
+    }
+    text
+}
+
 macro_rules! decode_by_taking {
     () => {
         type Item<'a> = Self;

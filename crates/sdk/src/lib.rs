@@ -21,6 +21,7 @@
 #[doc = include_str!("../../../docs/sdk.md")]
 mod tutorial {}
 
+mod any_job;
 mod combiner;
 mod command_line;
 mod driver;
@@ -38,15 +39,16 @@ mod values;
 mod words;
 mod writing;
 
+pub use any_job::AnyJob;
 pub use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 pub use driver::{Driver, JobRun, Outcome};
-pub use job::{AnyJob, Job, Stage, Start};
+pub use job::{Job, Start};
 pub use key::Key;
 pub use mapping::{Mapped, Mapper, Record};
 pub use mr_engine::{Block, Format, permanent};
 pub use output::Output;
 pub use program::Program;
-pub use reducing::{Reduced, Reducer};
+pub use reducing::{Reduced, Reducer, Stage};
 pub use task::Task;
 pub use testing::Test;
 pub use value::{Number, Value};

@@ -1,83 +1,35 @@
 //! A typed job as the engine runs it.
 
-use std::borrow::Borrow;
 use std::cell::{Cell, RefCell};
 
 use mr_core::job::JobSpec;
 use mr_core::properties::{INPUT_NAMES, OUTPUT_SEPARATOR};
 use mr_core::task::Split;
 use mr_core::text::excerpt;
-use mr_engine::{Context, Groups, Input, Logic, MapOutput, Part, Sink, Survey, catch_panic, hash_partition};
+use mr_engine::{Context, Groups, Input, Logic, MapOutput, Part, Sink, Survey, catch_panic};
 
 use crate::job::Common;
-use crate::mapping::{Blocks, Partitioner};
 use crate::output::{Scratch, Target};
 use crate::writing::{NamedParts, Writer};
-use crate::{Block, Context as _, Format, Key, Mapped, Output, Reduced, Result, Task, Value};
+use crate::{Block, Context as _, Format, Job, Key, Output, Reduced, Result, Stage, Task, Value};
 
 /// A failed record's line is counted from the start of its file only if that is this near.
 const MAX_RECOUNT_BYTES: u64 = 1 << 30;
 
-/// The map side, with its types forgotten. `mapper` is an index among the job's mappers.
-pub(crate) trait Shuffle: Send + Sync {
-    fn map(&self, mapper: usize, blocks: &mut dyn Blocks, task: &Task, sink: &mut dyn Sink) -> Result<()>;
-    fn partition(&self, key: &[u8], reducers: u32) -> Result<u32>;
-    fn is_total_order(&self) -> bool;
-    fn print_key(&self, key: &[u8]) -> Vec<u8>;
-}
-
-pub(crate) fn print_key<K: Key + ?Sized>(key: &[u8]) -> Vec<u8> {
-    let mut text = Vec::new();
-    match K::decode(key) {
-        Ok(key) => key.borrow().write_text(&mut text),
-        // Messages cut long keys short.
-        Err(_) => text.extend_from_slice(key),
-    }
-    text
-}
-
-impl<K: Key + ?Sized, V: Value + ?Sized> Shuffle for Mapped<K, V> {
-    fn map(&self, mapper: usize, blocks: &mut dyn Blocks, task: &Task, sink: &mut dyn Sink) -> Result<()> {
-        let mut map = |out: &mut Output<K, V>| self.mappers[mapper](blocks, out);
-        match task.running {
-            Some((context, _)) => self.combiner.run((context, task), sink, map),
-            None => {
-                // A sampled key may become a boundary, which must not part a group.
-                let mut groups = |key: &[u8], value: &[u8]| {
-                    sink.put(self.group.map_or(Ok(key), |group| group(key))?, value)
-                };
-                map(&mut Output::new(Target::Shuffle(&mut groups), task, &mut Scratch::default()))
-            }
-        }
-    }
-
-    fn partition(&self, key: &[u8], reducers: u32) -> Result<u32> {
-        match (&self.partitioner, self.group) {
-            (Partitioner::Custom(partition), _) => partition(key, reducers),
-            (_, Some(group)) => Ok(hash_partition(group(key)?, reducers)),
-            (_, None) => Ok(hash_partition(key, reducers)),
-        }
-    }
-
-    fn is_total_order(&self) -> bool {
-        matches!(self.partitioner, Partitioner::TotalOrder)
-    }
-
-    fn print_key(&self, key: &[u8]) -> Vec<u8> {
-        print_key::<K>(key)
-    }
-}
-
 /// Takes a job's records in place of its output.
-pub(crate) type Tap<K, V> = dyn Fn(&K, &V) + Send + Sync;
+pub(crate) type Observer<K, V> = dyn Fn(&K, &V) + Send + Sync;
 
 pub(crate) struct Runnable<K: ?Sized, V: ?Sized> {
     pub common: Common,
     pub stage: Reduced<K, V>,
-    pub tap: Option<Box<Tap<K, V>>>,
+    pub observer: Option<Box<Observer<K, V>>>,
 }
 
 impl<K: Key + ?Sized, V: Value + ?Sized> Runnable<K, V> {
+    pub fn new(job: Job<impl Stage<Key = K, Value = V>>) -> Self {
+        Self { common: job.common, stage: job.stage.complete(), observer: None }
+    }
+
     fn mapper_of(&self, spec: &JobSpec, split: &Split) -> Result<usize> {
         let Some(file) = split.file.as_ref().filter(|_| !self.common.input_names.is_empty()) else {
             return Ok(0);
@@ -109,7 +61,7 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Runnable<K, V> {
         body: impl FnOnce(&mut Output<K, V>) -> Result<()>,
     ) -> Result<()> {
         let mut write = |key: &K, value: &V| {
-            self.tap.iter().for_each(|tap| tap(key, value));
+            self.observer.iter().for_each(|observer| observer(key, value));
             writer.write(part, key, value)
         };
         body(&mut Output::new(Target::Typed(&mut write), task, &mut Scratch::default()))
@@ -125,10 +77,8 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Runnable<K, V> {
         let is_countable = split.start <= MAX_RECOUNT_BYTES;
         let place = match is_countable.then(|| survey.find(split, before)) {
             Some(Ok(Some(found))) => {
-                let (unit, file) = (
-                    if found.is_line { "line" } else { "record" },
-                    found.file.unwrap_or(file.location.clone()),
-                );
+                let unit = if found.is_line { "line" } else { "record" };
+                let file = found.file.as_ref().unwrap_or(&file.location);
                 format!("{unit} {} of {file}, {}", found.number, excerpt(&found.value))
             }
             _ if !split.more.is_empty() => {

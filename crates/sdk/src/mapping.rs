@@ -3,10 +3,11 @@
 
 use std::borrow::Borrow;
 
-use mr_engine::{Input, lines};
+use mr_engine::{Input, Sink, hash_partition, lines};
 use serde::de::DeserializeOwned;
 
 use crate::combiner::Combiner;
+use crate::key::print_key;
 use crate::output::{Scratch, Target};
 use crate::{Block, Context, Format, Job, Key, Number, Output, Result, Start, Task, Value, Values};
 
@@ -306,5 +307,45 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Job<Mapped<K, V>> {
     pub fn total_order(mut self) -> Self {
         self.stage.partitioner = Partitioner::TotalOrder;
         self
+    }
+}
+
+/// The map side, with its types forgotten. `mapper` is an index among the job's mappers.
+pub(crate) trait Shuffle: Send + Sync {
+    fn map(&self, mapper: usize, blocks: &mut dyn Blocks, task: &Task, sink: &mut dyn Sink) -> Result<()>;
+    fn partition(&self, key: &[u8], reducers: u32) -> Result<u32>;
+    fn is_total_order(&self) -> bool;
+    fn print_key(&self, key: &[u8]) -> Vec<u8>;
+}
+
+impl<K: Key + ?Sized, V: Value + ?Sized> Shuffle for Mapped<K, V> {
+    fn map(&self, mapper: usize, blocks: &mut dyn Blocks, task: &Task, sink: &mut dyn Sink) -> Result<()> {
+        let mut map = |out: &mut Output<K, V>| self.mappers[mapper](blocks, out);
+        match task.running {
+            Some((context, _)) => self.combiner.run((context, task), sink, map),
+            None => {
+                // A sampled key may become a boundary, which must not part a group.
+                let mut groups = |key: &[u8], value: &[u8]| {
+                    sink.put(self.group.map_or(Ok(key), |group| group(key))?, value)
+                };
+                map(&mut Output::new(Target::Shuffle(&mut groups), task, &mut Scratch::default()))
+            }
+        }
+    }
+
+    fn partition(&self, key: &[u8], reducers: u32) -> Result<u32> {
+        match (&self.partitioner, self.group) {
+            (Partitioner::Custom(partition), _) => partition(key, reducers),
+            (_, Some(group)) => Ok(hash_partition(group(key)?, reducers)),
+            (_, None) => Ok(hash_partition(key, reducers)),
+        }
+    }
+
+    fn is_total_order(&self) -> bool {
+        matches!(self.partitioner, Partitioner::TotalOrder)
+    }
+
+    fn print_key(&self, key: &[u8]) -> Vec<u8> {
+        print_key::<K>(key)
     }
 }

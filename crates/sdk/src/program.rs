@@ -1,5 +1,6 @@
 //! A user's executable in each of its roles: the client, an AM, a task, and `replay`.
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
@@ -11,11 +12,10 @@ use mr_os::process::block_on;
 
 use crate::command_line::{self, Command};
 use crate::driver::{Driver, Usage};
-use crate::job::AnyJob;
-use crate::{Result, anyhow, bail};
+use crate::{AnyJob, Job, Result, Stage, anyhow, bail};
 
-/// The code of this process's jobs, by name.
-static LOGIC: OnceLock<Vec<(String, Arc<dyn Logic>)>> = OnceLock::new();
+/// This process's jobs. A task finds its own here, by name.
+static JOBS: OnceLock<Vec<AnyJob>> = OnceLock::new();
 
 /// Several jobs, which one `main` runs in sequence.
 ///
@@ -56,10 +56,10 @@ impl Program {
     /// Call it once, and return its result from `main`: 0 for success, 2 for bad usage, and
     /// otherwise 1. Any error has been printed.
     pub fn run(self, drive: impl FnOnce(&mut Driver) -> Result<()>) -> ExitCode {
-        self.play(Session::of_several_jobs, drive)
+        self.run_role(Session::of_several_jobs, drive)
     }
 
-    fn play(
+    fn run_role(
         self,
         open: impl FnOnce(mr_command::flags::JobFlags, mr_engine::Resolve) -> Result<Session, Failure>,
         drive: impl FnOnce(&mut Driver) -> Result<()>,
@@ -67,18 +67,19 @@ impl Program {
         if mr_rpc::program::answer_if_asked() {
             return ExitCode::SUCCESS;
         }
-        if let Err(error) = self.register() {
-            return Failure::Usage(error).exit();
-        }
+        let jobs = match self.register() {
+            Ok(jobs) => jobs,
+            Err(error) => return Failure::Usage(error).exit(),
+        };
         if std::env::args_os().len() <= 1 && ContainerEnv::from_environment().is_ok() {
             return mr_am::main(resolve);
         }
         let client = || {
             mr_submit::program::adopt()?;
-            match command_line::parse(&self.jobs) {
+            match command_line::parse(jobs) {
                 Command::Replay(flags) => block_on(async { Ok(mr_command::replay(&flags, resolve).await) })?,
                 Command::Submit(flags) => {
-                    let mut driver = Driver::new(self.jobs, flags.args, open(flags.job, resolve)?);
+                    let mut driver = Driver { jobs, args: flags.args, session: open(flags.job, resolve)? };
                     drive(&mut driver).map_err(|error| {
                         if error.is::<Usage>() { Failure::Usage(error) } else { Failure::Failed(error) }
                     })
@@ -88,40 +89,38 @@ impl Program {
         client().map_or_else(Failure::exit, |()| ExitCode::SUCCESS)
     }
 
-    fn register(&self) -> Result<()> {
-        for (at, job) in self.jobs.iter().enumerate() {
-            if self.jobs[..at].iter().any(|earlier| earlier.name == job.name) {
-                bail!(
-                    "two jobs are named {:?}\nhint: give each job of a program a name of its own",
-                    job.name
-                );
-            }
+    fn register(self) -> Result<&'static [AnyJob]> {
+        let mut names = BTreeSet::new();
+        if let Some(name) = self.jobs.iter().map(|job| &job.common.name).find(|name| !names.insert(*name)) {
+            bail!("two jobs are named {name:?}\nhint: give each job of a program a name of its own");
         }
-        let logic = self.jobs.iter().map(|job| (job.name.clone(), job.logic())).collect();
-        LOGIC.set(logic).map_err(|_| {
-            anyhow!("`run` was called twice\nhint: to run several jobs, add them all to one mr::Program")
-        })
+        if JOBS.set(self.jobs).is_err() {
+            bail!("`run` was called twice\nhint: to run several jobs, add them all to one mr::Program");
+        }
+        Ok(JOBS.wait())
     }
 }
 
-pub(crate) fn run_one(job: AnyJob) -> ExitCode {
-    let name = job.name.clone();
-    Program::new().job(job).play(
-        |flags, resolve| Ok(Session::of_one_job(flags, resolve)),
-        |driver| {
+impl<S: Stage> Job<S> {
+    /// Does what the command line says, which has the flags of `mr-client submit`. On a cluster the same program
+    /// runs the job's tasks, so `main` should do nothing but build the job and call this.
+    pub fn run(self) -> ExitCode {
+        let name = self.common.name.clone();
+        let drive = |driver: &mut Driver| {
             let (inputs, output) = (driver.inputs(), driver.output().ok());
             let run = driver.job(&name).inputs(inputs);
             if let Some(output) = output { run.output(output) } else { run }.run().map(drop)
-        },
-    )
+        };
+        Program::new().job(self).run_role(|flags, resolve| Ok(Session::of_one_job(flags, resolve)), drive)
+    }
 }
 
 fn resolve(spec: &JobSpec) -> Result<Arc<dyn Logic>> {
     let job::Program::Native { name, .. } = &spec.program else {
         bail!("this program runs no streaming job")
     };
-    let found = LOGIC.get().into_iter().flatten().find(|(known, _)| known == name);
-    found.map(|(_, logic)| logic.clone()).ok_or_else(|| {
+    let found = JOBS.get().into_iter().flatten().find(|job| job.common.name == *name);
+    found.map(AnyJob::logic).ok_or_else(|| {
         anyhow!(
             "this program has no job named {name:?}\n\
              hint: main must make the same jobs wherever it runs, and on a node it has no arguments"

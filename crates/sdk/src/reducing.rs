@@ -7,7 +7,8 @@ use std::sync::Arc;
 use mr_core::text::excerpt;
 use mr_engine::{Groups, catch_panic};
 
-use crate::logic::{Shuffle, print_key};
+use crate::key::print_key;
+use crate::mapping::Shuffle;
 use crate::output::{Scratch, Target};
 use crate::values::{Source, Stream};
 use crate::{Context, Job, Key, Mapped, Output, Result, SortedValues, Task, Value, Values};
@@ -195,5 +196,35 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Job<Reduced<K, V>> {
             };
             Reduced { shuffle, map_only: None, reducer: Box::new(chained) }
         })
+    }
+}
+
+/// A stage at which a [`Job`] can run: [`Mapped`] or [`Reduced`].
+pub trait Stage {
+    /// The keys of the job's output.
+    type Key: Key + ?Sized;
+    /// The values of the job's output.
+    type Value: Value + ?Sized;
+
+    #[doc(hidden)]
+    fn complete(self) -> Reduced<Self::Key, Self::Value>;
+}
+
+impl<K: Key + ?Sized, V: Value + ?Sized> Stage for Mapped<K, V> {
+    type Key = K;
+    type Value = V;
+
+    fn complete(self) -> Reduced<K, V> {
+        assert!(!self.mappers.is_empty(), "`inputs()` needs a `map_input` after it");
+        Reduced::identity(self)
+    }
+}
+
+impl<K: Key + ?Sized, V: Value + ?Sized> Stage for Reduced<K, V> {
+    type Key = K;
+    type Value = V;
+
+    fn complete(self) -> Self {
+        self
     }
 }

@@ -1,7 +1,7 @@
 //! Running a job on a few lines, in the real engine, one task at a time.
 
 use std::collections::BTreeSet;
-use std::fs::{self};
+use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -11,6 +11,7 @@ use mr_core::location::Location;
 use mr_core::properties::{INPUT_NAMES, Properties};
 use mr_engine::{Control, Standalone, plan};
 
+use crate::logic::Runnable;
 use crate::{AnyJob, Job, Result, Stage, ensure};
 
 /// What [`Job::test`] runs a job on. A plain list of lines converts into one.
@@ -84,16 +85,9 @@ impl Test {
         let mut properties = Properties::new(self.properties)?;
         let names: Vec<_> = self.inputs.iter().map(|(name, _)| name.as_str()).collect();
         properties.set(INPUT_NAMES.key(), names.join(","))?;
-        let (program, output) =
-            (Program::Native { name: name.into(), args: self.args }, Location::File(root.join("out")));
-        Ok(JobSpec {
-            program,
-            inputs,
-            output: Some(output),
-            env: Vec::new(),
-            properties,
-            client: Default::default(),
-        })
+        let program = Program::Native { name: name.into(), args: self.args };
+        let output = Some(Location::File(root.join("out")));
+        Ok(JobSpec { program, inputs, output, env: Vec::new(), properties, client: Default::default() })
     }
 }
 
@@ -107,21 +101,21 @@ impl<S: Stage<Value: ToOwned>> Job<S> {
     where
         Records<S>: Send,
     {
-        let (records, mut runnable) = (Arc::<Mutex<Records<S>>>::default(), self.runnable());
-        let lock = |records: &Mutex<Records<S>>, record| {
-            records.lock().unwrap_or_else(PoisonError::into_inner).push(record)
-        };
+        let (records, mut runnable) = (Arc::<Mutex<Records<S>>>::default(), Runnable::new(self));
         let kept = records.clone();
-        runnable.tap = Some(Box::new(move |key, value| lock(&kept, (key.to_owned(), value.to_owned()))));
+        runnable.observer = Some(Box::new(move |key, value| {
+            let record = (key.to_owned(), value.to_owned());
+            kept.lock().unwrap_or_else(PoisonError::into_inner).push(record);
+        }));
         let (job, root) = (AnyJob::new(runnable), tempfile::tempdir()?);
         let test: Test = test.into();
         let given: BTreeSet<_> = test.inputs.iter().map(|(name, _)| name).collect();
-        let wanted: BTreeSet<_> = job.input_names.iter().collect();
+        let wanted: BTreeSet<_> = job.common.input_names.iter().collect();
         ensure!(
             wanted.is_empty() || given == wanted,
             "the job has the inputs {wanted:?}, and the test {given:?}"
         );
-        let mut spec = test.lay_out(&job.name, root.path())?;
+        let mut spec = test.lay_out(&job.common.name, root.path())?;
         job.prepare(&mut spec)?;
         let (logic, spec, folder) = (&*job.logic(), &spec, root.path());
         let (job, plan) = (JobId { cluster: 1, number: 1 }, &plan(logic, spec)?);
