@@ -6,7 +6,8 @@ use std::fs;
 use crate::harness::{Cluster, Mode, Process, wait_until};
 
 fn with_tiny_files(cluster: &Cluster, count: u32) {
-    (0..count).for_each(|number| cluster.write(&format!("in/{number:03}"), format!("{}\t{number}\n", number % 7)));
+    (0..count)
+        .for_each(|number| cluster.write(&format!("in/{number:03}"), format!("{}\t{number}\n", number % 7)));
 }
 
 /// Those that ran a task.
@@ -20,7 +21,9 @@ fn sixty_maps_share_a_few_containers_and_write_what_they_do_with_one_each() {
     let cluster = Cluster::new();
     with_tiny_files(&cluster, 60);
     let containers = |output: &str, numtasks: &str| {
-        let job = format!("--mapper cat --reducer cat -i in -r 2 -o {output} -D mapreduce.map.speculative=false {numtasks}");
+        let job = format!(
+            "--mapper cat --reducer cat -i in -r 2 -o {output} -D mapreduce.map.speculative=false {numtasks}"
+        );
         containers_of(&cluster, cluster.submit(Mode::Containers, &job).ok().json()["id"].as_str().unwrap())
     };
     let (shared, apart) = (containers("shared", ""), containers("apart", "-D mapreduce.job.jvm.numtasks=1"));
@@ -35,9 +38,9 @@ fn nothing_of_one_attempt_reaches_the_next_in_its_container() {
     with_tiny_files(&cluster, 4);
     let stray = cluster.aside("stray");
     let script = format!(
-        "test -e left && echo a file; test -e \"$TMPDIR/left\" && echo a temporary file\n\
+        "test -e left && echo a file; ls ../../*/work/left 2>/dev/null\n\
          test -e {stray:?} && kill -0 $(cat {stray:?}) 2>/dev/null && echo a process\n\
-         echo \"$mapreduce_task_partition ${{mapreduce_map_input_file##*/}}\"; touch left \"$TMPDIR/left\"\n\
+         echo \"$mapreduce_task_partition ${{mapreduce_map_input_file##*/}}\"; touch left\n\
          setsid sleep 1000 </dev/null >/dev/null 2>&1 & echo $! > {stray:?}\n\
          echo \"I am map $mapreduce_task_partition\" >&2; echo reporter:counter:own,maps,1 >&2\n"
     );
@@ -61,16 +64,18 @@ fn nothing_of_one_attempt_reaches_the_next_in_its_container() {
 fn a_job_gives_a_slot_back_when_another_waits() {
     let cluster = Cluster::of(&[(8192, 4)]);
     with_tiny_files(&cluster, 30);
-    // Each map waits for a file of its own, so the test decides how many end.
+    // Each map waits for a file of its own. Ten never get theirs until the small job has ended.
     let permits = cluster.aside("permits");
     fs::create_dir(&permits).unwrap();
-    cluster.write("map.sh", format!("until test -e {permits:?}/$mapreduce_task_partition; do sleep 0.01; done"));
-    let large = cluster.detach("--file map.sh --mapper 'sh map.sh' -i in -o large -r 0 -D mapreduce.map.speculative=false");
+    cluster
+        .write("map.sh", format!("until test -e {permits:?}/$mapreduce_task_partition; do sleep 0.01; done"));
+    let large = cluster
+        .detach("--file map.sh --mapper 'sh map.sh' -i in -o large -r 0 -D mapreduce.map.speculative=false");
     wait_until("a full cluster", || cluster.used_vcores() == 4);
     let small = cluster.detach("--uber --mapper cat -i in/000 -o small -r 0");
     let mut ended = 0;
     wait_until("the small job", || {
-        if ended < 3 {
+        if ended < 20 {
             fs::write(permits.join(ended.to_string()), "").unwrap();
             ended += 1;
         }
@@ -88,8 +93,12 @@ fn a_node_runs_the_mr_am_that_it_checked_whatever_is_installed_later() {
     fs::create_dir(&bin).unwrap();
     fs::copy(env!("CARGO_BIN_EXE_mr-nm"), bin.join("mr-nm")).unwrap();
     fs::copy(env!("CARGO_BIN_EXE_mr-am"), bin.join("mr-am")).unwrap();
-    let flags = format!("--rm {} --listen 127.0.0.1:0 --work-dir {:?}", cluster.address, cluster.aside("node"));
-    let node = Process::spawn(cluster.command(bin.join("mr-nm").to_str().unwrap(), &format!("{flags} --vcores 2 --memory-mb 4096 --log-format json")));
+    let flags =
+        format!("--rm {} --listen 127.0.0.1:0 --work-dir {:?}", cluster.address, cluster.aside("node"));
+    let node = Process::spawn(cluster.command(
+        bin.join("mr-nm").to_str().unwrap(),
+        &format!("{flags} --vcores 2 --memory-mb 4096 --log-format json"),
+    ));
     node.logged("registered", "node");
     fs::remove_file(bin.join("mr-am")).unwrap();
     fs::copy("/bin/false", bin.join("mr-am")).unwrap();

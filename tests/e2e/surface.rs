@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::harness::{Cluster, Mode, Sandbox, TOKEN};
 
-fn project() -> &'static Path {
+pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
