@@ -87,7 +87,11 @@ impl From<wire::Headroom> for Headroom {
 
 impl From<Exit> for wire::Exit {
     fn from(exit: Exit) -> Self {
-        Self { cause: wire::ExitCause::from(exit.cause).into(), message: exit.message }
+        Self {
+            cause: wire::ExitCause::from(exit.cause).into(),
+            message: exit.message,
+            log_tail: exit.log_tail,
+        }
     }
 }
 
@@ -102,7 +106,7 @@ impl TryFrom<wire::Exit> for Exit {
             wire::ExitCause::Killed => ExitCause::Killed,
             wire::ExitCause::Unrunnable => ExitCause::Unrunnable,
         };
-        Ok(Self::new(cause, exit.message))
+        Ok(Self { cause, message: exit.message, log_tail: exit.log_tail })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::generated as wire;
 const MAX_REFUSAL_BYTES: usize = 1500;
 
 impl From<Diagnostic> for wire::Diagnostic {
-    fn from(Diagnostic { kind, message, hint, stderr }: Diagnostic) -> Self {
+    fn from(Diagnostic { kind, message, hint, stderr, exit_status }: Diagnostic) -> Self {
         let (kind, map) = match kind {
             DiagnosticKind::Failed => (wire::DiagnosticKind::Failed, None),
             DiagnosticKind::Permanent => (wire::DiagnosticKind::Permanent, None),
@@ -20,7 +20,7 @@ impl From<Diagnostic> for wire::Diagnostic {
             DiagnosticKind::AlreadyExists => (wire::DiagnosticKind::AlreadyExists, None),
             DiagnosticKind::BadMapOutput(map) => (wire::DiagnosticKind::BadMapOutput, Some(map.into())),
         };
-        Self { kind: kind.into(), message, hint, stderr, map }
+        Self { kind: kind.into(), message, hint, stderr, map, exit_status }
     }
 }
 
@@ -37,7 +37,8 @@ impl TryFrom<wire::Diagnostic> for Diagnostic {
             (wire::DiagnosticKind::BadMapOutput, Some(map)) => DiagnosticKind::BadMapOutput(map.into()),
             _ => bail!("an error is of the unknown kind {}", diagnostic.kind),
         };
-        Ok(Self { kind, message: diagnostic.message, hint: diagnostic.hint, stderr: diagnostic.stderr })
+        let wire::Diagnostic { message, hint, stderr, exit_status, .. } = diagnostic;
+        Ok(Self { kind, message, hint, stderr, exit_status })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The contract of `FileSystem`, which every implementation must keep.
 
 use std::io::Read;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -119,6 +120,7 @@ impl Subject {
             [matches("odd/[x]"), matches("o*/a?b*"), matches("{no/a,odd/1*}")],
             [["odd/[x]"], ["odd/a b+c"], ["odd/100%25"]]
         );
+        assert_eq!(matches("{odd/,no/.}"), ["odd"]);
         assert_eq!([matches("odd/*/*"), matches("none/*")], [[""; 0]; 2]);
         self.0.remove(&self.path("odd")).unwrap();
         assert_eq!(self.entry("odd"), None);
@@ -177,6 +179,30 @@ fn keeps_the_contract_and_commits(folder: &Location, settings: &Properties) {
     );
     assert_eq!(subject.read("job/out/part-00000", 0), "1");
     assert!(Staging::create(&output, master(1), settings).is_err());
+
+    // Each AM of a job that replaces an output gets one step further than the last.
+    let mut settings = settings.clone();
+    settings.set("mr.output.overwrite", "true").unwrap();
+    let output = folder.join("job/flat");
+    ["job/flat/_SUCCESS", "job/flat/part-00000"]
+        .iter()
+        .for_each(|name| subject.put(name, "old", false).unwrap());
+    let master = |attempt| ContainerId::master(JobId { cluster: 1, number: 2 }, attempt);
+
+    let staging = Staging::create(&output, master(1), &settings).unwrap();
+    staging.create_file(files[0].0, &files[0].1).unwrap().finish().unwrap();
+    for attempt in 2.. {
+        let (staging, mut steps) =
+            (Staging::take_over(&output, master(attempt), &settings).unwrap().unwrap(), 1..attempt);
+        let mut crash = || assert!(steps.next().is_some(), "a crash, as planned");
+        if catch_unwind(AssertUnwindSafe(|| staging.publish(&files[..1], &output, &mut crash)))
+            .map(Result::unwrap)
+            .is_ok()
+        {
+            break;
+        }
+    }
+    assert_eq!((subject.tree("job/flat").len(), subject.read("job/flat/part-00000", 0)), (3, String::new()));
 }
 
 fn is_a_store(fs: Arc<dyn FileSystem>) {

@@ -161,3 +161,13 @@ fn text_unpacks_what_cat_leaves_alone() {
         h -cat $R/a.gz | gunzip";
     assert_eq!(script(&Sandbox::new(), "R=hdfs:///", body), "packed\nplain\npacked\n");
 }
+
+#[test]
+fn braces_with_slashes_name_the_paths_themselves_and_a_copy_leaves_nothing_out() {
+    let body = r#"mkdir -p kept q/a tree; : > kept/f; : > tree/.mr-notes; ln -s kept link
+        t -rm -r "$R/{link/,q/a/.}"; t -put tree copy; ls -A kept copy
+        (cd tree; for level in $(seq 20); do mkdir $(printf %0250d 0); cd 0*; done; : > f)
+        t -put tree deep | grep -c -e 'name too long' -e 'status 1'"#;
+    let seen = script(&Sandbox::new(), "R=$PWD", body);
+    assert_eq!(seen, "Deleted @/link\nDeleted @/q/a\ncopy:\n.mr-notes\n\nkept:\nf\n2\n");
+}

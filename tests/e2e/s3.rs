@@ -291,6 +291,27 @@ fn a_crash_at_each_step_of_an_overwrite_ends_in_the_new_output() {
 
 #[test]
 #[ignore = "needs .ci/seaweedfs"]
+fn what_a_failed_commit_has_left_is_replaced_by_the_next_run() {
+    let cluster = Cluster::of(&[]);
+    let s3 = Remote::new(&cluster);
+    cluster.write("in", "a\n");
+    s3.put("out/{_SUCCESS,part-00000,part-00007}", "old");
+    cluster.write("later", "b\n");
+    let job = s3.job("-i in later -o @/out -r 0 --mapper");
+    let mapper = format!("grep a || {{ {}; }}", cluster.gate("go"));
+    let mut client = cluster.start(Mode::Local, &format!("--overwrite {job} '{mapper}'"));
+    let finished = || s3.objects().into_iter().find(|key| key.contains("/finished/"));
+    wait_until("the first map", || finished().is_some());
+    s3.put(&finished().unwrap(), &format!("{}/out/part-00000\nno-such-upload\netag", s3.folder));
+    cluster.open_gate("go");
+    client.finish().exits(1).says(&["cannot complete"]);
+    cluster.submit(Mode::Local, &format!("{job} cat")).exits(1).says(&["began to replace", "--overwrite"]);
+    cluster.submit(Mode::Local, &format!("--overwrite {job} cat")).ok();
+    s3.assert_holds_only(&TWO_PARTS);
+}
+
+#[test]
+#[ignore = "needs .ci/seaweedfs"]
 fn a_wrong_key_and_a_missing_bucket_are_named_and_no_secret_is_shown() {
     let cluster = Cluster::new();
     let s3 = Remote::new(&cluster);

@@ -106,3 +106,19 @@ fn a_node_runs_the_mr_am_that_it_checked_whatever_is_installed_later() {
     cluster.submit(Mode::Containers, "wordcount -i in -o out").ok();
     assert_eq!(cluster.output("out"), "word\t1\n");
 }
+
+#[test]
+fn the_sort_buffer_of_one_map_is_not_held_against_the_next() {
+    let cluster = Cluster::of(&[(4096, 2)]);
+    with_tiny_files(&cluster, 2);
+    let script = "if [ $mapreduce_task_partition = 0 ]; then yes $(printf %0999d 0) | head -n 40000\n\
+                  else grep RssAnon /proc/$1/status; fi";
+    cluster.write("map.sh", script);
+    let job = "--file map.sh --mapper 'sh map.sh $PPID' --reducer 'tail -n 1' -i in -o out";
+    let job =
+        format!("{job} -D mapreduce.map.speculative=false -D mapreduce.job.reduce.slowstart.completedmaps=1");
+    let report = cluster.submit(Mode::Containers, &job).ok().json();
+    assert_eq!(containers_of(&cluster, report["id"].as_str().unwrap()), 1);
+    let kb: u32 = cluster.output("out").split_whitespace().nth(1).unwrap().parse().unwrap();
+    assert!((1000..20_000).contains(&kb), "{kb}");
+}

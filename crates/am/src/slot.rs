@@ -9,6 +9,7 @@ use std::{env, io, thread};
 use anyhow::Context;
 use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::ids::{AttemptId, NodeId, TaskKind};
+use mr_core::job::Program;
 use mr_core::layout::ContainerEnv;
 use mr_core::task::{Split, TaskResult};
 use mr_engine::{ALL_RECORDS, Task};
@@ -59,12 +60,16 @@ pub async fn run(
         let mut released = assignments.clone();
         let work = async {
             let gather = async {
-                if id.task.kind == TaskKind::Map {
-                    return Ok(None);
-                }
-                if host.own_children.is_some() {
-                    // The maps that ran in this container have left buffers, and the shuffle needs that memory.
+                let is_map = id.task.kind == TaskKind::Map;
+                let is_built_in =
+                    || matches!(job.spec.program, Program::Native { .. }) && !host.job_dir.program().exists();
+                // Earlier maps have left buffers, which count against the container's limit. Only a built-in map is sure
+                // to need no memory but those.
+                if host.own_children.is_some() && !(is_map && is_built_in()) {
                     mr_engine::free_spare_buffers();
+                }
+                if is_map {
+                    return Ok(None);
                 }
                 shuffle::gather(&attempt, maps).await.map(Some)
             };

@@ -29,6 +29,7 @@ use serde_json::Value;
 use crate::arguments::Command;
 
 pub fn main() -> ExitCode {
+    mr_command::warn_of_delays();
     let mut words: Vec<_> = std::env::args_os().collect();
     if let Some(status) = hadoop::run_if_named(&words) {
         return status;

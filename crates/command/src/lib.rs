@@ -11,7 +11,7 @@ pub mod summary;
 mod target;
 
 pub use failure::Failure;
-pub use progress::{Console, ProgressLines};
+pub use progress::{Console, ProgressLines, warn_of_delays};
 pub use replay::{ReplayFlags, replay};
 pub use session::{Session, Step};
 pub use submit::{run, submit, wait};

@@ -181,6 +181,11 @@ impl Observer for Console {
     }
 }
 
+/// For a file system that keeps this process waiting.
+pub fn warn_of_delays() {
+    mr_storage::report_delays_to(|cause| say(&format!("warning: {cause}")));
+}
+
 #[cfg(test)]
 mod tests {
     use mr_proto::Progress;

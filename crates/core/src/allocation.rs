@@ -2,6 +2,7 @@
 
 use crate::ids::NodeId;
 use crate::resources::Resources;
+use std::fmt::{self, Display, Formatter};
 
 /// The most containers that one AM may have asked for or hold at once. It keeps the rest back, so
 /// its whole state always fits in one message.
@@ -39,8 +40,10 @@ pub struct Headroom {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Exit {
     pub cause: ExitCause,
-    /// For users: the exit status or signal, and the end of the container's own log.
+    /// For users, such as the exit status or signal.
     pub message: String,
+    /// The end of the container's own log.
+    pub log_tail: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +60,13 @@ pub enum ExitCause {
 
 impl Exit {
     pub fn new(cause: ExitCause, message: impl Into<String>) -> Self {
-        Self { cause, message: message.into() }
+        Self { cause, message: message.into(), log_tail: String::new() }
+    }
+}
+
+impl Display for Exit {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        if self.log_tail.is_empty() { Ok(()) } else { write!(f, "; its log ends with:\n{}", self.log_tail) }
     }
 }

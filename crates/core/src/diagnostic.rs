@@ -17,6 +17,8 @@ pub struct Diagnostic {
     pub hint: String,
     /// The end of what a task's command wrote there.
     pub stderr: String,
+    /// That of the task's command, if its exit is the cause.
+    pub exit_status: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +39,7 @@ impl Diagnostic {
     /// `text` is the cause, and then any fix on a line that starts with `hint: `.
     pub fn new(kind: DiagnosticKind, text: impl AsRef<str>) -> Self {
         let (message, hint) = text.as_ref().split_once(HINT).unwrap_or((text.as_ref(), ""));
-        Self { kind, message: message.into(), hint: hint.into(), stderr: String::new() }
+        Self { kind, message: message.into(), hint: hint.into(), stderr: String::new(), exit_status: None }
     }
 
     pub fn first_line(&self) -> &str {

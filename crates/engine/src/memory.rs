@@ -15,7 +15,7 @@ fn spares() -> MutexGuard<'static, Vec<Vec<u128>>> {
     SPARES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Before a reduce, which needs the memory that the maps kept for each other.
+/// For a task that needs the memory that the maps kept for each other.
 pub fn free_spare_buffers() {
     spares().clear();
 }

@@ -64,7 +64,7 @@ pub struct Job {
     complaints: BTreeMap<AttemptId, Complaints>,
     blacklist: Blacklist,
     tally: Tally,
-    retries: Vec<(AttemptId, String)>,
+    retries: Vec<(AttemptId, Diagnostic)>,
     skew: Skew,
     culprit: Option<(AttemptId, Diagnostic)>,
     actions: Vec<Action>,
@@ -131,7 +131,7 @@ impl Job {
     }
 
     /// The first few attempts that failed and were followed by another, each with a line about the cause.
-    pub fn retries(&self) -> &[(AttemptId, String)] {
+    pub fn retries(&self) -> &[(AttemptId, Diagnostic)] {
         &self.retries
     }
 

@@ -253,16 +253,14 @@ fn append(bytes: &[u8], log: &mut CappedLog) {
 }
 
 fn describe_exit(status: ExitStatus, log_tail: &str) -> Exit {
-    let mut message = match status.code() {
+    let message = match status.code() {
         Some(code) => format!("the container exited with status {code}"),
         None => format!("the container was ended by {}", status.to_string().replacen(':', "", 1)),
     };
     // An AM's routine lines would bury the cause.
     let unusual: Vec<_> = log_tail.lines().filter(|line| !mr_rpc::logging::is_routine(line)).collect();
-    if !unusual.is_empty() {
-        message = format!("{message}; its log ends with:\n{}", unusual.join("\n"));
-    }
-    Exit::new(if status.success() { ExitCause::Finished } else { ExitCause::Failed }, message)
+    let cause = if status.success() { ExitCause::Finished } else { ExitCause::Failed };
+    Exit { cause, message, log_tail: unusual.join("\n") }
 }
 
 #[cfg(test)]
@@ -283,7 +281,8 @@ mod tests {
             ),
             (9, "", ExitCause::Failed, "the container was ended by signal 9 (SIGKILL)"),
         ] {
-            assert_eq!(describe_exit(ExitStatus::from_raw(raw), tail), Exit::new(cause, message));
+            let exit = describe_exit(ExitStatus::from_raw(raw), tail);
+            assert_eq!((exit.cause, exit.to_string()), (cause, message.into()));
         }
     }
 }

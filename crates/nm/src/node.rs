@@ -195,9 +195,9 @@ impl Node {
             .fetch_add(matches!(exit.cause, ExitCause::Failed | ExitCause::Unrunnable).into(), Relaxed);
         // Tasks may fail by the thousand, and the RM's log tells of their retries.
         if exit.cause == ExitCause::Failed && id.is_master() {
-            warn!(job = %id.job, container = %id, reason = %one_line(&exit.message), "container failed");
+            warn!(job = %id.job, container = %id, reason = %one_line(&exit.to_string()), "container failed");
         } else {
-            debug!(job = %id.job, container = %id, cause = ?exit.cause, reason = exit.message, "container ended");
+            debug!(job = %id.job, container = %id, cause = ?exit.cause, reason = exit.to_string(), "container ended");
         }
         self.carry_out();
         let scratch = self.work_dir.job(id.job).scratch(id);

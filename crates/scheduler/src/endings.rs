@@ -117,7 +117,7 @@ impl Scheduler {
         let is_unrunnable = exit.cause == ExitCause::Unrunnable;
         if is_unrunnable && self.application(job).stored.verdict.is_none() {
             let node = self.attempt(job).node;
-            let diagnostics = format!("on {}, {}", self.nodes[node].id, exit.message);
+            let diagnostics = format!("on {}, {exit}", self.nodes[node].id);
             self.set_verdict(job, Outcome::new(FinalState::Failed, diagnostics));
         }
         let verdict = self.application(job).stored.verdict.clone();
@@ -132,7 +132,7 @@ impl Scheduler {
                 self.enter(job, Phase::Finished { outcome, until: now + DRAIN }, now);
             }
             _ => {
-                let what = format!("ended without a result: {}", exit.message);
+                let what = format!("ended without a result: {exit}");
                 self.on_master_gone(job, &what, exit.cause != ExitCause::Killed, now);
             }
         }

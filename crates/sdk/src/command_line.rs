@@ -25,6 +25,7 @@ pub(crate) struct SubmitFlags {
 
 /// Exits after `--help` or bad usage.
 pub(crate) fn parse(jobs: &[AnyJob]) -> Command {
+    mr_command::warn_of_delays();
     let path = PathBuf::from(env::args_os().next().unwrap_or_default());
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     if env::args_os().nth(1).is_some_and(|word| word == "replay") {

@@ -19,7 +19,7 @@ const MAX_ALTERNATIVES: usize = 10_000;
 pub fn glob(fs: &dyn FileSystem, pattern: &Path, spared: &str) -> Result<Vec<Entry>> {
     let spelt_out = pattern.to_str().map(alternatives).transpose()?.unwrap_or_default();
     let mut matches = Vec::new();
-    for alternative in spelt_out.iter().map(Path::new).filter(|alternative| *alternative != pattern) {
+    for alternative in spelt_out.iter().filter(|alternative| *alternative != pattern) {
         matches.extend(match_names(fs, alternative, spared)?);
         check_count(matches.len(), pattern)?;
     }
@@ -38,8 +38,9 @@ fn match_names(fs: &dyn FileSystem, pattern: &Path, spared: &str) -> Result<Vec<
     if literal.is_some() || !pattern.iter().any(is_glob) {
         return Ok(Vec::from_iter(literal));
     }
-    let start: PathBuf = pattern.iter().take_while(|name| !is_glob(name)).collect();
-    let mut matches = Vec::from_iter(fs.stat(&start)?);
+    // Cut and not rebuilt, since on S3 `a//b` is not `a/b`.
+    let start = pattern.ancestors().find(|start| !start.iter().any(is_glob)).unwrap_or(pattern);
+    let mut matches = Vec::from_iter(fs.stat(start)?);
     for name in pattern.iter().skip(start.iter().count()) {
         let text = name.to_string_lossy();
         let (mut deeper, mut glob) = (Vec::new(), None);
@@ -98,7 +99,7 @@ impl Glob {
 }
 
 /// Spells out braces that hold a slash, since a glob is matched one name at a time.
-fn alternatives(pattern: &str) -> Result<Vec<String>> {
+fn alternatives(pattern: &str) -> Result<Vec<PathBuf>> {
     let climbs = |path: &str| path.split('/').filter(|name| *name == "..").count();
     let (mut done, mut left) = (Vec::new(), vec![pattern.to_owned()]);
     while let Some(next) = left.pop() {
@@ -113,7 +114,9 @@ fn alternatives(pattern: &str) -> Result<Vec<String>> {
                     climbs(&next) == climbs(pattern),
                     "braces cannot hold ..\nhint: give that path on its own"
                 );
-                done.push(next);
+                // With a slash at its end, a path would lead through a link, and on S3 to a folder's marker.
+                let names = Path::new(&next).components();
+                done.push(if pattern.contains("//") { names.as_path().into() } else { names.collect() });
             }
         }
         ensure!(
@@ -161,11 +164,14 @@ mod tests {
 
     #[test]
     fn only_braces_with_a_slash_are_spelt_out() {
+        let spelt =
+            |pattern| Vec::from_iter(alternatives(pattern).unwrap().into_iter().map(PathBuf::into_os_string));
+        assert_eq!(spelt("{x,y}/{a/b,{c/d,e},}z"), ["{x,y}/a/bz", "{x,y}/c/dz", "{x,y}/ez", "{x,y}/z"]);
+        assert_eq!(spelt(r"\{a/b}{c/d"), [r"\{a/b}{c/d"]);
         assert_eq!(
-            alternatives("{x,y}/{a/b,{c/d,e},}z").unwrap(),
-            ["{x,y}/a/bz", "{x,y}/c/dz", "{x,y}/ez", "{x,y}/z"]
+            [spelt("{a/,b/.}"), spelt("{a/,b}/c"), spelt("a//{b/,c}")],
+            [["a", "b"], ["a/c", "b/c"], ["a//b", "a//c"]]
         );
-        assert_eq!(alternatives(r"\{a/b}{c/").unwrap(), [r"\{a/b}{c/"]);
         assert!(alternatives("in/.{.,a/b}").is_err());
         assert!(alternatives(&"{a/,b}".repeat(14)).is_err());
     }

@@ -2,6 +2,7 @@
 //!
 //! A [`FileSystem`] knows a few operations. Globs, walks, copies, a job's input and its output are written once, on those.
 
+mod delays;
 mod file_system;
 mod glob;
 mod input;
@@ -16,6 +17,7 @@ pub mod store;
 mod store_folder;
 mod tree;
 
+pub use delays::report_delays_to;
 pub use file_system::{Entry, FileSystem, Keep, Kind, MAX_DEPTH, Writer, is_hidden, join};
 pub use glob::glob;
 pub use input::{Listing, check_unchanged, list, open};

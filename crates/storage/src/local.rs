@@ -21,6 +21,7 @@ use crate::renaming::{Folders, RenamingCommitter, RenamingWriter};
 const WRITEBACK_BYTES: u64 = 8 << 20;
 /// To replace an output takes a moment, so a job that holds its lock for this long is frozen.
 const LOCK_LIMIT: Duration = Duration::from_secs(10);
+const MAX_NAME_BYTES: usize = 255;
 
 pub struct Local;
 
@@ -31,7 +32,11 @@ impl FileSystem for Local {
 
     fn stat(&self, path: &Path) -> Result<Option<Entry>> {
         let own = match rustix::fs::lstat(path) {
-            Err(Errno::NOENT | Errno::NOTDIR | Errno::NAMETOOLONG) => return Ok(None),
+            Err(Errno::NOENT | Errno::NOTDIR) => return Ok(None),
+            // Such a name can only be a glob. A path that is too long as a whole may well exist.
+            Err(Errno::NAMETOOLONG) if path.iter().any(|name| name.len() > MAX_NAME_BYTES) => {
+                return Ok(None);
+            }
             own => own.map_err(io::Error::from).with_context(|| format!("cannot look at {path:?}"))?,
         };
         // A link that leads nowhere is listed as itself.

@@ -9,6 +9,8 @@ use mr_core::text::shell_word;
 
 pub(crate) const PREFIX: &str = ".mr-staging-";
 pub(crate) const SUCCESS: &str = "_SUCCESS";
+/// On S3, it holds the version of the old `_SUCCESS` during a commit. If that fails, the next job knows what it finds.
+pub(crate) const REPLACING: &str = ".mr-replacing";
 /// Those of Hadoop's codecs.
 const EXTENSIONS: [&str; 7] = ["", ".gz", ".bz2", ".zst", ".deflate", ".snappy", ".lz4"];
 
@@ -30,10 +32,10 @@ pub(crate) fn is_task_file(name: &str) -> bool {
     })
 }
 
-/// A task's file, the mark of success, or Hadoop's checksum of either.
+/// A task's file, a commit's mark, or Hadoop's checksum of either.
 pub(crate) fn is_written_by_jobs(name: &str) -> bool {
     let name = name.strip_prefix('.').and_then(|name| name.strip_suffix(".crc")).unwrap_or(name);
-    name == SUCCESS || is_task_file(name)
+    [SUCCESS, REPLACING].contains(&name) || is_task_file(name)
 }
 
 /// Lets the job replace only an output from before its submission. It yields to `replace_only_current`.
@@ -50,6 +52,8 @@ pub struct Mark {
     pub modified: Millis,
     /// No other output at that place has had it.
     pub version: String,
+    /// False once a job has begun to replace the output.
+    pub is_whole: bool,
 }
 
 /// Which output a job may replace.
@@ -101,9 +105,14 @@ impl Occupant {
                 "Output directory {output} already exists, and holds {name:?}, which no job wrote\n\
                  hint: --overwrite replaces only a job's own files; move that away, or choose another output"
             ),
-            Self::Output(_) => (
+            Self::Output(mark) => (
                 format!(
-                    "it holds a finished job's result; choose another output, or pass --overwrite (-D {}=true)",
+                    "it holds {}; choose another output, or pass --overwrite (-D {}=true)",
+                    if mark.is_whole {
+                        "a finished job's result"
+                    } else {
+                        "part of a result that a job began to replace"
+                    },
                     OVERWRITE.key()
                 ),
                 "or: rm -r",

@@ -12,6 +12,10 @@ pub trait Observer {
     fn report(&self, report: &JobReport);
     /// Something about the client rather than the job, such as a lost connection.
     fn notice(&self, text: &str);
+    /// A doubt about the job.
+    fn warn(&self, text: &str) {
+        self.notice(&format!("warning: {text}"));
+    }
     /// Like `notice`, but not for a user who asked for quiet.
     fn remark(&self, text: &str);
     /// Called several times a second.

@@ -50,7 +50,7 @@ pub(crate) fn check(job: &Job, observer: &dyn Observer) -> Result<()> {
             }
         }
     }
-    warnings.iter().for_each(|warning| observer.notice(&format!("warning: {warning}")));
+    warnings.iter().for_each(|warning| observer.warn(warning));
     Ok(())
 }
 

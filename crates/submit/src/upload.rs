@@ -175,7 +175,7 @@ fn redirect_inputs(
             continue;
         }
         let listing = mr_storage::list(slice::from_ref(&input), spec.output.as_ref(), &spec.properties)?;
-        listing.warning().inspect(|warning| observer.notice(&format!("warning: {input}: {warning}")));
+        listing.warning().inspect(|warning| observer.warn(&format!("{input}: {warning}")));
         let mut start_batch = |batches: &mut Vec<Batch>| {
             spec.inputs.push(uri(&folder.join(batches.len().to_string())));
             new_names.extend(name);

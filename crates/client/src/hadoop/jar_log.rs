@@ -68,12 +68,10 @@ pub fn has_tasks(report: &JobReport) -> bool {
 }
 
 /// The line by which clients know that a command has failed.
-fn exception(cause: &str) -> Option<String> {
-    let (_, after) = cause.lines().next()?.rsplit_once("exited with status ")?;
-    let code: u32 = after.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
-    Some(format!(
-        "Error: java.lang.RuntimeException: PipeMapRed.waitOutputThreads(): subprocess failed with code {code}"
-    ))
+fn exception(status: i32) -> String {
+    format!(
+        "Error: java.lang.RuntimeException: PipeMapRed.waitOutputThreads(): subprocess failed with code {status}"
+    )
 }
 
 fn task_failed(attempt: &str, details: &str) {
@@ -127,7 +125,9 @@ impl<'a> JobLog<'a> {
         } else {
             let mut why = cause.to_owned();
             if let Some(attempt) = culprit(report) {
-                let details = exception(cause).map_or_else(|| "Error: ".into(), |line| line + "\n") + cause;
+                let status = || report.progress.as_ref()?.culprit.as_ref()?.failure.as_ref()?.exit_status;
+                let details =
+                    status().map_or_else(|| "Error: ".into(), |status| exception(status) + "\n") + cause;
                 task_failed(&attempt, &details);
                 why = format!("the failure of {attempt}, shown above");
             }
@@ -151,7 +151,7 @@ impl<'a> JobLog<'a> {
         for retry in &progress.retries {
             let attempt = AttemptId::from(retry.failed.unwrap_or_default());
             if self.told_retries.borrow_mut().insert(attempt) {
-                let details = exception(&retry.cause).unwrap_or_else(|| format!("Error: {}", retry.cause));
+                let details = retry.exit_status.map_or_else(|| format!("Error: {}", retry.cause), exception);
                 task_failed(&attempt.name(job), &details);
             }
         }
@@ -189,7 +189,11 @@ impl Observer for JobLog<'_> {
     }
 
     fn notice(&self, text: &str) {
-        record("WARN", JOB, text.strip_prefix("warning: ").unwrap_or(text));
+        record("WARN", JOB, text);
+    }
+
+    fn warn(&self, text: &str) {
+        self.notice(text);
     }
 
     fn remark(&self, text: &str) {
@@ -222,12 +226,5 @@ mod tests {
     #[test]
     fn a_quoted_line_gives_no_id() {
         assert_eq!(without_luigi_phrases("é Running Job: 1, running job"), "é Running  Job: 1, running  job");
-    }
-
-    #[test]
-    fn only_a_commands_own_status_makes_the_exception() {
-        let line = exception("the mapper `echo exited with status 9` exited with status 3, having\nmore");
-        assert!(line.unwrap().ends_with("failed with code 3"));
-        assert_eq!(exception("timed out\n  x exited with status 1"), None);
     }
 }

@@ -146,7 +146,14 @@ impl<'a> Process<'a> {
         let message = format!("{title} stopped reading after about {read} of {offered} bytes{place}");
         let hint =
             format!("does it hide an error? If it needs no more, pass -D {}=true", MAY_STOP_EARLY.key());
-        Err(Diagnostic { kind: DiagnosticKind::Failed, message, hint, stderr: self.stderr.tail() }.into())
+        Err(Diagnostic {
+            kind: DiagnosticKind::Failed,
+            message,
+            hint,
+            stderr: self.stderr.tail(),
+            exit_status: None,
+        }
+        .into())
     }
 
     fn note_early_stop(&mut self) {

@@ -148,7 +148,7 @@ impl Job {
                 return self.give_up(attempt, node, container, reason, failure);
             }
             if self.retries.len() < MAX_RETRIES_KEPT {
-                self.retries.push((attempt, first_line.into()));
+                self.retries.push((attempt, failure.clone().without_stderr()));
             }
         } else {
             self.count_killed(kind);

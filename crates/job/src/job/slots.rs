@@ -5,7 +5,7 @@
 
 use mr_core::allocation::{Exit, ExitCause, Headroom, MAX_OPEN_CONTAINERS, Request};
 use mr_core::counters;
-use mr_core::diagnostic::DiagnosticKind;
+use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::events::{Cause, Note};
 use mr_core::ids::{AttemptId, NodeId, TaskKind};
 use mr_core::task::TaskState;
@@ -153,10 +153,13 @@ impl Job {
         if slot.is_some() || self.containers.take_request(container).is_some() {
             self.actions.push(Action::Release(container));
         }
+        let failed = |kind| {
+            Ending::Failed(Diagnostic { stderr: exit.log_tail, ..Diagnostic::new(kind, &exit.message) })
+        };
         let ending = match exit.cause {
             ExitCause::Killed => Ending::Killed(exit.message),
-            ExitCause::Unrunnable => Ending::failed(DiagnosticKind::Permanent, exit.message),
-            ExitCause::Failed | ExitCause::Finished => Ending::failed(DiagnosticKind::Failed, exit.message),
+            ExitCause::Unrunnable => failed(DiagnosticKind::Permanent),
+            ExitCause::Failed | ExitCause::Finished => failed(DiagnosticKind::Failed),
         };
         if let Some(slot) = slot {
             self.end_attempt(slot.attempt, ending);

@@ -74,8 +74,12 @@ impl Report {
             Some(TaskCounts { total, pending, scheduled, assigned, completed, progress: job.progress(kind) })
         });
         progress.waiting_for = job.waiting_for().unwrap_or_default();
-        progress.retries = (job.retries().iter().cloned())
-            .map(|(attempt, cause)| mr_proto::Retry { failed: Some(attempt.into()), cause })
+        progress.retries = (job.retries().iter())
+            .map(|(attempt, failure)| mr_proto::Retry {
+                failed: Some((*attempt).into()),
+                cause: failure.first_line().into(),
+                exit_status: failure.exit_status,
+            })
             .collect();
         progress.culprit = job.culprit().cloned().map(|(attempt, failure)| Culprit {
             failure: Some(failure.into()),

@@ -154,10 +154,11 @@ impl RenamingCommitter {
     }
 
     fn mark(&self, output: &Path) -> Result<Option<Mark>> {
-        Ok(self
-            .0
-            .stat(&output.join(SUCCESS))?
-            .map(|file| Mark { modified: file.modified_ms, version: file.version }))
+        Ok(self.0.stat(&output.join(SUCCESS))?.map(|file| Mark {
+            modified: file.modified_ms,
+            version: file.version,
+            is_whole: true,
+        }))
     }
 
     fn is_new_and_whole(&self, files: &Manifest, output: &Path, overwrite: &Overwrite) -> bool {
@@ -205,9 +206,13 @@ impl RenamingCommitter {
 
     fn replace(&self, staging: &Path, output: &Path, on_step: &mut dyn FnMut()) -> Result<()> {
         let gathered = staging.join(GATHERED);
-        self.touch(&self.exchange_note(staging, &gathered)?)?;
-        self.0.sync(staging)?;
-        if !self.0.exchange(&gathered, output)? {
+        let exchange = || {
+            self.touch(&self.exchange_note(staging, &gathered)?)?;
+            self.0.sync(staging)?;
+            self.0.exchange(&gathered, output)
+        };
+        // With no inodes, the note would name the old output too.
+        if self.entry(&gathered)?.inode == 0 || !exchange()? {
             return self.0.replace_in_two_steps(&gathered, output, &staging.join(REPLACED));
         }
         on_step();

@@ -102,8 +102,11 @@ impl Access {
             keys.iter().flatten().all(|key| !key.contains(char::is_control)),
             "an S3 key holds a line break or another control character\nhint: copy it again"
         );
-        let is_anonymous = set(&S3_CREDENTIALS_PROVIDER).is_some_and(|classes| classes.ends_with(ANONYMOUS));
+        // Hadoop tries the classes in turn.
+        let providers = set(&S3_CREDENTIALS_PROVIDER).unwrap_or_default();
+        let is_anonymous = providers.ends_with(ANONYMOUS);
         let credentials = match keys {
+            _ if is_anonymous && !providers.contains(',') => Credentials::Anonymous,
             [Some(id), Some(secret), token] => Credentials::Keys { id, secret, token },
             [None, None, _] if settings.get(&S3_INSTANCE_CREDENTIALS) => {
                 Credentials::Instance(variables.clone())
@@ -233,6 +236,18 @@ mod tests {
         assert!(matches!(decide(&opt_in, &[]).unwrap().credentials, Credentials::Instance(_)));
         assert!(matches!(decide(&opt_in, &ENV_KEYS).unwrap().credentials, Credentials::Keys { .. }));
         assert!(decide(&opt_in, &ENV_KEYS[..1]).err().unwrap().contains("only one"));
+    }
+
+    #[test]
+    fn keys_in_the_environment_are_not_used_if_only_anonymous_access_is_asked_for() {
+        let is_anonymous = |classes: &str| {
+            let access = decide(&[(S3_CREDENTIALS_PROVIDER.key(), classes)], &ENV_KEYS);
+            access.unwrap().credentials == Credentials::Anonymous
+        };
+        assert!(
+            is_anonymous(ANONYMOUS)
+                && !is_anonymous(&format!("EnvironmentVariableCredentialsProvider,{ANONYMOUS}"))
+        );
     }
 
     #[test]

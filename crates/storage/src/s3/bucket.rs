@@ -5,13 +5,14 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use chrono::DateTime;
 use mr_core::location::Location;
 use mr_core::properties::Properties;
 
-use super::client::{Client, block_on};
+use super::client::{Answer, Client, block_on};
 use super::committer::MultipartCommitter;
 use super::reader::Reader;
 use super::requests::{Depth, Page};
@@ -23,6 +24,10 @@ use crate::output::SUCCESS;
 
 /// An empty object that stands for a folder with no file. It is never listed.
 const FOLDER_MARK: &str = ".mr-folder";
+/// Parts of a key that cannot be in a path, and how a listing shows them.
+const UNNAMED: [(&str, &str); 3] = [("", "%2F"), (".", "%2E"), ("..", "%2E%2E")];
+/// Uploads that are dropped after an outage should not wait out a second one.
+const ABORT_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub(crate) struct Bucket {
@@ -48,13 +53,21 @@ impl Bucket {
         self.key(folder).map(|key| if key.is_empty() { key } else { key + "/" })
     }
 
-    /// Removes the objects at and below `path`, a job's mark of success first.
+    /// Removes a file, or the objects in a folder, a job's mark of success first.
     fn remove_all_but(&self, path: &Path, kept: &HashSet<&str>) -> Result<()> {
         block_on(async {
-            for key in [self.key(&path.join(SUCCESS))?, self.key(path)?] {
-                if !kept.contains(&*key) && self.client.head(&key).await?.is_some() {
-                    self.client.delete([key]).await?;
-                }
+            let own = self.key(path)?;
+            let len = self.client.head(&own).await?.map(|object| object.len()).transpose()?;
+            if len.is_some() && !kept.contains(&*own) {
+                self.client.delete([own]).await?;
+            }
+            // A file may have the name of a folder, which then stays.
+            if len > Some(0) {
+                return Ok(());
+            }
+            let success = self.key(&path.join(SUCCESS))?;
+            if self.client.head(&success).await?.is_some() {
+                self.client.delete([success]).await?;
             }
             let delete = async |page: &mut Page| {
                 self.client
@@ -80,10 +93,10 @@ impl Bucket {
                         has_unnamed = true;
                         continue;
                     }
-                    ("", _) => ("%2F", Kind::Other),
-                    (".", _) => ("%2E", Kind::Other),
-                    ("..", _) => ("%2E%2E", Kind::Other),
-                    plain => plain,
+                    _ => UNNAMED
+                        .iter()
+                        .find(|(real, _)| *real == name)
+                        .map_or((name, kind), |(_, shown)| (shown, Kind::Other)),
                 };
                 if keep(name.as_ref()) {
                     let modified_ms = DateTime::parse_from_rfc3339(&item.last_modified).map_or(0, millis);
@@ -115,14 +128,15 @@ impl FileSystem for Bucket {
         if path.as_os_str().is_empty() {
             return Ok(folder);
         }
-        let object = block_on(self.client.head(&key)).map(|answer| {
-            answer.map(|answer| Entry {
-                len: answer.header("content-length").parse().unwrap_or(0),
+        let file = |answer: Answer| {
+            anyhow::Ok(Entry {
+                len: answer.len()?,
                 modified_ms: DateTime::parse_from_rfc2822(answer.header("last-modified")).map_or(0, millis),
                 version: answer.header("etag").into(),
                 ..entry(path.into(), Kind::File)
             })
-        });
+        };
+        let object = block_on(self.client.head(&key)).and_then(|answer| answer.map(file).transpose());
         // Some tools mark a folder with an empty object of its name. And only a listing's error tells its cause.
         if !matches!(&object, Ok(Some(object)) if object.len > 0) {
             let page = block_on(self.client.page(&self.below(path)?, Depth::All, "1", None))?;
@@ -166,7 +180,8 @@ impl FileSystem for Bucket {
                 self.location(above)
             );
         }
-        let mut writer = TreeUpload { bucket: self, path: path.into(), kind, replace, uploads: Vec::new() };
+        let (stamp, (uploads, names)) = (uuid::Uuid::new_v4().to_string(), Default::default());
+        let mut writer = TreeUpload { bucket: self, path: path.into(), kind, replace, stamp, uploads, names };
         writer.add("".as_ref(), kind, 0)?;
         Ok(Box::new(writer))
     }
@@ -177,6 +192,10 @@ impl FileSystem for Bucket {
 
     fn remove(&self, path: &Path) -> Result<()> {
         check_not_root(path)?;
+        ensure!(
+            UNNAMED.iter().all(|(_, shown)| !path.ends_with(shown)) || self.stat(path)?.is_some(),
+            "that stands for a key with . or .. in it, or with a slash at its start\nhint: remove the folder that holds it"
+        );
         self.remove_all_but(path, &HashSet::new())
             .with_context(|| format!("cannot remove {}", self.location(path)))
     }
@@ -207,7 +226,9 @@ struct TreeUpload {
     path: PathBuf,
     kind: Kind,
     replace: bool,
+    stamp: String,
     uploads: Vec<Upload>,
+    names: HashSet<PathBuf>,
 }
 
 impl Writer for TreeUpload {
@@ -220,13 +241,17 @@ impl Writer for TreeUpload {
             self.uploads.last_mut().map_or(Ok(()), Upload::flush)?;
             names(below).and(check_count(self.uploads.len() + 1, &self.path))?;
             let key = self.bucket.key(&join(&self.path, below))?;
-            self.uploads.push(Upload::start(&self.bucket.client, &key, Vec::new())?);
+            ensure!(
+                self.names.insert(below.into()),
+                "two files would both become {key:?}, as a//b and a/b do\nhint: move one of them first"
+            );
+            self.uploads.push(Upload::start(&self.bucket.client, &key, &self.stamp)?);
         }
         Ok(())
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
-        let Self { bucket, path, kind, replace, uploads } = &mut *self;
+        let Self { bucket, path, kind, replace, stamp, uploads, .. } = &mut *self;
         uploads.last_mut().map_or(Ok(()), Upload::flush)?;
         let is_success =
             |upload: &Upload| *kind == Kind::Folder && Path::new(&upload.multipart.key).ends_with(SUCCESS);
@@ -241,7 +266,7 @@ impl Writer for TreeUpload {
         // The mark of success comes last.
         uploads.sort_by_key(|upload| !is_success(upload));
         while let Some(upload) = uploads.last() {
-            block_on(bucket.client.complete(&upload.multipart))
+            block_on(bucket.client.complete(&upload.multipart, stamp))
                 .with_context(|| format!("cannot write {}", bucket.location(path)))?;
             uploads.pop();
         }
@@ -251,9 +276,9 @@ impl Writer for TreeUpload {
 
 impl Drop for TreeUpload {
     fn drop(&mut self) {
-        let _ = self
-            .uploads
-            .drain(..)
-            .try_for_each(|upload| block_on(self.bucket.client.abort(&upload.multipart)));
+        let abort = async |upload: Upload| {
+            tokio::time::timeout(ABORT_TIMEOUT, self.bucket.client.abort(&upload.multipart)).await?
+        };
+        let _: Result<()> = self.uploads.drain(..).try_for_each(|upload| block_on(abort(upload)));
     }
 }

@@ -18,6 +18,7 @@ use object_store::client::HttpRequest;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::HeaderMap;
 use reqwest::{Body, Method, NoProxy, Proxy};
+use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
 use tokio::sync::{Notify, watch};
 
@@ -82,7 +83,7 @@ pub(super) struct Refusal {
 
 #[derive(serde::Deserialize)]
 struct ErrorBody {
-    #[serde(rename = "Code")]
+    #[serde(default, rename = "Code")]
     code: String,
 }
 
@@ -91,10 +92,21 @@ impl Answer {
         self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
     }
 
-    pub fn parse<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
-        let advice = || format!("the answer is not that of S3\nhint: check {}", S3_ENDPOINT.key());
-        quick_xml::de::from_reader(&*self.body).ok().with_context(advice)
+    /// Of the object that a HEAD asked about.
+    pub fn len(&self) -> Result<u64> {
+        self.header("content-length").parse().ok().with_context(not_s3)
     }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        // A web server's page would pass for an empty listing.
+        let is_page =
+            self.header("content-type").starts_with("text/html") && !self.body.starts_with(b"<?xml");
+        quick_xml::de::from_reader(&*self.body).ok().filter(|_| !is_page).with_context(not_s3)
+    }
+}
+
+fn not_s3() -> String {
+    format!("the answer is not that of S3\nhint: check {}", S3_ENDPOINT.key())
 }
 
 impl Client {
@@ -137,15 +149,15 @@ impl Client {
         given.unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com"))
     }
 
-    /// Every request that we make is safe to repeat. An error may hold a `Refusal`.
+    /// A request may be sent twice, which only `complete` must allow for. An error may hold a `Refusal`.
     pub async fn send(&self, request: Request<'_>) -> Result<Answer> {
         ensure!(
             !request.key.split('/').any(|name| matches!(name, "." | "..")),
             "the key {:?} cannot be used\nhint: write it without . or ..",
             request.key
         );
-        let [patience, mut silence] =
-            if self.has_answered.load(Relaxed) { KNOWN_SERVICE } else { FIRST_CONTACT };
+        let limits = || if self.has_answered.load(Relaxed) { KNOWN_SERVICE } else { FIRST_CONTACT };
+        let [_, mut silence] = limits();
         let (mut pause, mut failing_since) = (Duration::from_millis(50), None);
         loop {
             let (region, activity) = (self.region.borrow().clone(), Arc::new(Notify::new()));
@@ -168,15 +180,16 @@ impl Client {
                 ),
                 Ok(answer) => {
                     let (status, real_region) = (answer.status, answer.header("x-amz-bucket-region"));
-                    // A POST that takes long is answered with 200 at once, and may still end in an error.
-                    let code = (status >= 300 || request.method == Method::POST)
-                        .then(|| answer.parse::<ErrorBody>().ok())
-                        .flatten();
-                    let refusal = Refusal {
-                        service,
-                        status,
-                        code: code.map(|body| one_line(&body.code)).unwrap_or_default(),
+                    let code = match (status >= 300 || request.method == Method::POST).then(|| answer.parse())
+                    {
+                        Some(Ok(ErrorBody { code })) => one_line(&code),
+                        // A POST that takes long is answered with 200 at once, and may still end in an error, or in nothing.
+                        Some(Err(_)) if status < 300 => "InternalError".into(),
+                        _ => String::new(),
                     };
+                    // Even a refusal shows that the address is right, if it has a code of S3's.
+                    self.has_answered.fetch_or(status >= 300 && !code.is_empty() || status == 404, Relaxed);
+                    let refusal = Refusal { service, status, code };
                     let is_elsewhere = matches!(status, 301 | 307 | 400)
                         && is_name(real_region)
                         && !["", &region].contains(&real_region);
@@ -186,18 +199,18 @@ impl Client {
                     } else if is_elsewhere {
                         self.region.send_replace(real_region.into());
                     } else if !refusal.may_pass() {
-                        self.has_answered.fetch_or(status == 404, Relaxed);
                         return Err(refusal.into());
                     }
                     refusal.into()
                 }
             };
-            let failing = failing_since.get_or_insert_with(Instant::now).elapsed();
+            let (failing, [patience, _]) =
+                (failing_since.get_or_insert_with(Instant::now).elapsed(), limits());
             if failing > patience || patience < KNOWN_SERVICE[0] && silence > FIRST_CONTACT[1] {
                 return Err(error);
             }
             if pause == MAX_PAUSE {
-                tracing::warn!(reason = error.to_string().lines().next(), "trying S3 again");
+                crate::delays::report(error.to_string().lines().next().unwrap_or_default());
             }
             tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
             pause = MAX_PAUSE.min(pause * 2);

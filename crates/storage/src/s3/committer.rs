@@ -19,13 +19,13 @@ use mr_core::properties::Properties;
 
 use super::claim::Claim;
 use super::client::{Client, block_on};
-use super::requests::{Depth, Headers, Multipart, REQUESTS_AT_ONCE};
+use super::requests::{Depth, Multipart, REQUESTS_AT_ONCE, STAMP};
 use super::upload::Upload;
 use crate::file_system::{Committer, FileSystem, Kind, Writer};
 use crate::occupant::occupant;
 use crate::output::{
-    Manifest, Mark, Occupant, Overwrite, PREFIX, SUCCESS, files_are_gone, is_task_file, is_written_by_jobs,
-    staged_name,
+    Manifest, Mark, Occupant, Overwrite, PREFIX, REPLACING, SUCCESS, files_are_gone, is_task_file,
+    is_written_by_jobs, staged_name,
 };
 
 /// Ends the folder's name. The number is the format's version.
@@ -34,8 +34,6 @@ const OWNER: &str = "owner-";
 const COMMITTING: &str = "committing";
 const STARTED: &str = "started";
 const FINISHED: &str = "finished";
-/// The metadata by which a job knows the objects that it has published.
-const STAMP: &str = "x-amz-meta-mr-job";
 
 /// Its paths are keys. That of the staging is the AM's `owner-N`.
 #[derive(Clone)]
@@ -90,12 +88,23 @@ impl Committer for MultipartCommitter {
     fn occupant(&self, output: &Path) -> Result<Occupant> {
         let mark = || {
             let Some(success) = block_on(self.client.head(key(&output.join(SUCCESS))))? else {
-                return Ok(None);
+                let kept = block_on(self.client.get_text(key(&output.join(REPLACING))))?;
+                return Ok(kept.and_then(|version| {
+                    Some(Mark {
+                        modified: version.split_once('-')?.0.parse().ok()?,
+                        version,
+                        is_whole: false,
+                    })
+                }));
             };
             let modified = chrono::DateTime::parse_from_rfc2822(success.header("last-modified"))?
                 .timestamp_millis() as u64;
             // Times are in whole seconds, so the job's id tells two quick ones apart.
-            Ok(Some(Mark { modified, version: format!("{modified}-{}", success.header(STAMP)) }))
+            Ok(Some(Mark {
+                modified,
+                version: format!("{modified}-{}", success.header(STAMP)),
+                is_whole: true,
+            }))
         };
         let look = || {
             // The records are lines.
@@ -162,7 +171,7 @@ impl Committer for MultipartCommitter {
             let upload = Upload::start(
                 &self.client,
                 &format!("{}/{name}", block_on(uploads.check_owner())?),
-                uploads.stamp(),
+                uploads.job(),
             )?;
             block_on(uploads.keep(STARTED, &staged, &upload.multipart)).map(|()| upload)
         };
@@ -312,16 +321,16 @@ impl Uploads {
             self.client.put(&self.note(COMMITTING), "", Vec::new()).await?;
             on_step();
         }
-        if has_mark {
+        if let Occupant::Output(mark) = &occupant {
             self.check_owner().await?;
+            self.client.put(&format!("{output}/{REPLACING}"), &mark.version, Vec::new()).await?;
             self.client.delete([success.clone()]).await?;
             on_step();
         }
 
-        let complete = async |upload: &Multipart| match self.client.complete(upload).await {
-            // An earlier AM has completed it, or a try whose answer was lost.
-            Err(_) if self.is_ours(&upload.key).await? => Ok(()),
-            completed => completed.with_context(|| format!("cannot complete {}", self.location(&upload.key))),
+        let complete = async |upload: &Multipart| {
+            let completed = self.client.complete(upload, self.job()).await;
+            completed.with_context(|| format!("cannot complete {}", self.location(&upload.key)))
         };
         let mut completions = stream::iter(uploads).map(complete).buffered(REQUESTS_AT_ONCE);
         while completions.try_next().await?.is_some() {
@@ -339,7 +348,7 @@ impl Uploads {
             on_step();
         }
         self.check_owner().await?;
-        self.client.put(&success, "", self.stamp()).await?;
+        self.client.put(&success, "", vec![(STAMP, self.job().into())]).await?;
         on_step();
         Ok(())
     }
@@ -407,11 +416,7 @@ impl Uploads {
         self.folder.rsplit(PREFIX).next().unwrap_or_default().trim_end_matches(SUFFIX)
     }
 
-    fn stamp(&self) -> Headers {
-        vec![(STAMP, self.job().into())]
-    }
-
     async fn is_ours(&self, key: &str) -> Result<bool> {
-        Ok(self.client.head(key).await?.is_some_and(|object| object.header(STAMP) == self.job()))
+        self.client.has_stamp(key, self.job()).await
     }
 }

@@ -30,12 +30,24 @@ pub(super) struct Reader {
     /// None for a range of an object that has changed.
     coming: VecDeque<JoinHandle<Result<Option<Bytes>>>>,
     at_hand: Bytes,
+    /// The range that failed is gone, so a further read would skip it.
+    has_failed: bool,
 }
 
 impl Reader {
     pub fn new(client: Arc<Client>, key: String, file: Entry, shown: Location, wanted: Range<u64>) -> Self {
         let (wanted, range_bytes) = (wanted.start..wanted.end.min(file.len), FIRST_RANGE_BYTES);
-        Self { client, key, file, shown, wanted, range_bytes, coming: VecDeque::new(), at_hand: Bytes::new() }
+        Self {
+            client,
+            key,
+            file,
+            shown,
+            wanted,
+            range_bytes,
+            coming: VecDeque::new(),
+            at_hand: Bytes::new(),
+            has_failed: false,
+        }
     }
 
     fn ask(&mut self) {
@@ -63,6 +75,9 @@ impl Reader {
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.has_failed {
+            return Err(io::Error::other(format!("cannot read on in {}", self.shown)));
+        }
         if self.at_hand.is_empty() {
             if self.coming.is_empty() && self.wanted.start < self.file.len {
                 self.ask();
@@ -75,8 +90,9 @@ impl Read for Reader {
                 self.ask();
             }
             let range = block_on(next)?.with_context(|| format!("cannot read {}", self.shown));
-            self.at_hand =
-                range.and_then(|range| range.ok_or_else(|| changed(&self.shown))).map_err(into_io)?;
+            let range = range.and_then(|range| range.ok_or_else(|| changed(&self.shown)));
+            self.has_failed = range.is_err();
+            self.at_hand = range.map_err(into_io)?;
         }
         (&mut self.at_hand).reader().read(buffer)
     }

@@ -14,6 +14,8 @@ use crate::file_system::check_count;
 
 pub(super) const REQUESTS_AT_ONCE: usize = 16;
 const MAX_DELETED_AT_ONCE: usize = 1000;
+/// The metadata by which a job, or a copy, knows the objects that it has written.
+pub(super) const STAMP: &str = "x-amz-meta-mr-job";
 
 pub(super) type Headers = Vec<(&'static str, String)>;
 
@@ -174,8 +176,12 @@ impl Client {
         }
     }
 
-    pub async fn start_upload(&self, key: &str, headers: Headers) -> Result<Multipart> {
-        let (query, headers) = (vec![("uploads", "")], self.with_encryption(headers));
+    pub async fn has_stamp(&self, key: &str, stamp: &str) -> Result<bool> {
+        Ok(self.head(key).await?.is_some_and(|object| object.header(STAMP) == stamp))
+    }
+
+    pub async fn start_upload(&self, key: &str, stamp: &str) -> Result<Multipart> {
+        let (query, headers) = (vec![("uploads", "")], self.with_encryption(vec![(STAMP, stamp.into())]));
         let page: Page = self
             .send(Request { method: Method::POST, key, query, headers, ..Request::default() })
             .await?
@@ -194,21 +200,18 @@ impl Client {
             .context("S3 gave a part no etag")
     }
 
-    pub async fn complete(&self, Multipart { key, id, parts }: &Multipart) -> Result<()> {
+    pub async fn complete(&self, Multipart { key, id, parts }: &Multipart, stamp: &str) -> Result<()> {
         let part = |(number, etag)| {
             format!("<Part><ETag>{}</ETag><PartNumber>{number}</PartNumber></Part>", escape(etag))
         };
         let parts: String = (1..).zip(parts).map(part).collect();
         let body = format!("<CompleteMultipartUpload>{parts}</CompleteMultipartUpload>").into();
-        self.send(Request {
-            method: Method::POST,
-            key,
-            query: vec![("uploadId", id)],
-            body,
-            ..Request::default()
-        })
-        .await
-        .map(drop)
+        let query = vec![("uploadId", &**id)];
+        match self.send(Request { method: Method::POST, key, query, body, ..Request::default() }).await {
+            // An earlier AM has completed it, or a try whose answer was lost.
+            Err(_) if self.has_stamp(key, stamp).await? => Ok(()),
+            completed => completed.map(drop),
+        }
     }
 
     pub async fn abort(&self, Multipart { key, id, .. }: &Multipart) -> Result<()> {

@@ -25,9 +25,8 @@ fn serve(answers: Vec<Answer>) -> (Arc<dyn FileSystem>, mpsc::Receiver<String>) 
             stream.by_ref().take(len.unwrap_or(0)).read_to_string(&mut request).unwrap();
             let _ = tell.send(request);
             if !status.is_empty() {
-                let head =
-                    format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}", body.len());
-                write!(stream.get_mut(), "{head}\r\n\r\n{body}").unwrap();
+                // The body ends with the connection.
+                write!(stream.get_mut(), "HTTP/1.1 {status}\r\nconnection: close\r\n\r\n{body}").unwrap();
             }
         }
     });
@@ -141,4 +140,63 @@ fn a_removal_takes_markers_too_in_one_request_or_says_what_it_left() {
     let (removed, requests) =
         remove([vec![refusal("501 No", "NotImplemented")], vec![("204 OK", String::new()); 2]].concat());
     assert!(removed.is_ok() && requests[1..].iter().any(|request| request.starts_with("DELETE /b/in/ ")));
+}
+
+fn bare(status: &'static str) -> Answer {
+    (status, String::new())
+}
+
+#[test]
+fn a_file_is_removed_without_the_folder_of_its_name() {
+    let (bucket, requests) = serve(vec![bare("200 OK\r\ncontent-length: 3"), bare("204 OK")]);
+    bucket.remove("d".as_ref()).unwrap();
+    assert!(requests.iter().last().unwrap().starts_with("DELETE /b/d "));
+}
+
+#[test]
+fn a_key_that_has_no_name_is_not_said_to_be_removed() {
+    let (bucket, _) = serve(vec![bare("404 No"), listing("", &[], true)]);
+    assert!(bucket.remove("d/%2E".as_ref()).unwrap_err().to_string().contains("the folder that holds it"));
+}
+
+#[test]
+fn an_answer_that_s3_would_not_give_is_not_taken_for_emptiness() {
+    let page = ("200 OK\r\ncontent-type: text/html", "<html><body/></html>".into());
+    let unlisted = serve(vec![page]).0.list("in".as_ref(), &|_| true).unwrap_err();
+    let no_len = serve(vec![bare("200 OK"), listing("", &[], true)]).0.stat("a".as_ref()).unwrap_err();
+    assert!([unlisted, no_len].iter().all(|error| format!("{error:#}").contains("not that of S3")));
+}
+
+#[test]
+fn a_reader_that_has_failed_skips_nothing() {
+    let (bucket, _) = serve(vec![refusal("403 No", "Odd")]);
+    let mut reader = bucket.read(&Entry { path: "a".into(), len: 4, ..Entry::default() }, 0..4).unwrap();
+    assert!(reader.read(&mut [0]).is_err() && reader.read(&mut [0]).is_err());
+}
+
+fn free() -> Vec<Answer> {
+    vec![bare("404 No"), listing("", &[], true)]
+}
+
+fn uploaded() -> Vec<Answer> {
+    vec![("200 OK", "<Result><UploadId>1</UploadId></Result>".into()), bare("200 OK\r\netag: e")]
+}
+
+#[test]
+fn a_completion_that_ends_in_nothing_is_sent_again_and_one_that_is_unknown_is_looked_for() {
+    let cut = ("200 OK", "<?xml version=\"1.0\"?>\n  ".into());
+    let end = vec![cut, refusal("404 No", "NoSuchUpload"), bare("404 No"), bare("204 OK")];
+    let (bucket, requests) = serve([free(), uploaded(), free(), end].concat());
+    assert!(bucket.create("a".as_ref(), Kind::File, 0, false).unwrap().finish().is_err());
+    let methods: Vec<_> =
+        requests.iter().map(|request| request.split(' ').next().unwrap().to_owned()).collect();
+    assert_eq!(methods[6..], ["POST", "POST", "HEAD", "DELETE"]);
+}
+
+#[test]
+fn two_files_cannot_become_one_object() {
+    let (bucket, _) = serve([free(), uploaded(), vec![bare("204 OK")]].concat());
+    let mut tree = bucket.create("t".as_ref(), Kind::Folder, 0, false).unwrap();
+    tree.add("a/x".as_ref(), Kind::File, 0).unwrap();
+    assert!(tree.add("a/x".as_ref(), Kind::File, 0).unwrap_err().to_string().contains("both become"));
 }

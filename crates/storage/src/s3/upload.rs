@@ -10,7 +10,7 @@ use mr_core::text;
 use tokio::task::JoinHandle;
 
 use super::client::{Client, RUNTIME, block_on};
-use super::requests::{Headers, Multipart};
+use super::requests::Multipart;
 
 const MAX_PARTS: usize = 10_000;
 const SMALL_PARTS: usize = 4000;
@@ -34,8 +34,8 @@ pub(super) struct Upload {
 }
 
 impl Upload {
-    pub fn start(client: &Arc<Client>, key: &str, headers: Headers) -> Result<Self> {
-        let multipart = block_on(client.start_upload(key, headers))?;
+    pub fn start(client: &Arc<Client>, key: &str, stamp: &str) -> Result<Self> {
+        let multipart = block_on(client.start_upload(key, stamp))?;
         Ok(Self { client: client.clone(), multipart, filling: Vec::new(), in_flight: VecDeque::new() })
     }
 

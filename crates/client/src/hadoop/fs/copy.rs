@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::Read;
 
 use anyhow::{Result, ensure};
+use mr_core::location::Location;
 use mr_os::modes;
 use mr_storage::Kind;
 
@@ -107,14 +108,17 @@ fn check_apart(source: &Item, target: &Place) -> Result<()> {
 
 fn copy(shell: &Shell, source: &Item, target: &Place) -> Result<()> {
     check_apart(source, target)?;
+    // On this machine, a name that starts as ours do may be the user's own.
+    let is_wanted =
+        if matches!(source.place.location(), Location::File(_)) { |_: &_| true } else { is_shown };
     // A folder is never replaced: it keeps what it holds, and gains the source's files.
     if source.is_folder() && target.kind()? == Some(Kind::Folder) {
-        let mut children = source.children()?;
+        let mut children = source.children_that(is_wanted)?;
         children.retain(|child| !transfer::is_token(&child.entry));
         return shell.each_of(&children, |child| copy(shell, child, &target.child(child.entry.name())));
     }
     let (from, replace) = (&*source.place.fs, may_replace(shell, target)?);
-    let entries = transfer::tree(from, &source.entry, is_shown)?;
+    let entries = transfer::tree(from, &source.entry, is_wanted)?;
     mr_storage::copy(from, &entries, &target.fs, &target.path, replace, &shell.stop)
 }
 

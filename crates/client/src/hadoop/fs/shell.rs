@@ -80,7 +80,8 @@ impl Place {
 
     pub fn check_parent(&self) -> Result<()> {
         // A bucket's folders come and go with their files.
-        let Some(parent) = self.path.parent().filter(|_| !matches!(self.location(), Location::Url { .. }))
+        let Some(parent) =
+            self.path.parent().filter(|_| !matches!(self.location(), Location::Url { scheme: "s3", .. }))
         else {
             return Ok(());
         };
@@ -122,7 +123,7 @@ fn respell(typed: &OsStr, pattern: &Path, found: &Path) -> OsString {
     if found.file_name().is_some() && same == found.iter().count() {
         start = &start[..trim(start)];
     }
-    for _ in found.iter().skip(same) {
+    for _ in pattern.iter().skip(same) {
         let slash = start[..trim(start)].iter().rposition(|byte| *byte == b'/');
         start = &start[..slash.map_or(0, |slash| slash + 1)];
     }
@@ -137,12 +138,16 @@ impl Item {
     }
 
     pub fn children(&self) -> Result<Vec<Self>> {
+        self.children_that(is_shown)
+    }
+
+    pub fn children_that(&self, is_wanted: fn(&Entry) -> bool) -> Result<Vec<Self>> {
         let item = |entry: Entry| Self {
             place: Place { path: entry.path.clone(), ..self.place.child(entry.name()) },
             entry,
         };
         let entries = self.place.fs.list(&self.entry.path, &|_| true)?;
-        Ok(entries.into_iter().filter(is_shown).map(item).collect())
+        Ok(entries.into_iter().filter(is_wanted).map(item).collect())
     }
 
     pub fn read_from(&self, offset: u64) -> Result<Box<dyn Read + Send>> {

@@ -68,7 +68,7 @@ properties! {
     RUNNING_MAP_LIMIT: Signed = "mapreduce.job.running.map.limit", "0";
     /// The most reduces that run at once. 0 or less is no limit.
     RUNNING_REDUCE_LIMIT: Signed = "mapreduce.job.running.reduce.limit", "0";
-    /// How many attempts one container runs, one after another. 1 gives each its own, and -1 sets no limit.
+    /// How many attempts one container runs, one after another. 1 gives each its own, and 0 or less is no limit.
     TASKS_PER_CONTAINER: Signed = "mapreduce.job.jvm.numtasks", "-1", old ["mapred.job.reuse.jvm.num.tasks"];
     /// The share of a reduce's memory that may hold fetched map output. The rest goes to disk.
     SHUFFLE_BUFFER: Fraction = "mapreduce.reduce.shuffle.input.buffer.percent", "0.25",

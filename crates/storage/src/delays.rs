@@ -1,0 +1,26 @@
+//! Saying that a file system keeps a call waiting, which may go on for minutes.
+
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+/// Many calls wait for the same cause at once.
+const INTERVAL: Duration = Duration::from_secs(30);
+
+static REPORTER: OnceLock<fn(&str)> = OnceLock::new();
+
+/// For a program with no log. It gets one line for each report.
+pub fn report_delays_to(reporter: fn(&str)) {
+    REPORTER.get_or_init(|| reporter);
+}
+
+pub(crate) fn report(cause: &str) {
+    static LAST: Mutex<Option<Instant>> = Mutex::new(None);
+    let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    if last.is_none_or(|last| last.elapsed() >= INTERVAL) {
+        *last = Some(Instant::now());
+        match REPORTER.get() {
+            Some(reporter) => reporter(&format!("{cause}; trying again")),
+            None => tracing::warn!(cause, "trying again"),
+        }
+    }
+}
