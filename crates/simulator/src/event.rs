@@ -29,7 +29,7 @@ pub enum Event {
     Heartbeat(Peer, u32),
     /// The peer sees that the RM has died.
     Reset(Peer, u32),
-    Deliver(Peer, u32, Packet),
+    Deliver(Peer, u32, Box<Packet>),
     Exit(NodeId, ContainerId, Exit),
     Work(ContainerId, NodeId),
     /// From a task to its AM, or from an uber AM to itself.

@@ -63,7 +63,7 @@ impl World {
     pub fn hang_up(&mut self, peer: &Peer, unnoticed: Millis) {
         if let Some(connection) = self.link(peer).at_peer.take() {
             self.link(peer).in_flight += 1;
-            self.within(unnoticed, Event::Deliver(peer.clone(), connection, Packet::Hangup));
+            self.within(unnoticed, Event::Deliver(peer.clone(), connection, Packet::Hangup.into()));
         }
     }
 
@@ -111,7 +111,7 @@ impl World {
         *busy_until = earliest.max(*busy_until);
         let arrival = *busy_until;
         link.in_flight += 1;
-        self.at(arrival, Event::Deliver(peer.clone(), connection, packet));
+        self.at(arrival, Event::Deliver(peer.clone(), connection, packet.into()));
     }
 
     pub fn deliver(&mut self, peer: Peer, connection: u32, packet: Packet) {

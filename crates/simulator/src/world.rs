@@ -145,7 +145,7 @@ impl World {
             Event::StartNode(node) => self.start_node(node),
             Event::Connect(peer) => self.connect(peer),
             Event::Heartbeat(peer, connection) => self.heartbeat(peer, connection),
-            Event::Deliver(peer, connection, packet) => self.deliver(peer, connection, packet),
+            Event::Deliver(peer, connection, packet) => self.deliver(peer, connection, *packet),
             Event::Exit(node, container, exit) => self.exit(&node, container, exit),
             Event::Work(container, node) => self.work(container, node),
             Event::Tell(master, input) => self.tell_job(master, input),
