@@ -71,8 +71,9 @@ pub struct Job {
 }
 
 impl Job {
-    /// `recovered` is what earlier AMs of the job remembered, in order.
-    pub fn new(config: Config, recovered: Vec<Recovered>, now: Millis) -> Self {
+    /// `recovered` is what earlier AMs of the job remembered, in order. `early` came before there was a job, and counts
+    /// for its first decision: no reduce should start on a recovered map whose node is known to be lost.
+    pub fn new(config: Config, recovered: Vec<Recovered>, early: Vec<Input>, now: Millis) -> Self {
         let mut job = Self {
             phase: Phase::Running,
             now,
@@ -95,12 +96,12 @@ impl Job {
         for task in job.unfinished_tasks() {
             job.start_over(task, false, (Cause::JobStarted, "job started".into()));
         }
+        early.into_iter().for_each(|input| job.take_in(input));
         job.advance();
         job
     }
 
-    pub fn handle(&mut self, input: Input, now: Millis) {
-        self.now = now;
+    fn take_in(&mut self, input: Input) {
         match input {
             Input::ContainerEnded { container, exit } => self.on_container_ended(container, exit),
             _ if !self.is_running() => {}
@@ -116,6 +117,11 @@ impl Job {
             Input::Kill(reason) => self.stop(Outcome::Killed(reason)),
             Input::Tick => {}
         }
+    }
+
+    pub fn handle(&mut self, input: Input, now: Millis) {
+        self.now = now;
+        self.take_in(input);
         if self.is_running() && now >= self.next_scan {
             self.next_scan = now + SCAN_INTERVAL;
             self.fail_silent_attempts();

@@ -52,7 +52,7 @@ pub(crate) struct AppAttempt {
     /// By number, with the AM's own.
     pub containers: BTreeMap<u32, (NodeKey, Resources)>,
     /// For an AM that was not connected when they happened.
-    pub recent_exits: VecDeque<(u32, Exit)>,
+    pub recent_exits: VecDeque<(u32, NodeKey, Exit)>,
     /// The RM has restarted, and the AM has yet to say which containers it has.
     pub is_inherited: bool,
     /// The job's blacklist.

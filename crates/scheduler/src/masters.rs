@@ -1,6 +1,6 @@
 //! The RM's side of an AM's protocol: requests, grants, ends, the commit and the result.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use mr_core::Millis;
 use mr_core::allocation::{Exit, ExitCause, MAX_OPEN_CONTAINERS, Request};
@@ -70,11 +70,19 @@ impl Scheduler {
                 self.tell_master(job, MasterCommand::NodeLost(node));
             }
         }
+        let wanted: BTreeMap<_, _> = open
+            .iter()
+            .map(|open| (open.request.number, open.node.as_ref().map(|id| self.nodes.find(id))))
+            .collect();
         let attempt = self.attempt(job);
-        let wanted: BTreeSet<_> = open.iter().map(|open| open.request.number).collect();
-        let exits: BTreeMap<_, _> = attempt.recent_exits.iter().cloned().collect();
+        // If a grant was lost in a restart, its number was granted again on another node. The first one's exit is not the second's.
+        let is_meant = |number, node| {
+            wanted.get(&number).is_some_and(|heard| heard.is_none_or(|heard| heard == Some(node)))
+        };
+        let exits = attempt.recent_exits.iter().filter(|(number, node, _)| is_meant(*number, *node));
+        let exits: BTreeMap<_, _> = exits.map(|(number, _, exit)| (*number, exit.clone())).collect();
         let held = attempt.requests.keys().chain(attempt.containers.keys()).copied();
-        let unwanted: Vec<_> = held.filter(|number| !wanted.contains(number)).collect();
+        let unwanted: Vec<_> = held.filter(|number| !wanted.contains_key(number)).collect();
         unwanted.into_iter().for_each(|number| self.release(job, number));
         open.sort_by_key(|open| open.request.number);
         for OpenContainer { request, node: heard_of } in open {
@@ -104,8 +112,10 @@ impl Scheduler {
             }
         }
         let attempt = self.attempt(job);
-        attempt.highest_number =
-            wanted.last().map_or(attempt.highest_number, |last| attempt.highest_number.max(*last));
+        attempt.highest_number = wanted
+            .keys()
+            .next_back()
+            .map_or(attempt.highest_number, |last| attempt.highest_number.max(*last));
         attempt.is_inherited = false;
     }
 
@@ -190,7 +200,7 @@ impl Scheduler {
             if attempt.recent_exits.len() == MAX_RECENT_EXITS {
                 attempt.recent_exits.pop_front();
             }
-            attempt.recent_exits.push_back((number, exit.clone()));
+            attempt.recent_exits.push_back((number, node, exit.clone()));
             self.tell_master(job, MasterCommand::Ended(number, exit));
         }
         if self.attempt(job).containers.is_empty() {

@@ -39,6 +39,10 @@ impl Scheduler {
             application.stored.verdict.as_ref().is_some_and(|verdict| verdict.state != FinalState::Succeeded);
         self.add_application(job, application);
         let Some(home) = home else {
+            // Its AM is dismissed if it calls. Should its node join again, a further restart must not take it back.
+            if self.application(job).stored.master_node.is_some() {
+                self.store_job(job, |stored| stored.master_node = None);
+            }
             let had_master = self.application(job).stored.masters_launched > 0;
             return self.await_master(
                 job,

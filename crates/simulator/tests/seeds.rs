@@ -17,3 +17,12 @@ fn one_number_replays_a_run() {
     assert_eq!(first, runs());
     assert_ne!(first[0], first[1]);
 }
+
+/// They found a node that is lost while an AM recovers, a dismissed AM that a second restart took back, and two
+/// containers of one number.
+#[test]
+fn seeds_that_have_failed_pass() {
+    for seed in [1727, 11660, 40236] {
+        run(seed, false).unwrap_or_else(|failure| panic!("{failure}"));
+    }
+}

@@ -266,8 +266,7 @@ impl Master {
             Slots::Threads(node, threads) => config = config.in_one_process(node, threads),
             Slots::Containers(address) => self.effects.push(Effect::Send(self.link.listen(address))),
         }
-        let mut job = Job::new(config, recovered, self.job_time);
-        mem::take(&mut self.early).into_iter().for_each(|input| job.handle(input, self.job_time));
+        let job = Job::new(config, recovered, mem::take(&mut self.early), self.job_time);
         (self.stage, self.report_due) = (Stage::Running(job.into()), Some(self.now));
         self.follow_job();
     }
@@ -323,7 +322,7 @@ impl Master {
         let Some((plan, completions)) = journal.into_parts() else { return self.exit(incomplete()) };
         self.plan = plan;
         let recovered = completions.into_iter().map(|completion| Recovered { completion, is_intact: true });
-        match Job::new(self.config(), recovered.collect(), 0).take_actions().pop() {
+        match Job::new(self.config(), recovered.collect(), Vec::new(), 0).take_actions().pop() {
             Some(Action::Finish(outcome)) => self.conclude(outcome),
             _ => self.exit(incomplete()),
         }

@@ -46,7 +46,7 @@ struct Harness {
 
 impl Harness {
     fn new(maps: u32, reduces: u32, settings: &[(&str, &str)]) -> Self {
-        Self::of(Job::new(config(1, maps, reduces, settings), Vec::new(), 0))
+        Self::of(Job::new(config(1, maps, reduces, settings), Vec::new(), Vec::new(), 0))
     }
 
     fn of(job: Job) -> Self {

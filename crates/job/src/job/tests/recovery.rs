@@ -106,7 +106,7 @@ fn f17_any_prefix_of_the_record_recovers_consistently() {
     first.run(R1, "b");
     let record = remembered(&first);
     let completed = (0..=record.len()).map(|len| {
-        let second = Harness::of(Job::new(config(2, 1, 3, &[]), record[..len].to_vec(), 0));
+        let second = Harness::of(Job::new(config(2, 1, 3, &[]), record[..len].to_vec(), Vec::new(), 0));
         TaskKind::BOTH.map(|kind| second.job.counts(kind).completed)
     });
     assert_eq!(completed.collect::<Vec<_>>(), [[0, 0], [1, 0], [1, 1], [1, 0], [1, 1]]);
@@ -116,7 +116,7 @@ fn f17_any_prefix_of_the_record_recovers_consistently() {
 fn f16_a_second_am_announces_recovered_maps_and_runs_only_the_rest() {
     let mut first = Harness::new(2, 1, &[]);
     first.run(M0, "a");
-    let mut second = Harness::of(Job::new(config(2, 2, 1, &[]), remembered(&first), 0));
+    let mut second = Harness::of(Job::new(config(2, 2, 1, &[]), remembered(&first), Vec::new(), 0));
     assert!(
         second.actions.contains(&Action::MapOutput { attempt: M0.attempt(0), node: Some(NodeId::new("a")) })
     );
@@ -133,7 +133,7 @@ fn a_recovered_task_whose_files_are_gone_runs_again() {
     first.run(M1, "a");
     let mut record = remembered(&first);
     record[0].is_intact = false;
-    let mut second = Harness::of(Job::new(config(2, 2, 0, &[]), record, 0));
+    let mut second = Harness::of(Job::new(config(2, 2, 0, &[]), record, Vec::new(), 0));
     second.run(M0, "a");
     assert_eq!(second.winners(), ["m_000000_1000", "m_000001_0"]);
 }

@@ -223,8 +223,12 @@ fn what_would_fail_again_is_not_retried_and_nothing_is_in_one_process() {
     test.fail(container, DiagnosticKind::Permanent);
     assert_eq!(test.failure(), "map 0 failed on a (attempt_1_0001_m_000000_0): boom");
 
-    let mut test =
-        Harness::of(Job::new(config(1, 1, 0, &[]).in_one_process(NodeId::new("a"), [1, 1]), Vec::new(), 0));
+    let mut test = Harness::of(Job::new(
+        config(1, 1, 0, &[]).in_one_process(NodeId::new("a"), [1, 1]),
+        Vec::new(),
+        Vec::new(),
+        0,
+    ));
     test.fail(2, DiagnosticKind::Failed);
     assert!(test.failure().starts_with("map 0 failed on a"));
 }
