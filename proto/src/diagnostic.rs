@@ -46,14 +46,7 @@ impl TryFrom<wire::Diagnostic> for Diagnostic {
 pub fn refusal(error: impl Into<Diagnostic>) -> Status {
     let mut diagnostic = error.into().without_stderr();
     for part in [&mut diagnostic.message, &mut diagnostic.hint] {
-        // A cause comes last, after the path that it is about.
-        if part.len() > MAX_REFUSAL_BYTES {
-            let half = MAX_REFUSAL_BYTES / 2;
-            part.replace_range(
-                part.floor_char_boundary(half)..part.floor_char_boundary(part.len() - half),
-                "...",
-            );
-        }
+        *part = mr_core::text::abridged(part, MAX_REFUSAL_BYTES);
     }
     let code = match diagnostic.kind {
         DiagnosticKind::Permanent => Code::InvalidArgument,

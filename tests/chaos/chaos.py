@@ -1,4 +1,4 @@
-"""Kills and freezes random processes of a cluster under a stream of jobs.
+"""Kills and freezes random processes of a cluster, and slows and drops its links, under a stream of jobs.
 
 Every job must succeed with the right output. After each of five rounds, no stray process or file may
 be left. The RM is not killed in the last three rounds, nor is one NM in any, and their memory and open
@@ -101,9 +101,10 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=200)
     parser.add_argument("--binaries", type=Path, default=Path(__file__).parents[2] / "target/release")
+    parser.add_argument("--small-disk", action="store_true", help="fill a node's disk too; needs root")
     options = parser.parse_args()
     root = Path(tempfile.mkdtemp(prefix="mr-chaos-"))
-    cluster = Cluster(options.binaries.resolve(), root)
+    cluster = Cluster(options.binaries.resolve(), root, options.small_disk)
     try:
         run(cluster, options.seed, options.jobs)
     except (Failure, subprocess.TimeoutExpired) as failure:

@@ -11,9 +11,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from relay import Relay
+
 NODES = 3
+OPEN_FILES = 96
 # Longer than the RM's patience with a silent peer.
 LONG_FREEZE_SECONDS = 12
+# Seconds of delay, and bytes a second.
+LINKS = {"delay": (0.02, float("inf")), "throttle": (0.0, 125_000.0), "drop": (0.0, float("inf"))}
 
 
 class Daemon:
@@ -23,7 +28,8 @@ class Daemon:
 
     def start(self) -> None:
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=self.env)
+            limited = ["prlimit", f"--nofile={OPEN_FILES}", *self.command]
+            self.process = subprocess.Popen(limited, stdout=log, stderr=log, env=self.env)
 
     def resident_kb(self) -> int:
         return int(Path(f"/proc/{self.process.pid}/status").read_text().split("VmRSS:")[1].split()[0])
@@ -33,22 +39,29 @@ class Daemon:
 
 
 class Cluster:
-    def __init__(self, binaries: Path, root: Path) -> None:
+    def __init__(self, binaries: Path, root: Path, has_small_disk: bool) -> None:
         self.root, self.client = root, str(binaries / "mr-client")
         # Every process of this run inherits the mark, so that no other is ever signalled.
         self.env = os.environ | {"MR_TOKEN": "the token of a chaos run", "MR_CHAOS": str(root), "LC_ALL": "C"}
         # Outgoing connections come from 127.0.0.1, so here a port stays free while its daemon is down.
         host = f"127.77.{os.getpid() % 256}.1"
         addresses = free_addresses(host, 1 + NODES)
-        self.address = addresses[0]
-        rm = [str(binaries / "mr-rm"), "--listen", self.address, "--state-dir", str(root / "rm")]
+        # All that is said to the RM, and all map output, goes through these.
+        self.relays = [Relay(host, address) for address in addresses]
+        self.address = self.relays[0].address
+        self.small_disk = root / f"nm{NODES - 1}" if has_small_disk else None
+        if self.small_disk:
+            self.small_disk.mkdir()
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=330m", "tmpfs", self.small_disk], check=True)
+        rm = [str(binaries / "mr-rm"), "--listen", addresses[0], "--state-dir", str(root / "rm")]
         self.rm = Daemon(rm, root / "rm.log", self.env)
         node = [str(binaries / "mr-nm"), "--rm", self.address, "--memory-mb", "6144", "--vcores", "4"]
         node += ["-D", "yarn.nodemanager.env-whitelist=PATH,LC_ALL,MR_CHAOS"]
-        self.nodes = [
-            Daemon([*node, "--listen", address, "--work-dir", f"{root}/nm{n}"], root / f"nm{n}.log", self.env)
-            for n, address in enumerate(addresses[1:])
-        ]
+        node += ["-D", "yarn.nodemanager.disk-health-checker.interval-ms=200"]
+        self.nodes = []
+        for n, (address, relay) in enumerate(zip(addresses[1:], self.relays[1:], strict=True)):
+            own = ["--listen", address, "--advertise", relay.address, "--work-dir", f"{root}/nm{n}"]
+            self.nodes.append(Daemon([*node, *own], root / f"nm{n}.log", self.env))
         self.daemons = [self.rm, *self.nodes]
 
     def processes(self) -> dict[int, tuple[str, str]]:
@@ -72,6 +85,8 @@ class Cluster:
         send(self.processes(), signal.SIGKILL)
         for daemon in self.daemons:
             daemon.process.wait()
+        if self.small_disk:
+            subprocess.run(["umount", "--lazy", self.small_disk], check=True)
 
 
 class Monkey:
@@ -84,6 +99,24 @@ class Monkey:
         self.spared: list[Daemon] = []
 
     def strike(self) -> None:
+        self.random.choices([self.hit_process, self.hit_link, self.fill_disk], [30, 10, 1])[0]()
+
+    def hit_link(self) -> None:
+        """A link stays as it is made, until it is hit again."""
+        relay, fault = self.random.choice(self.cluster.relays), self.random.choice(list(LINKS))
+        self.faults[f"{fault}: link"] += 1
+        relay.delay_seconds, relay.bytes_a_second = LINKS[fault]
+        if fault == "drop":
+            relay.drop()
+
+    def fill_disk(self) -> None:
+        if disk := self.cluster.small_disk:
+            self.faults["fill: disk"] += 1
+            (disk / "filler").write_bytes(bytes(100 << 20))
+            time.sleep(0.5)
+            (disk / "filler").unlink()
+
+    def hit_process(self) -> None:
         cluster, pause, luck = self.cluster, self.random.uniform(0.02, 0.3), self.random.random()
         fault = self.random.choices(["kill", "terminate", "freeze", "freeze for long"], [48, 8, 16, 1])[0]
         target = self.random.choices(["task", "AM", "NM", "RM", "everything"], [8, 6, 4, 3, 1])[0]

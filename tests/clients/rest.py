@@ -32,6 +32,8 @@ assert rm.cluster_metrics().data["clusterMetrics"]["appsRunning"] == 1
 assert rm.cluster_application_statistics(states=["RUNNING"]).data["appStatInfo"]["statItem"][0]["count"] == 1
 assert rm.cluster_application_attempts(app).data["appAttempts"]["appAttempt"][0]["id"] == 1
 assert rm.cluster_get_application_queue(app).data["queue"] == "default"
+leaf = rm.cluster_scheduler_queue("default")
+assert (leaf["type"], leaf["absoluteCapacity"]) == ("capacitySchedulerLeafQueueInfo", 100), leaf
 partition = rm.cluster_queue_partition(rm.cluster_scheduler_queue("default"), "")
 assert 0 < partition["absoluteUsedCapacity"] <= 100
 rm.cluster_application_kill(app)

@@ -1,49 +1,26 @@
 //! With no certificates, whatever is not addressed to loopback is encrypted.
 
-use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::net::TcpListener;
 
-use crate::harness::{Cluster, Process, Sandbox, TOKEN, wait_for};
+use crate::harness::{Cluster, Link, Process, Relay, Sandbox, TOKEN, wait_for};
 
 /// It leads to 127.0.0.1, but `mr` goes by the spelling, and takes it for another machine.
 const ELSEWHERE: &str = "127.1";
 
-/// Passes connections on, and keeps all that they carry.
+/// It is addressed as another machine is.
 struct Recorder {
     address: String,
-    record: Arc<Mutex<Vec<u8>>>,
+    relay: Relay,
 }
 
 impl Recorder {
     fn before(target: &str) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let address = format!("{ELSEWHERE}:{}", listener.local_addr().unwrap().port());
-        let (record, target) = (Arc::new(Mutex::new(Vec::new())), target.to_owned());
-        let kept = record.clone();
-        let copy = move |mut from: TcpStream, mut to: TcpStream| {
-            let (kept, mut bytes) = (kept.clone(), [0; 8192]);
-            thread::spawn(move || {
-                while let Ok(len @ 1..) = from.read(&mut bytes) {
-                    kept.lock().unwrap().extend(&bytes[..len]);
-                    let _ = to.write_all(&bytes[..len]);
-                }
-                let _ = to.shutdown(Shutdown::Write);
-            });
-        };
-        thread::spawn(move || {
-            for near in listener.incoming().flatten() {
-                let Ok(far) = TcpStream::connect(&target) else { continue };
-                copy(near.try_clone().unwrap(), far.try_clone().unwrap());
-                copy(far, near);
-            }
-        });
-        Self { address, record }
+        let relay = Relay::before(target, Link::default());
+        Self { address: format!("{ELSEWHERE}:{}", relay.port), relay }
     }
 
     fn saw(&self, text: &str) -> bool {
-        self.record.lock().unwrap().windows(text.len()).any(|bytes| bytes == text.as_bytes())
+        self.relay.saw(text)
     }
 
     /// Headers are compressed, so the sign of a token in the clear is the start of plain HTTP/2.

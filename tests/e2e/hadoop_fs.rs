@@ -99,7 +99,7 @@ fn the_default_file_system_gives_a_home_folder() {
 #[test]
 fn bad_usage_exits_255_and_a_closed_pipe_is_quiet() {
     let sandbox = Sandbox::new();
-    for args in ["", "-chown a b", "-ls -x", "-mv a", "-test a", "-chmod 9 a", "-D"] {
+    for args in ["", "-setfacl a b", "-ls -x", "-mv a", "-test a", "-chmod 9 a", "-D"] {
         assert_eq!(sandbox.client(&format!("hdfs dfs {args}")).exits(255).stdout, "", "{args}");
     }
     assert_eq!(script(&sandbox, "R=unused; seq 500000 > n", "t -cat n n | head -1"), "1\n");
@@ -170,4 +170,30 @@ fn braces_with_slashes_name_the_paths_themselves_and_a_copy_leaves_nothing_out()
         t -put tree deep | grep -c -e 'name too long' -e 'status 1'"#;
     let seen = script(&Sandbox::new(), "R=$PWD", body);
     assert_eq!(seen, "Deleted @/link\nDeleted @/q/a\ncopy:\n.mr-notes\n\nkept:\nf\n2\n");
+}
+
+#[test]
+fn the_commands_of_old_scripts_work_here_and_in_the_store() {
+    let body = r#"export TZ=UTC; rm -rf t; mkdir -p t/u; echo x > t/u/a.txt; echo y > loose; echo z | gzip > t/packed
+        touch -d @86400 t/u/a.txt; t -put -p t $R; t -stat %Y $R/t/u/a.txt; t -text $R/t/packed
+        t -moveFromLocal loose $R/t; test -e loose || t -cat $R/t/loose
+        t -find $R/t -iname '*.TXT'; h -find $R/t/u -print0 | tr '\0' '\n'; t -find $R -size 1 | head -n 1
+        t -touch -t 19700103:000000 $R/t/new $R/t/loose; t -touch -c $R/t/none; t -stat '%n %b %Y' "$R/t/[ln]*"
+        t -chown -R $(id -un):$(id -gn) $R/t; t -chgrp $(id -gn) $R/t; t -test -r $R/t/new; t -test -w $R/t/none
+        t -count -v $R/t/u; t -count -u $R/t/u; t -du -v $R/t/u; h -df $R | awk 'NR == 1 { print $4 } NR == 2 { print ($2 == $3 + $4) }'
+        echo 1 | t -appendToFile - $R/log; t -cat $R/log
+        t -cat "$R/t/{$(seq -s, 200),loose}""#;
+    let seen = "86400000\nz\ny\n@/t/u/a.txt\n@/t/u\n@/t/u/a.txt\n-find: Unexpected argument: -size
+loose 2 172800000\nnew 0 172800000\nstatus 1
+   DIR_COUNT   FILE_COUNT       CONTENT_SIZE PATHNAME
+           1            1                  2 @/t/u
+        none             inf            none             inf @/t/u
+SIZE  DISK_SPACE_CONSUMED_WITH_ALL_REPLICAS  FULL_PATH_NAME
+2     2                                      @/t/u/a.txt
+Available\n1\n1\ny\n";
+    let cluster = Cluster::of(&[]);
+    assert_eq!(script(&cluster, "R=$PWD/here; mkdir $R", body), seen);
+    let setup = format!("export MR_RM={}; R=hdfs:///there; h -mkdir $R", cluster.address);
+    assert_eq!(script(&cluster, &setup, body), seen);
+    assert_eq!(script(&cluster, "R=$PWD/here", "h -appendToFile $R/log $R/log; h -cat $R/log"), "1\n1\n");
 }

@@ -1,10 +1,11 @@
 //! Jobs on S3. They need the service that `.ci/seaweedfs` starts.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use crate::harness::{Cluster, MODES, Mode, Process, Sandbox, signal, wait_until};
+use crate::harness::{Cluster, Link, MODES, Mode, Process, Relay, Sandbox, signal, wait_until};
 
 /// A folder of the test's own in the bucket, seen through curl.
 struct Remote<'a> {
@@ -433,4 +434,50 @@ fn the_store_may_be_on_s3() {
     client(&format!("submit {}", s3.job("wordcount --upload -i in -o counts")));
     assert_eq!(sandbox.output("counts"), "a\t2\nb\t1\n");
     s3.assert_holds_only(&TWO_PARTS);
+}
+
+/// `.ci/full` sets the variable to a minute.
+#[test]
+#[ignore = "needs .ci/seaweedfs"]
+fn a_slow_s3_that_goes_away_in_the_middle_of_a_commit_changes_no_byte() {
+    let outage =
+        Duration::from_secs(std::env::var("MR_TEST_OUTAGE_SECONDS").map_or(0, |text| text.parse().unwrap()));
+    let cluster = Cluster::of(&[(4096, 3)]);
+    cluster.shell("seq -f %099g 1000 > in");
+    for mode in [Mode::Local, Mode::Containers] {
+        let s3 = Remote::new(&cluster);
+        s3.put("out/{_SUCCESS,part-00000,part-00007}", "old");
+        let link =
+            Link { bytes_a_second: 125_000, fails_at: Some("<CompleteMultipartUpload>"), ..Link::default() };
+        let relay = Relay::before(s3.endpoint.trim_start_matches("http://"), link);
+        let job =
+            format!("sort -i in -o @/out -r 2 --overwrite -D fs.s3a.endpoint=http://{}", relay.address());
+        let mut client = cluster.start(mode, &s3.job(&job));
+        wait_until("the commit", || relay.link().is_down);
+        let start = Instant::now();
+        assert!(!s3.objects().contains(&"out/_SUCCESS".into()));
+        wait_until("some tries", || relay.link().dropped >= 8 && start.elapsed() >= outage);
+        assert!(mode != Mode::Local || outage.is_zero() || client.stderr().contains("trying again"));
+        relay.link().is_down = false;
+        client.finish().ok();
+        assert!(s3.get("out/part-00000") + &s3.get("out/part-00001") == cluster.shell("cat in"));
+        s3.assert_holds_only(&TWO_PARTS);
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/seaweedfs"]
+fn a_profile_in_the_home_folder_gives_keys_and_an_endpoint() {
+    let sandbox = Sandbox::new();
+    let s3 = Remote::new(&sandbox);
+    s3.put("in", "a\n");
+    let [id, secret] = &s3.keys;
+    sandbox.write(
+        "../home/.aws/credentials",
+        format!("[work]\naws_access_key_id={id}\naws_secret_access_key={secret}"),
+    );
+    sandbox.write("../home/.aws/config", format!("[profile work]\nendpoint_url={}", s3.endpoint));
+    let line = format!("hadoop fs -cat s3://{}/{}/in", s3.bucket, s3.folder);
+    assert_eq!(sandbox.spawn_after("AWS_PROFILE=work exec", "mr-client", &line).finish().ok().stdout, "a\n");
+    sandbox.client(&line).exits(1).says(&["no credentials"]);
 }

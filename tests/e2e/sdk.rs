@@ -13,7 +13,7 @@ use rustix::process::Signal;
 use crate::harness::{Cluster, MODES, Mode, Ran, Sandbox, TOKEN, wait_for, wait_until};
 
 /// `cargo test` builds them, and so does `cargo build --examples`.
-fn example(name: &str) -> String {
+pub fn example(name: &str) -> String {
     let path = Path::new(env!("CARGO_BIN_EXE_mr-client")).with_file_name("examples").join(name);
     assert!(path.exists(), "{path:?} is not built: run `cargo build --examples`");
     path.to_str().unwrap().into()
@@ -231,5 +231,15 @@ fn the_replay_hint_is_a_command_that_works() {
             let ran = cluster.spawn(program, &format!("{args} --narrow")).finish().exits(1);
             ran.says(&["line 2 of", "the right input has a bad line"]);
         }
+    }
+}
+
+#[test]
+fn a_job_runs_inside_a_tokio_program_and_spares_its_children() {
+    let cluster = Cluster::of(&[(4096, 3)]);
+    cluster.write("in", "a\n");
+    for mode in MODES {
+        submit(&cluster, mode, "in_tokio", "-i in -o out --overwrite").ok();
+        assert_eq!(cluster.output("out"), "a\t1\n");
     }
 }

@@ -74,6 +74,6 @@ async fn run(env: ContainerEnv, resolve: Resolve) -> Result<()> {
         biased;
         _ = lifeline.read_u8() => Ok(()),
         signal = stop.requested() => bail!("the container got {signal}"),
-        result = work => result,
+        result = process_tree::reaping_orphans(work) => result,
     }
 }

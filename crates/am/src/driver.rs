@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use mr_core::allocation::{Exit, ExitCause};
 use mr_core::ids::{AttemptId, ContainerId, TaskKind};
-use mr_core::properties::{FRAMEWORK, LOCAL_MAPS, LOCAL_REDUCES};
+use mr_core::properties::FRAMEWORK;
 use mr_core::task::{Completion, Split};
 use mr_engine::Resolve;
 use mr_job::master::{Done, Effect, Launch, Master, Slots, Step};
@@ -156,9 +156,7 @@ impl Driver {
         let (maps, boundaries, staging) =
             (plan.splits.len() as u32, plan.boundaries.clone(), steps.staging.get().cloned());
         let (mode, reason, uber_conditions, threads) = if let Supervisor::Client(..) = self.supervisor {
-            let cores = std::thread::available_parallelism().map_or(1, usize::from);
-            let threads = [&LOCAL_MAPS, &LOCAL_REDUCES]
-                .map(|limit| spec.properties.get(limit).map_or(cores, |limit| limit as usize));
+            let threads = crate::threads::Machine::this().threads(&spec.properties);
             (Mode::Local, format!("{} is local", FRAMEWORK.key()), Vec::new(), Some(threads))
         } else {
             let input_bytes = plan.splits.iter().map(Split::input_bytes).sum();

@@ -12,6 +12,7 @@ mod slot;
 mod steps;
 mod supervisor;
 mod task_role;
+mod threads;
 mod umbilical;
 
 pub use container::main;

@@ -116,7 +116,7 @@ fn compute_and_clear(attempt: &Attempt, gathered: Option<Gathered>) -> (TaskResu
         if let Some(own) = &attempt.host.own_children {
             is_spent = !process_tree::kill_children(|child| own.contains(&child));
         }
-        (result, is_spent | mr_os::files::remove_tree(&attempt.scratch()).is_err())
+        (result, is_spent | mr_os::removal::remove_tree(&attempt.scratch()).is_err())
     };
     // Only a node has the folder, and only for a user's own program.
     if !attempt.host.job_dir.program().exists() {

@@ -6,9 +6,14 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use chrono::{Local, TimeZone};
 use tar::EntryType;
+use zip::{CompressionMethod, ExtraField};
+
+use crate::members;
 
 pub const MAX_UNPACKED_BYTES: u64 = 32 << 30;
 /// What Linux takes for a path or the target of a link.
@@ -19,7 +24,8 @@ const UNREADABLE: &str = "it is damaged, or is no zip or tar archive (plain, gzi
 
 pub enum Entry<'a> {
     Folder,
-    File(&'a mut dyn Read),
+    /// With the time of its last change, by which Python tells whether a `.pyc` file is current.
+    File(&'a mut dyn Read, Option<SystemTime>),
     Link(PathBuf),
     HardLink(PathBuf),
 }
@@ -32,9 +38,16 @@ pub fn for_each(archive: &Path, visit: Visitor) -> Result<()> {
     match file.fill_buf()? {
         [] => bail!("it is empty"),
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => of_zip(file, visit),
-        [0x1f, 0x8b, ..] => of_tar(&mut flate2::bufread::MultiGzDecoder::new(file), visit),
-        [b'B', b'Z', b'h', ..] => of_tar(&mut bzip2::bufread::MultiBzDecoder::new(file), visit),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => of_tar(&mut zstd::Decoder::with_buffer(file)?, visit),
+        [0x1f, 0x8b, ..] => of_tar(&mut members::gzip(file), visit),
+        [b'B', b'Z', b'h', ..] => of_tar(&mut members::bzip2(file), visit),
+        // `pzstd` begins with a frame that is to be skipped.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            let mut stream = BufReader::new(zstd::Decoder::with_buffer(file)?);
+            stream.fill_buf().map_err(|error| {
+                anyhow!("zstd says \"{error}\"\nhint: pack it again, with no --long above 27")
+            })?;
+            of_tar(&mut stream, visit)
+        }
         _ => of_tar(&mut file, visit),
     }
 }
@@ -42,8 +55,18 @@ pub fn for_each(archive: &Path, visit: Visitor) -> Result<()> {
 fn of_zip(file: BufReader<File>, visit: Visitor) -> Result<()> {
     let mut archive = zip::ZipArchive::new(file).context(UNREADABLE)?;
     for index in 0..archive.len() {
+        let raw = archive.by_index_raw(index).context(UNREADABLE)?;
+        ensure!(
+            matches!(raw.compression(), CompressionMethod::Stored | CompressionMethod::Deflated)
+                && !raw.encrypted(),
+            "it has a password, or another compression than deflate\nhint: pack it again with `zip -r` or `tar -czf`"
+        );
+        drop(raw);
         let mut entry = archive.by_index(index).context(UNREADABLE)?;
-        let name = PathBuf::from(OsString::from_vec(entry.name_raw().into()));
+        // Windows PowerShell parts names by backslashes.
+        let is_dos = entry.system() == zip::System::Dos;
+        let name = entry.name_raw().iter().map(|byte| if is_dos && *byte == b'\\' { b'/' } else { *byte });
+        let name = PathBuf::from(OsString::from_vec(name.collect()));
         if entry.is_dir() {
             visit(&name, Entry::Folder)?;
         } else if entry.is_symlink() {
@@ -51,10 +74,26 @@ fn of_zip(file: BufReader<File>, visit: Visitor) -> Result<()> {
             entry.take(MAX_PATH_BYTES as u64 + 1).read_to_end(&mut target)?;
             visit(&name, Entry::Link(OsString::from_vec(target).into()))?;
         } else {
-            visit(&name, Entry::File(&mut entry))?;
+            let exact = entry.extra_data_fields().find_map(|field| match field {
+                ExtraField::ExtendedTimestamp(times) => times.mod_time().map(|seconds| at(seconds.into())),
+                _ => None,
+            });
+            let modified = exact.unwrap_or_else(|| local_time(entry.last_modified()?));
+            visit(&name, Entry::File(&mut entry, modified))?;
         }
     }
     Ok(())
+}
+
+fn at(seconds: u64) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
+}
+
+/// A zip's basic time has no zone. As `unzip` does, we take it for this machine's.
+fn local_time(time: zip::DateTime) -> Option<SystemTime> {
+    let [month, day, hour, minute, second] =
+        [time.month(), time.day(), time.hour(), time.minute(), time.second()].map(u32::from);
+    Local.with_ymd_and_hms(time.year().into(), month, day, hour, minute, second).earliest().map(Into::into)
 }
 
 /// Like `Take`, with a limit that can be changed while the library has the reader.
@@ -80,12 +119,20 @@ fn of_tar(stream: &mut dyn Read, visit: Visitor) -> Result<()> {
         let mut entry = entry.ok().context(UNREADABLE)?;
         let name = entry.path()?.into_owned();
         let target = entry.link_name()?.unwrap_or_default().into_owned();
-        match entry.header().entry_type() {
+        let (kind, modified) = (entry.header().entry_type(), entry.header().mtime().ok().and_then(at));
+        if kind == EntryType::Regular {
+            let mut extensions = entry.pax_extensions()?.into_iter().flatten().flatten();
+            ensure!(
+                !extensions.any(|extension| extension.key_bytes().starts_with(b"GNU.sparse.")),
+                "its entry {name:?} has holes, in a form that mr cannot read\nhint: pack it again without -S, or on macOS with --no-read-sparse"
+            );
+        }
+        match kind {
             EntryType::Directory => visit(&name, Entry::Folder)?,
             EntryType::Symlink => visit(&name, Entry::Link(target))?,
             EntryType::Link => visit(&name, Entry::HardLink(target))?,
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                visit(&name, Entry::File(&mut entry))?
+                visit(&name, Entry::File(&mut entry, modified))?
             }
             // `git archive` begins with one.
             EntryType::XGlobalHeader => {}

@@ -2,20 +2,25 @@
 //! is ever written through one or outside the folder. Internal: only `mr-sdk` is a public API.
 
 mod entries;
+pub mod members;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use entries::{Entry, MAX_PATH_BYTES, MAX_UNPACKED_BYTES};
 
 const MAX_ENTRIES: usize = 1_000_000;
+/// For the paths of all entries, and the targets of their links.
+const MAX_NAMES_BYTES: usize = 200 << 20;
 const MAX_DEPTH: usize = 200;
 /// What Linux takes for one name in a path.
 const MAX_NAME_BYTES: usize = 255;
@@ -33,110 +38,164 @@ pub fn unpack(archive: &Path, folder: &Path) -> Result<()> {
     walk(archive, Some(folder))
 }
 
-/// What the archive has put at a path.
+/// A folder's number, and a name in it. Whole paths would make a deep tree cost the square of its depth.
+type Place = (usize, OsString);
+
+/// What the archive has put at a place.
 #[derive(PartialEq)]
 enum Made {
-    Folder,
+    /// With its number. The root's is 0.
+    Folder(usize),
     File,
-    Link(PathBuf),
+    /// Its path and its target.
+    Link(Box<[PathBuf; 2]>),
 }
 
 struct Unpacker<'a> {
     /// `None` for a dry run.
     root: Option<&'a Path>,
-    made: BTreeMap<PathBuf, Made>,
+    made: HashMap<Place, Made>,
+    folders: usize,
     entries: usize,
+    names_bytes: usize,
     bytes_left: u64,
 }
 
 fn walk(archive: &Path, root: Option<&Path>) -> Result<()> {
-    let mut unpacker = Unpacker { root, made: BTreeMap::new(), entries: 0, bytes_left: MAX_UNPACKED_BYTES };
+    let (made, folders, entries, names_bytes) = Default::default();
+    let mut unpacker = Unpacker { root, made, folders, entries, names_bytes, bytes_left: MAX_UNPACKED_BYTES };
     entries::for_each(archive, &mut |name, entry| {
         check_path(name).context("the name of an entry")?;
+        unpacker.count(name, &entry)?;
         unpacker.add(name, entry).with_context(|| format!("its entry {name:?}"))
     })?;
     // Links come last, so that nothing can go through one even where names ignore case.
-    for (path, made) in &unpacker.made {
-        if let (Made::Link(target), Some(root)) = (made, root) {
-            symlink(target, root.join(path)).with_context(|| format!("its link {path:?}"))?;
-        }
+    let mut links: Vec<_> = unpacker
+        .made
+        .values()
+        .filter_map(|made| if let Made::Link(link) = made { Some(&**link) } else { None })
+        .collect();
+    links.sort();
+    for (root, [path, target]) in root.into_iter().cycle().zip(links) {
+        symlink(target, root.join(path)).with_context(|| format!("its link {path:?}"))?;
     }
     Ok(())
 }
 
 impl Unpacker<'_> {
-    fn add(&mut self, name: &Path, entry: Entry) -> Result<()> {
-        self.entries += 1;
+    fn count(&mut self, name: &Path, entry: &Entry) -> Result<()> {
+        let target = if let Entry::Link(target) | Entry::HardLink(target) = entry {
+            target.as_os_str().len()
+        } else {
+            0
+        };
+        (self.entries, self.names_bytes) =
+            (self.entries + 1, self.names_bytes + name.as_os_str().len() + target);
         ensure!(
             self.entries.max(self.made.len()) <= MAX_ENTRIES,
-            "the archive has over {MAX_ENTRIES} entries"
+            "it has over {MAX_ENTRIES} entries\nhint: ship less"
         );
+        ensure!(
+            self.names_bytes <= MAX_NAMES_BYTES,
+            "its paths are over {MAX_NAMES_BYTES} bytes long in all\nhint: ship less"
+        );
+        Ok(())
+    }
+
+    fn add(&mut self, name: &Path, entry: Entry) -> Result<()> {
         let path = within(name)?;
-        let folders = path.ancestors().skip(usize::from(!matches!(entry, Entry::Folder)));
-        for folder in folders.collect::<Vec<_>>().into_iter().rev().skip(1) {
-            self.make_folder(folder)?;
+        if let Entry::Folder = entry {
+            return self.make_folders(&path).map(drop);
         }
+        let (folder, name) = path.parent().zip(path.file_name()).context("it has no name")?;
+        let place = (self.make_folders(folder)?, name.to_owned());
         let made = match entry {
-            Entry::Folder => return Ok(()),
+            Entry::Folder => unreachable!("it has been made above"),
             Entry::Link(target) => {
                 ensure!(target != Path::new(""), "it is a link to nothing");
                 check_path(&target).context("its target")?;
-                self.vacate(&path).map(|_| Made::Link(target))?
+                self.vacate(&place, &path).map(|_| Made::Link([path, target].into()))?
             }
-            Entry::File(content) => self.write(&path, content).map(|()| Made::File)?,
+            Entry::File(content, modified) => {
+                let file = self.vacate(&place, &path)?;
+                self.write(file, content, modified).map(|()| Made::File)?
+            }
             Entry::HardLink(target) => {
                 let target = within(&target)?;
                 ensure!(
-                    self.made.get(&target) == Some(&Made::File),
+                    self.find(&target) == Some(&Made::File),
                     "it is a hard link to no file of the archive"
                 );
                 if target != path
-                    && let Some((root, place)) = self.root.zip(self.vacate(&path)?)
+                    && let Some((root, link)) = self.root.zip(self.vacate(&place, &path)?)
                 {
-                    fs::hard_link(root.join(target), place)?;
+                    fs::hard_link(root.join(target), link)?;
                 }
                 Made::File
             }
         };
-        self.made.insert(path, made);
+        self.made.insert(place, made);
         Ok(())
     }
 
-    fn make_folder(&mut self, path: &Path) -> Result<()> {
-        match self.made.get(path) {
-            Some(Made::Folder) => {}
-            Some(Made::Link(_)) => bail!("it would be written through the link {path:?}"),
-            Some(Made::File) => bail!("{path:?} is both a file and a folder"),
-            None => {
-                match self.root.map(|root| fs::create_dir(root.join(path))) {
-                    Some(Err(error)) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
-                    _ => self.made.insert(path.into(), Made::Folder),
-                };
-            }
+    fn find(&self, path: &Path) -> Option<&Made> {
+        path.iter().try_fold(&Made::Folder(0), |above, name| match above {
+            Made::Folder(number) => self.made.get(&(*number, name.into())),
+            _ => None,
+        })
+    }
+
+    /// Gives the number of the last.
+    fn make_folders(&mut self, folders: &Path) -> Result<usize> {
+        let (mut number, mut path) = (0, PathBuf::new());
+        for name in folders {
+            path.push(name);
+            let place = (number, name.to_owned());
+            number = match self.made.get(&place) {
+                Some(Made::Folder(number)) => *number,
+                Some(Made::Link(_)) => bail!("it would be written through the link {path:?}"),
+                Some(Made::File) => bail!("{path:?} is both a file and a folder"),
+                None => {
+                    match self.root.map(|root| fs::create_dir(root.join(&path))) {
+                        Some(Err(error)) if error.kind() != ErrorKind::AlreadyExists => {
+                            return Err(error.into());
+                        }
+                        _ => self.folders += 1,
+                    }
+                    self.made.insert(place, Made::Folder(self.folders));
+                    self.folders
+                }
+            };
         }
-        Ok(())
+        Ok(number)
     }
 
-    /// A later entry replaces an earlier one, as in tar. Gives the place, unless this is a dry run.
-    fn vacate(&mut self, path: &Path) -> Result<Option<PathBuf>> {
-        let place = self.root.map(|root| root.join(path));
-        ensure!(path != Path::new(""), "it has no name");
-        match (self.made.remove(path), &place) {
-            (Some(Made::Folder), _) => bail!("{path:?} is both a file and a folder"),
-            (Some(Made::File), Some(place)) => fs::remove_file(place)?,
+    /// A later entry replaces an earlier one, as in tar. Gives the whole path, unless this is a dry run.
+    fn vacate(&mut self, place: &Place, path: &Path) -> Result<Option<PathBuf>> {
+        let whole = self.root.map(|root| root.join(path));
+        match (self.made.remove(place), &whole) {
+            (Some(Made::Folder(_)), _) => bail!("{path:?} is both a file and a folder"),
+            (Some(Made::File), Some(whole)) => fs::remove_file(whole)?,
             _ => {}
         }
-        Ok(place)
+        Ok(whole)
     }
 
-    fn write(&mut self, path: &Path, content: &mut dyn Read) -> Result<()> {
+    fn write(
+        &mut self,
+        path: Option<PathBuf>,
+        content: &mut dyn Read,
+        modified: Option<SystemTime>,
+    ) -> Result<()> {
         let mut content = content.take(self.bytes_left + 1);
-        let len = match self.vacate(path)? {
+        let len = match path {
             None => io::copy(&mut content, &mut io::sink())?,
-            Some(place) => {
-                let mut file = File::create_new(place)?;
+            Some(path) => {
+                let mut file = File::create_new(path)?;
                 file.set_permissions(Permissions::from_mode(READ_AND_RUN))?;
-                io::copy(&mut content, &mut file)?
+                let len = io::copy(&mut content, &mut file)?;
+                modified.map_or(Ok(()), |time| file.set_modified(time))?;
+                len
             }
         };
         let too_large = || format!("the archive unpacks to over {MAX_UNPACKED_BYTES} bytes");

@@ -139,3 +139,54 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn what_common_tools_write_is_read_with_its_times() {
+    let (mut builder, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    header.set_size(4);
+    header.set_mtime(1_700_000_001);
+    builder.append_data(&mut header, "pkg/mod.py", &b"text"[..]).unwrap();
+    let tar = builder.into_inner().unwrap();
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    let mut bzip2 = bzip2::write::BzEncoder::new(Vec::new(), Default::default());
+    gzip.write_all(&tar).and(bzip2.write_all(&tar)).unwrap();
+    let padded = |packed: Vec<u8>| [packed, vec![0; 5000]].concat();
+    let skippable = b"\x50\x2a\x4d\x18\x04\0\0\0size".to_vec();
+    for archive in [
+        padded(gzip.finish().unwrap()),
+        padded(bzip2.finish().unwrap()),
+        [skippable, zstd::encode_all(&tar[..], 0).unwrap()].concat(),
+    ] {
+        let modified =
+            unpacked(&archive).unwrap().path().join("in/pkg/mod.py").metadata().unwrap().modified().unwrap();
+        assert_eq!(modified.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs(), 1_700_000_001);
+    }
+
+    let mut zip = zip::ZipWriter::new(io::Cursor::new(Vec::new()));
+    zip.start_file(r"pkg\mod.py", zip::write::SimpleFileOptions::default().system(zip::System::Dos)).unwrap();
+    let root = unpacked(&zip.finish().unwrap().into_inner()).unwrap();
+    let modified = root.path().join("in/pkg/mod.py").metadata().unwrap().modified().unwrap();
+    assert_eq!(
+        chrono::DateTime::<chrono::Local>::from(modified).format("%F %T").to_string(),
+        "1980-01-01 00:00:00"
+    );
+}
+
+#[test]
+fn a_sound_archive_that_cannot_be_read_is_not_called_damaged() {
+    let mut sparse = tar::Builder::new(Vec::new());
+    sparse.append_pax_extensions([("GNU.sparse.major", &b"1"[..])]).unwrap();
+    sparse.get_mut().extend(tar_of(&[(Regular, "a", "map")]));
+    let mut long = zstd::Encoder::new(Vec::new(), 0).unwrap();
+    long.window_log(30).and_then(|()| long.write_all(&tar_of(&[]))).unwrap();
+    let mut zip = zip::ZipWriter::new(io::Cursor::new(Vec::new()));
+    zip.start_file("a", zip::write::SimpleFileOptions::default()).unwrap();
+    let mut zip = zip.finish().unwrap().into_inner();
+    let directory = zip.windows(4).position(|bytes| bytes == b"PK\x01\x02").unwrap();
+    // The number of bzip2.
+    (zip[8], zip[directory + 10]) = (12, 12);
+    for archive in [sparse.into_inner().unwrap(), long.finish().unwrap(), zip] {
+        let error = format!("{:#}", unpacked(&archive).unwrap_err());
+        assert!(error.contains("hint: pack it again") && !error.contains("damaged"), "{error}");
+    }
+}

@@ -11,7 +11,7 @@ use mr_core::job::{JobSpec, Program};
 use mr_core::location::Location;
 use mr_core::properties::OVERWRITE;
 use mr_engine::Resolve;
-use mr_os::process::{block_on, fail};
+use mr_os::process::{block_on, fail, on_plain_thread};
 use mr_os::stop::Stop;
 use mr_proto::decode_counters;
 use mr_storage::store::uri;
@@ -123,7 +123,7 @@ impl Session {
     pub fn run(
         &mut self,
         step: &Step,
-        prepare: impl Fn(&mut JobSpec) -> Result<()>,
+        prepare: impl Fn(&mut JobSpec) -> Result<()> + Sync,
     ) -> Result<Counters, Failure> {
         let _running = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
         self.stop.check()?;
@@ -133,14 +133,14 @@ impl Session {
             step.settings.iter().try_for_each(|(key, value)| spec.properties.set(key, value))?;
             prepare(spec)
         };
-        let work = async {
+        let mut work = async || {
             let mut job = self.flags.job(step.program.clone(), describe).await?;
             job.warnings.retain(|warning| !self.warned.contains(warning));
             self.warned.extend_from_slice(&job.warnings);
             let report = submit(&job, &self.flags, self.resolve).await?;
             Ok(decode_counters(&report.progress.unwrap_or_default().counters))
         };
-        block_on(async { Ok(work.await) })?
+        on_plain_thread(|| block_on(async { Ok(work().await) }))?
     }
 }
 

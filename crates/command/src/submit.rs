@@ -9,18 +9,23 @@ use mr_os::process::DivertedStdout;
 use mr_os::process_tree::leaving_no_process;
 use mr_os::signals;
 use mr_proto::{JobReport, JobState, json};
-use mr_submit::{Cluster, Job, Observer, Rm};
+use mr_submit::{Cluster, Job, Observer, Rm, Unfetched};
 
 use crate::flags::{JobFlags, ShowFlags};
 use crate::progress::Console;
 use crate::summary;
 use crate::target::catch_signals;
 
-/// Runs a job to its end, in whichever state. A signal kills it, and no process of a local one is left.
+/// Runs a job to its end, in whichever state. A signal kills it, and no process of a local job's commands is left.
 pub async fn run(job: &Job, resolve: Resolve, observer: &dyn Observer) -> Result<JobReport> {
     let stop = catch_signals(job.rm.as_ref())?;
     let work = mr_submit::run(job, resolve, observer, &stop);
-    if job.rm.is_some() { work.await } else { leaving_no_process(work).await }
+    // The children of a user's program are its own business.
+    if job.rm.is_some() || mr_submit::program::own().is_some() {
+        work.await
+    } else {
+        leaving_no_process(work).await
+    }
 }
 
 /// Runs a job and shows it as the flags ask. A job that does not succeed is an error.
@@ -37,8 +42,12 @@ pub async fn submit(job: &Job, flags: &JobFlags, resolve: Resolve) -> Result<Job
     }
     // What a local task of a user's program prints must not mix with the result.
     let diverted = mr_submit::program::own().map(|_| DivertedStdout::to(std::io::stderr())).transpose()?;
-    let report = run(job, resolve, &Console::new(flags.show.quiet).at(job.rm.as_ref())).await?;
+    let ended = run(job, resolve, &Console::new(flags.show.quiet).at(job.rm.as_ref())).await;
     drop(diverted);
+    if let Some(Unfetched(report, _)) = ended.as_ref().err().and_then(|error| error.downcast_ref()) {
+        print_json(report, flags.show)?;
+    }
+    let report = ended?;
     conclude(&report, job.spec.output.as_ref(), job.rm.as_ref(), flags.show).map(|()| report)
 }
 
@@ -47,18 +56,22 @@ pub async fn wait(cluster: &Cluster, job: JobId, show: ShowFlags) -> Result<()> 
     let report = mr_submit::follow(cluster, job, &Console::new(show.quiet).at(Some(cluster.rm()))).await?;
     let fetch = report.fetch.as_ref().filter(|_| report.state() == JobState::Succeeded);
     if let Some(fetch) = fetch {
-        mr_submit::fetch_output(cluster, fetch.try_into()?, &signals::catch_all_but_hang_up()?).await?;
+        let fetched =
+            mr_submit::fetch_output(cluster, fetch.try_into()?, &signals::catch_all_but_hang_up()?).await;
+        fetched.or_else(|error| print_json(&report, show).and(Err(error)))?;
     }
     conclude(&report, None, Some(cluster.rm()), show)
+}
+
+fn print_json(report: &JobReport, show: ShowFlags) -> Result<()> {
+    if show.json { print(format!("{:#}", json::job(report))) } else { Ok(()) }
 }
 
 fn conclude(report: &JobReport, output: Option<&Location>, rm: Option<&Rm>, show: ShowFlags) -> Result<()> {
     if !show.quiet {
         say(&summary::of_end(report, output, rm));
     }
-    if show.json {
-        print(format!("{:#}", json::job(report)))?;
-    }
+    print_json(report, show)?;
     match (report.state(), report.diagnostics.trim_end()) {
         (JobState::Succeeded, _) => Ok(()),
         (JobState::Killed, reason) => bail!("the job was killed: {reason}"),

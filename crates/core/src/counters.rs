@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-/// The most counters that a job may have.
+/// The most counters of its own that a job may have.
 pub const MAX_COUNTERS: usize = 1000;
 /// The longest name of a counter or group, in bytes.
 pub const MAX_NAME_BYTES: usize = 256;
@@ -42,6 +42,35 @@ pub const UBER_MAPS: Counter = (JOB, "NUM_UBER_SUBMAPS");
 pub const UBER_REDUCES: Counter = (JOB, "NUM_UBER_SUBREDUCES");
 pub const FAILED_UBER_TASKS: Counter = (JOB, "NUM_FAILED_UBERTASKS");
 
+/// These do not count towards `MAX_COUNTERS`.
+pub const BUILT_IN: [Counter; 25] = [
+    MAP_INPUT_RECORDS,
+    MAP_OUTPUT_RECORDS,
+    MAP_OUTPUT_BYTES,
+    MAP_OUTPUT_MATERIALIZED_BYTES,
+    COMBINE_INPUT_RECORDS,
+    COMBINE_OUTPUT_RECORDS,
+    SPILLED_RECORDS,
+    SHUFFLED_MAPS,
+    REDUCE_SHUFFLE_BYTES,
+    REDUCE_SHUFFLE_REMOTE_BYTES,
+    REDUCE_INPUT_GROUPS,
+    REDUCE_INPUT_RECORDS,
+    REDUCE_OUTPUT_RECORDS,
+    BYTES_READ,
+    BYTES_WRITTEN,
+    LAUNCHED_MAPS,
+    LAUNCHED_REDUCES,
+    FAILED_MAPS,
+    FAILED_REDUCES,
+    KILLED_MAPS,
+    KILLED_REDUCES,
+    LAUNCHED_UBER_TASKS,
+    UBER_MAPS,
+    UBER_REDUCES,
+    FAILED_UBER_TASKS,
+];
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Counters(BTreeMap<String, BTreeMap<String, i64>>);
 
@@ -71,6 +100,10 @@ impl Counters {
 
     pub fn len(&self) -> usize {
         self.0.values().map(BTreeMap::len).sum()
+    }
+
+    pub fn users_len(&self) -> usize {
+        self.len() - BUILT_IN.iter().filter(|counter| self.get(**counter).is_some()).count()
     }
 
     pub fn is_empty(&self) -> bool {

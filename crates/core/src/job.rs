@@ -54,6 +54,11 @@ pub struct Commands {
 }
 
 impl JobSpec {
+    pub fn tags(&self) -> Vec<String> {
+        let typed = self.properties.get(&crate::properties::JOB_TAGS).to_lowercase();
+        typed.split(',').map(str::trim).filter(|tag| !tag.is_empty()).map(Into::into).collect()
+    }
+
     pub fn reduces(&self) -> u32 {
         self.properties.get(&properties::REDUCES)
     }

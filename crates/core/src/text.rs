@@ -35,6 +35,15 @@ pub fn excerpt(data: &[u8]) -> String {
     format!("{start:?}{}", if data.len() > MAX_BYTES { "..." } else { "" })
 }
 
+/// Leaves out the middle of a text that is too long, since a cause comes last, after the path that it is about.
+pub fn abridged(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    let [cut, resumed] = [max_bytes / 2, text.len() - max_bytes / 2].map(|at| text.floor_char_boundary(at));
+    format!("{}...{}", &text[..cut], &text[resumed..])
+}
+
 fn escape(text: &str, needs_escape: impl Fn(char) -> bool) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use bzip2::write::BzEncoder;
-use flate2::bufread::{GzDecoder, ZlibDecoder};
 use flate2::write::{GzEncoder, ZlibEncoder};
+use mr_archive::members;
 use mr_core::diagnostic::{Diagnostic, into_io};
 use mr_core::location::Location;
 use mr_core::properties::classes::Compression::{self, Bzip2, Gzip, Zlib, Zstd};
@@ -63,9 +63,9 @@ pub(crate) fn decoder<'a>(
     limits: Limits,
 ) -> Result<Box<dyn Read + 'a>> {
     Ok(match codec {
-        Gzip => Box::new(PaddedGzDecoder(GzDecoder::new(Box::new(raw)))),
-        Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(raw)),
-        Zlib => Box::new(MultiZlibDecoder(ZlibDecoder::new(Box::new(raw)))),
+        Gzip => Box::new(members::gzip(raw)),
+        Bzip2 => Box::new(members::bzip2(raw)),
+        Zlib => Box::new(members::zlib(raw)),
         Zstd => {
             let mut decoder = zstd::Decoder::with_buffer(raw)?;
             decoder.window_log_max(limits.window_bytes.ilog2().clamp(MIN_WINDOW_LOG, MAX_WINDOW_LOG))?;
@@ -118,43 +118,6 @@ impl Read for FileDecoder<'_> {
                 || error.get_ref().is_some_and(|inner| inner.is::<Diagnostic>());
             if is_from_below { error } else { into_io(self.damaged(&error)) }
         })
-    }
-}
-
-/// Reads every member and, as `gzip` does, accepts zeros after the last.
-struct PaddedGzDecoder<'a>(GzDecoder<Box<dyn BufRead + 'a>>);
-
-impl Read for PaddedGzDecoder<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let len = self.0.read(buffer)?;
-            if len > 0 {
-                return Ok(len);
-            }
-            let rest = self.0.get_mut();
-            if matches!(rest.fill_buf()?, [] | [0, ..]) {
-                return match rest.bytes().find(|byte| !matches!(byte, Ok(0))).transpose()? {
-                    None => Ok(0),
-                    Some(_) => Err(io::Error::other("data follows a gap of zeros")),
-                };
-            }
-            self.0 = GzDecoder::new(std::mem::replace(rest, Box::new(io::empty())));
-        }
-    }
-}
-
-struct MultiZlibDecoder<'a>(ZlibDecoder<Box<dyn BufRead + 'a>>);
-
-impl Read for MultiZlibDecoder<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let len = self.0.read(buffer)?;
-            if len > 0 || self.0.get_mut().fill_buf()?.is_empty() {
-                return Ok(len);
-            }
-            let rest = self.0.reset(Box::new(io::empty()));
-            *self.0.get_mut() = rest;
-        }
     }
 }
 

@@ -59,7 +59,7 @@ impl<'a> Context<'a> {
     pub fn add_to_counter(&self, group: &str, name: &str, amount: i64) -> Result<()> {
         let [group, name] = [group, name].map(|text| &text[..text.floor_char_boundary(MAX_NAME_BYTES)]);
         let counters = &mut self.output.borrow_mut().counters;
-        if counters.len() >= MAX_COUNTERS && counters.get((group, name)).is_none() {
+        if counters.get((group, name)).is_none() && counters.users_len() >= MAX_COUNTERS {
             return Err(permanent(format!(
                 "a task reported over {MAX_COUNTERS} different counters, the last being {name:?} in {group:?}\n\
                  hint: to count by a value in the data, write it as a key instead"

@@ -41,7 +41,7 @@ pub use input::{ALL_RECORDS, Block, Format, Input, decompress};
 pub use logic::{Logic, MapOutput, Resolve, hash_partition};
 pub use memory::free_spare_buffers;
 pub use merge::Groups;
-pub use part::Part;
+pub use part::{Part, is_failure_to_write};
 pub use plan::plan;
 pub use record::Sink;
 pub use scan::lines;

@@ -1,6 +1,6 @@
 //! A task's file in the job's output.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::{Context as _, Result};
 use mr_core::counters::{BYTES_WRITTEN, Counter};
@@ -116,6 +116,18 @@ impl<'a> Part<'a> {
     }
 }
 
-fn cannot_write(name: &str) -> String {
-    format!("cannot write {name} of the output")
+/// As an error's context, it shows that the record at hand is not the cause.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {0} of the output")]
+struct CannotWrite(String);
+
+/// Whether the error is about a disk or the output, and would have struck at any other record too.
+pub fn is_failure_to_write(error: &anyhow::Error) -> bool {
+    let is_full =
+        |error: &io::Error| matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+    error.is::<CannotWrite>() || error.downcast_ref().is_some_and(is_full)
+}
+
+fn cannot_write(name: &str) -> CannotWrite {
+    CannotWrite(name.into())
 }

@@ -89,7 +89,7 @@ impl Standalone<'_> {
             control,
         });
         // What cannot be removed now goes with the job's folder.
-        let _ = fs::remove_dir_all(scratch_dir);
+        let _ = mr_os::removal::remove_tree(scratch_dir);
         result
     }
 }

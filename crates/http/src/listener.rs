@@ -22,7 +22,6 @@ const MAX_CONNECTIONS: usize = 256;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Bounds a body that never comes and an answer that is never read. Clients simply connect again.
 const MAX_CONNECTION_AGE: Duration = Duration::from_secs(300);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Listener {
     socket: TcpListener,
@@ -61,10 +60,7 @@ impl Listener {
         let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
             let permit = permits.clone().acquire_owned().await;
-            let Ok((stream, _)) = self.socket.accept().await else {
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-                continue;
-            };
+            let stream = mr_rpc::server::accept(&self.socket).await;
             let (tls, routes) = (self.tls.clone(), routes.clone());
             tokio::spawn(async move {
                 let _ = stream.set_nodelay(true);

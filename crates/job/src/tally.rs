@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mr_core::counters::{Counter, Counters};
+use mr_core::counters::{BUILT_IN, Counter, Counters};
 
 /// One attempt's part of the sum. It holds no names, since a job may keep a million of these.
 pub(crate) type Share = Box<[(u32, i64)]>;
@@ -11,6 +11,7 @@ pub(crate) type Share = Box<[(u32, i64)]>;
 pub(crate) struct Tally {
     places: BTreeMap<(String, String), u32>,
     sums: Vec<i64>,
+    users_len: usize,
 }
 
 impl Tally {
@@ -28,8 +29,8 @@ impl Tally {
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.sums.len()
+    pub fn users_len(&self) -> usize {
+        self.users_len
     }
 
     pub fn totals(&self) -> Counters {
@@ -42,7 +43,10 @@ impl Tally {
 
     fn add_one(&mut self, (group, name): Counter<'_>, amount: i64) -> u32 {
         let place = *self.places.entry((group.into(), name.into())).or_insert(self.sums.len() as u32);
-        self.sums.resize(self.places.len(), 0);
+        if self.sums.len() < self.places.len() {
+            self.sums.push(0);
+            self.users_len += usize::from(!BUILT_IN.contains(&(group, name)));
+        }
         self.sums[place as usize] = self.sums[place as usize].wrapping_add(amount);
         place
     }

@@ -134,7 +134,7 @@ impl Launcher {
         let (mut child, spared) = self.spawn(program, env, writer)?;
         let pid = spared.pid;
         let cgroup = self.cgroups.as_ref().and_then(|all| all.confine(env.container, pid, memory_mb));
-        let mut memory = MemoryWatch::new(pid, memory_mb);
+        let mut memory = MemoryWatch::new(pid, memory_mb, self.user.clone());
         let mut lifeline = child.stdin.take().context("the container has no standard input")?;
         let overdue = async {
             let tell = async {

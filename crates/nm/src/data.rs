@@ -96,6 +96,10 @@ async fn stream_from_disk<T: Send + 'static>(
 fn send_segments(job_dir: &JobDir, request: &FetchRequest, out: &Writer<FetchChunk>) -> io::Result<()> {
     for map in request.maps.iter().copied().map(AttemptId::from) {
         if let Err(error) = send_segment(&job_dir.map_output(map), request, out) {
+            // The reduce tries again. An error in a chunk would have the map run again.
+            if mr_os::limits::is_shortage(&error) {
+                return Err(error);
+            }
             let error = format!("cannot read the output of {map}: {error}");
             out.blocking_send(FetchChunk { error, ..FetchChunk::default() })?;
         }

@@ -9,6 +9,8 @@ use anyhow::Result;
 use mr_core::ids::{ContainerId, JobId};
 use mr_core::properties::{DISK_CHECK_INTERVAL_MS, DISK_MAX_PERCENT, DISK_MIN_FREE_MB, Properties};
 
+use mr_os::files::Space;
+
 use crate::work_dir::WorkDir;
 
 /// Good routine checks in a row that make a node healthy again. A margin of space in their place
@@ -78,7 +80,11 @@ impl Health {
         if self.problem.is_some() && trigger != Trigger::Timer {
             return false;
         }
-        let found = self.examine(work_dir, trigger).unwrap_or_else(|error| {
+        let found = self.examine(work_dir, trigger);
+        if found.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(mr_os::limits::is_shortage)) {
+            return false;
+        }
+        let found = found.unwrap_or_else(|error| {
             Some(Problem::Unusable(format!(
                 "cannot write in the work folder {:?}: {error:#}; make it a writable folder again, \
                  or restart mr-nm with another --work-dir",
@@ -94,11 +100,8 @@ impl Health {
             work_dir.repair()?;
         }
         work_dir.check_intact()?;
-        let disk = rustix::fs::statvfs(work_dir.root())?;
-        let [used, free] = [disk.f_blocks.saturating_sub(disk.f_bfree), disk.f_bavail]
-            .map(|blocks| blocks.saturating_mul(disk.f_frsize) >> 20);
-        // Some network and FUSE file systems give no size.
-        let shortage = self.shortage(work_dir.root(), used, free).filter(|_| disk.f_blocks > 0);
+        let Space { used, free } = mr_os::files::space(work_dir.root())?;
+        let shortage = self.shortage(work_dir.root(), used >> 20, free >> 20).filter(|_| used + free > 0);
         if shortage.is_none() && trigger != Trigger::StartOrExit {
             work_dir.check_writable()?;
         }

@@ -10,6 +10,7 @@ mod health;
 mod job_setup;
 pub mod ledger;
 mod link;
+mod log_cleaner;
 mod memory;
 mod metrics;
 mod node;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use mr_core::properties::{LOG_RETAIN_SECONDS, MEMORY_CHECK};
+use mr_core::properties::MEMORY_CHECK;
 use mr_os::process_tree::Watchdog;
 use mr_os::sibling::Pinned;
 use mr_os::{process, signals};
@@ -38,6 +39,7 @@ use crate::container::Launcher;
 use crate::data::DataService;
 use crate::health::Health;
 use crate::link::RmLink;
+use crate::log_cleaner::LogCleaner;
 use crate::node::Node;
 use crate::settings::{Flags, Settings};
 use crate::work_dir::WorkDir;
@@ -57,7 +59,8 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(settings: Settings) -> Result<()> {
-    let stop = signals::catch()?;
+    let stop = signals::catch_as_daemon()?;
+    mr_os::limits::raise_open_files();
     let program = Pinned::find("mr-am")?;
     let capacity = capacity::offered(&settings.properties)?;
     let work_dir = Arc::new(match &settings.flags.work_dir {
@@ -88,7 +91,7 @@ async fn run(settings: Settings) -> Result<()> {
     let routes = server::standard_routes(&token)?.add_service(data);
     let incoming = server::incoming(listener, &token);
     let serving = tokio::spawn(server::builder().add_routes(routes).serve_with_incoming(incoming));
-    tokio::spawn(work_dir.clone().expire_logs(settings.properties.get(&LOG_RETAIN_SECONDS).into()));
+    tokio::spawn(LogCleaner::new(work_dir.clone(), &settings.properties).run());
     let limits_memory = settings.properties.get(&MEMORY_CHECK);
     // Before the watchdog starts, while this process may be alone in its cgroup.
     let cgroups = limits_memory.then(Cgroups::claim_own).flatten();

@@ -7,6 +7,8 @@ use mr_core::properties::{AM_MEMORY_MB, MAP_MEMORY_MB, REDUCE_MEMORY_MB};
 use mr_core::text::one_line;
 use mr_os::{process_tree, usage};
 
+use crate::task_user::TaskUser;
+
 /// A container that ends sooner is never looked at.
 const INTERVAL: Duration = Duration::from_millis(100);
 const ADVICE_STEP_MB: u64 = 512;
@@ -14,6 +16,7 @@ const ADVICE_STEP_MB: u64 = 512;
 pub struct MemoryWatch {
     leader: u32,
     limit_mb: u64,
+    user: Option<TaskUser>,
     peak: Usage,
 }
 
@@ -30,8 +33,8 @@ struct Process {
 }
 
 impl MemoryWatch {
-    pub fn new(leader: u32, limit_mb: u64) -> Self {
-        Self { leader, limit_mb, peak: Usage::default() }
+    pub fn new(leader: u32, limit_mb: u64, user: Option<TaskUser>) -> Self {
+        Self { leader, limit_mb, user, peak: Usage::default() }
     }
 
     pub async fn until_over_limit(&mut self) {
@@ -39,12 +42,13 @@ impl MemoryWatch {
         let mut known = BTreeSet::from([leader]);
         while self.peak.total_kb <= limit_kb {
             tokio::time::sleep(INTERVAL).await;
+            let user = self.user.clone();
             let look = move || {
                 // The leader adopts orphans, so daemons are below it too.
                 let tree = process_tree::with_descendants([leader]);
                 // A process counts from its second look on: until it starts its program, a child of
                 // `vfork` shows all its parent's memory as its own.
-                (measure(&(&tree & &known), limit_kb), tree)
+                (measure(&(&tree & &known), limit_kb, user.as_ref()), tree)
             };
             let usage;
             (usage, known) = tokio::task::spawn_blocking(look).await.unwrap_or_default();
@@ -79,12 +83,12 @@ impl MemoryWatch {
 }
 
 /// Counts anonymous and shared memory, but no mapped files.
-fn measure(ids: &BTreeSet<u32>, limit_kb: u64) -> Usage {
+fn measure(ids: &BTreeSet<u32>, limit_kb: u64, user: Option<&TaskUser>) -> Usage {
     let mut usage = add_up(ids, usage::resident_kb);
     // Twice, since the shares grow under the count when a process ends meanwhile.
     for _ in 0..2 {
         if usage.total_kb > limit_kb {
-            usage = add_up(ids, usage::share_kb);
+            usage = TaskUser::act(user, || add_up(ids, usage::share_kb));
         }
     }
     usage
@@ -104,7 +108,12 @@ mod tests {
     #[test]
     fn the_failure_names_the_peak_the_limit_the_process_and_the_flag() {
         let largest = Some(Process { id: 7, name: "python3".into(), kb: 590 << 10 });
-        let watch = MemoryWatch { leader: 1, limit_mb: 512, peak: Usage { total_kb: 600 << 10, largest } };
+        let watch = MemoryWatch {
+            user: None,
+            leader: 1,
+            limit_mb: 512,
+            peak: Usage { total_kb: 600 << 10, largest },
+        };
         assert_eq!(
             watch.describe_excess(true),
             "the container ran out of memory: it was ended at a peak of 600 MB resident, and its limit is 512 MB; \

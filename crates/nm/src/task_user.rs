@@ -9,7 +9,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use mr_core::layout::ContainerEnv;
-use rustix::fs::Mode;
+use rustix::fs::{Gid, Mode, Uid};
+use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 /// The user's group may add to such a folder, but may not move what the NM has put there.
 const SHARED_AND_STICKY: u32 = 0o1770;
@@ -23,7 +24,7 @@ pub struct TaskUser {
     pub uid: u32,
     pub gid: u32,
     /// With `gid`.
-    pub groups: Vec<u32>,
+    groups: Vec<u32>,
 }
 
 impl TaskUser {
@@ -78,6 +79,24 @@ impl TaskUser {
             chown(folder, None, Some(self.gid))?;
             fs::set_permissions(folder, Permissions::from_mode(SHARED_AND_STICKY))
         })
+    }
+
+    /// Does `work` with the user's rights to files and to `/proc`. Root may have fewer: an NFS export demotes it, and
+    /// in Docker it cannot look into another user's processes.
+    pub fn act<T: Send>(user: Option<&Self>, work: impl FnOnce() -> T + Send) -> T {
+        let Some(Self { uid, gid, groups, .. }) = user else { return work() };
+        // On Linux each thread has its own ids. The real one stays root's, so that no task can signal the thread.
+        let become_user = || {
+            set_thread_groups(&groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())?;
+            set_thread_res_gid(None, Gid::from_raw(*gid), None)?;
+            set_thread_res_uid(None, Uid::from_raw(*uid), None)
+        };
+        let as_user = || {
+            // `prepare` has shown that this process may change its user.
+            let _ = become_user();
+            work()
+        };
+        mr_os::process::on_plain_thread(as_user)
     }
 
     pub fn impose(&self, command: &mut Command) {

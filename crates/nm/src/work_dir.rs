@@ -7,7 +7,7 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -23,8 +23,7 @@ const PROBE_FILE: &str = "probe";
 const FORMAT: &str = "mr-nm work folder 1\n";
 /// The most NMs of one user and one `--listen` port that get a default folder.
 const MAX_DEFAULT_FOLDERS: u32 = 1000;
-const MIN_SWEEP_INTERVAL: Duration = Duration::from_secs(1);
-const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
+
 const HINT: &str = "hint: pass --work-dir with a folder for this NM alone";
 
 pub struct WorkDir {
@@ -175,17 +174,12 @@ impl WorkDir {
         if fs::rename(&folder, &retired).is_ok() { retired } else { folder }
     }
 
-    /// Removes ended jobs' logs once they are `seconds` old, for as long as the node runs.
-    pub async fn expire_logs(self: Arc<Self>, seconds: u64) {
-        let retention = Duration::from_secs(seconds);
-        loop {
-            let work_dir = self.clone();
-            let _ = tokio::task::spawn_blocking(move || work_dir.remove_old_logs(retention)).await;
-            tokio::time::sleep(retention.clamp(MIN_SWEEP_INTERVAL, MAX_SWEEP_INTERVAL)).await;
-        }
+    /// The jobs that have logs here.
+    pub fn logged_jobs(&self) -> impl Iterator<Item = JobId> + use<> {
+        job_folders(&self.logs).map(|(job, _)| job)
     }
 
-    fn remove_old_logs(&self, retention: Duration) {
+    pub fn remove_old_logs(&self, retention: Duration) {
         let age = |folder: &Path| folder.metadata().ok()?.modified().ok()?.elapsed().ok();
         for (job, folder) in job_folders(&self.logs) {
             if !self.job(job).0.exists() && age(&folder).is_some_and(|age| age >= retention) {
@@ -206,7 +200,7 @@ fn job_folders(parent: &Path) -> impl Iterator<Item = (JobId, PathBuf)> + use<> 
 }
 
 pub fn remove_tree(root: &Path) {
-    if let Err(error) = mr_os::files::remove_tree(root) {
+    if let Err(error) = mr_os::removal::remove_tree(root) {
         warn!(folder = ?root, %error, "cannot remove a folder");
     }
 }

@@ -1,12 +1,11 @@
 //! Renaming and changing files, where systems and file systems differ.
 
-use std::fs::{self, Permissions};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, Mode, RenameFlags};
+use mr_core::Millis;
+use rustix::fs::{AtFlags, CWD, Mode, RenameFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 
 /// Fails if the new name is taken.
@@ -23,10 +22,10 @@ pub fn rename_to_free(old_home: impl AsFd, old: &Path, new_home: impl AsFd, new:
     }?)
 }
 
-/// Swaps two names in one step. False where that cannot be done, as on NFS.
+/// Swaps two names in one step. False where that cannot be done, as on NFS, or in a lower layer of an overlay.
 pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
     match rustix::fs::renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE) {
-        Err(Errno::INVAL | Errno::NOTSUP) => Ok(false),
+        Err(Errno::INVAL | Errno::NOTSUP | Errno::XDEV) => Ok(false),
         exchanged => Ok(exchanged.map(|()| true)?),
     }
 }
@@ -48,20 +47,40 @@ pub fn set_mode_at(folder: impl AsFd, name: &Path, bits: u32) -> io::Result<()> 
     }
 }
 
-/// Removes a folder, even one in which a task has left read-only folders. Links are not followed.
-pub fn remove_tree(root: &Path) -> io::Result<()> {
-    let remove = || match fs::remove_dir_all(root) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed,
-    };
-    remove().or_else(|_| {
-        let mut paths = vec![root.to_owned()];
-        while let Some(path) = paths.pop() {
-            if path.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
-                let _ = fs::set_permissions(&path, Permissions::from_mode(crate::modes::OWNER));
-                paths.extend(fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()));
-            }
-        }
-        remove()
-    })
+/// Makes the names in a folder survive a power cut, where the file system can. Some shared folders cannot.
+pub fn sync_folder(folder: impl AsFd) -> io::Result<()> {
+    match rustix::fs::fsync(folder) {
+        Err(Errno::INVAL | Errno::BADF | Errno::NOTSUP | Errno::NOSYS) => Ok(()),
+        synced => Ok(synced?),
+    }
+}
+
+/// It never follows a link at the end of the path.
+pub fn set_modified_at(folder: impl AsFd, name: &Path, time: Millis) -> io::Result<()> {
+    let time = Timespec { tv_sec: (time / 1000) as _, tv_nsec: (time % 1000 * 1_000_000) as _ };
+    let times = Timestamps { last_access: time, last_modification: time };
+    Ok(rustix::fs::utimensat(folder, name, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
+/// The size of a disk, in bytes. Some network and FUSE file systems give 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    pub used: u64,
+    /// To a user who is not root.
+    pub free: u64,
+}
+
+pub fn space(path: &Path) -> io::Result<Space> {
+    let disk = rustix::fs::statvfs(path)?;
+    let [used, free] = [disk.f_blocks.saturating_sub(disk.f_bfree), disk.f_bavail]
+        .map(|blocks| blocks.saturating_mul(disk.f_frsize));
+    Ok(Space { used, free })
+}
+
+/// Whether its disk is mounted `noexec`.
+pub fn is_on_noexec_disk(_path: &Path) -> bool {
+    cfg_select! {
+        target_os = "linux" => rustix::fs::statvfs(_path).is_ok_and(|disk| disk.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC)),
+        _ => false,
+    }
 }

@@ -4,11 +4,13 @@
 pub mod capped_log;
 pub mod files;
 pub mod hints;
+pub mod limits;
 pub mod modes;
 pub mod node_variables;
 pub mod output;
 pub mod process;
 pub mod process_tree;
+pub mod removal;
 pub mod sibling;
 pub mod signals;
 pub mod stop;

@@ -8,6 +8,11 @@ use std::time::{Instant, SystemTime};
 
 use mr_core::Millis;
 
+/// The first line of an error may quote a path or a glob of any length.
+const MAX_CAUSE_BYTES: usize = 8000;
+/// The futures of a debug build need more than a thread's usual 2 MiB.
+const MAIN_STACK_BYTES: usize = 8 << 20;
+
 pub fn now() -> Millis {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as Millis)
 }
@@ -49,9 +54,19 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
     result
 }
 
+/// For `block_on` and other blocking calls, when the caller's thread may belong to a runtime of its own.
+pub fn on_plain_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let thread = std::thread::Builder::new().stack_size(MAIN_STACK_BYTES);
+    let ended =
+        std::thread::scope(|scope| thread.spawn_scoped(scope, work).expect("a thread can be started").join());
+    ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 /// Prints an error as users see it, and gives `status` to exit with.
 pub fn fail(error: &anyhow::Error, status: u8) -> ExitCode {
-    crate::output::say(&format!("error: {error:#}"));
+    let text = format!("error: {error:#}");
+    let (cause, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));
+    crate::output::say(&(mr_core::text::abridged(cause, MAX_CAUSE_BYTES) + rest));
     ExitCode::from(status)
 }
 

@@ -11,9 +11,12 @@ use std::{env, io, process, thread};
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
+use crate::usage::Stat;
+
 const WATCHDOG_FLAG: &str = "--watchdog";
 /// How long to wait for killed processes. One that is stuck on a disk ends when the disk answers.
 const KILL_TIMEOUT: Duration = Duration::from_millis(500);
+const REAPING_INTERVAL: Duration = Duration::from_millis(100);
 const PAUSE: Duration = Duration::from_micros(200);
 
 /// From now on, a descendant whose parent ends becomes a child of this process, and not of init.
@@ -47,9 +50,35 @@ pub async fn leaving_no_process<T>(work: impl Future<Output = T>) -> T {
     // A shell can hand this process children that are none of its business, as in `2> >(tee log)`.
     let inherited = children();
     adopt_orphans();
-    let result = work.await;
+    let result = reaping_orphans(work).await;
     kill_children(|child| inherited.contains(&child));
     result
+}
+
+/// Reaps the orphans that end while `work` runs. As zombies they would use up process ids, and seem to live.
+pub async fn reaping_orphans<T>(work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    loop {
+        match tokio::time::timeout(REAPING_INTERVAL, &mut work).await {
+            Ok(result) => return result,
+            Err(_) => reap_orphans(),
+        }
+    }
+}
+
+/// The kernel hands orphans to the first thread. A child that our own code will wait for is in our process group,
+/// or leads one in our session.
+fn reap_orphans() {
+    let children =
+        fs::read_to_string(format!("/proc/self/task/{}/children", process::id())).unwrap_or_default();
+    let stats = children.split_whitespace().filter_map(|id| crate::usage::stat(id.parse().ok()?));
+    for child in stats.filter(|child| child.state == 'Z') {
+        let is_ours =
+            |own: Stat| child.pgrp == own.pgrp || child.pgrp == child.pid && child.session == own.session;
+        if crate::usage::stat(process::id()).is_some_and(|own| !is_ours(own)) {
+            let _ = Pid::from_raw(child.pid).map(|child| waitpid(Some(child), WaitOptions::NOHANG));
+        }
+    }
 }
 
 /// The ids of this process's children, zombies included. None where there is no `/proc`.

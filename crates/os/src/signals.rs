@@ -1,10 +1,11 @@
 //! Turning signals into requests to stop. Only a program's `main` should, since a handler lasts as long as the process.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
-use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, c_int};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, c_int};
 use signal_hook::iterator::{Handle, Signals};
 
 use crate::stop::{Stop, Stopper};
@@ -17,6 +18,16 @@ pub fn catch() -> io::Result<Stop> {
     listen(&[SIGINT, SIGTERM, SIGQUIT, SIGHUP])
 }
 
+/// SIGHUP does nothing, since log rotation and `systemctl reload` send it to a daemon that is to go on.
+pub fn catch_as_daemon() -> io::Result<Stop> {
+    disarm(SIGHUP).and_then(|()| catch_all_but_hang_up())
+}
+
+/// Gives the signal a handler that does nothing. Unlike ignoring it, that is not handed on to children.
+fn disarm(signal: c_int) -> io::Result<()> {
+    signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false))).map(drop)
+}
+
 pub fn catch_all_but_hang_up() -> io::Result<Stop> {
     listen(&[SIGINT, SIGTERM, SIGQUIT])
 }
@@ -27,6 +38,10 @@ fn listen(signals: &[c_int]) -> io::Result<Stop> {
     let (handle, stop) = match &*listener {
         Some(started) => started,
         None => {
+            // If a caller has left it ignored, the kernel drops every child's exit status.
+            if is_ignored(SIGCHLD) {
+                disarm(SIGCHLD)?;
+            }
             let (signals, stopper) = (Signals::new([0; 0])?, Stopper::default());
             let started = (signals.handle(), stopper.listener());
             thread::Builder::new().name("signals".into()).spawn(move || relay(signals, &stopper))?;

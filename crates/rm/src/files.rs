@@ -10,6 +10,7 @@ use std::{fs, io};
 use aws_lc_rs::digest;
 use mr_core::job::{KEPT_PROGRAMS, MAX_FILE_BYTES};
 use mr_core::{Millis, text};
+use mr_os::files::sync_folder;
 use mr_os::process::SteadyClock;
 use mr_proto::{FileChunk, JobFile};
 use mr_rpc::replies::Writer;
@@ -50,7 +51,7 @@ impl Index {
     fn open<'a>(state_dir: &Path, jobs: impl IntoIterator<Item = &'a [JobFile]>) -> io::Result<Self> {
         let mut index = Self { folder: state_dir.join("job-files-v1"), ..Self::default() };
         fs::create_dir_all(&index.folder)?;
-        fs::File::open(state_dir)?.sync_all()?;
+        sync_folder(fs::File::open(state_dir)?)?;
         for digest in jobs.into_iter().flat_map(digests) {
             index.files.entry(digest).or_default().jobs += 1;
         }
@@ -153,7 +154,8 @@ impl ShippedFiles {
     /// A file's content is synced as it arrives. This does the same for the names of all that have.
     pub async fn sync_names(&self) -> Result<(), Status> {
         let folder = self.index().folder.clone();
-        let sync = async { tokio::fs::File::open(&folder).await?.sync_all().await };
+        let path = folder.clone();
+        let sync = async { tokio::task::spawn_blocking(|| sync_folder(fs::File::open(path)?)).await? };
         sync.await.map_err(|error| cannot_store(&folder, &error))
     }
 

@@ -14,7 +14,7 @@ pub trait History {
     fn record(&self, job: JobId) -> Result<Option<Record>>;
     /// Of a job that has ended, only what may be shown and what replays it.
     fn submission(&self, job: JobId) -> Result<Option<Submission>>;
-    /// Oldest first.
+    /// Oldest first, and without counters.
     fn reports(&self, from: u64) -> Result<Page<JobReport>>;
     fn events(&self, job: JobId, from: u64) -> Result<Page<Event>>;
 }

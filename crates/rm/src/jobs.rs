@@ -57,14 +57,14 @@ impl Jobs for JobsService {
     }
 
     async fn watch(&self, request: Request<JobRef>) -> Reply<Self::WatchStream> {
-        let job = open(&self.0, &request, &request.get_ref().job).await?;
+        let job = open_to_follow(&self.0, &request, &request.get_ref().job).await?;
         Ok(replies::stream(|out| send_reports(job, url_adder(&self.0, &request), out)))
     }
 
     async fn kill(&self, request: Request<wire::KillRequest>) -> Reply<JobReport> {
         let mut job = open(&self.0, &request, &request.get_ref().job).await?;
         let reason = &request.get_ref().reason;
-        job.kill(if reason.is_empty() { "killed on request" } else { reason }).await;
+        job.kill(if reason.is_empty() { "killed on request" } else { reason }).await?;
         Ok(Response::new(url_adder(&self.0, &request)(job.report())))
     }
 
@@ -106,7 +106,7 @@ impl Jobs for JobsService {
     }
 
     async fn events(&self, request: Request<wire::EventsRequest>) -> Reply<Self::EventsStream> {
-        let job = open(&self.0, &request, &request.get_ref().job).await?;
+        let job = open_to_follow(&self.0, &request, &request.get_ref().job).await?;
         Ok(replies::stream(|out| send_events(job, request.into_inner(), out)))
     }
 
@@ -156,7 +156,7 @@ impl Jobs for JobsService {
     }
 
     async fn logs(&self, request: Request<wire::LogsRequest>) -> Reply<Self::LogsStream> {
-        let job = open(&self.0, &request, &request.get_ref().job).await?;
+        let job = open_to_follow(&self.0, &request, &request.get_ref().job).await?;
         Ok(replies::stream(|out| crate::logs::relay(job, request.into_inner(), out)))
     }
 }
@@ -164,6 +164,12 @@ impl Jobs for JobsService {
 /// The job that a call names, if its caller may see it.
 async fn open<T>(rm: &Rm, request: &Request<T>, id: &str) -> Result<FollowedJob, Status> {
     FollowedJob::open(rm, Caller::of(request)?.require_job(id)?).await
+}
+
+async fn open_to_follow<T>(rm: &Rm, request: &Request<T>, id: &str) -> Result<FollowedJob, Status> {
+    let job = open(rm, request, id).await?;
+    let has_ended = job.record.borrow().report.state().is_final();
+    if has_ended { Ok(job) } else { crate::descriptors::check_room_to_follow().map(|()| job) }
 }
 
 /// Gives a report the address of its page, as the caller of this request would reach that.

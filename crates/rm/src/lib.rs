@@ -2,6 +2,7 @@
 //! Internal: only `mr-sdk` is a public API.
 
 mod database;
+mod descriptors;
 mod files;
 mod history;
 mod job_log;
@@ -118,7 +119,8 @@ fn read_config(flags: &Flags) -> Result<(Config, Properties)> {
 }
 
 async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<()> {
-    let stop = signals::catch()?;
+    let stop = signals::catch_as_daemon()?;
+    mr_os::limits::raise_open_files();
     let token = Token::find_or_create(flags.common.token_file.as_deref(), &flags.listen)?;
     let (listener, address) = server::listen(&flags.listen).await.map_err(|error| {
         let hint = match error.kind() {
@@ -183,7 +185,11 @@ async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<(
         signal = stop.requested() => info!(signal, "stopping"),
     }
     rm.lock().jobs.database.close();
-    failure.await.map_or(Ok(()), Err)
+    let again = stop.later();
+    tokio::select! {
+        failure = failure => failure.map_or(Ok(()), Err),
+        signal = again.requested() => bail!("stopped by {signal} before the last changes were stored"),
+    }
 }
 
 /// The folder is this RM's for as long as the returned file is open.

@@ -12,7 +12,10 @@ use tonic::Status;
 
 use crate::reports::FollowedJob;
 
-const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
+/// Between two looks at this many logs. A node looks at each, and should spend about a hundredth of a core on that.
+fn pause(logs: usize) -> Duration {
+    Duration::from_millis(200) + Duration::from_micros(250) * logs as u32
+}
 
 /// A job's logs on one node.
 struct NodeLogs {
@@ -52,7 +55,7 @@ impl NodeLogs {
 }
 
 /// Sends all that can be read, and then fails if any node's logs are missing from it.
-pub async fn relay(job: FollowedJob, request: LogsRequest, out: Writer<LogChunk>) -> Result<(), Status> {
+pub async fn relay(mut job: FollowedJob, request: LogsRequest, out: Writer<LogChunk>) -> Result<(), Status> {
     let mut sources = BTreeMap::new();
     loop {
         let (nodes, has_ended) = {
@@ -70,7 +73,9 @@ pub async fn relay(job: FollowedJob, request: LogsRequest, out: Writer<LogChunk>
         if has_ended || !request.follow {
             return if failures.is_empty() { Ok(()) } else { Err(unreadable(&job, &failures)) };
         }
-        tokio::time::sleep(FOLLOW_INTERVAL).await;
+        let pause = pause(sources.values().map(|logs| logs.request.offsets.len()).sum());
+        let _ =
+            tokio::time::timeout(pause, job.record.wait_for(|record| record.report.state().is_final())).await;
     }
 }
 
@@ -103,4 +108,12 @@ fn unreadable(job: &FollowedJob, failures: &[(NodeId, Status)]) -> Status {
         job.id,
         nodes.join(", ")
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_few_logs_are_followed_closely_and_many_at_leisure() {
+        assert_eq!([4, 20_000].map(|logs| super::pause(logs).as_millis()), [201, 5200]);
+    }
 }

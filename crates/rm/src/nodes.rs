@@ -1,14 +1,17 @@
 //! The service that NMs call.
 
+use std::convert::Infallible;
+
 use mr_core::ids::NodeId;
 use mr_proto::node_message::Message;
 use mr_proto::nodes_server::Nodes;
 use mr_proto::{self as wire, refusal};
+use mr_rpc::HEARTBEAT;
 use mr_rpc::auth::Caller;
-use mr_rpc::replies::{self, Replies, Reply};
-use mr_scheduler::NodeMessage;
+use mr_rpc::replies::{self, Replies, Reply, on_thread};
+use mr_scheduler::{NodeMessage, Registration};
 use tonic::{Request, Status, Streaming};
-use tracing::debug;
+use tracing::{debug, warn};
 
 use crate::links::{self, Outbox};
 use crate::rm::Rm;
@@ -29,8 +32,14 @@ impl Nodes for NodesService {
 
     async fn get_file(&self, request: Request<wire::JobFile>) -> Reply<Self::GetFileStream> {
         Caller::of(&request)?.require_owner()?;
-        let files = self.0.files.clone();
-        Ok(replies::stream_from_thread(move |out| files.send(request.into_inner(), out)))
+        let (rm, file) = (self.0.clone(), request.into_inner());
+        Ok(replies::stream(|out| async move {
+            let (files, digest) = (rm.files.clone(), file.digest.clone());
+            tokio::select! {
+                sent = on_thread(move || Ok(files.send(file, &out))) => sent?,
+                never = keep_waiting_for_masters(&rm, &digest) => match never {},
+            }
+        }))
     }
 }
 
@@ -40,6 +49,9 @@ async fn serve_node(rm: Rm, mut inbox: Streaming<wire::NodeMessage>, outbox: Out
         Ok(registered) => registered,
         Err(status) => return drop(outbox.try_send(Err(status))),
     };
+    if let Err(status) = wait_for_id(&rm, &node, &registration).await {
+        return drop(outbox.try_send(Err(status)));
+    }
     let stream = rm.step(|state, now| {
         state.scheduler.on_node(&node, registration, now);
         state.nodes.open(node.clone(), outbox)
@@ -62,6 +74,38 @@ async fn serve_node(rm: Rm, mut inbox: Streaming<wire::NodeMessage>, outbox: Out
             state.scheduler.on_node(&node, NodeMessage::Disconnected, now);
         }
     });
+}
+
+/// Another NM may be connected under this id. After a reboot that one is dead, which its silence will show.
+async fn wait_for_id(rm: &Rm, node: &NodeId, registration: &NodeMessage) -> Result<(), Status> {
+    let NodeMessage::Register(Registration { incarnation, .. }) = *registration else { return Ok(()) };
+    // A last heartbeat may still be on its way.
+    let alive_if_after = rm.clock.now() + HEARTBEAT.as_millis() as u64 / 2;
+    let rival_heard = || rm.lock().scheduler.rival_heard(node, incarnation);
+    while let Some(heard) = rival_heard() {
+        if heard > alive_if_after {
+            warn!(%node, "refused a second node with this id");
+            return Err(refusal(anyhow::anyhow!(
+                "another mr-nm is running as {node}\nhint: give each node an address of its own, with --listen or --advertise"
+            )));
+        }
+        tokio::time::sleep(HEARTBEAT / 20).await;
+    }
+    Ok(())
+}
+
+/// An AM cannot start before its node has the job's files, which a slow link may take any time to carry.
+async fn keep_waiting_for_masters(rm: &Rm, digest: &str) -> Infallible {
+    loop {
+        tokio::time::sleep(10 * HEARTBEAT).await;
+        rm.step(|state, now| {
+            for (job, _) in
+                state.jobs.all().iter().filter(|(_, job)| job.files.iter().any(|file| file.digest == digest))
+            {
+                state.scheduler.extend_start(*job, now);
+            }
+        });
+    }
 }
 
 fn read_registration(first: wire::NodeMessage) -> Result<(NodeId, NodeMessage), Status> {

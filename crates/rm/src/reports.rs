@@ -1,13 +1,18 @@
 //! Jobs and nodes as they are shown, over gRPC and HTTP alike.
 
+use std::time::Duration;
+
 use mr_core::ids::JobId;
 use mr_proto::{Event, JobReport, JobState, NodeReport, NodeState};
 use mr_scheduler::NodeStatus;
 use tokio::sync::watch;
+use tokio::time::timeout;
 use tonic::Status;
 
 use crate::history::{self, Record};
 use crate::rm::Rm;
+
+const KILL_CHECK: Duration = Duration::from_millis(500);
 
 /// A job whose record stays current, even past its end.
 pub struct FollowedJob {
@@ -57,11 +62,24 @@ impl FollowedJob {
         self.rm.next_page(position, move |database, from| database.events(id, from)).await
     }
 
-    /// Returns once the job has ended, in whichever state.
-    pub async fn kill(&mut self, reason: &str) {
+    /// Returns once the job has ended, in whichever state. Fails if it is past being killed, and cannot end for now.
+    pub async fn kill(&mut self, reason: &str) -> Result<(), Status> {
         self.rm.step(|state, now| state.scheduler.kill(self.id, reason, now));
         // A record is let go of only after its job has ended.
-        let _ = self.record.wait_for(|record| record.report.state().is_final()).await.is_ok();
+        while timeout(KILL_CHECK, self.record.wait_for(|record| record.report.state().is_final()))
+            .await
+            .is_err()
+        {
+            if self.rm.lock().scheduler.is_waiting_to_publish(self.id) {
+                return Err(Status::failed_precondition(format!(
+                    "{} is past being killed, since all its tasks have succeeded. To publish its output, it waits for {}\n\
+                     hint: it ends as soon as a node has room for its AM",
+                    self.id,
+                    self.waiting_for().unwrap_or_else(|| "a new AM".into())
+                )));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -72,7 +90,7 @@ pub async fn next_reports(rm: &Rm, position: &mut u64) -> Result<Option<Vec<JobR
         let id = stored.id.parse().ok().filter(|_| !stored.state().is_final());
         let live = id.and_then(|id| FollowedJob::live(rm, id));
         let mut report = live.map_or(stored, |mut job| job.report_with_usage());
-        report.progress.iter_mut().for_each(|progress| progress.counters = Vec::new());
+        report.take_counters();
         report
     };
     Ok(page.map(|reports| reports.into_iter().map(bring_up_to_date).collect()))

@@ -73,7 +73,8 @@ fn submit(
     if let Some(job) = jobs.find_nonce(&submission.nonce) {
         return Ok(job);
     }
-    let admitted = check(&submission, shipped)
+    let admitted = crate::descriptors::check_room_for_job()
+        .and_then(|()| check(&submission, shipped))
         .and_then(|spec| Ok((scheduler.submit(needs(&spec), now).map_err(status)?, spec)));
     let wire::Submission { nonce, files, user, .. } = submission.clone();
     shipped.index().claim(&files, admitted.is_ok());
@@ -82,8 +83,16 @@ fn submit(
     info!(%job, name, user, queue, waiting_for = scheduler.waiting_for(job, now), "job submitted");
     let submitted_ms = mr_os::process::now();
     let fetch = spec.client.fetch.as_ref().map(Into::into);
-    let report =
-        JobReport { id: job.to_string(), name, user, queue, submitted_ms, fetch, ..JobReport::default() };
+    let report = JobReport {
+        id: job.to_string(),
+        name,
+        user,
+        queue,
+        submitted_ms,
+        fetch,
+        tags: spec.tags(),
+        ..JobReport::default()
+    };
     jobs.database.write_first(Write::Submitted(job, submission.into(), report.clone()), Survives::Machine);
     let live = LiveJob { spec: (&spec).into(), files, nonce, ..LiveJob::default() };
     jobs.add(job, live, Record { report, ..Record::default() });

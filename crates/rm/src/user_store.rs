@@ -118,6 +118,19 @@ impl wire::store_server::Store for StoreService {
         self.at(from, move |fs, from| fs.rename(from, decode_path(&to)).map(|()| Empty {})).await
     }
 
+    async fn set_modified(&self, request: Request<wire::StoreEntry>) -> Reply<Empty> {
+        let wire::StoreEntry { path, modified_ms, .. } = request.into_inner();
+        self.at(path, move |fs, path| fs.set_modified(path, modified_ms).map(|()| Empty {})).await
+    }
+
+    async fn space(&self, request: Request<StorePath>) -> Reply<wire::StoreSpace> {
+        let encode = |space: mr_os::files::Space| wire::StoreSpace { used: space.used, free: space.free };
+        self.at(request.into_inner().path, move |fs, path| {
+            Ok(fs.space(path)?.map(encode).unwrap_or_default())
+        })
+        .await
+    }
+
     async fn set_mode(&self, request: Request<wire::StoreMode>) -> Reply<Empty> {
         let wire::StoreMode { path, mode } = request.into_inner();
         self.at(path, move |fs, path| fs.set_mode(path, mode).map(|()| Empty {})).await

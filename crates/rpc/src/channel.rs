@@ -2,11 +2,16 @@
 
 use std::time::Duration;
 
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
 use tonic::Status;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
+use tower::ServiceExt;
 
 use crate::auth::Credentials;
+use crate::liveness::{PING_INTERVAL, PING_TIMEOUT, Watched};
 pub use crate::status::{describe, is_broken};
 use crate::tls;
 use crate::token::Token;
@@ -56,13 +61,17 @@ fn open(address: &str, tls: Option<ClientTlsConfig>) -> Result<Channel, Status> 
     };
     let endpoint = endpoint
         .map_err(|_| Status::invalid_argument(format!("{address:?} is not an address")))?
-        .connect_timeout(CONNECT_TIMEOUT)
-        .http2_keep_alive_interval(crate::PING_INTERVAL)
-        .keep_alive_timeout(crate::PING_TIMEOUT)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT)
         .initial_stream_window_size(WINDOW_BYTES)
-        .initial_connection_window_size(4 * WINDOW_BYTES)
+        .initial_connection_window_size(crate::CONNECTION_WINDOW_BYTES)
         .max_frame_size(crate::FRAME_BYTES);
-    Ok(endpoint.connect_lazy())
+    let mut connector = HttpConnector::new();
+    connector.enforce_http(false);
+    connector.set_nodelay(true);
+    connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    let watch = |socket: TokioIo<TcpStream>| TokioIo::new(Watched::new(socket.into_inner()));
+    Ok(endpoint.connect_with_connector_lazy(connector.map_response(watch)))
 }
 
 /// A generated client on a `Connection`, with our message limit: `client!(JobsClient, connection)`.

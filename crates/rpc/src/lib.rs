@@ -8,6 +8,7 @@ pub mod flags;
 pub mod health;
 mod incoming;
 pub mod link;
+mod liveness;
 pub mod logging;
 pub mod program;
 pub mod replies;
@@ -34,8 +35,8 @@ pub const CHUNK_BYTES: usize = 256 << 10;
 /// How often NMs and AMs tell the RM that they live.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
 
-/// A connection that does not answer a ping within this long is broken.
-const PING_TIMEOUT: Duration = Duration::from_secs(5);
-const PING_INTERVAL: Duration = Duration::from_secs(3);
+/// Streams' own windows bound the memory. This one only sets how many small frames the HTTP/2 library lets wait for a
+/// slow reader before it drops the connection, which 3,000 tiny files or logs would otherwise reach.
+const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 /// HTTP/2's default of 16 KiB makes the shuffle pay for a system call every few records.
 const FRAME_BYTES: u32 = 1 << 20;

@@ -9,7 +9,8 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
 
 use crate::auth::Gate;
-pub use crate::incoming::incoming;
+pub use crate::incoming::{accept, incoming};
+use crate::liveness::{PING_INTERVAL, PING_TIMEOUT};
 use crate::token::Token;
 
 /// Binds, and tells the address that port 0 led to. Pass the first to `incoming`.
@@ -21,8 +22,9 @@ pub async fn listen(address: impl ToSocketAddrs) -> io::Result<(TcpListener, Soc
 
 pub fn builder() -> Server {
     Server::builder()
-        .http2_keepalive_interval(Some(crate::PING_INTERVAL))
-        .http2_keepalive_timeout(Some(crate::PING_TIMEOUT))
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .http2_keepalive_timeout(Some(PING_TIMEOUT))
+        .initial_connection_window_size(crate::CONNECTION_WINDOW_BYTES)
         .max_frame_size(crate::FRAME_BYTES)
 }
 

@@ -45,6 +45,24 @@ impl Scheduler {
         }
     }
 
+    /// All its tasks have succeeded, and it has no AM.
+    pub fn is_waiting_to_publish(&self, job: JobId) -> bool {
+        self.applications.get(&job).is_some_and(|application| {
+            let verdict = application.stored.verdict.as_ref();
+            application.attempt.is_none()
+                && verdict.is_some_and(|verdict| verdict.state == FinalState::Succeeded)
+        })
+    }
+
+    /// An AM that has yet to start gets all its time again.
+    pub fn extend_start(&mut self, job: JobId, now: Millis) {
+        let attempt = self.applications.get_mut(&job).and_then(|application| application.attempt.as_mut());
+        attempt
+            .filter(|attempt| attempt.address.is_none())
+            .into_iter()
+            .for_each(|attempt| attempt.heard = now);
+    }
+
     pub(crate) fn on_proposal(&mut self, job: JobId, proposal: Outcome, now: Millis) {
         let stands = |verdict: &Outcome| {
             verdict.state != FinalState::Succeeded || proposal.state != FinalState::Failed

@@ -4,7 +4,7 @@ use mr_core::Millis;
 
 /// A node or an AM that says nothing for this long is dead.
 pub const EXPIRY: Millis = 10_000;
-/// How long an AM may take from its launch to its first word. Its node fetches the job's files first.
+/// How long an AM may take to its first word, from its launch or from the last sending of its job's files.
 pub(crate) const MASTER_START: Millis = 120_000;
 /// How long an AM has to stop its tasks after a kill, before its container is stopped.
 pub(crate) const KILL_GRACE: Millis = 5_000;

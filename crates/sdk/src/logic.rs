@@ -69,8 +69,8 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Runnable<K, V> {
 
     /// Adds the record that was being mapped, if one was.
     fn blame(&self, context: &Context, task: &Task, error: crate::Error) -> crate::Error {
-        let (Some(before), Some(split @ Split { file: Some(file), .. })) = (task.record.get(), task.split)
-        else {
+        let record = task.record.get().filter(|_| !mr_engine::is_failure_to_write(&error));
+        let (Some(before), Some(split @ Split { file: Some(file), .. })) = (record, task.split) else {
             return error;
         };
         let survey = Survey { logic: self, spec: task.spec, control: context.task.control };

@@ -8,7 +8,7 @@ use mr_command::{Failure, Session};
 use mr_core::job::{self, JobSpec};
 use mr_core::layout::ContainerEnv;
 use mr_engine::Logic;
-use mr_os::process::block_on;
+use mr_os::process::{block_on, on_plain_thread};
 
 use crate::command_line::{self, Command};
 use crate::driver::{Driver, Usage};
@@ -72,12 +72,14 @@ impl Program {
             Err(error) => return Failure::Usage(error).exit(),
         };
         if std::env::args_os().len() <= 1 && ContainerEnv::from_environment().is_ok() {
-            return mr_am::main(resolve);
+            return on_plain_thread(|| mr_am::main(resolve));
         }
         let client = || {
             mr_submit::program::adopt()?;
             match command_line::parse(jobs) {
-                Command::Replay(flags) => block_on(async { Ok(mr_command::replay(&flags, resolve).await) })?,
+                Command::Replay(flags) => {
+                    on_plain_thread(|| block_on(async { Ok(mr_command::replay(&flags, resolve).await) }))?
+                }
                 Command::Submit(flags) => {
                     let mut driver = Driver { jobs, args: flags.args, session: open(flags.job, resolve)? };
                     drive(&mut driver).map_err(|error| {

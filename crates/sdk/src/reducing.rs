@@ -99,7 +99,7 @@ fn each_group<K: Key + ?Sized>(
     });
     match error {
         Some(error) => Err(error),
-        None if is_reducing => reduced
+        None if is_reducing && !reduced.as_ref().is_err_and(mr_engine::is_failure_to_write) => reduced
             .with_context(|| format!("the reducer failed on the key {}", excerpt(&print_key::<K>(&key)))),
         None => reduced,
     }

@@ -12,7 +12,8 @@ use mr_core::Millis;
 use mr_core::diagnostic::{DiagnosticKind, into_io};
 use mr_core::ids::{AttemptId, ContainerId};
 use mr_core::location::Location;
-use mr_core::properties::Properties;
+use mr_core::properties::{GROWING_INPUT, Properties};
+use mr_os::files::Space;
 use mr_os::modes;
 
 use crate::output::{Manifest, Occupant, Overwrite};
@@ -72,6 +73,16 @@ pub trait FileSystem: Send + Sync {
     /// Fails if the folder holds anything.
     fn remove_empty(&self, folder: &Path) -> Result<()>;
     fn set_mode(&self, path: &Path, mode: u32) -> Result<()>;
+
+    /// As in Hadoop, it does nothing where times cannot be set.
+    fn set_modified(&self, _: &Path, _: Millis) -> Result<()> {
+        Ok(())
+    }
+
+    /// Of the disk that holds the path. None if it has no size, as S3 has not.
+    fn space(&self, _: &Path) -> Result<Option<Space>> {
+        Ok(None)
+    }
 
     /// Whether a reader fails by itself if its file is not of the entry's version.
     fn checks_versions(&self) -> bool {
@@ -204,8 +215,12 @@ pub(crate) fn check_free(
     Err(DiagnosticKind::AlreadyExists.error(format!("{} already exists{advice}", fs.location(path))))
 }
 
-pub(crate) fn changed(file: &Location) -> Error {
-    let advice = "hint: run the job on a copy that nothing writes to";
+pub(crate) fn changed(file: &Location, has_grown: bool) -> Error {
+    let if_grown = format!(", or if lines are only appended to it, pass -D {}=true", GROWING_INPUT.key());
+    let advice = format!(
+        "hint: run the job on a copy that nothing writes to{}",
+        if has_grown { &if_grown } else { "" }
+    );
     DiagnosticKind::Permanent.error(format!("the input {file} changed while the job ran\n{advice}"))
 }
 

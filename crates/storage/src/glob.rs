@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use globset::GlobBuilder;
 use mr_core::diagnostic::DiagnosticKind::NotFound;
 use regex::{Captures, Regex, RegexBuilder};
@@ -13,6 +13,10 @@ use regex::{Captures, Regex, RegexBuilder};
 use crate::file_system::{Entry, FileSystem, Kind, check_count, unless};
 
 const MAX_ALTERNATIVES: usize = 10_000;
+/// For all the text that spelling them out makes.
+const MAX_SPELT_BYTES: usize = 16 << 20;
+/// The library that reads braces calls itself for each level.
+const MAX_OPENING_BRACES: usize = 100;
 
 /// What a pattern matches, in name order. A name that exists stands for itself, even if it holds brackets.
 /// Names that start with `spared` match only a pattern that does too.
@@ -75,14 +79,18 @@ fn is_glob(name: &OsStr) -> bool {
 struct BadGlob(globset::Error);
 
 /// A pattern for one name.
-struct Glob(Regex);
+pub struct Glob(Regex);
 
 impl Glob {
-    fn is_match(&self, name: impl AsRef<OsStr>) -> bool {
+    pub fn is_match(&self, name: impl AsRef<OsStr>) -> bool {
         self.0.is_match(&name.as_ref().to_string_lossy())
     }
 
-    fn new(name: &str) -> Result<Self> {
+    pub fn new(name: &str) -> Result<Self> {
+        ensure!(
+            name.matches('{').count() <= MAX_OPENING_BRACES,
+            "a name has over {MAX_OPENING_BRACES} pairs of braces\nhint: list all choices in one pair"
+        );
         let glob = GlobBuilder::new(name).empty_alternates(true).build().map_err(BadGlob)?;
         // The library's expression is over bytes. Spelt in letters again, `?` and `[é]` each match one letter.
         let letters = |found: &Captures| match found.get(1) {
@@ -94,7 +102,12 @@ impl Glob {
         };
         let escapes = Regex::new(r"\\\\|((?:\\x[0-9a-f]{2})+)")?;
         let expression = escapes.replace_all(glob.regex().trim_start_matches("(?-u)"), letters);
-        Ok(Self(RegexBuilder::new(&expression).dot_matches_new_line(true).build()?))
+        let regex = RegexBuilder::new(&expression).dot_matches_new_line(true).build();
+        Ok(Self(
+            regex
+                .ok()
+                .context("the glob is too intricate\nhint: simplify it, or give its paths one by one")?,
+        ))
     }
 }
 
@@ -102,9 +115,15 @@ impl Glob {
 fn alternatives(pattern: &str) -> Result<Vec<PathBuf>> {
     let climbs = |path: &str| path.split('/').filter(|name| *name == "..").count();
     let (mut done, mut left) = (Vec::new(), vec![pattern.to_owned()]);
+    let mut bytes = 0;
     while let Some(next) = left.pop() {
         match braces_with_slash(&next) {
             Some((braces, choices)) => {
+                bytes += choices.len() * (next.len() - braces.len()) + braces.len();
+                ensure!(
+                    bytes <= MAX_SPELT_BYTES,
+                    "the braces make over {MAX_SPELT_BYTES} bytes of paths\nhint: use * for some of them"
+                );
                 let spell = |choice| [&next[..braces.start], choice, &next[braces.end..]].concat();
                 left.extend(choices.into_iter().rev().map(spell));
             }
@@ -174,5 +193,37 @@ mod tests {
         );
         assert!(alternatives("in/.{.,a/b}").is_err());
         assert!(alternatives(&"{a/,b}".repeat(14)).is_err());
+        assert!(
+            alternatives(&("{a/,b}".repeat(13) + &"x".repeat(100_000)))
+                .unwrap_err()
+                .to_string()
+                .contains("bytes")
+        );
+        assert!(Glob::new(&("{".repeat(50_000) + &"}".repeat(50_000))).is_err());
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::prelude::ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            cases: 100,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn any_pattern_stays_in_its_folder_and_is_read_or_explained(pattern in r"[{}{},,/.*?\[\]!^\\axé\-\n]{0,14}") {
+            let climbs = |path: &Path| path.iter().filter(|name| *name == "..").count();
+            let pattern = format!("in/{pattern}");
+            for path in alternatives(&pattern).unwrap_or_default() {
+                assert!(path.starts_with("in") && climbs(&path) == climbs(pattern.as_ref()));
+            }
+            for name in pattern.split('/') {
+                if let Err(error) = Glob::new(name) {
+                    assert!(error.is::<BadGlob>(), "{error}");
+                }
+                let escaped: String = name.chars().flat_map(|letter| ['\\', letter]).collect();
+                assert!(Glob::new(&escaped).unwrap().is_match(name));
+            }
+        }
     }
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use mr_core::diagnostic::DiagnosticKind::Permanent;
 use mr_core::job::MAX_MAPS;
 use mr_core::location::Location;
-use mr_core::properties::{HADOOP_COMPATIBLE, INPUT_RECURSIVE, Properties};
+use mr_core::properties::{GROWING_INPUT, HADOOP_COMPATIBLE, INPUT_RECURSIVE, Properties};
 use mr_core::task::InputFile;
 use mr_core::text::{count, shell_word};
 use mr_os::modes;
@@ -141,7 +141,7 @@ impl Listing {
                     self.files.len() < MAX_MAPS,
                     "the input has over {MAX_MAPS} files\nhint: join small files first"
                 );
-                self.files.push(InputFile::new(location, entry.len, entry.version));
+                self.files.push(InputFile::new(location, entry.len, version_of(&entry, settings)));
                 return Ok(());
             }
             Kind::Other
@@ -192,7 +192,11 @@ pub fn open(input: &InputFile, wanted: Range<u64>, settings: &Properties) -> Res
     let InputFile { location, len, version, .. } = input;
     let entry =
         Entry { path: location.path().into(), len: *len, version: version.clone(), ..Entry::default() };
-    let mut reader = mount(location, settings)?.read(&entry, wanted)?;
+    let (left, mut reader) =
+        (len.saturating_sub(wanted.start), mount(location, settings)?.read(&entry, wanted)?);
+    if settings.get(&GROWING_INPUT) {
+        return Ok(Box::new(reader.take(left)));
+    }
     if *len == 0 && reader.read(&mut [0]).with_context(|| format!("cannot read the input {location}"))? > 0 {
         return Err(Permanent.error(format!(
             "the input {location} has content although its size is 0, as files in /proc do\nhint: copy it to a file with cat"
@@ -210,10 +214,35 @@ pub fn check_unchanged(
     if fs.checks_versions() {
         return Ok(());
     }
-    let now = fs
-        .stat(location.path())?
-        .with_context(|| format!("cannot read the input {location}: No such file or directory"))?;
-    if (now.len, &now.version) == (*len, version) { Ok(()) } else { Err(changed(location)) }
+    let look = || {
+        fs.stat(location.path())?
+            .with_context(|| format!("cannot read the input {location}: No such file or directory"))
+    };
+    let is_as_listed = |now: &Entry| {
+        version_of(now, settings) == *version
+            && (now.len == *len || now.len > *len && settings.get(&GROWING_INPUT))
+    };
+    let cached = look()?;
+    if is_as_listed(&cached) {
+        return Ok(());
+    }
+    // On NFS, this node may remember the file as it was before the listing. Opening it asks the server.
+    let _ = (cached.kind == Kind::File).then(|| fs.read(&cached, 0..0));
+    let now = look()?;
+    if is_as_listed(&now) {
+        Ok(())
+    } else {
+        Err(changed(location, now.len > *len && !settings.get(&GROWING_INPUT)))
+    }
+}
+
+/// A file that may grow only has to stay the same file, which a rotated log does not.
+fn version_of(file: &Entry, settings: &Properties) -> String {
+    if file.inode != 0 && settings.get(&GROWING_INPUT) {
+        format!("inode {}", file.inode)
+    } else {
+        file.version.clone()
+    }
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ mod tree;
 
 pub use delays::report_delays_to;
 pub use file_system::{Entry, FileSystem, Keep, Kind, MAX_DEPTH, Writer, is_hidden, join};
-pub use glob::glob;
+pub use glob::{Glob, glob};
 pub use input::{Listing, check_unchanged, list, open};
 pub use local::Local;
 pub use mount::mount;

@@ -9,13 +9,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use mr_core::Millis;
 use mr_core::location::Location;
+use mr_os::files::Space;
 use mr_os::modes::{OPEN, OWNER};
 use rustix::fs::{CWD, FileType, Stat};
 use rustix::io::Errno;
 
 use crate::file_system::{Committer, Entry, FileSystem, Keep, Kind, Writer, check_count, check_not_root};
-use crate::renaming::{Folders, RenamingCommitter, RenamingWriter};
+use crate::renaming::{Folders, RenamingCommitter, RenamingWriter, is_draft};
 
 /// How much of a new file may pile up in the page cache before the disk is told to start on it.
 const WRITEBACK_BYTES: u64 = 8 << 20;
@@ -69,7 +71,8 @@ impl FileSystem for Local {
 
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
         match mr_os::files::rename_to_free(CWD, from, CWD, to) {
-            Err(error) if error.kind() == ErrorKind::CrossesDevices && from.parent() != to.parent() => {
+            // An overlay gives this error for a folder of its lower layer too. The copy itself ends by renaming a draft.
+            Err(error) if error.kind() == ErrorKind::CrossesDevices && !is_draft(from) => {
                 crate::tree::move_by_copying(Arc::new(Self), from, to)
             }
             renamed => Ok(renamed?),
@@ -78,14 +81,7 @@ impl FileSystem for Local {
 
     fn remove(&self, path: &Path) -> Result<()> {
         check_not_root(path)?;
-        let removed = match self.stat(path)? {
-            Some(found) if found.kind == Kind::Folder && !found.is_link => fs::remove_dir_all(path),
-            found => found.map_or(Ok(()), |_| fs::remove_file(path)),
-        };
-        match removed {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed.with_context(|| format!("cannot remove {}", self.location(path))),
-        }
+        mr_os::removal::remove_at(CWD, path).with_context(|| format!("cannot remove {}", self.location(path)))
     }
 
     fn remove_empty(&self, folder: &Path) -> Result<()> {
@@ -94,6 +90,14 @@ impl FileSystem for Local {
 
     fn set_mode(&self, path: &Path, mode: u32) -> Result<()> {
         Ok(fs::set_permissions(path, Permissions::from_mode(mode))?)
+    }
+
+    fn set_modified(&self, path: &Path, time: Millis) -> Result<()> {
+        Ok(mr_os::files::set_modified_at(CWD, &path.canonicalize()?, time)?)
+    }
+
+    fn space(&self, path: &Path) -> Result<Option<Space>> {
+        Ok(Some(mr_os::files::space(path)?))
     }
 
     fn committer(self: Arc<Self>) -> Result<Arc<dyn Committer>> {
@@ -118,7 +122,7 @@ impl Folders for Local {
     }
 
     fn sync(&self, folder: &Path) -> Result<()> {
-        Ok(File::open(folder)?.sync_all()?)
+        Ok(mr_os::files::sync_folder(File::open(folder)?)?)
     }
 
     fn exchange(&self, one: &Path, other: &Path) -> Result<bool> {

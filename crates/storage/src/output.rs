@@ -1,6 +1,6 @@
 //! What an output is like on a file system and on S3 alike: its names, and when it may be replaced.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use mr_core::Millis;
 use mr_core::ids::AttemptId;
 use mr_core::location::Location;
@@ -93,6 +93,16 @@ pub enum Occupant {
 }
 
 impl Occupant {
+    /// For the commit. The job's start has passed `check`.
+    pub fn check_again(&self, output: &Location, overwrite: &Overwrite) -> Result<()> {
+        ensure!(
+            *self != Self::Other,
+            "Output directory {output} already exists: it was made, or lost its {SUCCESS}, while the job ran\n\
+             hint: the output appears in one step at the end, so a task that saves files of its own needs another folder for them"
+        );
+        self.check(output, overwrite)
+    }
+
     pub fn check(&self, output: &Location, overwrite: &Overwrite) -> Result<()> {
         let (advice, remove) = match self {
             Self::Nothing => return Ok(()),

@@ -17,9 +17,7 @@ use mr_os::modes::{OWNER, SETGID};
 use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::file_system::{
-    Entry, FileSystem, Keep, Kind, MAX_DEPTH, Writer, check_count, check_not_root, names, unless,
-};
+use crate::file_system::{Entry, FileSystem, Keep, Kind, Writer, check_count, check_not_root, names, unless};
 use crate::local::{DiskFile, entry, from_offset};
 use crate::renaming::{Folders, RenamingWriter};
 
@@ -138,7 +136,11 @@ impl FileSystem for StoreFolder {
 
     fn remove(&self, path: &Path) -> Result<()> {
         check_not_root(path)?;
-        unless(NotFound, self.at("remove", path, |folder, name| remove_at(&folder, name, 0))).map(drop)
+        unless(
+            NotFound,
+            self.at("remove", path, |folder, name| mr_os::removal::remove_at(folder, name.as_ref())),
+        )
+        .map(drop)
     }
 
     fn remove_empty(&self, path: &Path) -> Result<()> {
@@ -152,6 +154,16 @@ impl FileSystem for StoreFolder {
         self.at("change the mode of", path, |folder, name| {
             files::set_mode_at(folder, name.as_ref(), bits & 0o1777 | inherited)
         })
+    }
+
+    fn set_modified(&self, path: &Path, time: mr_core::Millis) -> Result<()> {
+        self.at("change the time of", path, |folder, name| {
+            files::set_modified_at(folder, name.as_ref(), time)
+        })
+    }
+
+    fn space(&self, _: &Path) -> Result<Option<files::Space>> {
+        Ok(Some(files::space(&self.0)?))
     }
 }
 
@@ -180,7 +192,7 @@ impl Folders for StoreFolder {
     }
 
     fn sync(&self, folder: &Path) -> Result<()> {
-        Ok(rustix::fs::fsync(self.descend(folder)?)?)
+        Ok(files::sync_folder(self.descend(folder)?)?)
     }
 }
 
@@ -207,20 +219,4 @@ fn names_in(folder: &OwnedFd) -> io::Result<impl Iterator<Item = io::Result<OsSt
         Dir::read_from(folder)?.map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).into()));
     Ok(names
         .filter(|name: &io::Result<OsString>| !name.as_ref().is_ok_and(|name| name == "." || name == "..")))
-}
-
-fn remove_at(parent: &OwnedFd, name: &OsStr, depth: usize) -> io::Result<()> {
-    let mut flags = AtFlags::empty();
-    if kind_at(parent, name)? == Some(Kind::Folder) {
-        if depth > MAX_DEPTH {
-            return Err(io::Error::other(format!("it is over {MAX_DEPTH} folders deep")));
-        }
-        let folder = rustix::fs::openat(parent, name, OPEN_FOLDER, Mode::empty())?;
-        names_in(&folder)?.try_for_each(|child| remove_at(&folder, &child?, depth + 1))?;
-        flags = AtFlags::REMOVEDIR;
-    }
-    match rustix::fs::unlinkat(parent, name, flags) {
-        Err(Errno::NOENT) => Ok(()),
-        removed => Ok(removed?),
-    }
 }

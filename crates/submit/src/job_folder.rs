@@ -13,8 +13,8 @@ use mr_core::layout::JobDir;
 use mr_core::location::Location;
 use mr_core::properties::Properties;
 use mr_os::process_tree::{Mark, Watchdog};
+use mr_os::removal::remove_tree;
 use mr_storage::Staging;
-use tempfile::TempDir;
 
 use crate::files::{Files, Source};
 
@@ -26,7 +26,7 @@ const OUTPUT_NOTE: &str = "output-1";
 
 /// Removed when this is dropped.
 pub struct JobFolder {
-    folder: TempDir,
+    path: PathBuf,
     lock: File,
     watchdog: Option<Watchdog>,
 }
@@ -52,7 +52,7 @@ impl JobFolder {
         if lock.try_lock().is_ok() {
             File::create(folder.path().join(MARK))?;
         }
-        Ok(Self { folder, lock, watchdog: None })
+        Ok(Self { path: folder.keep(), lock, watchdog: None })
     }
 
     /// Puts the shipped files where tasks find them.
@@ -91,7 +91,13 @@ impl JobFolder {
     }
 
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        &self.path
+    }
+}
+
+impl Drop for JobFolder {
+    fn drop(&mut self) {
+        let _ = remove_tree(&self.path);
     }
 }
 
@@ -115,7 +121,7 @@ fn remove_if_stale(entry: &fs::DirEntry, own: Option<&Location>, settings: &Prop
         lock.try_lock()?;
         Mark::kill_leftovers(&lock)?;
         for entry in fs::read_dir(&path)?.flatten().filter(|entry| entry.path().is_dir()) {
-            fs::remove_dir_all(entry.path())?;
+            remove_tree(&entry.path())?;
         }
         if let Some((job, output)) = read_note(&path) {
             // No keys are kept on disk, so open uploads wait for a job that writes to their bucket.
@@ -129,10 +135,9 @@ fn remove_if_stale(entry: &fs::DirEntry, own: Option<&Location>, settings: &Prop
                 staging.map_or(Ok(()), |staging| staging.remove())
             };
             // The caller's thread may be an async one, on which S3 cannot be waited for.
-            let removed = std::thread::scope(|scope| scope.spawn(remove).join());
-            removed.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(io::Error::other)?;
+            mr_os::process::on_plain_thread(remove).map_err(io::Error::other)?;
         }
-        fs::remove_dir_all(path)?;
+        remove_tree(&path)?;
     }
     Ok(())
 }

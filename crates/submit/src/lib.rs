@@ -36,7 +36,7 @@ pub use kept::{KEPT_LOGS, log_dir};
 pub use observer::Observer;
 pub use rm::Rm;
 pub use upload::{REMOVE_LIMIT, temporary_folder};
-pub use yarn::{detach, follow};
+pub use yarn::{Unfetched, detach, follow};
 
 /// Runs a job to its end, in whichever state. A request to stop kills it, and a second one gives up waiting for that.
 pub async fn run(job: &Job, resolve: Resolve, observer: &dyn Observer, stop: &Stop) -> Result<JobReport> {

@@ -12,11 +12,13 @@ use bytes::{Buf, Bytes};
 use mr_core::diagnostic::into_io;
 use mr_core::location::Location;
 use mr_core::properties::Properties;
+use mr_os::files::Space;
 use mr_os::modes;
 use mr_proto::put_piece::Piece;
 use mr_proto::store_client::StoreClient;
 use mr_proto::{
     Empty, FileChunk, PutPiece, PutTarget, StoreEntry, StoreMode, StorePath, StoreRead, StoreRename,
+    StoreSpace,
 };
 use mr_rpc::channel::Connection;
 use mr_rpc::entries::{decode, encode};
@@ -124,6 +126,20 @@ impl FileSystem for Remote {
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
         self.wait(self.client().rename(StoreRename { from: encode_path(from), to: encode_path(to) }))
             .map(drop)
+    }
+
+    fn set_modified(&self, path: &Path, modified_ms: mr_core::Millis) -> Result<()> {
+        self.wait(self.client().set_modified(encode(Entry {
+            path: path.into(),
+            modified_ms,
+            ..Entry::default()
+        })))
+        .map(drop)
+    }
+
+    fn space(&self, path: &Path) -> Result<Option<Space>> {
+        let StoreSpace { used, free } = self.wait(self.client().space(request(path)))?.into_inner();
+        Ok((used + free > 0).then_some(Space { used, free }))
     }
 
     fn set_mode(&self, path: &Path, mode: u32) -> Result<()> {

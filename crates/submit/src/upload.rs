@@ -113,7 +113,8 @@ impl Upload {
         });
         let originals = originals.collect();
         let upload = Self { store: store.clone(), originals, folder: Some(folder.clone()), spec, download };
-        let work = move |stop: &Stop| send(store, &folder, batches, unshared.readers, stop);
+        let settings = job.spec.properties.clone();
+        let work = move |stop: &Stop| send(store, &folder, batches, unshared.readers, &settings, stop);
         match stop.run_blocking(work).await {
             Ok(()) => Ok(upload),
             Err(error) => {
@@ -215,9 +216,10 @@ fn send(
     folder: &Path,
     batches: Vec<Batch>,
     mode: u32,
+    settings: &Properties,
     stop: &Stop,
 ) -> Result<()> {
-    let (mut writer, settings) = (store.create(folder, Kind::Folder, mode, false)?, &Properties::default());
+    let mut writer = store.create(folder, Kind::Folder, mode, false)?;
     for (number, batch) in batches.iter().enumerate() {
         let folder = Path::new("in").join(number.to_string());
         if batch.is_empty() {

@@ -38,6 +38,11 @@ const MAX_RESHIPMENTS: usize = 20;
 /// The files that the RM has, each with its path here, and the job's recipe.
 type Shipped = (Vec<(JobFile, PathBuf)>, Option<Recipe>);
 
+/// The job has succeeded, but its output could not be brought to this machine.
+#[derive(Debug, thiserror::Error)]
+#[error("{1:#}")]
+pub struct Unfetched(pub JobReport, pub anyhow::Error);
+
 pub(crate) async fn run(job: &Job, rm: &Rm, observer: &dyn Observer, stop: &Stop) -> Result<JobReport> {
     let cluster = before_submission(stop, Cluster::connect_to_submit(rm)).await?;
     let upload = Upload::start(&cluster, job, false, observer, stop).await?;
@@ -66,7 +71,9 @@ pub(crate) async fn run(job: &Job, rm: &Rm, observer: &dyn Observer, stop: &Stop
     };
     match &end {
         // A request that came too late for the job does not take its output away either.
-        Ok(report) if report.state() == JobState::Succeeded => upload.finish(rm, &stop.later()).await?,
+        Ok(report) if report.state() == JobState::Succeeded => {
+            upload.finish(rm, &stop.later()).await.map_err(|error| Unfetched(report.clone(), error))?
+        }
         // The job may still run.
         Err(_) if id.get().is_some() => {
             upload.spec.client.fetch.inspect(|fetch| observer.notice(&fetch_hint(fetch, rm)));

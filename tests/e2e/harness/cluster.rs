@@ -58,8 +58,11 @@ impl Cluster {
         // The port must stay free while the RM restarts, so each cluster has a loopback address of its own.
         static CLUSTERS: AtomicU8 = AtomicU8::new(1);
         let [.., high, low] = std::process::id().to_be_bytes();
-        let (rm, address) =
-            start_rm(&sandbox, &format!("127.{}.{low}.{}:0", high | 1, CLUSTERS.fetch_add(1, Relaxed)));
+        let (rm, address) = start_rm(
+            &sandbox,
+            &format!("127.{}.{low}.{}:0", high | 1, CLUSTERS.fetch_add(1, Relaxed)),
+            "exec",
+        );
         let mut cluster = Self { nodes: Vec::new(), sizes: Vec::new(), address, rm, sandbox };
         for size in sizes {
             cluster.add_node(*size);
@@ -82,8 +85,7 @@ impl Cluster {
     }
 
     pub fn restart_rm(&mut self) {
-        self.rm.kill();
-        self.rm = start_rm(&self.sandbox, &self.address).0;
+        self.restart_rm_after("exec");
     }
 
     fn start_node(&self, number: usize) -> (Process, String) {
@@ -93,6 +95,19 @@ impl Cluster {
         let node = self.spawn("mr-nm", &format!("{place} {size} --log-format json"));
         let id = node.logged("registered", "node");
         (node, id)
+    }
+
+    /// A node that is started after `setup`, with these flags, and that the cluster does not keep.
+    pub fn own_node(&self, setup: &str, flags: &str) -> Process {
+        let place = format!("--rm {} --listen 127.0.0.1:0 --memory-mb 4096 --vcores 3", self.address);
+        let node = self.spawn_after(setup, "mr-nm", &format!("{place} --log-format json {flags}"));
+        node.logged("registered", "node");
+        node
+    }
+
+    pub fn restart_rm_after(&mut self, setup: &str) {
+        self.rm.kill();
+        self.rm = start_rm(&self.sandbox, &self.address, setup).0;
     }
 
     pub fn used_vcores(&self) -> u64 {
@@ -172,10 +187,10 @@ impl Cluster {
     }
 }
 
-fn start_rm(sandbox: &Sandbox, address: &str) -> (Process, String) {
+fn start_rm(sandbox: &Sandbox, address: &str, setup: &str) -> (Process, String) {
     let (state, config) = (sandbox.aside("rm"), sandbox.aside("rm.toml"));
     let host = address.rsplit_once(':').unwrap().0;
-    let rm = sandbox.spawn(
+    let rm = sandbox.spawn_after(setup,
         "mr-rm",
         &format!("--listen {address} --http {host}:18088 --state-dir {state:?} --config {config:?} --log-format json"),
     );

@@ -2,12 +2,14 @@
 
 mod cluster;
 mod process;
+mod relay;
 mod sandbox;
 
 use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, MODES, Mode};
 pub use process::{Process, Ran, signal};
+pub use relay::{Link, Relay};
 pub use sandbox::{Sandbox, TOKEN};
 
 /// Only a hang gets here, even on a busy machine.

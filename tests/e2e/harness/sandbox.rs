@@ -96,6 +96,13 @@ impl Sandbox {
         Process::spawn(command).finish().ok().stdout
     }
 
+    /// Starts one of the binaries from a shell, after `setup`. That may end in a program that runs the rest.
+    pub fn spawn_after(&self, setup: &str, program: &str, args: &str) -> Process {
+        let (inner, mut command) = (self.command(program, args), self.command("bash", "-c"));
+        command.arg(format!("{setup} \"$0\" \"$@\"")).arg(inner.get_program()).args(inner.get_args());
+        Process::spawn(command)
+    }
+
     /// The id and variables of each live process that descends from this test.
     pub fn environments(&self) -> Vec<(u32, Vec<String>)> {
         let mark = format!("{MARK}={}", self.root.path().display());

@@ -59,6 +59,7 @@ async fn run(name: &str, mut words: &[OsString]) -> Result<ExitCode> {
         }
         ("mapred", "streaming") => jar::run(generic, words).await,
         ("hadoop", "fs" | "dfs") | ("hdfs", "dfs") => fs::run(generic, words).await,
+        ("hdfs", "getconf") => print_setting(generic, words)?,
         ("hadoop" | "mapred", "job") => mapred_job::run(generic, words).await.unwrap_or_else(job_failure),
         ("yarn", command @ ("application" | "app" | "node" | "logs")) => {
             yarn::run(generic, command, words).await.unwrap_or_else(job_failure)
@@ -66,7 +67,7 @@ async fn run(name: &str, mut words: &[OsString]) -> Result<ExitCode> {
         (_, other) => {
             let commands = match name {
                 "hadoop" => "jar, fs, job and version",
-                "hdfs" => "dfs and version",
+                "hdfs" => "dfs, getconf and version",
                 "mapred" => "streaming, job and version",
                 _ => "jar, application, node, logs and version",
             };
@@ -78,4 +79,19 @@ async fn run(name: &str, mut words: &[OsString]) -> Result<ExitCode> {
             }
         }
     })
+}
+
+fn print_setting(mut generic: Generic, words: &[OsString]) -> Result<ExitCode> {
+    let key = match generic.take_leading(words)? {
+        [flag, key] if flag == "-confKey" => key.to_string_lossy(),
+        _ => {
+            bail!("hdfs getconf has only -confKey\nhint: write it as in `hdfs getconf -confKey fs.defaultFS`")
+        }
+    };
+    let (settings, row) = (generic.flags.settings()?, mr_core::properties::definition(&key));
+    let value = settings.text(row.map_or(&*key, |row| row.key)).or(row.map(|row| row.default));
+    match value {
+        Some(value) => jobs::answer(value),
+        None => Ok(fail(&anyhow::anyhow!("Configuration {key:?} is missing."), jobs::FAILURE)),
+    }
 }

@@ -48,6 +48,9 @@ enum Command {
         /// Every job's type is MAPREDUCE
         #[arg(long = "appTypes", value_name = "TYPES", value_delimiter = ',', num_args = 1..)]
         types: Vec<String>,
+        /// List only jobs that have one of these in mapreduce.job.tags
+        #[arg(long = "appTags", value_name = "TAGS", value_delimiter = ',', num_args = 1..)]
+        tags: Vec<String>,
         #[arg(long, value_name = "ID")]
         status: Option<JobId>,
         #[arg(long, value_name = "ID", num_args = 1..)]
@@ -61,6 +64,9 @@ enum Command {
         /// List nodes in every state
         #[arg(long)]
         all: bool,
+        /// Add each node's report to the list
+        #[arg(long = "showDetails")]
+        details: bool,
         /// What to list [default: RUNNING]
         #[arg(long, value_delimiter = ',', num_args = 1..)]
         states: Vec<String>,
@@ -87,10 +93,10 @@ pub async fn run(mut generic: Generic, command: &str, words: &[OsString]) -> Res
         Err(error) => anyhow::bail!("{}", error.to_string().trim_start_matches("error: ").trim_end()),
     };
     match command {
-        Command::Application { list: true, states, types, .. } => {
+        Command::Application { list: true, states, types, tags, .. } => {
             let states = chosen(&states, &APPLICATION_STATES, &["SUBMITTED", "ACCEPTED", "RUNNING"])?;
             let jobs = OptionalCluster::open(&generic).await?.jobs().await?;
-            answer(application_list(&jobs, &states, &capitals(&types)))
+            answer(application_list(&jobs, &states, &capitals(&types), &tags))
         }
         Command::Application { status: Some(job), .. } => {
             let cluster = OptionalCluster::open(&generic).await?;
@@ -108,11 +114,12 @@ pub async fn run(mut generic: Generic, command: &str, words: &[OsString]) -> Res
                 None => answer(one_line(&format!("Could not find the node report for node id : {id}"))),
             }
         }
-        Command::Node { all, states, .. } => {
+        Command::Node { all, states, details, .. } => {
             let states = if all { NODE_STATES.into() } else { chosen(&states, &NODE_STATES, &["RUNNING"])? };
             let nodes = OptionalCluster::open(&generic).await?.nodes().await?;
             let shown = nodes.iter().filter(|node| states.contains(&node.state().yarn_name()));
-            answer(table("Total Nodes", NODE_COLUMNS, shown.collect()))
+            let reports = shown.clone().filter(|_| details).map(|node| format!("\n{}", node_report(node)));
+            answer(table("Total Nodes", NODE_COLUMNS, shown.collect()) + &reports.collect::<String>())
         }
         Command::Logs { job, selection } => {
             let job = job.or(selection.container.map(|container| container.job)).expect("one is required");
@@ -167,13 +174,15 @@ fn percent(job: &JobReport) -> String {
     format!("{}%", (job.yarn_progress() * 10_000.0).round() / 100.0)
 }
 
-fn application_list(jobs: &[JobReport], states: &[&str], types: &[String]) -> String {
+fn application_list(jobs: &[JobReport], states: &[&str], types: &[String], tags: &[String]) -> String {
     let has_type = types.is_empty() || types.iter().any(|name| name == APPLICATION_TYPE);
-    let rows = jobs.iter().filter(|job| has_type && states.contains(&job.yarn_state()));
+    let rows =
+        jobs.iter().filter(|job| has_type && job.has_any_tag(tags) && states.contains(&job.yarn_state()));
     let heading = format!(
-        "Total number of applications (application-types: [{}], states: [{}] and tags: [])",
+        "Total number of applications (application-types: [{}], states: [{}] and tags: [{}])",
         one_line(&types.join(", ")),
-        states.join(", ")
+        states.join(", "),
+        one_line(&tags.join(", "))
     );
     table(&heading, APPLICATION_COLUMNS, rows.collect())
 }

@@ -5,6 +5,8 @@ pub const MAX_PROPERTIES: usize = 10_000;
 /// The most bytes in one key and its value. Each becomes an environment variable, which Linux caps at 128 KiB.
 pub const MAX_PROPERTY_BYTES: usize = 100_000;
 
+/// The most bytes in all values, once they are expanded.
+pub(super) const MAX_TOTAL_BYTES: usize = 8 << 20;
 /// How deep `${...}` may nest, and how many one value may hold with those that it refers to.
 pub(super) const MAX_DEPTH: usize = 20;
 pub(super) const MAX_REFERENCES: usize = 1000;
@@ -21,6 +23,10 @@ pub enum PropertyError {
     TooLong(String),
     #[error("more than {MAX_PROPERTIES} properties are set\nhint: ship the data with --file")]
     TooMany,
+    #[error(
+        "with each ${{...}} spelt out, the properties are over {MAX_TOTAL_BYTES} bytes long\nhint: ship the data with --file"
+    )]
+    TooLongInAll,
     #[error(
         "the property {0} refers to others over {MAX_DEPTH} levels deep or over {MAX_REFERENCES} times\n\
          hint: do two ${{...}} refer to each other?"

@@ -13,10 +13,14 @@ use super::table::{current_key, definition};
 pub(super) fn value_of(
     key: &str,
     written: &BTreeMap<String, String>,
+    bytes_left: &mut usize,
 ) -> Result<(String, bool), PropertyError> {
     let mut expansion =
         Expansion { top: key, written, references: 0, value: String::new(), quotes_secret: false };
     expansion.append(key, &written[key], 0)?;
+    // A reference costs time even if it stands for nothing.
+    let bytes = expansion.value.len() + "${name}".len() * expansion.references;
+    *bytes_left = bytes_left.checked_sub(bytes).ok_or(PropertyError::TooLongInAll)?;
     Ok((expansion.value, expansion.quotes_secret))
 }
 
@@ -141,5 +145,36 @@ mod tests {
         };
         assert_eq!(tree(String::new()), endless("k0"));
         assert_eq!(tree("x".repeat(1000)), Err(PropertyError::TooLong("k0".into())));
+    }
+
+    #[test]
+    fn all_values_together_have_a_limit() {
+        for (shared, reference) in
+            [("x".repeat(99_000), "${big}".into()), (String::new(), "${big}".repeat(900))]
+        {
+            let settings = (0..9990).map(|number| (format!("k{number}"), String::clone(&reference)));
+            let expanded = crate::properties::Properties::expanded(settings.chain([("big".into(), shared)]));
+            assert_eq!(expanded, Err(PropertyError::TooLongInAll));
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::prelude::ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn any_references_expand_within_the_limit_or_are_refused(
+            written in proptest::collection::btree_map("[abcé]", r"(\$\{[abcé]\}|\$\{env\.[a=\x00é]?:?-?|[${}aé]){0,12}", 1..5),
+        ) {
+            for (key, text) in &written {
+                match value_of(key, &written, &mut { usize::MAX }) {
+                    Ok((value, _)) => assert!(value.len() <= MAX_PROPERTY_BYTES && (text.contains("${") || value == *text)),
+                    Err(error) => assert!(text.contains("${") && error.to_string().contains("hint: ")),
+                }
+            }
+        }
     }
 }

@@ -38,9 +38,9 @@ impl Properties {
         settings: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Self, PropertyError> {
         let (written, mut properties) = (winners(settings), Self::default());
-        let mut derived = Vec::new();
+        let (mut derived, mut bytes_left) = (Vec::new(), error::MAX_TOTAL_BYTES);
         for key in written.keys() {
-            let (value, quotes_secret) = expansion::value_of(key, &written)?;
+            let (value, quotes_secret) = expansion::value_of(key, &written, &mut bytes_left)?;
             if quotes_secret && definition(key).is_some() && !looks_secret(key, "") {
                 return Err(PropertyError::ShownSecret(key.clone()));
             }
@@ -72,7 +72,7 @@ impl Properties {
             return Err(if is_secret {
                 PropertyError::BadSecret { key, advice }
             } else {
-                PropertyError::BadValue { key, value, advice }
+                PropertyError::BadValue { key, value: crate::text::abridged(&value, 200), advice }
             });
         }
         self.0.insert(key.into(), value);

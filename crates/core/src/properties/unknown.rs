@@ -14,7 +14,6 @@ const CLOSED_PREFIXES: [&str; 6] =
     ["mr.", "stream.map.", "stream.reduce.", "stream.num.", "mapreduce.partition.", "mapreduce.fieldsel."];
 /// How the keys start that are no typos, although they are near one of the table.
 const LOOKALIKES: &[&str] = &[
-    "mapreduce.job.tags",
     "mapreduce.map.env.",
     "mapreduce.reduce.env.",
     "yarn.nodemanager.vmem-check-enabled",

@@ -9,10 +9,11 @@ use memchr::memchr;
 use mr_core::ids::TaskKind;
 use mr_core::location::Location;
 use mr_core::properties::classes::{Compression, InputFormat};
-use mr_core::properties::{HADOOP_COMPATIBLE, RAW_INPUT};
+use mr_core::properties::{HADOOP_COMPATIBLE, Properties, RAW_INPUT};
 use mr_core::task::InputFile;
 
 use super::sequence::{self, SequenceFile};
+use super::source::cannot_read;
 use super::{Layout, Source};
 use crate::codec::{self, FileDecoder};
 use crate::limits::Limits;
@@ -129,42 +130,64 @@ pub(crate) fn to_cut(file: &InputFile, layout: &Layout) -> Result<Option<InputFi
     Ok((!text.is_whole).then(|| InputFile { cr_ends_line: text.cr_ends_line, ..file.clone() }))
 }
 
-/// The text in a file: unpacked if its name says so, and for a SequenceFile a line for each record.
-pub fn decompress<'a>(location: &Location, mut raw: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
-    let (mut start, limits) = (Vec::new(), Limits::new(&Default::default(), TaskKind::Map));
-    raw.by_ref().take(sequence::MAGIC.len() as u64).read_to_end(&mut start)?;
-    let is_sequence = start == sequence::MAGIC;
-    let raw = Box::new(Cursor::new(start).chain(raw));
-    if is_sequence {
-        return Ok(SequenceFile::new(raw, location, limits, None)?.into_lines());
-    }
-    match codec::by_extension(location)? {
-        Some(codec) => Ok(Box::new(FileDecoder::new(codec, raw, location, limits)?)),
-        None => Ok(raw),
-    }
+/// The text in a file as a job would read it, with a line for each record of a SequenceFile. Other bytes come as they are.
+pub fn decompress<'a>(
+    location: &Location,
+    raw: impl Read + 'a,
+    settings: &Properties,
+) -> Result<Box<dyn Read + 'a>> {
+    let (limits, by_name) =
+        (Limits::new(settings, TaskKind::Map), codec::by_extension(location).unwrap_or(None));
+    let (block, rest, _) = take_off_layers(Box::new(raw), location, limits, by_name, None)?;
+    Ok(Box::new(Cursor::new(block).chain(rest)))
 }
 
 /// The first block of the text, the rest, and whether any layer was taken off.
-fn unpack<'a>(source: Source<'a>, range: Range<u64>) -> Result<(Vec<u8>, Box<dyn Read + 'a>, bool)> {
-    let Source { file: InputFile { location, .. }, layout, .. } = source;
-    let (is_raw, mut by_name) = (layout.settings.get(&RAW_INPUT), layout.codec_by_name(source.file)?);
-    let mut reader = source.raw(range)?;
+type Unpacked<'a> = (Vec<u8>, Box<dyn Read + 'a>, bool);
+
+fn unpack<'a>(source: Source<'a>, range: Range<u64>) -> Result<Unpacked<'a>> {
+    let Source { file, layout, .. } = source;
+    take_off_layers(
+        source.raw(range)?,
+        &file.location,
+        layout.limits,
+        layout.codec_by_name(file)?,
+        Some(source),
+    )
+}
+
+/// `source` is None outside a job.
+fn take_off_layers<'a>(
+    mut reader: Box<dyn Read + 'a>,
+    location: &Location,
+    limits: Limits,
+    mut by_name: Option<Compression>,
+    source: Option<Source<'a>>,
+) -> Result<Unpacked<'a>> {
+    // Records of one length may hold any bytes.
+    let is_raw = source
+        .is_some_and(|Source { layout, .. }| layout.settings.get(&RAW_INPUT) || layout.record_len.is_some());
+    let explain = |error| match source {
+        Some(source) => source.explain(error),
+        None => cannot_read(location, error),
+    };
     for layers in 0..=MAX_LAYERS {
         let mut block = Vec::with_capacity(BLOCK_BYTES as usize);
-        reader.by_ref().take(BLOCK_BYTES).read_to_end(&mut block).map_err(|error| source.explain(error))?;
-        // Records of one length may hold any bytes.
-        let content = if is_raw || layout.record_len.is_some() { Content::Text } else { Content::of(&block) };
+        reader.by_ref().take(BLOCK_BYTES).read_to_end(&mut block).map_err(explain)?;
+        let content = if is_raw { Content::Text } else { Content::of(&block) };
         let all = |block, rest| Box::new(Cursor::new(block).chain(rest));
-        reader = match (content, by_name.take()) {
+        // A log that was rotated while it was empty may be a `.gz` of no bytes.
+        reader = match (content, by_name.take().filter(|_| !block.is_empty())) {
+            (Content::Foreign(_), _) if source.is_none() => return Ok((block, reader, layers > 0)),
             (Content::Text, None) => return Ok((block, reader, layers > 0)),
             (Content::Text, Some(codec)) | (Content::Compressed(codec), _) => {
-                Box::new(FileDecoder::new(codec, all(block, reader), location, layout.limits)?)
+                Box::new(FileDecoder::new(codec, all(block, reader), location, limits)?)
             }
             (Content::Utf16, _) => Box::new(DecodeReaderBytesBuilder::new().build(all(block, reader))),
             (Content::Sequence, _) => {
                 // Once unpacked, its records may reach past the file's length.
-                let source = (layers == 0).then_some(source);
-                SequenceFile::new(all(block, reader), location, layout.limits, source)?.into_lines()
+                let source = source.filter(|_| layers == 0);
+                SequenceFile::new(all(block, reader), location, limits, source)?.into_lines()
             }
             (Content::Foreign(kind), _) => {
                 return Err(permanent(format!(

@@ -169,7 +169,12 @@ fn sequence_of(codecs: &'static [&str]) -> impl Strategy<Value = (Vec<Record>, V
 
 /// As a stream, whose length is not known.
 fn assert_printed_or_explained(file: &[u8]) {
-    let print = || anyhow::Ok(decompress(&Location::File("/in".into()), file)?.read_to_end(&mut Vec::new())?);
+    let print = || {
+        anyhow::Ok(
+            decompress(&Location::File("/in".into()), file, &Default::default())?
+                .read_to_end(&mut Vec::new())?,
+        )
+    };
     if let Err(error) = in_little_memory(print).map_err(|error| error.to_string()) {
         assert!(error.contains("/in ") && error.contains("\nhint: "), "{error}");
     }
@@ -211,7 +216,7 @@ proptest! {
     ) {
         let lines: Vec<_> = expected.iter().flat_map(|(key, value)| [&key[..], b"\t", value, b"\n"].concat()).collect();
         let mut printed = Vec::new();
-        decompress(&Location::File("/in.snappy".into()), &file[..]).unwrap().read_to_end(&mut printed).unwrap();
+        decompress(&Location::File("/in.snappy".into()), &file[..], &Default::default()).unwrap().read_to_end(&mut printed).unwrap();
         prop_assert_eq!(&printed, &lines);
         prop_assert_eq!(read(&file, &cuts, &SEQUENCE).unwrap(), (expected, lines));
     }

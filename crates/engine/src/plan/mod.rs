@@ -1,10 +1,11 @@
 //! Cutting a job's input into splits, and its keys into ranges.
 
 mod cutting;
+mod growing;
 
 use anyhow::{Result, ensure};
 use mr_core::job::{JobSpec, MAX_MAPS};
-use mr_core::properties::OVERWRITE;
+use mr_core::properties::{GROWING_INPUT, OVERWRITE};
 use mr_core::task::{InputFile, Plan, Split};
 use mr_os::modes;
 
@@ -32,7 +33,7 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
         plan.splits = (0..maps).map(split).collect();
     } else {
         layout.check()?;
-        let listing = mr_storage::list(&spec.inputs, spec.named_output(), &spec.properties)?;
+        let mut listing = mr_storage::list(&spec.inputs, spec.named_output(), &spec.properties)?;
         listing.check_not_all_skipped()?;
         if let Some(output) = spec.named_output().filter(|_| spec.properties.get(&OVERWRITE)) {
             ensure!(
@@ -41,6 +42,9 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
             );
         }
         plan.warnings.extend(listing.warning());
+        if spec.properties.get(&GROWING_INPUT) {
+            plan.warnings.extend(growing::keep_whole_records(&mut listing.files, &layout)?);
+        }
         plan.umask = modes::OPEN & !listing.readers;
         let mut splitter = cutting::Splitter::default();
         splitter.cut(&listing.files, &layout)?;

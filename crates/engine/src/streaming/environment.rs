@@ -19,6 +19,7 @@ use super::variables::{self, value_in};
 use super::{CommandLine, is_below};
 use crate::Context;
 
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 const TOKEN_VARIABLE: &str = "MR_TOKEN";
 /// Of the properties whose defaults a command sees too, as it would in Hadoop.
 const HADOOP_PREFIXES: [&str; 3] = ["mapreduce.", "dfs.", "fs."];
@@ -96,6 +97,16 @@ impl<'a> Environment<'a> {
             let rest = value_in(&command, "PATH").unwrap_or_default();
             let folders = [std::path::absolute(task.files_dir)?].into_iter().chain(env::split_paths(&rest));
             command.env("PATH", env::join_paths(folders).context("cannot put the shipped files on PATH")?);
+        }
+        if task.files_dir.exists() {
+            // As in Hadoop, a shipped program finds the libraries that are shipped with it.
+            let rest = value_in(&command, LIBRARY_PATH).filter(|rest| !rest.is_empty());
+            let folders = [std::path::absolute(task.files_dir)?]
+                .into_iter()
+                .chain(rest.iter().flat_map(env::split_paths));
+            if let Ok(path) = env::join_paths(folders) {
+                command.env(LIBRARY_PATH, path);
+            }
         }
         super::hadoop_commands::provide(&mut command, task)?;
         command.env_remove(TOKEN_VARIABLE);

@@ -73,6 +73,11 @@ impl Failure<'_> {
             return self.misses(name).then(|| self.about_missing_program(name));
         };
         let shown = one_line(&shell_word(name));
+        if mr_os::files::is_on_noexec_disk(&path) && self.mentions(name) {
+            return Some(format!(
+                "{shown} lies on a disk that is mounted noexec; put its interpreter before it, or choose another disk with TMPDIR, or on a cluster with the --work-dir of mr-nm"
+            ));
+        }
         if !is_executable(&path) {
             return self.mentions(name).then(|| match name.starts_with('/') {
                 true => format!(
@@ -167,10 +172,10 @@ impl Failure<'_> {
     fn about_complaint(&self, said: &str) -> Option<String> {
         let quoted_after = |text: &str| said.split_once(text)?.1.split('\'').next();
         if let Some(module) = quoted_after("No module named '") {
-            let file = format!("{}.py", module.split('.').next()?);
             return Some(format!(
-                "if that module is yours, add {}; if not, install it on every node",
-                self.line.ship_flag(&file)
+                "install the package that has {} on every node, or ship it as docs/hadoop.md shows; if the module is your own, add {}",
+                one_line(module.split('.').next()?),
+                self.line.ship_flag("ITS_FILE")
             ));
         }
         if let Some(name) = quoted_after("No such file or directory: '") {

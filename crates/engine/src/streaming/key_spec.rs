@@ -154,4 +154,24 @@ mod tests {
             assert!(KeySpec::parse_all("p", options).is_err(), "{options}");
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::fuzzing::seeded(500))]
+
+        #[test]
+        fn any_key_options_are_refused_or_select_a_part_of_any_key(
+            options in r"(-k ?|[-,. nrgbté]|[0-3]|4294967296|18446744073709551615){0,9}|(-k[0-3](\.[0-9])?[nr]?(,[0-4](\.([0-9]|18446744073709551615))?)? ){1,3}",
+            key in "[a:é]{0,9}",
+            separator in "::?",
+        ) {
+            match KeySpec::parse_all("p", &options) {
+                Err(error) => assert!(error.to_string().contains("hint: "), "{error}"),
+                Ok(options) => {
+                    for part in options.specs.iter().filter_map(|spec| spec.select(key.as_bytes(), &Finder::new(&separator))) {
+                        assert!(memchr::memmem::find(key.as_bytes(), part).is_some());
+                    }
+                }
+            }
+        }
+    }
 }

@@ -10,6 +10,7 @@ mod key_spec;
 mod keys;
 mod launch;
 mod pace;
+mod pipe_size;
 mod pipeline;
 mod process;
 mod protocol;

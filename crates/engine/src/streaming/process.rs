@@ -23,13 +23,13 @@ use super::environment::Environment;
 use super::failure::{CANNOT_RUN, Failure, NOT_FOUND, place};
 use super::launch::{has_cut_off_stage, launch};
 use super::pace::Pace;
+use super::pipe_size::{MAX_PIPE_BYTES, PipeSize};
 use super::stderr::Stderr;
 use crate::input::{Filled, RecordBuffer};
 use crate::limits::too_long;
 use crate::permanent;
 use crate::scan::count_lines;
 
-const PIPE_BYTES: usize = 512 << 10;
 /// How often a silent command is checked for having exited while something else holds its pipes.
 const EXIT_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 /// After this the log says what a task waits for.
@@ -59,6 +59,7 @@ pub(super) struct Process<'a> {
     /// Set once the next command has stopped reading. A closed pipe would crash some, such as Python.
     drain: Option<Drain>,
     pace: Pace,
+    pipe_size: PipeSize,
     has_told_wait: bool,
     is_reaped: bool,
 }
@@ -90,14 +91,16 @@ impl<'a> Process<'a> {
             last_held: Instant::now(),
             drain: None,
             pace: Pace::default(),
+            pipe_size: PipeSize::claim(),
             has_told_wait: false,
             is_reaped: false,
         };
         for pipe in process.pipes().into_iter().flatten() {
             rustix::io::ioctl_fionbio(pipe, true)?;
         }
-        let are_wide = process.pipes().into_iter().take(2).flatten().all(|pipe| widen_pipe(pipe, PIPE_BYTES));
-        process.pace.has_wide_pipes = are_wide;
+        let widen = |bytes| process.pipes().into_iter().take(2).flatten().all(|pipe| widen_pipe(pipe, bytes));
+        process.pace.has_wide_pipes =
+            process.pipe_size.0.is_some_and(|bytes| widen(bytes) && bytes == MAX_PIPE_BYTES);
         Ok(process)
     }
 
@@ -140,7 +143,7 @@ impl<'a> Process<'a> {
         }
         // Our last write races with the command's exit: a rest that fits the pipe is noticed only if the
         // exit comes first. So such a rest never counts.
-        let stop = self.bytes_read.filter(|read| self.bytes_offered - read > PIPE_BYTES as u64);
+        let stop = self.bytes_read.filter(|read| self.bytes_offered - read > MAX_PIPE_BYTES as u64);
         let Some(read) = stop.filter(|_| !self.may_stop_early()) else { return Ok(()) };
         let (title, offered, place) = (self.line.title(), self.bytes_offered, place(self.env.split));
         let message = format!("{title} stopped reading after about {read} of {offered} bytes{place}");
@@ -201,7 +204,9 @@ impl<'a> Process<'a> {
             return Ok(());
         }
         let fed = self.lines_fed.map_or_else(|| count(self.bytes_fed, "byte"), |lines| count(lines, "line"));
-        let message = format!("{}, having been fed {fed}{}", ending(), place(env.split));
+        // Commands read ahead, so the count is not the number of a bad line.
+        let caution = if self.lines_fed > Some(2) { "; any of them may be the cause" } else { "" };
+        let message = format!("{}, having been fed {fed}{}{caution}", ending(), place(env.split));
         Err(Failure { env, line, code, stderr: Some(&self.stderr.tail()) }.into_error(message))
     }
 
@@ -335,11 +340,29 @@ impl<'a> Process<'a> {
 
     /// Whether the shell succeeded, if it has exited. It is not reaped, so its group's id stays ours.
     fn exit(&self, wait: bool) -> Result<Option<bool>> {
-        let mut options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let mut options = WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOWAIT;
         options.set(WaitIdOptions::NOHANG, !wait);
-        let status =
-            rustix::io::retry_on_intr(|| waitid(WaitId::Pid(Pid::from_child(&self.child)), options))?;
-        Ok(status.map(|status| self.is_success(status.exit_status(), status.terminating_signal())))
+        loop {
+            let status =
+                rustix::io::retry_on_intr(|| waitid(WaitId::Pid(Pid::from_child(&self.child)), options))?;
+            let Some(signal) = status.and_then(|status| status.stopping_signal()) else {
+                return Ok(
+                    status.map(|status| self.is_success(status.exit_status(), status.terminating_signal()))
+                );
+            };
+            if [Signal::TTIN, Signal::TTOU].map(Signal::as_raw).contains(&signal) {
+                return Err(permanent(format!(
+                    "{} asked at the terminal, where a task cannot be answered\n\
+                     hint: make it ask nothing, as with `ssh -o BatchMode=yes`, `sudo -n` or `gpg --batch`",
+                    self.line.title()
+                )));
+            }
+            if !wait {
+                return Ok(None);
+            }
+            // Someone has frozen it, and may let it go on.
+            std::thread::sleep(Duration::from_nanos(EXIT_CHECK.tv_nsec as u64));
+        }
     }
 
     fn reap(&mut self) -> io::Result<ExitStatus> {

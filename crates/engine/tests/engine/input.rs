@@ -87,7 +87,8 @@ fn every_member_is_read_and_a_cut_anywhere_within_one_is_damage() {
             TestJob::new(&[("fs.local.block.size", "5")]).input(&format!("in.{extension}"), bytes)
         };
         assert_eq!(job(&packed).text(&identity()), "aa\nb\nc\n");
-        for len in (0..packed.len()).filter(|len| *len != first_member) {
+        assert_eq!(job(b"").text(&identity()), "");
+        for len in (1..packed.len()).filter(|len| *len != first_member) {
             let error = job(&packed[..len]).run(&identity()).expect_err(&format!("{extension} cut at {len}"));
             assert_eq!(error.kind, DiagnosticKind::Permanent);
             assert!(error.to_string().contains(&format!("in.{extension} is damaged")), "{error}");

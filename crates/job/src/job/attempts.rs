@@ -98,6 +98,7 @@ impl Job {
                     [counters::MAP_INPUT_RECORDS, counters::REDUCE_INPUT_RECORDS][attempt.task.kind as usize];
                 let input_records = output.counters.get(read).unwrap_or(0).unsigned_abs();
                 self.actions.push(Action::Reached(attempt, Milestone::Succeeded { input_records }));
+                self.blacklist.count_success(&assigned.node);
                 let completion = Completion { attempt, success: Some((assigned.node.clone(), output)) };
                 pool.time_success(self.now.saturating_sub(assigned.working_since));
                 let place = pool.take_running(attempt).map(|assigned| (assigned.container, assigned.node));
@@ -139,7 +140,8 @@ impl Job {
         let reason = format!("attempt {} {verb} on {node}: {first_line}", attempt.number);
         if let Ending::Failed(failure) = &ending {
             self.tally.bump([counters::FAILED_MAPS, counters::FAILED_REDUCES][kind as usize]);
-            self.blacklist.count_failure(node);
+            // With no container, it is a finished map whose output cannot be fetched.
+            self.blacklist.count_failure(node, container.map(|_| task));
             let failures = &mut self.pools[kind as usize].task_mut(task).failures;
             *failures += 1;
             if *failures >= self.config.kinds[kind as usize].max_attempts
@@ -206,7 +208,7 @@ impl Job {
         if attempt.task.kind == TaskKind::Map {
             self.on_map_completed(attempt.task, earlier);
         }
-        if self.tally.len() > MAX_COUNTERS {
+        if self.tally.users_len() > MAX_COUNTERS {
             self.stop(Outcome::Failed(format!(
                 "the job has over {MAX_COUNTERS} counters\nhint: keep data out of their names"
             )));

@@ -10,7 +10,7 @@ use rusqlite::Connection;
 use crate::redaction::fit_to_show;
 
 /// The first leads from format 1 to 2, and so on. All that are due run in one transaction.
-pub(super) const MIGRATIONS: [fn(&Connection) -> Result<()>; 1] = [from_format_1];
+pub(super) const MIGRATIONS: [fn(&Connection) -> Result<()>; 2] = [from_format_1, from_format_2];
 
 /// Format 1 has the same tables. Its jobs knew fewer secrets, and could replace any output.
 fn from_format_1(connection: &Connection) -> Result<()> {
@@ -36,6 +36,21 @@ fn from_format_1(connection: &Connection) -> Result<()> {
         }
         let new = submission.encode_to_vec();
         connection.execute("UPDATE submissions SET submission = ? WHERE job = ?", (new, job))?;
+    }
+    Ok(())
+}
+
+/// Format 2 keeps a job's counters in its report.
+fn from_format_2(connection: &Connection) -> Result<()> {
+    connection.execute_batch("CREATE TABLE counters (job TEXT PRIMARY KEY, progress BLOB NOT NULL)")?;
+    let mut jobs = connection.prepare("SELECT id FROM jobs")?;
+    for job in jobs.query_map([], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()? {
+        let old: Vec<u8> =
+            connection.query_row("SELECT report FROM jobs WHERE id = ?", [&job], |row| row.get(0))?;
+        let mut report = JobReport::decode(&old[..])?;
+        let counters = report.take_counters();
+        connection.execute("UPDATE jobs SET report = ? WHERE id = ?", (report.encode_to_vec(), &job))?;
+        connection.execute("INSERT INTO counters VALUES (?, ?)", (&job, counters.encode_to_vec()))?;
     }
     Ok(())
 }

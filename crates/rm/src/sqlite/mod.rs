@@ -11,12 +11,15 @@ use std::fmt;
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use migrations::MIGRATIONS;
 use mr_core::Millis;
 use mr_core::ids::JobId;
-use rusqlite::{Connection, ErrorCode, Row};
+use rusqlite::{Connection, ErrorCode, Row, Transaction, TransactionBehavior};
+
+use tracing::warn;
 
 use crate::database::Backend;
 use crate::history::Page;
@@ -58,7 +61,8 @@ impl Sqlite {
             };
             let format = database.check()?;
             let recovered = database.begin_run(format, now)?;
-            File::open(state_dir)?.sync_all()?;
+            mr_os::files::sync_folder(File::open(state_dir)?)?;
+            database.connection.busy_handler(Some(wait_for_lock))?;
             anyhow::Ok((database, recovered))
         };
         open().map_err(|error| {
@@ -69,6 +73,9 @@ impl Sqlite {
                 (Some(Unusable::Damaged(_)), _)
                 | (_, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) => {
                     "restore the folder from a backup, or move it away to start with no jobs and no history"
+                }
+                (_, Some(ErrorCode::DatabaseBusy)) => {
+                    "another program, such as a backup, holds its lock; start again when that is done"
                 }
                 _ => "check its permissions and the room on its disk, or pass another --state-dir",
             };
@@ -127,19 +134,34 @@ impl Sqlite {
     }
 
     /// The write-ahead log keeps old pages, and the file keeps its own until the log is folded into it.
-    fn empty_log(&self) -> Result<()> {
-        Ok(self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
+    /// Another program's reading keeps that from happening, and is not waited for: a later commit tries again.
+    fn empty_log(&mut self) -> Result<()> {
+        self.connection.busy_timeout(Duration::ZERO)?;
+        let is_busy = self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+        self.has_stale_secrets.set(is_busy);
+        Ok(self.connection.busy_handler(Some(wait_for_lock))?)
     }
 
     fn transaction<T>(&mut self, survives: Survives, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         // With a write-ahead log, FULL syncs it at each commit, and NORMAL only at checkpoints.
         let level = if survives == Survives::Machine { "FULL" } else { "NORMAL" };
         self.connection.pragma_update(None, "synchronous", level)?;
-        let transaction = self.connection.unchecked_transaction()?;
+        // One that began by reading could not wait for the lock when it came to write.
+        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         let result = work(self)?;
         transaction.commit()?;
         Ok(result)
     }
+}
+
+/// Another program, such as a backup, holds the lock. Running jobs go on meanwhile, and all else waits.
+fn wait_for_lock(tries: i32) -> bool {
+    const TRIES_A_SECOND: i32 = 20;
+    if tries % (60 * TRIES_A_SECOND) == TRIES_A_SECOND {
+        warn!(seconds = tries / TRIES_A_SECOND, "waiting for another program to unlock {FILE_NAME}");
+    }
+    std::thread::sleep(Duration::from_secs(1) / TRIES_A_SECOND as u32);
+    true
 }
 
 impl RecoveryLog for Sqlite {
@@ -148,7 +170,7 @@ impl RecoveryLog for Sqlite {
     }
 
     fn tidy(&mut self) -> Result<()> {
-        if self.has_stale_secrets.take() { self.empty_log() } else { Ok(()) }
+        if self.has_stale_secrets.get() { self.empty_log() } else { Ok(()) }
     }
 
     fn find_nonce(&self, nonce: &str) -> Result<Option<JobId>> {

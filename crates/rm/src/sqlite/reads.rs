@@ -15,11 +15,15 @@ use crate::recovery_log::{EntryCount, Recovered, RecoveredJob};
 impl History for Sqlite {
     fn record(&self, job: JobId) -> Result<Option<Record>> {
         let job = job.to_string();
-        let query = "SELECT report, (SELECT coalesce(max(position) + 1, 0) FROM events WHERE job = ?1)
-                     FROM jobs WHERE id = ?1";
+        let query = "SELECT report, (SELECT coalesce(max(position) + 1, 0) FROM events WHERE job = ?1),
+                     coalesce((SELECT progress FROM counters WHERE job = ?1), x'') FROM jobs WHERE id = ?1";
         let mut records = self.all(query, [&job], |row| {
             let nodes = self.all("SELECT node FROM job_nodes WHERE job = ?", [&job], node)?;
-            Ok(Record { report: decode(row, 0)?, events: row.get(1)?, nodes: nodes.into_iter().collect() })
+            let (mut report, counted): (JobReport, wire::Progress) = (decode(row, 0)?, decode(row, 2)?);
+            if let Some(progress) = &mut report.progress {
+                progress.counters = counted.counters;
+            }
+            Ok(Record { report, events: row.get(1)?, nodes: nodes.into_iter().collect() })
         })?;
         Ok(records.pop())
     }

@@ -23,6 +23,8 @@ CREATE INDEX jobs_by_nonce ON jobs (nonce);
 CREATE INDEX jobs_by_end ON jobs (ended);
 
 -- These last as long as the job's row.
+-- A `Progress` with only the counters, which the report is stored without, so that a list of jobs need not read them.
+CREATE TABLE counters (job TEXT PRIMARY KEY, progress BLOB NOT NULL);
 CREATE TABLE job_nodes (job TEXT, node TEXT, PRIMARY KEY (job, node)) WITHOUT ROWID;
 CREATE TABLE events (job TEXT, position INTEGER, event BLOB NOT NULL, PRIMARY KEY (job, position)) WITHOUT ROWID;
 

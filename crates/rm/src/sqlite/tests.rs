@@ -113,7 +113,7 @@ fn a_newer_foreign_or_damaged_file_is_refused_and_left_alone() {
         message
     };
     let run = |sql| move |path: &Path| Connection::open(path).unwrap().execute_batch(sql).unwrap();
-    assert!(refusal(&run("PRAGMA user_version = 3")).contains("newer release"));
+    assert!(refusal(&run("PRAGMA user_version = 99")).contains("newer release"));
     assert!(refusal(&run("PRAGMA application_id = 0; PRAGMA user_version = 0")).contains("another program"));
     assert!(refusal(&run("UPDATE jobs SET report = x'ff'")).contains("backup"));
     assert!(refusal(&|path| fs::write(path, "some text").unwrap()).contains("backup"));
@@ -130,7 +130,7 @@ fn format_1_loses_the_secrets_that_it_kept() {
     let recipe = Some(mr_proto::Recipe { spec, ..Default::default() });
     let old = prost::Message::encode_to_vec(&Submission { recipe, ..Default::default() });
     database.connection.execute("UPDATE submissions SET submission = ?", [old]).unwrap();
-    database.connection.pragma_update(None, "user_version", 1).unwrap();
+    database.connection.execute_batch("DROP TABLE counters; PRAGMA user_version = 1").unwrap();
     drop(database);
 
     let (database, _) = open(folder.path());
@@ -166,4 +166,47 @@ async fn a_full_disk_stops_the_store_with_nothing_confirmed_or_half_written() {
     let message = failure.await.unwrap().to_string();
     assert!(message.contains("disk is full") && message.contains("hint:"), "{message}");
     assert!(open(folder.path()).1.jobs.is_empty());
+}
+
+#[test]
+fn counters_are_in_a_jobs_record_and_not_in_the_list_also_after_format_2() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut database, _) = open(folder.path());
+    let progress = mr_proto::Progress {
+        counters: vec![mr_proto::Counter { value: 7, ..Default::default() }],
+        ..Default::default()
+    };
+    let counted = |number| mr_proto::JobReport { progress: Some(progress.clone()), ..report(number) };
+    commit(&mut database, [submitted(1), Write::Ended(job(1), report(1))]);
+    database
+        .connection
+        .execute("UPDATE jobs SET report = ?", [prost::Message::encode_to_vec(&counted(1))])
+        .unwrap();
+    database.connection.execute_batch("DROP TABLE counters; PRAGMA user_version = 2").unwrap();
+    drop(database);
+
+    let (mut database, _) = open(folder.path());
+    commit(&mut database, [submitted(2), Write::Ended(job(2), counted(2))]);
+    assert_eq!(
+        [1, 2].map(|number| database.record(job(number)).unwrap().unwrap().report),
+        [1, 2].map(counted)
+    );
+    let listed =
+        database.reports(0).unwrap().items.into_iter().map(|report| report.progress.unwrap().counters.len());
+    assert_eq!(listed.collect::<Vec<_>>(), [0, 0]);
+}
+
+#[test]
+fn tidying_does_not_wait_for_another_programs_reading_and_is_made_up_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut database, _) = open(folder.path());
+    let backup = rusqlite::Connection::open(folder.path().join(FILE_NAME)).unwrap();
+    backup.execute_batch("BEGIN; SELECT * FROM jobs").unwrap();
+    commit(&mut database, [submitted(1)]);
+    database.has_stale_secrets.set(true);
+    database.tidy().unwrap();
+    assert!(database.has_stale_secrets.get());
+    backup.execute_batch("ROLLBACK").unwrap();
+    database.tidy().unwrap();
+    assert!(!database.has_stale_secrets.get());
 }

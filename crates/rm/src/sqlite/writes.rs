@@ -29,9 +29,7 @@ impl Sqlite {
                 self.run("INSERT INTO submissions VALUES (?, ?)", params![job, submission.encode_to_vec()])?;
                 self.run("INSERT INTO masters (job) VALUES (?)", [job])
             }
-            Write::Report(job, report) => {
-                self.run("UPDATE jobs SET report = ? WHERE id = ?", (report.encode_to_vec(), job.to_string()))
-            }
+            Write::Report(job, report) => self.update_report(job, report),
             Write::Event(job, position, event) => self.run(
                 "INSERT INTO events VALUES (?, ?, ?)",
                 (job.to_string(), position, event.encode_to_vec()),
@@ -47,16 +45,26 @@ impl Sqlite {
                 )
             }
             Write::Scheduler(stored) => self.apply_scheduler(stored),
-            Write::Ended(job, report) => self.apply_end(job, &report),
+            Write::Ended(job, report) => self.apply_end(job, report),
         }
     }
 
+    fn update_report(&self, job: JobId, mut report: wire::JobReport) -> Result<()> {
+        self.run(
+            "REPLACE INTO counters VALUES (?, ?)",
+            (job.to_string(), report.take_counters().encode_to_vec()),
+        )?;
+        self.run("UPDATE jobs SET report = ? WHERE id = ?", (report.encode_to_vec(), job.to_string()))
+    }
+
     /// What is kept of an ended job: what its page shows, and what replays it if it did not succeed.
-    fn apply_end(&self, job: JobId, report: &wire::JobReport) -> Result<()> {
+    fn apply_end(&self, job: JobId, report: wire::JobReport) -> Result<()> {
+        let has_succeeded = report.state() == wire::JobState::Succeeded;
+        self.update_report(job, report)?;
         let (submission, job) = (self.submission(job)?, job.to_string());
         self.run(
-            "UPDATE jobs SET report = ?, ended = (SELECT coalesce(max(ended), 0) + 1 FROM jobs) WHERE id = ?",
-            (report.encode_to_vec(), &job),
+            "UPDATE jobs SET ended = (SELECT coalesce(max(ended), 0) + 1 FROM jobs) WHERE id = ?",
+            [&job],
         )?;
         for table in ["submissions", "masters", "journal"] {
             self.run(&format!("DELETE FROM {table} WHERE job = ?"), [&job])?;
@@ -65,7 +73,7 @@ impl Sqlite {
             if spec.as_ref().is_some_and(has_secrets) {
                 self.has_stale_secrets.set(true);
             }
-            let recipe = recipe.filter(|_| report.state() != wire::JobState::Succeeded);
+            let recipe = recipe.filter(|_| !has_succeeded);
             let kept = wire::Submission { spec: spec.map(fit_to_show), recipe, ..Default::default() };
             self.run("INSERT INTO submissions VALUES (?, ?)", (&job, kept.encode_to_vec()))?;
         }
@@ -98,8 +106,13 @@ impl Sqlite {
 
     pub(super) fn forget_old_jobs(&self) -> Result<()> {
         const OLD: &str = "SELECT id FROM jobs WHERE ended <= (SELECT max(ended) FROM jobs) - ?";
-        for (table, job) in [("events", "job"), ("job_nodes", "job"), ("submissions", "job"), ("jobs", "id")]
-        {
+        for (table, job) in [
+            ("events", "job"),
+            ("counters", "job"),
+            ("job_nodes", "job"),
+            ("submissions", "job"),
+            ("jobs", "id"),
+        ] {
             self.run(&format!("DELETE FROM {table} WHERE {job} IN ({OLD})"), [self.kept_jobs])?;
         }
         Ok(())

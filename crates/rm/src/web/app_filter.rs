@@ -48,12 +48,13 @@ pub fn parse(parameters: &Parameters) -> Result<(impl Fn(&JobReport) -> bool, us
     states.0.extend(AllowedValues::among(parameters, "state", &APPLICATION_STATES)?.0);
     let final_statuses = AllowedValues::among(parameters, "finalStatus", &FINAL_STATUSES)?;
     let (started, finished) = (range("started")?, range("finished")?);
-    // Jobs have one type, and no tags.
-    let admits_any = AllowedValues::of(parameters, "applicationTypes").allow(APPLICATION_TYPE)
-        && AllowedValues::of(parameters, "applicationTags").0.is_empty();
+    // Jobs have one type.
+    let admits_any = AllowedValues::of(parameters, "applicationTypes").allow(APPLICATION_TYPE);
+    let tags = AllowedValues::of(parameters, "applicationTags");
     let passes = move |job: &JobReport| {
         let is = |key, value: &String| values(parameters, key).all(|wanted| wanted == value);
         admits_any
+            && job.has_any_tag(&tags.0)
             && states.allow(job.yarn_state())
             && final_statuses.allow(job.final_status())
             && is("user", &job.user)

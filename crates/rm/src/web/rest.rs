@@ -29,7 +29,7 @@ use crate::web_ui::job_url;
 
 /// Most kills take less, and are then answered with the final state.
 const KILL_WAIT: Duration = Duration::from_secs(1);
-/// AllowedValues in YARN's routes that have no counterpart, and why.
+/// Words in YARN's routes that have no counterpart, and why.
 const UNSUPPORTED: [(&[&str], &str); 5] = [
     (
         &["reservation", "activities", "app-activities", "signal", "containers", "get-node-labels"],
@@ -150,7 +150,22 @@ async fn scheduler(State(rm): State<Rm>) -> Json<Value> {
     let jobs = |queue: &QueueStatus| queue.waiting_jobs + queue.running_jobs;
     let leaf = |queue: &QueueStatus| {
         let max = memory(queue.config.cap).min(vcores(queue.config.cap));
-        describe(&queue.name, percent(queue.config.weight, weights), queue.used, max, jobs(queue))
+        let capacity = percent(queue.config.weight, weights);
+        let mut leaf = describe(&queue.name, capacity, queue.used, max, jobs(queue));
+        let own_fields = [
+            ("type", json!("capacitySchedulerLeafQueueInfo")),
+            ("state", json!("RUNNING")),
+            ("queuePath", json!(format!("root.{}", queue.name))),
+            ("absoluteCapacity", json!(capacity)),
+            ("absoluteMaxCapacity", json!(max)),
+            ("absoluteUsedCapacity", json!(memory(queue.used).max(vcores(queue.used)))),
+            ("resourcesUsed", json!({ "memory": queue.used.memory_mb, "vCores": queue.used.vcores })),
+            ("numActiveApplications", json!(queue.running_jobs)),
+            ("numPendingApplications", json!(queue.waiting_jobs)),
+            ("pendingContainers", json!(queue.wanted_containers)),
+        ];
+        own_fields.into_iter().for_each(|(name, value)| leaf[name] = value);
+        leaf
     };
     let mut root = describe("root", 100.0, overview.used, 100.0, overview.over_queues(jobs));
     root["queues"] = json!({ "queue": Value::from_iter(overview.queues.iter().map(leaf)) });
@@ -173,7 +188,7 @@ fn describe_app(job: &JobReport, origin: &str) -> Value {
         "diagnostics": job.yarn_diagnostics(),
         "clusterId": job.id.parse::<JobId>().ok().map(|id| id.cluster),
         "applicationType": APPLICATION_TYPE,
-        "applicationTags": "",
+        "applicationTags": job.tags.join(","),
         "startedTime": job.submitted_ms,
         "finishedTime": job.finished_ms,
         "elapsedTime": if has_ended { job.finished_ms } else { now() }.saturating_sub(job.submitted_ms),
@@ -213,7 +228,9 @@ async fn kill(
             "a job's state can only be set to KILLED\nhint: send {\"state\":\"KILLED\"}",
         ));
     }
-    let _ = tokio::time::timeout(KILL_WAIT, job.kill("killed from the web UI or the REST API")).await;
+    tokio::time::timeout(KILL_WAIT, job.kill("killed from the web UI or the REST API"))
+        .await
+        .unwrap_or(Ok(()))?;
     let report = job.report();
     Ok((if report.state().is_final() { StatusCode::OK } else { StatusCode::ACCEPTED }, state_of(&report)))
 }

@@ -36,6 +36,12 @@ impl Scheduler {
         self.allocate(now);
     }
 
+    /// When another run of an NM, which is connected under this id, was last heard.
+    pub fn rival_heard(&self, id: &NodeId, incarnation: u64) -> Option<Millis> {
+        let node = &self.nodes[self.nodes.find_live(id)?];
+        (node.contact == Contact::Connected && node.incarnation != incarnation).then_some(node.heard)
+    }
+
     /// Gives the node no more containers, or undoes that. False if there is no such live node.
     pub fn drain(&mut self, id: &NodeId, is_draining: bool, now: Millis) -> bool {
         let Some(key) = self.nodes.find_live(id) else { return false };

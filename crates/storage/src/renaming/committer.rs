@@ -115,7 +115,7 @@ impl Committer for RenamingCommitter {
                 .with_context(cannot_publish)?;
             if unless(AlreadyExists, fs.rename(&gathered, output)).with_context(cannot_publish)?.is_none() {
                 let _lock = fs.lock(output);
-                self.occupant(output)?.check(&shown, overwrite)?;
+                self.occupant(output)?.check_again(&shown, overwrite)?;
                 self.replace(staging, output, on_step).with_context(cannot_publish)?;
             }
             on_step();

@@ -6,4 +6,4 @@ mod writer;
 
 pub(crate) use committer::RenamingCommitter;
 pub(crate) use folders::Folders;
-pub(crate) use writer::RenamingWriter;
+pub(crate) use writer::{RenamingWriter, is_draft};

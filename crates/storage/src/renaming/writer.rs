@@ -24,8 +24,14 @@ pub(crate) struct RenamingWriter {
     count: usize,
 }
 
+const DRAFT: &str = ".mr-put-";
+
+pub(crate) fn is_draft(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(DRAFT.as_bytes()))
+}
+
 fn hidden_in(folder: &Path) -> PathBuf {
-    folder.join(format!(".mr-put-{}", uuid::Uuid::new_v4().simple()))
+    folder.join(format!("{DRAFT}{}", uuid::Uuid::new_v4().simple()))
 }
 
 impl RenamingWriter {

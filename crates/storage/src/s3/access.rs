@@ -1,6 +1,7 @@
 //! Where a bucket is, and with which keys it is reached.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
@@ -14,6 +15,8 @@ use mr_core::properties::{
 use object_store::aws::{AmazonS3Builder, AwsCredential, AwsCredentialProvider};
 use object_store::{ClientOptions, StaticCredentialProvider};
 use url::Url;
+
+use super::profile::Profile;
 
 const ANONYMOUS: &str = "AnonymousAWSCredentialsProvider";
 /// Settings of Hadoop's S3 client that decide who may read what is written, or the way that it takes. Each
@@ -54,7 +57,12 @@ enum Credentials {
 }
 
 impl Access {
-    pub fn decide(bucket: &str, settings: &Properties, variables: BTreeMap<String, String>) -> Result<Self> {
+    pub fn decide(
+        bucket: &str,
+        settings: &Properties,
+        variables: BTreeMap<String, String>,
+        home: Option<&Path>,
+    ) -> Result<Self> {
         let clean = |text: String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
         let env = |name: &str| variables.get(name).cloned().and_then(clean);
         let of_bucket = |key: &str| settings.text(&bucket_key(key, bucket));
@@ -98,13 +106,19 @@ impl Access {
             [None, None, _] => ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"].map(env),
             keys => keys,
         };
+        // Hadoop tries the classes in turn.
+        let providers = set(&S3_CREDENTIALS_PROVIDER).unwrap_or_default();
+        let is_anonymous = providers.ends_with(ANONYMOUS);
+        // A profile counts only as a whole, so that its endpoint never gets keys that are not its own.
+        let uses_profile =
+            keys[..2] == [None, None] && !is_anonymous && !settings.get(&S3_INSTANCE_CREDENTIALS);
+        let profile = uses_profile.then(|| Profile::read(home, env)).transpose()?;
+        let keys = profile.as_ref().map_or(Ok(keys), Profile::keys)?;
+        let of_profile = |key: &str| profile.as_ref()?.get(key);
         ensure!(
             keys.iter().flatten().all(|key| !key.contains(char::is_control)),
             "an S3 key holds a line break or another control character\nhint: copy it again"
         );
-        // Hadoop tries the classes in turn.
-        let providers = set(&S3_CREDENTIALS_PROVIDER).unwrap_or_default();
-        let is_anonymous = providers.ends_with(ANONYMOUS);
         let credentials = match keys {
             _ if is_anonymous && !providers.contains(',') => Credentials::Anonymous,
             [Some(id), Some(secret), token] => Credentials::Keys { id, secret, token },
@@ -123,11 +137,12 @@ impl Access {
         };
 
         let region = set(&S3_REGION).or_else(|| env("AWS_REGION")).or_else(|| env("AWS_DEFAULT_REGION"));
-        let region = region.unwrap_or_else(|| "us-east-1".into());
+        let region = region.or_else(|| of_profile("region")).unwrap_or_else(|| "us-east-1".into());
         ensure!(is_name(&region), "{region:?} is not an S3 region\nhint: write one such as eu-west-1");
         let endpoint =
             set(&S3_ENDPOINT).or_else(|| env("AWS_ENDPOINT_URL_S3")).or_else(|| env("AWS_ENDPOINT_URL"));
-        let endpoint = endpoint.map(|typed| endpoint_url(&typed)).transpose()?;
+        let endpoint =
+            endpoint.or_else(|| of_profile("endpoint_url")).map(|typed| endpoint_url(&typed)).transpose()?;
         let either_case = |name: &str| env(&name.to_ascii_uppercase()).or_else(|| env(name));
         let is_plain = endpoint.as_ref().is_some_and(|url| url.starts_with("http://"));
         let proxy = either_case(if is_plain { "http_proxy" } else { "https_proxy" })
@@ -209,7 +224,7 @@ fn no_credentials(bucket: &str, is_on_node: bool) -> anyhow::Error {
     };
     anyhow!(
         "{whose} no credentials for s3://{bucket}{remark}\n\
-         hint: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY{place}, or pass fs.s3a.access.key and fs.s3a.secret.key with \
+         hint: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY{place}, or run `aws configure`, or pass fs.s3a.access.key and fs.s3a.secret.key with \
          --config FILE; for the machine's own cloud role, pass -D {}=true; for a public bucket, -D {}={ANONYMOUS}",
         S3_INSTANCE_CREDENTIALS.key(),
         S3_CREDENTIALS_PROVIDER.key()
@@ -225,7 +240,7 @@ mod tests {
 
     fn decide(settings: &[(&str, &str)], env: &[(&str, &str)]) -> Result<Access, String> {
         let env = env.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        Access::decide("b", &Properties::new(settings.to_vec()).unwrap(), env)
+        Access::decide("b", &Properties::new(settings.to_vec()).unwrap(), env, None)
             .map_err(|error| error.to_string())
     }
 

@@ -113,7 +113,12 @@ impl Client {
     /// Contacts nothing yet. Callers with the same settings share their connections.
     pub fn of(bucket: &str, settings: &Properties) -> Result<Arc<Self>> {
         static CLIENTS: Mutex<BTreeMap<Arc<Access>, Arc<Client>>> = Mutex::new(BTreeMap::new());
-        let access = Arc::new(Access::decide(bucket, settings, mr_os::node_variables::for_s3())?);
+        let access = Arc::new(Access::decide(
+            bucket,
+            settings,
+            mr_os::node_variables::for_s3(),
+            dirs::home_dir().as_deref(),
+        )?);
         let mut clients = CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(client) = clients.get(&access) {
             return Ok(client.clone());

@@ -316,7 +316,7 @@ impl Uploads {
         let has_mark = matches!(occupant, Occupant::Output(_) | Occupant::Added(_));
         // A commit that was cut off leaves what looks like no job's output.
         if has_mark || self.client.get(&self.note(COMMITTING)).await?.is_none() {
-            occupant.check(&self.location(output), overwrite)?;
+            occupant.check_again(&self.location(output), overwrite)?;
             self.check_owner().await?;
             self.client.put(&self.note(COMMITTING), "", Vec::new()).await?;
             on_step();

@@ -5,6 +5,7 @@ mod bucket;
 mod claim;
 mod client;
 mod committer;
+mod profile;
 mod reader;
 mod requests;
 #[cfg(test)]

@@ -90,7 +90,7 @@ impl Read for Reader {
                 self.ask();
             }
             let range = block_on(next)?.with_context(|| format!("cannot read {}", self.shown));
-            let range = range.and_then(|range| range.ok_or_else(|| changed(&self.shown)));
+            let range = range.and_then(|range| range.ok_or_else(|| changed(&self.shown, false)));
             self.has_failed = range.is_err();
             self.at_hand = range.map_err(into_io)?;
         }

@@ -3,12 +3,13 @@
 use std::ffi::OsString;
 
 use anyhow::{Error, Result, ensure};
+use chrono::{Local, NaiveDateTime};
 use mr_os::modes::OPEN;
 use mr_os::output::stream;
 use mr_storage::{Entry, Kind};
 
 use super::mode;
-use super::shell::{EXISTS, IS_FOLDER, NOT_FOLDER, Shell, Usage, line};
+use super::shell::{EXISTS, IS_FOLDER, Item, NOT_FOLDER, Shell, Usage, line};
 
 pub fn mkdir(shell: &Shell, paths: &[OsString]) -> Result<()> {
     shell.each_place(paths, |place| match place.kind()? {
@@ -38,6 +39,32 @@ pub fn touchz(shell: &Shell, paths: &[OsString]) -> Result<()> {
             None => place.check_parent()?,
         }
         place.fs.create(&place.path, Kind::File, OPEN, old.is_some())?.finish()
+    })
+}
+
+/// Files have one time here, which `-a` alone does not change.
+pub fn touch(shell: &Shell, paths: &[OsString]) -> Result<()> {
+    let parse = |typed: &str| {
+        let time = NaiveDateTime::parse_from_str(typed, "%Y%m%d:%H%M%S")
+            .ok()?
+            .and_local_timezone(Local)
+            .earliest()?;
+        u64::try_from(time.timestamp_millis()).ok()
+    };
+    let time = shell.value("t").map_or(Some(mr_os::process::now()), parse);
+    let time =
+        time.ok_or_else(|| Error::msg(Usage("The time must be written as in 20180809:230000".into())))?;
+    shell.each_place(paths, |place| {
+        let mut paths: Vec<_> = place.matches()?.into_iter().map(|item| item.entry.path).collect();
+        if paths.is_empty() && !shell.has("c") {
+            place.check_parent()?;
+            place.fs.clone().create(&place.path, Kind::File, OPEN, false)?.finish()?;
+            paths.push(place.path.clone());
+        }
+        paths
+            .iter()
+            .filter(|_| shell.has("m") || !shell.has("a"))
+            .try_for_each(|path| place.fs.set_modified(path, time))
     })
 }
 
@@ -73,20 +100,21 @@ pub fn chmod(shell: &Shell, operands: &[OsString]) -> Result<()> {
     };
     change(0, false)?;
     shell.each(&operands[1..], |item| {
-        let fs = &*item.place.fs;
-        let is_plain =
-            |entry: &Entry| entry.kind != Kind::Other && !entry.is_link && super::shell::is_shown(entry);
-        let entries = if shell.has("R") {
-            mr_storage::walk(fs, item.entry.clone(), is_plain)?
-        } else {
-            vec![item.entry.clone()]
-        };
-        // Content first, since a folder's new mode may close it.
-        entries.iter().rev().try_for_each(|entry| {
+        changed_entries(shell, item)?.iter().try_for_each(|entry| {
             shell.stop.check()?;
-            fs.set_mode(&entry.path, change(entry.mode & 0o1777, entry.kind == Kind::Folder)?)
+            item.place.fs.set_mode(&entry.path, change(entry.mode & 0o1777, entry.kind == Kind::Folder)?)
         })
     })
+}
+
+/// The item, and with `-R` all that is below it. Content comes first, since a change to a folder may close it.
+pub fn changed_entries(shell: &Shell, item: &Item) -> Result<Vec<Entry>> {
+    let is_plain =
+        |entry: &Entry| entry.kind != Kind::Other && !entry.is_link && super::shell::is_shown(entry);
+    if !shell.has("R") {
+        return Ok(vec![item.entry.clone()]);
+    }
+    Ok(mr_storage::walk(&*item.place.fs, item.entry.clone(), is_plain)?.into_iter().rev().collect())
 }
 
 /// A file has one copy, so this only checks that the paths exist.

@@ -1,7 +1,7 @@
 //! The commands that copy and move files.
 
 use std::ffi::{OsStr, OsString};
-use std::io::Read;
+use std::io::{Read, Write};
 
 use anyhow::{Result, ensure};
 use mr_core::location::Location;
@@ -24,6 +24,47 @@ pub fn put(shell: &Shell, operands: &[OsString]) -> Result<()> {
         }),
         _ => pair(shell, operands, (Shell::local, Shell::place), copy),
     }
+}
+
+pub fn move_from_local(shell: &Shell, operands: &[OsString]) -> Result<()> {
+    pair(shell, operands, (Shell::local, Shell::place), |shell, source, target| {
+        // To merge into a folder goes on past an error, and then the source would have to stay.
+        ensure!(target.kind()? != Some(Kind::Folder), EXISTS);
+        let holds_token = source.is_folder() && source.tree()?.iter().any(transfer::is_token);
+        ensure!(!holds_token, "It would not be moved whole\nhint: use -put");
+        copy(shell, source, target)?;
+        source.place.fs.remove(&source.place.path)
+    })
+}
+
+pub fn append(shell: &Shell, operands: &[OsString]) -> Result<()> {
+    let (patterns, typed) = (&operands[..operands.len() - 1], &operands[operands.len() - 1]);
+    shell.attempt(typed, || {
+        let (target, mut sources) = (shell.place(typed)?, Vec::new());
+        for pattern in patterns.iter().filter(|pattern| *pattern != "-") {
+            sources.extend(shell.local(pattern)?.find()?);
+        }
+        let old = target.fs.stat(&target.path)?;
+        ensure!(!sources.iter().any(Item::is_folder) && target.kind()? != Some(Kind::Folder), IS_FOLDER);
+        let copy_all = |to: &mut dyn Write| {
+            if patterns.iter().any(|pattern| pattern == "-") {
+                shell.stop.copy(std::io::stdin(), to)?;
+            }
+            // Only as much as was listed, since a source may be the target.
+            sources.iter().try_for_each(|source| shell.stop.copy(source.read_from(0)?.take(source.entry.len), to))
+        };
+        if old.is_none() {
+            let mut writer = target.fs.clone().create(&target.path, Kind::File, modes::OPEN, false)?;
+            return copy_all(&mut writer).and_then(|()| writer.finish());
+        }
+        // To write a longer copy instead would lose what another command appends meanwhile.
+        ensure!(
+            matches!(target.location(), Location::File(_)),
+            "Only a local file can be appended to\nhint: put each piece in a file of its own, and read their folder"
+        );
+        shell.check_meant(&target)?;
+        copy_all(&mut std::fs::File::options().append(true).open(&target.path)?)
+    })
 }
 
 pub fn get(shell: &Shell, operands: &[OsString]) -> Result<()> {
@@ -119,7 +160,18 @@ fn copy(shell: &Shell, source: &Item, target: &Place) -> Result<()> {
     }
     let (from, replace) = (&*source.place.fs, may_replace(shell, target)?);
     let entries = transfer::tree(from, &source.entry, is_wanted)?;
-    mr_storage::copy(from, &entries, &target.fs, &target.path, replace, &shell.stop)
+    mr_storage::copy(from, &entries, &target.fs, &target.path, replace, &shell.stop)?;
+    for entry in entries.iter().rev().filter(|_| shell.has("p")) {
+        let path = mr_storage::join(&target.path, entry.path.strip_prefix(&source.entry.path)?);
+        // S3 has no modes to keep, and no times for its folders.
+        if entry.modified_ms > 0 {
+            target.fs.set_modified(&path, entry.modified_ms)?;
+        }
+        if entry.group.is_some() && matches!(target.location(), Location::File(_)) {
+            target.fs.set_mode(&path, entry.mode_for(modes::own_group()))?;
+        }
+    }
+    Ok(())
 }
 
 /// False if there is nothing to replace, and an error if there is something that must stay.

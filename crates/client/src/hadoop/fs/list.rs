@@ -8,9 +8,11 @@ use anyhow::{Error, Result, ensure};
 use chrono::{DateTime, Local, Utc};
 use mr_core::text::one_line;
 use mr_storage::{Entry, Kind, MAX_DEPTH};
+use rustix::fs::Access;
 
 use super::mode;
 use super::shell::{Item, Shell, Usage, line};
+use super::sizes::size;
 
 /// Hadoop's usual block size.
 const BLOCK_BYTES: u64 = 128 << 20;
@@ -26,19 +28,6 @@ fn owners(item: &Item) -> [String; 2] {
     let user = uzers::get_user_by_uid(file.uid()).map(|user| user.name().to_string_lossy().into_owned());
     let group = uzers::get_group_by_gid(file.gid()).map(|group| group.name().to_string_lossy().into_owned());
     [user.unwrap_or_else(|| file.uid().to_string()), group.unwrap_or_else(|| file.gid().to_string())]
-}
-
-/// With `-h`, `8.7 K`, in powers of two.
-fn size(shell: &Shell, number: u64) -> String {
-    if !shell.has("h") || number < 1024 {
-        return number.to_string();
-    }
-    let power = number.ilog2() / 10;
-    let (unit, prefix) = (1u64 << (10 * power), char::from(b"KMGTPE"[power as usize - 1]));
-    match number % unit {
-        0 => format!("{} {prefix}", number / unit),
-        _ => format!("{:.1} {prefix}", number as f64 / unit as f64),
-    }
 }
 
 pub fn ls(shell: &Shell, paths: &[OsString]) -> Result<()> {
@@ -112,14 +101,25 @@ pub fn stat(shell: &Shell, operands: &[OsString]) -> Result<()> {
     })
 }
 
+/// Elsewhere than on this machine, every user counts as the owner.
+fn may(item: &Item, access: Access) -> bool {
+    match item.entry.group {
+        Some(_) => rustix::fs::access(&item.entry.path, access).is_ok(),
+        None => item.entry.mode & if access == Access::READ_OK { 0o400 } else { 0o200 } != 0,
+    }
+}
+
 pub fn test(shell: &Shell, paths: &[OsString]) -> Result<()> {
-    let given: Vec<_> = ["e", "d", "f", "s", "z"].into_iter().filter(|flag| shell.has(flag)).collect();
+    let given: Vec<_> =
+        ["e", "d", "f", "s", "z", "r", "w"].into_iter().filter(|flag| shell.has(flag)).collect();
     let [flag] = given[..] else { return Err(Error::msg(Usage("Exactly one test flag is needed".into()))) };
     let passes = |item: &Item| match flag {
         "d" => item.is_folder(),
         "f" => item.entry.kind == Kind::File,
         "s" => item.entry.len > 0,
         "z" => item.entry.len == 0,
+        "r" => may(item, Access::READ_OK),
+        "w" => may(item, Access::WRITE_OK),
         _ => true,
     };
     shell.each_place(paths, |place| {
@@ -128,31 +128,5 @@ pub fn test(shell: &Shell, paths: &[OsString]) -> Result<()> {
             shell.fail();
         }
         Ok(())
-    })
-}
-
-pub fn du(shell: &Shell, paths: &[OsString]) -> Result<()> {
-    let mut rows = Vec::new();
-    shell.each(paths, |item| {
-        let items = if item.is_folder() && !shell.has("s") { item.children()? } else { vec![item.clone()] };
-        shell.each_of(&items, |item| {
-            let bytes = item.tree()?.iter().map(|entry| entry.len).sum();
-            rows.push((size(shell, bytes), item.place.clone()));
-            Ok(())
-        })
-    })?;
-    let width = rows.iter().map(|(size, _)| size.len()).max().unwrap_or_default();
-    rows.iter().try_for_each(|(size, place)| {
-        shell.attempt(&place.spelled, || shell.write(line(&format!("{size:width$}  {size:width$}  "), place)))
-    })
-}
-
-pub fn count(shell: &Shell, paths: &[OsString]) -> Result<()> {
-    shell.each(paths, |item| {
-        let tree = item.tree()?;
-        let folders = tree.iter().filter(|entry| entry.kind == Kind::Folder).count() as u64;
-        let numbers = [folders, tree.len() as u64 - folders, tree.iter().map(|entry| entry.len).sum()];
-        let [folders, files, bytes] = numbers.map(|number| size(shell, number));
-        shell.write(line(&format!("{folders:>12} {files:>12} {bytes:>18} "), &item.place))
     })
 }

@@ -2,10 +2,13 @@
 
 mod change;
 mod copy;
+mod find;
 mod list;
 mod mode;
+mod owner;
 mod read;
 mod shell;
+mod sizes;
 mod task;
 
 use std::ffi::OsString;
@@ -14,7 +17,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use mr_os::output::{print, say};
 
-use self::shell::{Shell, Usage};
+use self::shell::{Options, Shell, Usage};
 use super::generic::Generic;
 
 const BAD_USAGE: u8 = 255;
@@ -22,7 +25,7 @@ const MANY: usize = usize::MAX;
 
 struct Command {
     names: &'static [&'static str],
-    /// One that ends in ` N` takes a value, which is ignored.
+    /// One with a second word takes a value.
     options: &'static [&'static str],
     operands: &'static str,
     /// The fewest and the most operands.
@@ -42,28 +45,35 @@ const fn command(
     Command { names, options, operands, count, run }
 }
 
-const COPYING: &[&str] = &["f", "d", "l", "ignoreCrc", "t N", "q N"];
+const COPYING: &[&str] = &["f", "p", "d", "l", "crc", "ignoreCrc", "t N", "q N"];
 const COMMANDS: &[Command] = &[
+    command(&["appendToFile"], &["n"], "LOCAL...|- FILE", (2, MANY), copy::append),
     command(&["cat"], &["ignoreCrc"], "PATH...", (1, MANY), read::cat),
+    command(&["chgrp"], &["R"], "GROUP PATH...", (2, MANY), owner::chgrp),
     command(&["chmod"], &["R"], "MODE PATH...", (2, MANY), change::chmod),
-    command(&["count"], &["h"], "[PATH...]", (0, MANY), list::count),
+    command(&["chown"], &["R"], "[OWNER][:GROUP] PATH...", (2, MANY), owner::chown),
+    command(&["count"], &["h", "q", "u", "v", "x"], "[PATH...]", (0, MANY), sizes::count),
     command(&["cp"], COPYING, "SOURCE... TARGET", (2, MANY), copy::cp),
-    command(&["du", "dus"], &["s", "h"], "[PATH...]", (0, MANY), list::du),
+    command(&["df"], &["h"], "[PATH...]", (0, MANY), sizes::df),
+    command(&["du", "dus"], &["s", "h", "v", "x"], "[PATH...]", (0, MANY), sizes::du),
     command(&["expunge"], &["immediate"], "", (0, 0), |_, _| Ok(())),
+    command(&["find"], &[], "[PATH...] [-name|-iname GLOB] [-print|-print0]", (0, MANY), find::find),
     command(&["get", "copyToLocal"], COPYING, "SOURCE... [LOCAL]", (1, MANY), copy::get),
     command(&["getmerge"], &["nl", "skip-empty-file"], "SOURCE... LOCAL", (2, MANY), copy::getmerge),
     command(&["head"], &[], "FILE", (1, 1), read::head),
-    command(&["ls", "lsr"], &["C", "d", "h", "R", "t", "S", "r"], "[PATH...]", (0, MANY), list::ls),
+    command(&["ls", "lsr"], &["C", "d", "h", "q", "R", "t", "S", "r", "u"], "[PATH...]", (0, MANY), list::ls),
     command(&["mkdir"], &["p"], "PATH...", (1, MANY), change::mkdir),
+    command(&["moveFromLocal"], COPYING, "LOCAL... TARGET", (2, MANY), copy::move_from_local),
     command(&["mv"], &[], "SOURCE... TARGET", (2, MANY), copy::mv),
     command(&["put", "copyFromLocal"], COPYING, "LOCAL...|- [TARGET]", (1, MANY), copy::put),
-    command(&["rm", "rmr"], &["f", "r", "R", "skipTrash"], "PATH...", (1, MANY), change::rm),
+    command(&["rm", "rmr"], &["f", "r", "R", "skipTrash", "safely"], "PATH...", (1, MANY), change::rm),
     command(&["rmdir"], &["-ignore-fail-on-non-empty"], "PATH...", (1, MANY), change::rmdir),
     command(&["setrep"], &["R", "w"], "COPIES PATH...", (2, MANY), change::setrep),
     command(&["stat"], &[], "[FORMAT] PATH...", (1, MANY), list::stat),
-    command(&["tail"], &[], "FILE", (1, 1), read::tail),
-    command(&["test"], &["e", "d", "f", "s", "z"], "PATH", (1, 1), list::test),
+    command(&["tail"], &["f", "s MS"], "FILE", (1, 1), read::tail),
+    command(&["test"], &["e", "d", "f", "s", "z", "r", "w"], "PATH", (1, 1), list::test),
     command(&["text"], &["ignoreCrc"], "PATH...", (1, MANY), read::text),
+    command(&["touch"], &["a", "m", "c", "t yyyyMMdd:HHmmss"], "PATH...", (1, MANY), change::touch),
     command(&["touchz"], &[], "PATH...", (1, MANY), change::touchz),
 ];
 /// Old spellings, and the option that each stands for.
@@ -76,21 +86,25 @@ impl Command {
     }
 
     /// The options, and the operands that follow them.
-    fn parse(&self, mut words: &[OsString]) -> Result<(Vec<&'static str>, Vec<OsString>), String> {
+    fn parse(&self, mut words: &[OsString]) -> Result<(Options, Vec<OsString>), String> {
         let mut given = Vec::new();
         while let Some(typed) = words.first().and_then(|word| word.to_str()?.strip_prefix('-')) {
             if typed == "-" {
                 words = &words[1..];
                 break;
             }
-            let known = self.options.iter().find(|option| option.trim_end_matches(" N") == typed);
+            let known = self.options.iter().find(|option| option.split(' ').next() == Some(typed));
             match known {
                 Some(option) => {
-                    given.push(*option);
+                    let value = words
+                        .get(1)
+                        .filter(|_| option.contains(' '))
+                        .map(|value| value.to_string_lossy().into());
+                    given.push((option.split(' ').next().unwrap_or(option), value));
                     words = words.get(option.split(' ').count()..).unwrap_or_default();
                 }
-                // A mode may start with a minus.
-                None if typed.is_empty() || self.names == ["chmod"] => break,
+                // A mode and an expression may start with a minus.
+                None if typed.is_empty() || matches!(self.names, ["chmod" | "find"]) => break,
                 None => return Err(format!("Illegal option -{typed}")),
             }
         }
@@ -143,7 +157,7 @@ pub async fn run(mut generic: Generic, words: &[OsString]) -> ExitCode {
         Ok(parsed) => parsed,
         Err(problem) => return misused(&problem),
     };
-    options.extend(IMPLIED.iter().filter(|(old, _)| *old == name).map(|(_, option)| *option));
+    options.extend(IMPLIED.iter().filter(|(old, _)| *old == name).map(|(_, option)| (*option, None)));
     let work = move |stop: &mr_os::stop::Stop| {
         let shell = Shell::new(name, options, generic.flags, stop.clone())?;
         (command.run)(&shell, &operands).map(|()| shell.has_failed())

@@ -165,12 +165,15 @@ fn home() -> PathBuf {
     Path::new("user").join(mr_os::process::user())
 }
 
+/// Each with its value, if it takes one.
+pub type Options = Vec<(&'static str, Option<String>)>;
+
 /// One run of a command.
 pub struct Shell {
     name: &'static str,
-    options: Vec<&'static str>,
+    options: Options,
     flags: RmFlags,
-    settings: Properties,
+    pub settings: Properties,
     /// Opened by the first path that lies in it.
     store: OnceCell<Result<Arc<dyn FileSystem>>>,
     has_failed: Cell<bool>,
@@ -179,14 +182,18 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub fn new(name: &'static str, options: Vec<&'static str>, flags: RmFlags, stop: Stop) -> Result<Self> {
+    pub fn new(name: &'static str, options: Options, flags: RmFlags, stop: Stop) -> Result<Self> {
         let (settings, (store, has_failed, is_unread)) = (flags.settings()?, Default::default());
         settings.check_spelling()?;
         Ok(Self { name, options, flags, settings, store, has_failed, is_unread, stop })
     }
 
     pub fn has(&self, option: &str) -> bool {
-        self.options.contains(&option)
+        self.options.iter().any(|(name, _)| *name == option)
+    }
+
+    pub fn value(&self, option: &str) -> Option<&str> {
+        self.options.iter().find(|(name, _)| *name == option)?.1.as_deref()
     }
 
     pub fn has_failed(&self) -> bool {

@@ -9,6 +9,8 @@ properties! {
         old ["mapreduce.job.inputformat.class", "mapreduce.inputformat.class"];
     /// Read every file as the bytes that it is, even if it is compressed, UTF-16 or of a kind that would be refused.
     RAW_INPUT: Flag = "mr.input.raw", "false";
+    /// Let input files grow while the job runs, as live logs do. Each is read up to the last line end that it had when the job began.
+    GROWING_INPUT: Flag = "mr.input.growing", "false";
     /// What ends a record of the input. Unset, LF and CRLF do, and CR in a file that has no LF.
     RECORD_DELIMITER: Optional<Text> = "textinputformat.record.delimiter", "";
     /// Lines to skip at the start of each file, not of each split, such as the header of a CSV file.

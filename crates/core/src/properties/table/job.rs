@@ -23,6 +23,8 @@ properties! {
     INPUT_NAMES: Text = "mr.job.input.names", "";
     /// Set by the SDK for a job with chained mappers, which is never uber.
     IS_CHAIN: Flag = "mr.job.chain", "false";
+    /// Labels by which `yarn application -appTags` and the REST API find the job, parted by commas.
+    JOB_TAGS: Text = "mapreduce.job.tags", "";
     /// Memory of a map's container, in MB.
     MAP_MEMORY_MB: Megabytes = "mapreduce.map.memory.mb", "1024", old ["mapred.job.map.memory.mb"],
         unset by ["-1"];
@@ -39,9 +41,9 @@ properties! {
     AM_VCORES: Vcores = "yarn.app.mapreduce.am.resource.cpu-vcores", "1";
     /// Ports on which the AM may listen for its tasks. 0 is any free port.
     AM_PORTS: Ports = "yarn.app.mapreduce.am.job.client.port-range", "0";
-    /// Maps that a local job runs at once. Unset, one for each core.
+    /// Maps that a local job runs at once. Unset, one for each core, as far as memory and open files allow.
     LOCAL_MAPS: Optional<Whole<1, 4096>> = "mapreduce.local.map.tasks.maximum", "";
-    /// Reduces that a local job runs at once. Unset, one for each core.
+    /// Reduces that a local job runs at once. Unset, one for each core, as far as memory and open files allow.
     LOCAL_REDUCES: Optional<Whole<1, 4096>> = "mapreduce.local.reduce.tasks.maximum", "";
     /// Run a small job inside its AM, with no other container.
     UBER: Flag = "mapreduce.job.ubertask.enable", "false";

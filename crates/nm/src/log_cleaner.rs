@@ -1,0 +1,119 @@
+//! Keeping the node's logs within their time and their room.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use mr_core::properties::{
+    DISK_CHECK_INTERVAL_MS, DISK_MIN_FREE_MB, LOG_MAX_MB, LOG_RETAIN_SECONDS, Properties,
+};
+use mr_core::text;
+use mr_os::files::Space;
+use tracing::warn;
+
+use crate::work_dir::WorkDir;
+
+/// A log takes at least this much of the disk.
+const BLOCK_BYTES: u64 = 4096;
+/// However many logs there are, looking at them takes no more than this share of a core.
+const PAUSE_FOR_EACH_SECOND: u32 = 200;
+
+pub struct LogCleaner {
+    work_dir: Arc<WorkDir>,
+    interval: Duration,
+    retention: Duration,
+    max_bytes: u64,
+    min_free_bytes: u64,
+}
+
+impl LogCleaner {
+    pub fn new(work_dir: Arc<WorkDir>, properties: &Properties) -> Self {
+        Self {
+            work_dir,
+            interval: Duration::from_millis(properties.get(&DISK_CHECK_INTERVAL_MS).into()),
+            retention: Duration::from_secs(properties.get(&LOG_RETAIN_SECONDS).into()),
+            max_bytes: u64::from(properties.get(&LOG_MAX_MB)) << 20,
+            min_free_bytes: u64::from(properties.get(&DISK_MIN_FREE_MB)) << 20,
+        }
+    }
+
+    pub async fn run(self) {
+        let this = Arc::new(self);
+        loop {
+            let (cleaner, start) = (this.clone(), Instant::now());
+            let _ = tokio::task::spawn_blocking(move || cleaner.clean()).await;
+            tokio::time::sleep(this.interval.max(start.elapsed() * PAUSE_FOR_EACH_SECOND)).await;
+        }
+    }
+
+    /// The largest logs go first, so that one job's flood does not cost the others theirs.
+    fn clean(&self) {
+        self.work_dir.remove_old_logs(self.retention);
+        let of_job = |job| {
+            let folder = self.work_dir.logs(job);
+            let logs = folder.list("").unwrap_or_default().into_iter();
+            logs.map(move |(name, len)| (len.next_multiple_of(BLOCK_BYTES), folder.file(&name)))
+        };
+        let mut logs: Vec<(u64, PathBuf)> = self.work_dir.logged_jobs().flat_map(of_job).collect();
+        let total = logs.iter().map(|(len, _)| len).sum();
+        let room = self.room(total, mr_os::files::space(self.work_dir.root()).ok());
+        // Newest first among equals, as a path starts with its job's id and the last goes first.
+        logs.sort_by(|one, other| one.0.cmp(&other.0).then(other.1.cmp(&one.1)));
+        let (mut left, mut removed) = (total, 0);
+        while left > room
+            && let Some((len, path)) = logs.pop()
+        {
+            (left, removed) = (left - len, removed + 1);
+            if fs::remove_file(&path).is_ok() && len > BLOCK_BYTES {
+                let note = format!(
+                    "[mr removed this log of {}, as the node's logs were out of room]\n",
+                    text::bytes(len)
+                );
+                let _ = File::create_new(&path).and_then(|mut file| file.write_all(note.as_bytes()));
+            }
+        }
+        if removed > 0 {
+            warn!(logs = removed, room_mb = room >> 20, "removed the largest logs, which were out of room");
+        }
+    }
+
+    /// For logs, which take `total` now. They also give way to keep the node healthy, if that is enough.
+    fn room(&self, total: u64, disk: Option<Space>) -> u64 {
+        let Some(Space { used, free }) = disk.filter(|disk| disk.used + disk.free > 0) else {
+            return self.max_bytes;
+        };
+        let while_healthy = (total + free).checked_sub(self.min_free_bytes).map(|spare| spare / 2);
+        self.max_bytes.min((used + free) / 10).min(while_healthy.unwrap_or(u64::MAX))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mr_core::ids::JobId;
+
+    use super::*;
+
+    #[test]
+    fn the_largest_logs_give_way_and_leave_a_note() {
+        let root = tempfile::tempdir().unwrap();
+        let work_dir = Arc::new(WorkDir::open(root.path()).unwrap());
+        let logs = work_dir.logs(JobId { cluster: 1, number: 1 });
+        fs::create_dir(&logs.0).unwrap();
+        for (name, len) in [("a", 900_000), ("b", 300_000), ("c", 5)] {
+            fs::write(logs.file(name), vec![b'x'; len]).unwrap();
+        }
+        let cleaner = LogCleaner::new(work_dir, &Properties::new([(LOG_MAX_MB.key(), "1")]).unwrap());
+        cleaner.clean();
+        assert!(fs::read_to_string(logs.file("a")).unwrap().starts_with("[mr removed this log"));
+        assert_eq!(logs.list("").unwrap()[1..], [("b".into(), 300_000), ("c".into(), 5)]);
+
+        let cleaner = LogCleaner { max_bytes: 1000, min_free_bytes: 100, ..cleaner };
+        let room = |total, used, free| cleaner.room(total, Some(Space { used, free }));
+        assert_eq!(
+            [room(0, 0, 50_000), room(0, 0, 3000), room(80, 2940, 60), room(10, 2940, 60)],
+            [1000, 300, 20, 300]
+        );
+    }
+}
