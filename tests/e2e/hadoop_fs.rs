@@ -197,3 +197,21 @@ Available\n1\n1\ny\n";
     assert_eq!(script(&cluster, &setup, body), seen);
     assert_eq!(script(&cluster, "R=$PWD/here", "h -appendToFile $R/log $R/log; h -cat $R/log"), "1\n1\n");
 }
+
+#[test]
+fn a_move_onto_itself_an_append_from_a_pipe_and_an_unknown_codec_lose_nothing() {
+    let body = r#"mkdir real kept tree; echo a > real/f; echo b > kept/f; ln -s real link; ln -s ../kept tree/link
+        h -moveFromLocal -f real/f link/f 2>/dev/null || cat real/f
+        h -moveFromLocal real link/in 2>/dev/null || cat real/in/f
+        t -moveFromLocal tree moved; test -e tree || cat kept/f moved/link/f
+        t -appendToFile <(echo c) kept/f; t -cp -ptopax kept/f copy.snappy; t -cat copy.snappy; t -text copy.snappy | tail -n 1"#;
+    assert_eq!(script(&Sandbox::new(), "R=$PWD", body), "a\na\nb\nb\nb\nc\nstatus 1\n");
+}
+
+#[test]
+fn a_script_may_ask_for_a_setting_and_wait_for_safe_mode() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.client("hdfs getconf -confKey dfs.blocksize").ok().stdout, "134217728\n");
+    assert_eq!(sandbox.client("hdfs dfsadmin -safemode wait").ok().stdout, "Safe mode is OFF\n");
+    sandbox.client("hdfs getconf -confKey no.such").exits(255);
+}

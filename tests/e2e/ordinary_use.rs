@@ -24,11 +24,13 @@ fn a_growing_file_is_read_to_the_last_line_end_that_it_had() {
         assert_eq!(cluster.output("out"), "1000\n");
     }
     cluster.submit(Mode::Local, &job).exits(1).says(&["changed while", "mr.input.growing=true"]);
-    let rotating = job.replace("echo 1 >>", "seq 5000 >new; mv new ");
-    cluster
-        .submit(Mode::Local, &format!("{rotating} -D mr.input.growing=true"))
-        .exits(1)
-        .says(&["changed while"]);
+    for rotation in ["seq 5000 >new; mv new ", "seq 7 9000 >"] {
+        let rotating = job.replace("echo 1 >>", rotation);
+        cluster
+            .submit(Mode::Local, &format!("{rotating} -D mr.input.growing=true"))
+            .exits(1)
+            .says(&["changed while"]);
+    }
 }
 
 #[test]

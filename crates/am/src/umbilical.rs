@@ -65,7 +65,7 @@ impl Umbilical {
         let JobContext { spec, maps, boundaries, staging, .. } = &*self.job;
         let staging = staging.as_ref().map(|staging| staging.location().to_bytes());
         Command::Job(mr_proto::JobContext {
-            spec: Some(spec.into()),
+            spec: Some((&spec.for_tasks()).into()),
             maps: *maps,
             staging,
             boundaries: boundaries.clone(),

@@ -48,6 +48,9 @@ pub fn for_each(archive: &Path, visit: Visitor) -> Result<()> {
             })?;
             of_tar(&mut stream, visit)
         }
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            bail!("mr cannot read xz\nhint: pack it again with gzip or zstd")
+        }
         _ => of_tar(&mut file, visit),
     }
 }
@@ -64,7 +67,7 @@ fn of_zip(file: BufReader<File>, visit: Visitor) -> Result<()> {
         drop(raw);
         let mut entry = archive.by_index(index).context(UNREADABLE)?;
         // Windows PowerShell parts names by backslashes.
-        let is_dos = entry.system() == zip::System::Dos;
+        let is_dos = entry.system() != zip::System::Unix;
         let name = entry.name_raw().iter().map(|byte| if is_dos && *byte == b'\\' { b'/' } else { *byte });
         let name = PathBuf::from(OsString::from_vec(name.collect()));
         if entry.is_dir() {
@@ -129,6 +132,8 @@ fn of_tar(stream: &mut dyn Read, visit: Visitor) -> Result<()> {
         }
         match kind {
             EntryType::Directory => visit(&name, Entry::Folder)?,
+            // Old versions of tar mark a folder only by its slash.
+            EntryType::Regular if entry.path_bytes().ends_with(b"/") => visit(&name, Entry::Folder)?,
             EntryType::Symlink => visit(&name, Entry::Link(target))?,
             EntryType::Link => visit(&name, Entry::HardLink(target))?,
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {

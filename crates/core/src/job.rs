@@ -68,6 +68,36 @@ impl JobSpec {
         if self.client.inputs.is_empty() { &self.inputs } else { &self.client.inputs }
     }
 
+    /// Without a long list of inputs, since each map is told its own split.
+    pub fn for_tasks(&self) -> Self {
+        let client = ClientView {
+            inputs: self.input_list().map(|_| self.named_inputs().into()).unwrap_or_default(),
+            shared: Vec::new(),
+            copied_from: self.client.copied_from.clone(),
+            fetch: self.client.fetch.clone(),
+        };
+        Self {
+            program: self.program.clone(),
+            inputs: Vec::new(),
+            output: self.output.clone(),
+            properties: self.properties.clone(),
+            env: self.env.clone(),
+            client,
+        }
+    }
+
+    /// The named inputs, parted by commas. None if there are none, or too many for a variable.
+    pub fn input_list(&self) -> Option<Vec<u8>> {
+        let mut list = Vec::new();
+        for input in self.named_inputs() {
+            list.extend(input.to_bytes().into_iter().chain([b',']));
+            if list.len() > properties::MAX_PROPERTY_BYTES {
+                return None;
+            }
+        }
+        list.pop().map(|_| list)
+    }
+
     /// The output as the user named it.
     pub fn named_output(&self) -> Option<&Location> {
         self.client.fetch.as_ref().map(|fetch| &fetch.to).or(self.output.as_ref())
@@ -140,4 +170,21 @@ pub fn check_file_name(name: &str) -> Result<()> {
         "{name:?} cannot name a shipped file\nhint: use a relative name without `..`"
     );
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tasks_are_sent_only_a_list_of_inputs_that_fits_a_variable() {
+        let sent = |count| {
+            let (program, inputs) =
+                (Program::Streaming(Commands::default()), vec![Location::File("/in".into()); count]);
+            let (output, properties, env, client) = Default::default();
+            JobSpec { program, inputs, output, properties, env, client }.for_tasks()
+        };
+        assert_eq!(sent(2).input_list().unwrap(), b"file:/in,file:/in");
+        assert_eq!(sent(12_000).named_inputs(), []);
+    }
 }

@@ -29,18 +29,21 @@ pub(crate) struct Blacklist {
 
 #[derive(Debug, Default)]
 struct Failures {
-    all: u32,
-    /// Of a task that had failed there before. On a node that can run other tasks, these are the task's own fault.
-    repeats: u32,
+    count: u32,
     tasks: BTreeSet<TaskId>,
 }
 
 impl Blacklist {
-    /// `task` is None for a failure that cannot be a task's own.
-    pub fn count_failure(&mut self, node: &NodeId, task: Option<TaskId>) {
+    /// For a failure that cannot be a task's own.
+    pub fn count_failure(&mut self, node: &NodeId) {
+        self.nodes.entry(node.clone()).or_default().count += 1;
+    }
+
+    /// A task that fails again is itself at fault if the node has run others, or `runs_others` now.
+    pub fn count_failure_of(&mut self, task: TaskId, node: &NodeId, runs_others: bool) {
         let failures = self.nodes.entry(node.clone()).or_default();
-        failures.all += 1;
-        failures.repeats += u32::from(task.is_some_and(|task| !failures.tasks.insert(task)));
+        failures.count +=
+            u32::from(failures.tasks.insert(task) || !(runs_others || self.proven.contains(node)));
     }
 
     pub fn count_success(&mut self, node: &NodeId) {
@@ -50,11 +53,7 @@ impl Blacklist {
     /// When many nodes are listed, the fault is more likely the job's, so none is avoided. Unlike in
     /// Hadoop, one node is never many, unless it is the only one.
     pub fn avoided(&self, rules: Rules, nodes: u32) -> Vec<NodeId> {
-        let count = |node, failures: &Failures| {
-            failures.all - if self.proven.contains(node) { failures.repeats } else { 0 }
-        };
-        let listed =
-            self.nodes.iter().filter(|(node, failures)| count(*node, failures) >= rules.max_failures);
+        let listed = self.nodes.iter().filter(|(_, failures)| failures.count >= rules.max_failures);
         let listed: Vec<_> = listed.map(|(node, _)| node.clone()).collect();
         let percent = 100 * listed.len() as u64 / u64::from(nodes.max(1));
         let are_many = listed.len() > 1 && rules.ignore_percent.is_some_and(|threshold| percent >= threshold);
@@ -69,7 +68,7 @@ mod tests {
     fn avoided(failures: &[u32], nodes: u32) -> usize {
         let mut list = Blacklist::default();
         for (number, count) in failures.iter().enumerate() {
-            (0..*count).for_each(|_| list.count_failure(&NodeId::new(&number.to_string()), None));
+            (0..*count).for_each(|_| list.count_failure(&NodeId::new(&number.to_string())));
         }
         list.avoided(Rules::new(&Properties::default()).unwrap(), nodes).len()
     }
@@ -85,15 +84,16 @@ mod tests {
     }
 
     #[test]
-    fn one_tasks_retries_list_only_a_node_on_which_nothing_has_succeeded() {
-        let (rules, node, mut list) =
-            (Rules::new(&Properties::default()).unwrap(), NodeId::new("a"), Blacklist::default());
-        (0..5).for_each(|_| list.count_failure(&node, Some(TaskId::map(0))));
-        assert_eq!(list.avoided(rules, 2).len(), 1);
-        list.count_success(&node);
-        list.count_failure(&node, Some(TaskId::map(1)));
-        assert_eq!(list.avoided(rules, 2), []);
-        list.count_failure(&node, None);
-        assert_eq!(list.avoided(rules, 2), [node]);
+    fn one_tasks_retries_list_only_a_node_that_runs_nothing_else() {
+        let is_listed = |tasks: [u32; 3], has_succeeded: bool, runs_others| {
+            let (node, mut list) = (NodeId::new("a"), Blacklist::default());
+            if has_succeeded {
+                list.count_success(&node);
+            }
+            tasks.into_iter().for_each(|task| list.count_failure_of(TaskId::map(task), &node, runs_others));
+            list.avoided(Rules::new(&Properties::default()).unwrap(), 2) == [node]
+        };
+        assert!(is_listed([0; 3], false, false) && is_listed([0, 1, 2], true, true));
+        assert!(!is_listed([0; 3], true, false) && !is_listed([0; 3], false, true));
     }
 }

@@ -21,6 +21,8 @@ use crate::mount::mount;
 
 /// Deeper than any real tree, and what ends a loop of links.
 const MAX_DEPTH: usize = 32;
+/// How much of its start tells a growing file from its successor.
+const MARK_BYTES: u64 = 4096;
 
 #[derive(Debug)]
 pub struct Listing {
@@ -141,7 +143,11 @@ impl Listing {
                     self.files.len() < MAX_MAPS,
                     "the input has over {MAX_MAPS} files\nhint: join small files first"
                 );
-                self.files.push(InputFile::new(location, entry.len, version_of(&entry, settings)));
+                self.files.push(InputFile::new(
+                    location,
+                    entry.len,
+                    version_of(fs, &entry, entry.len.min(MARK_BYTES), settings)?,
+                ));
                 return Ok(());
             }
             Kind::Other
@@ -219,8 +225,9 @@ pub fn check_unchanged(
             .with_context(|| format!("cannot read the input {location}: No such file or directory"))
     };
     let is_as_listed = |now: &Entry| {
-        version_of(now, settings) == *version
-            && (now.len == *len || now.len > *len && settings.get(&GROWING_INPUT))
+        let marked = version.split(' ').next().and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
+        (now.len == *len || now.len > *len && settings.get(&GROWING_INPUT))
+            && version_of(&*fs, now, marked, settings).is_ok_and(|now| now == *version)
     };
     let cached = look()?;
     if is_as_listed(&cached) {
@@ -236,13 +243,14 @@ pub fn check_unchanged(
     }
 }
 
-/// A file that may grow only has to stay the same file, which a rotated log does not.
-fn version_of(file: &Entry, settings: &Properties) -> String {
-    if file.inode != 0 && settings.get(&GROWING_INPUT) {
-        format!("inode {}", file.inode)
-    } else {
-        file.version.clone()
+/// A file that may grow only has to stay the same file, with the same first bytes. A rotated log does not.
+fn version_of(fs: &dyn FileSystem, file: &Entry, first_bytes: u64, settings: &Properties) -> Result<String> {
+    if file.inode == 0 || !settings.get(&GROWING_INPUT) {
+        return Ok(file.version.clone());
     }
+    let mut start = Vec::new();
+    fs.read(file, 0..first_bytes)?.take(first_bytes).read_to_end(&mut start)?;
+    Ok(format!("{first_bytes} {:x} {}", crc32fast::hash(&start), file.inode))
 }
 
 #[cfg(test)]

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use mr_core::diagnostic::DiagnosticKind;
 use mr_os::modes;
 use mr_os::stop::Stop;
 
-use crate::file_system::{Entry, FileSystem, Kind, MAX_DEPTH, check_count};
+use crate::file_system::{Entry, FileSystem, Kind, MAX_DEPTH, check_count, unless};
 
 /// `top` and the wanted entries below it, each folder before its content, in name order.
 pub fn walk(fs: &dyn FileSystem, top: Entry, is_wanted: impl Fn(&Entry) -> bool) -> Result<Vec<Entry>> {
@@ -49,7 +50,14 @@ pub fn copy(
                 source()
             );
             let below: PathBuf = entry.path.iter().skip(top.path.iter().count()).collect();
-            writer.add(&below, entry.kind, entry.mode_for(group))?;
+            let added =
+                unless(DiagnosticKind::AlreadyExists, writer.add(&below, entry.kind, entry.mode_for(group)))?;
+            added.with_context(|| {
+                format!(
+                    "{} would get the same name as another file or folder\nhint: copy it by itself",
+                    source()
+                )
+            })?;
         }
         if entry.kind != Kind::Folder {
             stop.copy(from.read(entry, 0..entry.len)?, &mut *writer)?;

@@ -17,6 +17,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use mr_core::properties::kinds::{Bytes, Kind};
 use mr_os::output::print;
 use mr_os::process::{block_on, fail};
 use mr_proto::yarn::HADOOP_VERSION;
@@ -59,6 +60,10 @@ async fn run(name: &str, mut words: &[OsString]) -> Result<ExitCode> {
         }
         ("mapred", "streaming") => jar::run(generic, words).await,
         ("hadoop", "fs" | "dfs") | ("hdfs", "dfs") => fs::run(generic, words).await,
+        // Scripts begin with this, and the store has no safe mode.
+        ("hdfs", "dfsadmin") if matches!(words, [flag, verb] if flag == "-safemode" && (verb == "wait" || verb == "get")) => {
+            jobs::answer("Safe mode is OFF")?
+        }
         ("hdfs", "getconf") => print_setting(generic, words)?,
         ("hadoop" | "mapred", "job") => mapred_job::run(generic, words).await.unwrap_or_else(job_failure),
         ("yarn", command @ ("application" | "app" | "node" | "logs")) => {
@@ -83,13 +88,19 @@ async fn run(name: &str, mut words: &[OsString]) -> Result<ExitCode> {
 
 fn print_setting(mut generic: Generic, words: &[OsString]) -> Result<ExitCode> {
     let key = match generic.take_leading(words)? {
-        [flag, key] if flag == "-confKey" => key.to_string_lossy(),
+        [flag, key] if flag.eq_ignore_ascii_case("-confKey") => key.to_string_lossy(),
         _ => {
             bail!("hdfs getconf has only -confKey\nhint: write it as in `hdfs getconf -confKey fs.defaultFS`")
         }
     };
     let (settings, row) = (generic.flags.settings()?, mr_core::properties::definition(&key));
-    let value = settings.text(row.map_or(&*key, |row| row.key)).or(row.map(|row| row.default));
+    // Scripts do sums with a size, which Hadoop's defaults give in bytes.
+    let in_bytes =
+        |default: &str| Bytes::<0>::parse(default).map_or(default.into(), |bytes| bytes.to_string());
+    let value = settings
+        .text(row.map_or(&*key, |row| row.key))
+        .map(String::from)
+        .or(row.map(|row| in_bytes(row.default)));
     match value {
         Some(value) => jobs::answer(value),
         None => Ok(fail(&anyhow::anyhow!("Configuration {key:?} is missing."), jobs::FAILURE)),

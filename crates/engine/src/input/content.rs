@@ -130,15 +130,18 @@ pub(crate) fn to_cut(file: &InputFile, layout: &Layout) -> Result<Option<InputFi
     Ok((!text.is_whole).then(|| InputFile { cr_ends_line: text.cr_ends_line, ..file.clone() }))
 }
 
-/// The text in a file as a job would read it, with a line for each record of a SequenceFile. Other bytes come as they are.
+/// The text in a file that may be compressed, with a line for each record of a SequenceFile. Other bytes come as they are.
 pub fn decompress<'a>(
     location: &Location,
-    raw: impl Read + 'a,
+    mut raw: impl Read + 'a,
     settings: &Properties,
 ) -> Result<Box<dyn Read + 'a>> {
-    let (limits, by_name) =
-        (Limits::new(settings, TaskKind::Map), codec::by_extension(location).unwrap_or(None));
-    let (block, rest, _) = take_off_layers(Box::new(raw), location, limits, by_name, None)?;
+    let (mut start, limits) = (Vec::new(), Limits::new(settings, TaskKind::Map));
+    raw.by_ref().take(sequence::MAGIC.len() as u64).read_to_end(&mut start)?;
+    // A SequenceFile is often named after the codec of its records.
+    let by_name = if start == sequence::MAGIC { None } else { codec::by_extension(location)? };
+    let (block, rest, _) =
+        take_off_layers(Box::new(Cursor::new(start).chain(raw)), location, limits, by_name, None)?;
     Ok(Box::new(Cursor::new(block).chain(rest)))
 }
 
@@ -178,7 +181,9 @@ fn take_off_layers<'a>(
         let all = |block, rest| Box::new(Cursor::new(block).chain(rest));
         // A log that was rotated while it was empty may be a `.gz` of no bytes.
         reader = match (content, by_name.take().filter(|_| !block.is_empty())) {
-            (Content::Foreign(_), _) if source.is_none() => return Ok((block, reader, layers > 0)),
+            (Content::Foreign(_) | Content::Utf16, _) if source.is_none() => {
+                return Ok((block, reader, layers > 0));
+            }
             (Content::Text, None) => return Ok((block, reader, layers > 0)),
             (Content::Text, Some(codec)) | (Content::Compressed(codec), _) => {
                 Box::new(FileDecoder::new(codec, all(block, reader), location, limits)?)

@@ -11,7 +11,7 @@ use std::{env, fs, io};
 use anyhow::{Context as _, Result};
 use mr_core::location::Location;
 use mr_core::properties::kinds::Framework;
-use mr_core::properties::{self, FRAMEWORK, MAX_PROPERTY_BYTES, USE_SHELL, VARIABLE_LIMIT};
+use mr_core::properties::{self, FRAMEWORK, USE_SHELL, VARIABLE_LIMIT};
 use mr_core::task::Split;
 use rustix::fs::{Access, access};
 
@@ -101,9 +101,8 @@ impl<'a> Environment<'a> {
         if task.files_dir.exists() {
             // As in Hadoop, a shipped program finds the libraries that are shipped with it.
             let rest = value_in(&command, LIBRARY_PATH).filter(|rest| !rest.is_empty());
-            let folders = [std::path::absolute(task.files_dir)?]
-                .into_iter()
-                .chain(rest.iter().flat_map(env::split_paths));
+            let folders =
+                rest.iter().flat_map(env::split_paths).chain([std::path::absolute(task.files_dir)?]);
             if let Ok(path) = env::join_paths(folders) {
                 command.env(LIBRARY_PATH, path);
             }
@@ -167,8 +166,7 @@ impl<'a> Environment<'a> {
             (["mapreduce_task_partition", "mapred_task_partition"], text(&task.attempt.task.index)),
             (["mapreduce_task_ismap", "mapred_task_is_map"], text(&self.split.is_some())),
         ];
-        let inputs: Vec<_> = task.spec.named_inputs().iter().map(Location::to_bytes).collect();
-        let inputs = Some(inputs.join(&b',')).filter(|inputs| inputs.len() <= MAX_PROPERTY_BYTES);
+        let inputs = task.spec.input_list();
         let output = task.spec.named_output().map(Location::to_bytes);
         for (names, uris) in [
             (["mapreduce_input_fileinputformat_inputdir", "mapred_input_dir"], inputs),

@@ -140,8 +140,13 @@ impl Job {
         let reason = format!("attempt {} {verb} on {node}: {first_line}", attempt.number);
         if let Ending::Failed(failure) = &ending {
             self.tally.bump([counters::FAILED_MAPS, counters::FAILED_REDUCES][kind as usize]);
-            // With no container, it is a finished map whose output cannot be fetched.
-            self.blacklist.count_failure(node, container.map(|_| task));
+            let runs_others =
+                self.pools.iter().flat_map(|pool| pool.running().values()).any(|other| other.node == *node);
+            match container {
+                Some(_) => self.blacklist.count_failure_of(task, node, runs_others),
+                // It is a finished map whose output cannot be fetched.
+                None => self.blacklist.count_failure(node),
+            }
             let failures = &mut self.pools[kind as usize].task_mut(task).failures;
             *failures += 1;
             if *failures >= self.config.kinds[kind as usize].max_attempts

@@ -141,6 +141,10 @@ impl Access {
         ensure!(is_name(&region), "{region:?} is not an S3 region\nhint: write one such as eu-west-1");
         let endpoint =
             set(&S3_ENDPOINT).or_else(|| env("AWS_ENDPOINT_URL_S3")).or_else(|| env("AWS_ENDPOINT_URL"));
+        ensure!(
+            endpoint.is_some() || of_profile("services").is_none(),
+            "the AWS profile names its endpoints under `services`, which mr does not read\nhint: set AWS_ENDPOINT_URL"
+        );
         let endpoint =
             endpoint.or_else(|| of_profile("endpoint_url")).map(|typed| endpoint_url(&typed)).transpose()?;
         let either_case = |name: &str| env(&name.to_ascii_uppercase()).or_else(|| env(name));

@@ -310,7 +310,7 @@ impl Display for Refusal {
             }
             ("ExpiredToken" | "InvalidToken", _) | (_, 401 | 403) => write!(
                 f,
-                "{service} refused the credentials ({named})\nhint: check the keys in fs.s3a.* or AWS_*, and what they may do in this bucket"
+                "{service} refused the credentials ({named})\nhint: check the keys in fs.s3a.*, AWS_* or ~/.aws, and what they may do in this bucket"
             ),
             _ if self.may_pass() => write!(
                 f,

@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
-use ini::{Ini, ParseOption};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 /// Ways of getting keys that would run a program, or call a service.
 const UNSUPPORTED: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "credential_process"];
 
+type Settings = BTreeMap<String, String>;
+
 /// Not `Debug`, as it holds secrets.
 pub(super) struct Profile {
     name: String,
-    settings: BTreeMap<String, String>,
+    /// Of `credentials`, and of `config`.
+    files: [Settings; 2],
 }
 
 impl Profile {
@@ -21,61 +23,78 @@ impl Profile {
     pub fn read(home: Option<&Path>, env: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let chosen = env("AWS_PROFILE").or_else(|| env("AWS_DEFAULT_PROFILE"));
         let name = chosen.clone().unwrap_or_else(|| "default".into());
-        let (mut settings, mut is_found) = (BTreeMap::new(), false);
-        for (variable, file) in
-            [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")]
-        {
-            let Some(path) = env(variable).map(PathBuf::from).or_else(|| Some(home?.join(".aws").join(file)))
-            else {
-                continue;
-            };
-            let plain = ParseOption { enabled_quote: false, enabled_escape: false, ..ParseOption::default() };
-            let sections = match Ini::load_from_file_opt(&path, plain) {
-                Ok(sections) => sections,
+        let read = |variable, file: &str| {
+            let typed = PathBuf::from(env(variable).unwrap_or_else(|| format!("~/.aws/{file}")));
+            let path =
+                home.zip(typed.strip_prefix("~").ok()).map_or(typed.clone(), |(home, rest)| home.join(rest));
+            let section = match std::fs::read_to_string(&path) {
                 // A task's user may have the home of its node's, and no right to it.
-                Err(ini::Error::Io(error))
-                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) =>
-                {
-                    continue;
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
+                    Ok(None)
                 }
-                Err(ini::Error::Io(error)) => {
-                    bail!("cannot read {path:?}: {error}\nhint: mend it, or set {variable}=/dev/null")
-                }
-                // The library's own words may quote a key.
-                Err(ini::Error::Parse(error)) => bail!(
-                    "line {} of {path:?} is no setting\nhint: write NAME = VALUE, below a [PROFILE]",
-                    error.line
-                ),
+                text => text.map_err(Into::into).and_then(|text| section(&text, &name)),
             };
-            let is_ours = |title: &str| title.strip_prefix("profile ").unwrap_or(title).trim() == name;
-            for (_, section) in sections.iter().filter(|(title, _)| title.is_some_and(is_ours)) {
-                is_found = true;
-                settings
-                    .extend(section.iter().map(|(key, value)| (key.to_ascii_lowercase(), value.to_owned())));
-            }
-        }
+            section.map_err(|error| {
+                anyhow!("cannot read {path:?}: {error}\nhint: mend it, or set {variable}=/dev/null")
+            })
+        };
+        let files = [read("AWS_SHARED_CREDENTIALS_FILE", "credentials")?, read("AWS_CONFIG_FILE", "config")?];
         ensure!(
-            is_found || chosen.is_none(),
+            chosen.is_none() || files.iter().any(Option::is_some),
             "there is no AWS profile {name:?}\nhint: check AWS_PROFILE, and the files in ~/.aws"
         );
-        Ok(Self { name, settings })
+        Ok(Self { name, files: files.map(Option::unwrap_or_default) })
     }
 
     pub fn get(&self, key: &str) -> Option<String> {
-        self.settings.get(key).filter(|value| !value.is_empty()).cloned()
+        self.files.iter().find_map(|file| file.get(key)).cloned()
     }
 
-    /// The key's id, its secret and the session's token.
+    /// The key's id, its secret and the session's token, all from one file.
     pub fn keys(&self) -> Result<[Option<String>; 3]> {
-        if let Some(way) = UNSUPPORTED.iter().find(|way| self.get(way).is_some()) {
+        let file = self.files.iter().find(|file| file.contains_key("aws_access_key_id"));
+        // Keys beside a role are those of the user who may assume it.
+        let mut ways = UNSUPPORTED.iter().filter(|way| file.is_none() || **way == "role_arn");
+        if let Some(way) = ways.find(|way| self.get(way).is_some()) {
             bail!(
                 "the AWS profile {:?} gets its keys by {way}, which mr cannot\n\
                  hint: run `eval \"$(aws configure export-credentials --format env)\"` first",
                 self.name
             );
         }
-        Ok(["aws_access_key_id", "aws_secret_access_key", "aws_session_token"].map(|key| self.get(key)))
+        let get = |key| file?.get(key).cloned();
+        Ok([
+            get("aws_access_key_id"),
+            get("aws_secret_access_key"),
+            get("aws_session_token").or(get("aws_security_token")),
+        ])
     }
+}
+
+/// The settings of one profile. What is indented below a setting belongs to that, which libraries for INI files do not know.
+fn section(text: &str, name: &str) -> Result<Option<Settings>> {
+    let (mut found, mut is_within, mut key_indent) = (None::<Settings>, false, usize::MAX);
+    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        let (indent, line) = (line.len() - line.trim_start().len(), line.trim());
+        if line.is_empty() || line.starts_with(['#', ';']) || indent > key_indent {
+            continue;
+        }
+        if let Some((title, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+            let title =
+                title.trim().strip_prefix("profile ").unwrap_or(title).trim().trim_matches(['"', '\'']);
+            (is_within, key_indent) = (title == name, usize::MAX);
+            found = found.or(is_within.then(Settings::new));
+            continue;
+        }
+        // The line is not quoted, as it may hold a key.
+        let (key, value) =
+            line.split_once(['=', ':']).with_context(|| format!("line {number} is not NAME = VALUE"))?;
+        key_indent = indent;
+        if let Some(settings) = found.as_mut().filter(|_| is_within && !value.trim().is_empty()) {
+            settings.insert(key.trim().to_ascii_lowercase(), value.trim().into());
+        }
+    }
+    Ok(found)
 }
 
 #[cfg(test)]
@@ -86,7 +105,7 @@ mod tests {
     fn a_profile_is_read_from_both_files_as_editors_save_them() {
         let home = tempfile::tempdir().unwrap();
         std::fs::create_dir(home.path().join(".aws")).unwrap();
-        let config = "\u{feff}[default]\r\nregion=a\r\n\r\n# note\r\n[profile work]\r\nregion = b\r\ns3 =\r\n  x = 1\r\n[profile sso]\r\nsso_session = s";
+        let config = "\u{feff}[default]\r\nregion=a\r\n\r\n# note\r\n[profile \"work\"] # main\r\n  # old\r\nregion = b\r\nsqs =\r\n  region = c\r\naws_session_token = old\r\n[profile sso]\r\nsso_session = s";
         std::fs::write(home.path().join(".aws/config"), config).unwrap();
         std::fs::write(
             home.path().join(".aws/credentials"),

@@ -119,5 +119,9 @@ pub fn changed_entries(shell: &Shell, item: &Item) -> Result<Vec<Entry>> {
 
 /// A file has one copy, so this only checks that the paths exist.
 pub fn setrep(shell: &Shell, operands: &[OsString]) -> Result<()> {
-    shell.each(&operands[1..], |_| Ok(()))
+    let said = format!("Replication {} set: ", mr_core::text::one_line(&operands[0].to_string_lossy()));
+    shell.each(
+        &operands[1..],
+        |item| if item.is_folder() { Ok(()) } else { shell.write(line(&said, &item.place)) },
+    )
 }

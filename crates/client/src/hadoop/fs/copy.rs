@@ -1,12 +1,13 @@
 //! The commands that copy and move files.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{Read, Write};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use mr_core::location::Location;
 use mr_os::modes;
-use mr_storage::Kind;
+use mr_storage::{Entry, FileSystem, Kind};
 
 use super::shell::{EXISTS, IS_FOLDER, Item, MISSING, NOT_FOLDER, Place, Shell, is_shown};
 use crate::transfer;
@@ -30,28 +31,50 @@ pub fn move_from_local(shell: &Shell, operands: &[OsString]) -> Result<()> {
     pair(shell, operands, (Shell::local, Shell::place), |shell, source, target| {
         // To merge into a folder goes on past an error, and then the source would have to stay.
         ensure!(target.kind()? != Some(Kind::Folder), EXISTS);
-        let holds_token = source.is_folder() && source.tree()?.iter().any(transfer::is_token);
-        ensure!(!holds_token, "It would not be moved whole\nhint: use -put");
-        copy(shell, source, target)?;
-        source.place.fs.remove(&source.place.path)
+        check_apart(source, target)?;
+        remove_copied(&*source.place.fs, &copy_whole(shell, source, target)?)
     })
+}
+
+/// Only what is still as it was copied. A link or `..` may have led the copy onto or into the source.
+fn remove_copied(fs: &dyn FileSystem, entries: &[Entry]) -> Result<()> {
+    let links: HashSet<_> = entries.iter().filter(|entry| entry.is_link).map(|link| &*link.path).collect();
+    for entry in entries
+        .iter()
+        .rev()
+        .filter(|entry| !entry.path.ancestors().skip(1).any(|above| links.contains(above)))
+    {
+        if entry.kind == Kind::Folder && !entry.is_link {
+            fs.remove_empty(&entry.path)
+                .with_context(|| format!("It was copied, but {:?} is kept", entry.path))?;
+        } else {
+            let is_same = fs.stat(&entry.path)?.is_some_and(|now| now == *entry);
+            ensure!(is_same, "It was copied, but {:?} has changed meanwhile, and is kept", entry.path);
+            fs.remove(&entry.path)?;
+        }
+    }
+    Ok(())
 }
 
 pub fn append(shell: &Shell, operands: &[OsString]) -> Result<()> {
     let (patterns, typed) = (&operands[..operands.len() - 1], &operands[operands.len() - 1]);
     shell.attempt(typed, || {
         let (target, mut sources) = (shell.place(typed)?, Vec::new());
-        for pattern in patterns.iter().filter(|pattern| *pattern != "-") {
-            sources.extend(shell.local(pattern)?.find()?);
+        for pattern in patterns {
+            ensure!(pattern != "-" || patterns.len() == 1, "Standard input must be the only source");
+            sources.extend(if pattern == "-" { Vec::new() } else { shell.local(pattern)?.find()? });
         }
         let old = target.fs.stat(&target.path)?;
         ensure!(!sources.iter().any(Item::is_folder) && target.kind()? != Some(Kind::Folder), IS_FOLDER);
         let copy_all = |to: &mut dyn Write| {
-            if patterns.iter().any(|pattern| pattern == "-") {
-                shell.stop.copy(std::io::stdin(), to)?;
+            if sources.is_empty() {
+                return shell.stop.copy(std::io::stdin(), to);
             }
-            // Only as much as was listed, since a source may be the target.
-            sources.iter().try_for_each(|source| shell.stop.copy(source.read_from(0)?.take(source.entry.len), to))
+            sources.iter().try_for_each(|source| {
+                // The target itself would never end.
+                let is_target = old.as_ref().is_some_and(|old| old.inode == source.entry.inode);
+                shell.stop.copy(source.read_from(0)?.take(if is_target { source.entry.len } else { u64::MAX }), to)
+            })
         };
         if old.is_none() {
             let mut writer = target.fs.clone().create(&target.path, Kind::File, modes::OPEN, false)?;
@@ -149,17 +172,25 @@ fn check_apart(source: &Item, target: &Place) -> Result<()> {
 
 fn copy(shell: &Shell, source: &Item, target: &Place) -> Result<()> {
     check_apart(source, target)?;
-    // On this machine, a name that starts as ours do may be the user's own.
-    let is_wanted =
-        if matches!(source.place.location(), Location::File(_)) { |_: &_| true } else { is_shown };
+
     // A folder is never replaced: it keeps what it holds, and gains the source's files.
     if source.is_folder() && target.kind()? == Some(Kind::Folder) {
-        let mut children = source.children_that(is_wanted)?;
+        let mut children = source.children_that(is_copied)?;
         children.retain(|child| !transfer::is_token(&child.entry));
         return shell.each_of(&children, |child| copy(shell, child, &target.child(child.entry.name())));
     }
+    copy_whole(shell, source, target).map(drop)
+}
+
+/// On this machine, a name that starts as ours do may be the user's own.
+fn is_copied(entry: &Entry) -> bool {
+    entry.path.is_absolute() || is_shown(entry)
+}
+
+/// To a name that is free, or that of a file. Gives what it has copied.
+fn copy_whole(shell: &Shell, source: &Item, target: &Place) -> Result<Vec<Entry>> {
     let (from, replace) = (&*source.place.fs, may_replace(shell, target)?);
-    let entries = transfer::tree(from, &source.entry, is_wanted)?;
+    let entries = transfer::tree(from, &source.entry, is_copied)?;
     mr_storage::copy(from, &entries, &target.fs, &target.path, replace, &shell.stop)?;
     for entry in entries.iter().rev().filter(|_| shell.has("p")) {
         let path = mr_storage::join(&target.path, entry.path.strip_prefix(&source.entry.path)?);
@@ -171,7 +202,7 @@ fn copy(shell: &Shell, source: &Item, target: &Place) -> Result<()> {
             target.fs.set_mode(&path, entry.mode_for(modes::own_group()))?;
         }
     }
-    Ok(())
+    Ok(entries)
 }
 
 /// False if there is nothing to replace, and an error if there is something that must stay.

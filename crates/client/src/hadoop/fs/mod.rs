@@ -93,6 +93,15 @@ impl Command {
                 words = &words[1..];
                 break;
             }
+            // The letters after `-p` say what to keep, of which we have only times and modes.
+            let typed = if typed
+                .strip_prefix('p')
+                .is_some_and(|kept| kept.chars().all(|one| "topax".contains(one)))
+            {
+                "p"
+            } else {
+                typed
+            };
             let known = self.options.iter().find(|option| option.split(' ').next() == Some(typed));
             match known {
                 Some(option) => {
