@@ -41,6 +41,24 @@ fn a_caller_that_ignores_sigchld_hides_no_exit_status() {
 }
 
 #[test]
+fn a_caller_that_blocks_signals_does_not_keep_a_node_from_stopping() {
+    let cluster = Cluster::of(&[]);
+    let setup = "exec perl -MPOSIX -e 'sigprocmask(SIG_BLOCK, POSIX::SigSet->new(SIGTERM)); exec @ARGV'";
+    let mut node = cluster.own_node(setup, "");
+    node.signal(Signal::TERM);
+    node.finish().ok();
+}
+
+#[test]
+fn a_limit_on_the_size_of_files_gets_a_message_and_leaves_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("seq 100000 >in");
+    let mut client = sandbox.spawn_after("ulimit -f 100; exec", "mr-client", "submit sort -i in -o out");
+    client.finish().exits(1).says(&["File too large"]);
+    assert_eq!(sandbox.entries(), ["in"]);
+}
+
+#[test]
 #[ignore = "needs root"]
 fn pages_that_forks_share_count_once_under_dockers_capabilities() {
     let cluster = Cluster::of(&[]);
@@ -83,10 +101,12 @@ fn an_output_is_published_where_a_folder_cannot_be_synced() {
 #[ignore = "needs root"]
 fn an_output_in_the_lower_layer_of_an_image_is_replaced() {
     let sandbox = Sandbox::new();
-    sandbox.shell("mkdir -p lower/out layers top; touch lower/out/{_SUCCESS,part-00007}; echo a >in");
+    sandbox.shell("mkdir -p lower/out lower/$(seq -s/ 40) layers top; touch lower/out/{_SUCCESS,part-00007}; echo a >in");
     let mount = "mount -t tmpfs tmpfs layers && mkdir layers/upper layers/work && \
                  mount -t overlay -o lowerdir=lower,upperdir=layers/upper,workdir=layers/work,redirect_dir=off overlay top";
-    let setup = format!(r#"exec unshare --mount sh -c '{mount} && "$0" "$@" && cp -r top/out out'"#);
+    let setup = format!(
+        r#"exec unshare --mount sh -c '{mount} && "$0" "$@" && cp -r top/out out && "$0" hadoop fs -rm -r top/1'"#
+    );
     sandbox.spawn_after(&setup, "mr-client", "submit wordcount -i in -o top/out --overwrite").finish().ok();
     assert_eq!(sandbox.output("out"), "a\t1\n");
 }

@@ -72,7 +72,7 @@ fn one_jobs_stderr_does_not_keep_a_node_with_a_small_disk_out_of_work() {
         .own_node(setup, "--work-dir ../disk/node -D yarn.nodemanager.disk-health-checker.interval-ms=50");
     (0..3).for_each(|number| cluster.write(&format!("in/{number}"), "a\n"));
     let chatty = cluster.detach("--mapper 'head -c 8000000 /dev/zero | fold >&2' -i in -o out");
-    node.logged("removed the largest logs, which were out of room", "level");
+    node.logged("removed logs that were out of room", "level");
     cluster.ask(&format!("kill {chatty}")).ok();
     cluster.submit(Mode::Containers, "sleep --maps 1").ok();
 }
@@ -91,7 +91,7 @@ fn of_two_nodes_with_one_id_the_second_is_refused() {
 fn a_mappers_orphan_is_gone_once_it_has_ended() {
     let cluster = Cluster::of(&[(4096, 3)]);
     cluster.write("in", "a\n");
-    let script = "for start in '' setsid; do helper=$($start sleep 100 >/dev/null 2>&1 & echo $!); kill $helper\n\
+    let script = "for start in '' setsid 'timeout 100'; do helper=$($start sleep 100 >/dev/null 2>&1 & echo $!); kill $helper\n\
                   while kill -0 $helper 2>/dev/null; do sleep 0.02; done; done";
     cluster.write("map.sh", script);
     for mode in MODES {
@@ -133,4 +133,11 @@ fn a_long_glob_is_refused_once_and_in_few_words() {
             );
         }
     }
+}
+
+#[test]
+fn links_that_fan_out_are_not_shipped_for_ever() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("mkdir $(seq 0 30); for n in $(seq 30); do ln -s ../$n $((n - 1))/a; ln -s ../$n $((n - 1))/b; done; : >in");
+    sandbox.client("submit --file 0 --mapper cat -i in -o out").exits(2).says(&["at most 10000 folders"]);
 }

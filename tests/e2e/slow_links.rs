@@ -102,3 +102,16 @@ fn the_rm_waits_for_a_backup_that_holds_the_lock_of_its_state() {
     backup.execute_batch("ROLLBACK").unwrap();
     client.finish().ok();
 }
+
+#[test]
+fn a_download_goes_on_where_its_connection_broke() {
+    let cluster = Cluster::of(&[]);
+    cluster.shell("{ seq 200000; echo middle-middle-middle; seq 100000; } >big");
+    cluster.ask("fs put big /big").ok();
+    let rm = Relay::before(&cluster.address, Link { fails_at: Some("middle"), ..Link::default() });
+    let mut client = cluster.spawn("mr-client", &format!("fs get /big got --rm {}", rm.address()));
+    wait_until("some tries", || rm.link().dropped >= 3);
+    rm.link().is_down = false;
+    client.finish().ok().says(&["lost the connection", "trying again"]);
+    cluster.shell("cmp big got");
+}

@@ -6,7 +6,7 @@ use mr_core::location::Location;
 use mr_engine::Resolve;
 use mr_os::output::{print, say};
 use mr_os::process::DivertedStdout;
-use mr_os::process_tree::leaving_no_process;
+use mr_os::process_tree::{leaving_no_process, reaping_orphans};
 use mr_os::signals;
 use mr_proto::{JobReport, JobState, json};
 use mr_submit::{Cluster, Job, Observer, Rm, Unfetched};
@@ -24,7 +24,7 @@ pub async fn run(job: &Job, resolve: Resolve, observer: &dyn Observer) -> Result
     if job.rm.is_some() || mr_submit::program::own().is_some() {
         work.await
     } else {
-        leaving_no_process(work).await
+        leaving_no_process(reaping_orphans(work)).await
     }
 }
 

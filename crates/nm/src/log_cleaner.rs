@@ -1,5 +1,6 @@
 //! Keeping the node's logs within their time and their room.
 
+use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ use crate::work_dir::WorkDir;
 
 /// A log takes at least this much of the disk.
 const BLOCK_BYTES: u64 = 4096;
+const FLOOD_BYTES: u64 = 1 << 20;
 /// However many logs there are, looking at them takes no more than this share of a core.
 const PAUSE_FOR_EACH_SECOND: u32 = 200;
 
@@ -48,7 +50,7 @@ impl LogCleaner {
         }
     }
 
-    /// The largest logs go first, so that one job's flood does not cost the others theirs.
+    /// Floods go first, so that one job's do not cost the others their logs, and then the oldest.
     fn clean(&self) {
         self.work_dir.remove_old_logs(self.retention);
         let of_job = |job| {
@@ -59,8 +61,10 @@ impl LogCleaner {
         let mut logs: Vec<(u64, PathBuf)> = self.work_dir.logged_jobs().flat_map(of_job).collect();
         let total = logs.iter().map(|(len, _)| len).sum();
         let room = self.room(total, mr_os::files::space(self.work_dir.root()).ok());
-        // Newest first among equals, as a path starts with its job's id and the last goes first.
-        logs.sort_by(|one, other| one.0.cmp(&other.0).then(other.1.cmp(&one.1)));
+        // The last goes first. A path starts with its job's id, and so with its age.
+        logs.sort_by_cached_key(|(len, path)| {
+            (if *len > FLOOD_BYTES { *len } else { 0 }, Reverse(path.clone()))
+        });
         let (mut left, mut removed) = (total, 0);
         while left > room
             && let Some((len, path)) = logs.pop()
@@ -75,7 +79,7 @@ impl LogCleaner {
             }
         }
         if removed > 0 {
-            warn!(logs = removed, room_mb = room >> 20, "removed the largest logs, which were out of room");
+            warn!(logs = removed, room_mb = room >> 20, "removed logs that were out of room");
         }
     }
 
@@ -101,13 +105,13 @@ mod tests {
         let work_dir = Arc::new(WorkDir::open(root.path()).unwrap());
         let logs = work_dir.logs(JobId { cluster: 1, number: 1 });
         fs::create_dir(&logs.0).unwrap();
-        for (name, len) in [("a", 900_000), ("b", 300_000), ("c", 5)] {
+        for (name, len) in [("a", 300_000), ("b", 1_100_000), ("c", 5)] {
             fs::write(logs.file(name), vec![b'x'; len]).unwrap();
         }
         let cleaner = LogCleaner::new(work_dir, &Properties::new([(LOG_MAX_MB.key(), "1")]).unwrap());
         cleaner.clean();
-        assert!(fs::read_to_string(logs.file("a")).unwrap().starts_with("[mr removed this log"));
-        assert_eq!(logs.list("").unwrap()[1..], [("b".into(), 300_000), ("c".into(), 5)]);
+        assert!(fs::read_to_string(logs.file("b")).unwrap().starts_with("[mr removed this log"));
+        assert_eq!(["a", "c"].map(|name| logs.file(name).metadata().unwrap().len()), [300_000, 5]);
 
         let cleaner = LogCleaner { max_bytes: 1000, min_free_bytes: 100, ..cleaner };
         let room = |total, used, free| cleaner.room(total, Some(Space { used, free }));

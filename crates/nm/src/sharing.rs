@@ -36,8 +36,11 @@ fn look(request: &ProbeRequest, user: Option<&TaskUser>) -> Findings {
     }
 }
 
-/// A kernel before 5.8 cannot tell for the user of one thread. The job's tasks then find out.
+/// A kernel before 5.8, or an old Docker's filter, cannot tell for the user of one thread. The job's tasks then find out.
 fn may(path: &Path, access: Access) -> bool {
     let access = if path.is_dir() { access | Access::EXEC_OK } else { access };
-    matches!(rustix::fs::accessat(CWD, path, access, AtFlags::EACCESS), Ok(()) | Err(Errno::NOSYS))
+    matches!(
+        rustix::fs::accessat(CWD, path, access, AtFlags::EACCESS),
+        Ok(()) | Err(Errno::NOSYS | Errno::PERM)
+    )
 }

@@ -11,8 +11,6 @@ use std::{env, io, process, thread};
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
-use crate::usage::Stat;
-
 const WATCHDOG_FLAG: &str = "--watchdog";
 /// How long to wait for killed processes. One that is stuck on a disk ends when the disk answers.
 const KILL_TIMEOUT: Duration = Duration::from_millis(500);
@@ -50,7 +48,7 @@ pub async fn leaving_no_process<T>(work: impl Future<Output = T>) -> T {
     // A shell can hand this process children that are none of its business, as in `2> >(tee log)`.
     let inherited = children();
     adopt_orphans();
-    let result = reaping_orphans(work).await;
+    let result = work.await;
     kill_children(|child| inherited.contains(&child));
     result
 }
@@ -66,18 +64,16 @@ pub async fn reaping_orphans<T>(work: impl Future<Output = T>) -> T {
     }
 }
 
-/// The kernel hands orphans to the first thread. A child that our own code will wait for is in our process group,
-/// or leads one in our session.
+/// The kernel hands orphans to the first thread. Commands are started by other threads, and have their own process groups, so
+/// a child of that thread in another group is no child that our code waits for.
 fn reap_orphans() {
     let children =
         fs::read_to_string(format!("/proc/self/task/{}/children", process::id())).unwrap_or_default();
     let stats = children.split_whitespace().filter_map(|id| crate::usage::stat(id.parse().ok()?));
-    for child in stats.filter(|child| child.state == 'Z') {
-        let is_ours =
-            |own: Stat| child.pgrp == own.pgrp || child.pgrp == child.pid && child.session == own.session;
-        if crate::usage::stat(process::id()).is_some_and(|own| !is_ours(own)) {
-            let _ = Pid::from_raw(child.pid).map(|child| waitpid(Some(child), WaitOptions::NOHANG));
-        }
+    for orphan in
+        stats.filter(|child| child.state == 'Z' && child.pgrp != rustix::process::getpgrp().as_raw_pid())
+    {
+        let _ = Pid::from_raw(orphan.pid).map(|orphan| waitpid(Some(orphan), WaitOptions::NOHANG));
     }
 }
 

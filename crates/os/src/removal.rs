@@ -14,6 +14,8 @@ use crate::modes::OWNER;
 
 /// A folder that lies deeper is moved to the top of the tree, and emptied there.
 const MAX_OPEN_FOLDERS: usize = 16;
+/// The folders of an overlay's lower layer cannot be moved.
+const MAX_UNMOVED_FOLDERS: usize = 500;
 const OPEN_FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// A file or a tree. What does not exist is no error.
@@ -48,10 +50,15 @@ impl Removal {
         if self.opens_folders {
             let _ = set_mode_at(home, name, OWNER);
         }
-        if let Some(top) = top.filter(|_| depth == MAX_OPEN_FOLDERS) {
-            self.moved += 1;
+        if let Some(top) = top.filter(|_| depth >= MAX_OPEN_FOLDERS) {
             let inode = statat(home, name, AtFlags::SYMLINK_NOFOLLOW)?.st_ino;
-            return Ok(renameat(home, name, top, format!(".mr-deep-{inode}"))?);
+            match renameat(home, name, top, format!(".mr-deep-{inode}")) {
+                Err(Errno::XDEV) if depth < MAX_UNMOVED_FOLDERS => {}
+                moved => {
+                    self.moved += 1;
+                    return Ok(moved?);
+                }
+            }
         }
         let folder = match openat(home, name, OPEN_FOLDER, Mode::empty()) {
             Err(Errno::NOENT) => return Ok(()),

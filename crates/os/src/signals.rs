@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, c_int};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ, c_int};
 use signal_hook::iterator::{Handle, Signals};
 
 use crate::stop::{Stop, Stopper};
@@ -42,6 +42,9 @@ fn listen(signals: &[c_int]) -> io::Result<Stop> {
             if is_ignored(SIGCHLD) {
                 disarm(SIGCHLD)?;
             }
+            // A write past `ulimit -f` then fails, and does not end the process.
+            disarm(SIGXFSZ)?;
+            unblock_all();
             let (signals, stopper) = (Signals::new([0; 0])?, Stopper::default());
             let started = (signals.handle(), stopper.listener());
             thread::Builder::new().name("signals".into()).spawn(move || relay(signals, &stopper))?;
@@ -65,6 +68,16 @@ fn relay(mut signals: Signals, stopper: &Stopper) {
                 other => signal_hook::low_level::signal_name(other).unwrap_or("a signal"),
             });
         }
+    }
+}
+
+/// For this thread, and for the threads and processes that it starts. A caller may have left signals blocked.
+fn unblock_all() {
+    // SAFETY: the set is initialised before it is read, and no old mask is asked for.
+    unsafe {
+        let mut none: libc::sigset_t = mem::zeroed();
+        libc::sigemptyset(&mut none);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
     }
 }
 

@@ -17,6 +17,7 @@ mod redaction;
 mod reports;
 mod rm;
 mod sharing;
+mod slow_starts;
 mod sqlite;
 mod state;
 mod store_paths;
@@ -180,6 +181,7 @@ async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<(
         never = http.serve(web::routes(rm.clone())) => match never {},
         never = rm.keep_time() => match never {},
         never = waits::log_waits(&rm) => match never {},
+        never = slow_starts::extend(&rm) => match never {},
         never = rm.files.sweep(rm.clock) => match never {},
         never = store_paths::sweep_uploads(&rm) => match never {},
         signal = stop.requested() => info!(signal, "stopping"),

@@ -1,7 +1,5 @@
 //! The service that NMs call.
 
-use std::convert::Infallible;
-
 use mr_core::ids::NodeId;
 use mr_proto::node_message::Message;
 use mr_proto::nodes_server::Nodes;
@@ -36,8 +34,9 @@ impl Nodes for NodesService {
         Ok(replies::stream(|out| async move {
             let (files, digest) = (rm.files.clone(), file.digest.clone());
             tokio::select! {
+                biased;
+                never = crate::slow_starts::note_sending(&rm, &digest) => match never {},
                 sent = on_thread(move || Ok(files.send(file, &out))) => sent?,
-                never = keep_waiting_for_masters(&rm, &digest) => match never {},
             }
         }))
     }
@@ -92,20 +91,6 @@ async fn wait_for_id(rm: &Rm, node: &NodeId, registration: &NodeMessage) -> Resu
         tokio::time::sleep(HEARTBEAT / 20).await;
     }
     Ok(())
-}
-
-/// An AM cannot start before its node has the job's files, which a slow link may take any time to carry.
-async fn keep_waiting_for_masters(rm: &Rm, digest: &str) -> Infallible {
-    loop {
-        tokio::time::sleep(10 * HEARTBEAT).await;
-        rm.step(|state, now| {
-            for (job, _) in
-                state.jobs.all().iter().filter(|(_, job)| job.files.iter().any(|file| file.digest == digest))
-            {
-                state.scheduler.extend_start(*job, now);
-            }
-        });
-    }
 }
 
 fn read_registration(first: wire::NodeMessage) -> Result<(NodeId, NodeMessage), Status> {

@@ -19,6 +19,8 @@ use crate::live_jobs::{EndedJob, LiveJobs};
 
 pub struct State {
     pub scheduler: Scheduler,
+    /// The digests of those that nodes have been fetching since `slow_starts` last looked.
+    pub files_being_sent: std::collections::HashSet<String>,
     pub jobs: LiveJobs,
     pub nodes: Links<NodeId, wire::NodeCommand>,
     pub masters: Links<ContainerId, wire::MasterCommand>,
@@ -38,7 +40,7 @@ enum Effect {
 impl State {
     pub fn new(scheduler: Scheduler, jobs: LiveJobs, files: Arc<ShippedFiles>) -> Self {
         let (nodes, masters, held, released) = Default::default();
-        Self { scheduler, jobs, nodes, masters, files, held, released }
+        Self { scheduler, files_being_sent: Default::default(), jobs, nodes, masters, files, held, released }
     }
 
     /// All that was written since the last call is stored whole or not at all.

@@ -39,6 +39,15 @@ impl<S> Watched<S> {
         }
     }
 
+    /// A peer pings again only once it has our answer, which lay behind the backlog. So while it goes on doing that,
+    /// the backlog is likely gone.
+    fn note_read(&mut self, now: Instant) {
+        if now - self.last_read >= PING_INTERVAL / 2 {
+            self.drained = now + self.drained.saturating_duration_since(now) / 2;
+        }
+        self.last_read = now;
+    }
+
     /// For when the socket is not ready.
     fn poll_silence<T>(&mut self, context: &mut Context) -> Poll<io::Result<T>> {
         loop {
@@ -70,7 +79,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
         if Pin::new(&mut self.socket).poll_read(context, buffer)?.is_pending() {
             return self.poll_silence(context);
         }
-        self.last_read = Instant::now();
+        self.note_read(Instant::now());
         Poll::Ready(Ok(()))
     }
 }
@@ -114,5 +123,7 @@ mod tests {
             tokio::io::AsyncWriteExt::write_all(&mut watched, &vec![0; bytes]).await.unwrap();
             assert_eq!((watched.drained - watched.last_read).as_secs(), seconds);
         }
+        (0..7).for_each(|_| watched.note_read(watched.last_read + PING_INTERVAL));
+        assert_eq!(watched.drained, watched.last_read);
     }
 }

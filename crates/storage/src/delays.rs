@@ -13,7 +13,7 @@ pub fn report_delays_to(reporter: fn(&str)) {
     REPORTER.get_or_init(|| reporter);
 }
 
-pub(crate) fn report(cause: &str) {
+pub fn report_delay(cause: &str) {
     static LAST: Mutex<Option<Instant>> = Mutex::new(None);
     let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
     if last.is_none_or(|last| last.elapsed() >= INTERVAL) {

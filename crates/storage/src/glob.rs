@@ -1,5 +1,6 @@
 //! Hadoop's globs: `*`, `?`, `[a-c]`, `[^a]`, `[!a]` and nested `{a,b}`.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -13,6 +14,7 @@ use regex::{Captures, Regex, RegexBuilder};
 use crate::file_system::{Entry, FileSystem, Kind, check_count, unless};
 
 const MAX_ALTERNATIVES: usize = 10_000;
+const MAX_LOOKS: usize = 5_000_000;
 /// For all the text that spelling them out makes.
 const MAX_SPELT_BYTES: usize = 16 << 20;
 /// The library that reads braces calls itself for each level.
@@ -22,22 +24,23 @@ const MAX_OPENING_BRACES: usize = 100;
 /// Names that start with `spared` match only a pattern that does too.
 pub fn glob(fs: &dyn FileSystem, pattern: &Path, spared: &str) -> Result<Vec<Entry>> {
     let spelt_out = pattern.to_str().map(alternatives).transpose()?.unwrap_or_default();
-    let mut matches = Vec::new();
+    let (mut matches, looks) = (Vec::new(), &Cell::new(0));
     for alternative in spelt_out.iter().filter(|alternative| *alternative != pattern) {
-        matches.extend(match_names(fs, alternative, spared)?);
+        matches.extend(match_names(fs, alternative, spared, looks)?);
         check_count(matches.len(), pattern)?;
     }
     if !matches.is_empty() {
         return Ok(matches);
     }
     // The braces may also be in the very names of folders.
-    match match_names(fs, pattern, spared) {
+    match match_names(fs, pattern, spared, looks) {
         Err(error) if error.is::<BadGlob>() && spelt_out.iter().any(|one| pattern != one) => Ok(Vec::new()),
         matches => matches,
     }
 }
 
-fn match_names(fs: &dyn FileSystem, pattern: &Path, spared: &str) -> Result<Vec<Entry>> {
+/// `looks` counts the names that were tried.
+fn match_names(fs: &dyn FileSystem, pattern: &Path, spared: &str, looks: &Cell<usize>) -> Result<Vec<Entry>> {
     let literal = fs.stat(pattern)?;
     if literal.is_some() || !pattern.iter().any(is_glob) {
         return Ok(Vec::from_iter(literal));
@@ -60,9 +63,17 @@ fn match_names(fs: &dyn FileSystem, pattern: &Path, spared: &str) -> Result<Vec<
                 let is_spared = |name: &OsStr| {
                     !text.starts_with(spared) && name.as_bytes().starts_with(spared.as_bytes())
                 };
-                let children = fs.list(&parent.path, &|name| glob.is_match(name) && !is_spared(name));
+                let children = fs.list(&parent.path, &|name| {
+                    looks.update(|looks| looks + 1);
+                    glob.is_match(name) && !is_spared(name)
+                });
                 deeper.extend(unless(NotFound, children)?.unwrap_or_default());
             }
+            looks.update(|looks| looks + 1);
+            ensure!(
+                looks.get() <= MAX_LOOKS,
+                "the glob has to try over {MAX_LOOKS} names\nhint: make its folders more exact, or give them one by one"
+            );
             check_count(deeper.len(), pattern)?;
         }
         matches = deeper;

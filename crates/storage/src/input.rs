@@ -15,7 +15,7 @@ use mr_core::task::InputFile;
 use mr_core::text::{count, shell_word};
 use mr_os::modes;
 
-use crate::file_system::{Entry, FileSystem, Kind, changed, is_hidden};
+use crate::file_system::{Entry, FileSystem, Kind, MAX_ENTRIES, changed, is_hidden};
 use crate::glob::glob;
 use crate::mount::mount;
 
@@ -174,6 +174,10 @@ impl Listing {
         ensure!(
             depth < MAX_DEPTH,
             "the input {location} is over {MAX_DEPTH} folders deep\nhint: is there a loop of links?"
+        );
+        ensure!(
+            self.folders.len() < MAX_ENTRIES,
+            "the input has over {MAX_ENTRIES} folders\nhint: do its links lead to the same ones again and again?"
         );
         let hidden = Cell::new(self.hidden);
         let children = fs.list(&entry.path, &|name| {

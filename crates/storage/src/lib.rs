@@ -17,7 +17,7 @@ pub mod store;
 mod store_folder;
 mod tree;
 
-pub use delays::report_delays_to;
+pub use delays::{report_delay, report_delays_to};
 pub use file_system::{Entry, FileSystem, Keep, Kind, MAX_DEPTH, Writer, is_hidden, join};
 pub use glob::{Glob, glob};
 pub use input::{Listing, check_unchanged, list, open};

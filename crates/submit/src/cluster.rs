@@ -167,7 +167,7 @@ impl Cluster {
         if outage.since.elapsed() > RECONNECT_LIMIT {
             bail!(
                 "the RM at {address} has not answered for {minutes} minutes: {}\n\
-                 hint: the job was not killed; once the RM is back, see `mr-client list {}`",
+                 hint: no job was killed; once the RM is back, see `mr-client list {}`",
                 describe(status),
                 self.rm.flags()
             );

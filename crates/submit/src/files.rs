@@ -75,13 +75,13 @@ impl Shipment {
 
 /// Every shipment must be on this machine by now.
 pub fn collect(shipments: &[Shipment]) -> Result<Files> {
-    let mut files = Files::new();
+    let (mut files, mut folders) = (Files::new(), 0);
     for Shipment { path, name, unpack, .. } in shipments {
         ensure!(
             !(*unpack && path.is_dir()),
             "{path:?} is a folder, not an archive\nhint: ship it with --file"
         );
-        add(path, name, *unpack, &mut files)?;
+        add(path, name, *unpack, &mut files, &mut folders)?;
         if *unpack {
             // Here the error reaches the user at once. On a node it would only keep the AM from starting.
             mr_archive::check(path).with_context(|| format!("cannot ship the archive {path:?}"))?;
@@ -96,7 +96,7 @@ pub fn collect(shipments: &[Shipment]) -> Result<Files> {
     Ok(files)
 }
 
-fn add(path: &Path, name: &Path, unpack: bool, files: &mut Files) -> Result<()> {
+fn add(path: &Path, name: &Path, unpack: bool, files: &mut Files, folders: &mut usize) -> Result<()> {
     let unreadable = |error| {
         anyhow::anyhow!(
             "cannot ship {path:?}: {error}\nhint: --file takes a file or folder that you can read on this machine"
@@ -108,11 +108,16 @@ fn add(path: &Path, name: &Path, unpack: bool, files: &mut Files) -> Result<()> 
             name.components().count() <= MAX_DEPTH,
             "cannot ship {path:?}: it is over {MAX_DEPTH} folders deep\nhint: does a link lead to a folder above it?"
         );
+        *folders += 1;
+        ensure!(
+            *folders <= MAX_FILES,
+            "cannot ship {path:?}: a job ships at most {MAX_FILES} folders\nhint: pack them into an archive"
+        );
         for entry in fs::read_dir(path).map_err(unreadable)? {
             let entry = entry.map_err(unreadable)?;
             // Tasks must not get the cluster's token along with a shipped clone.
             if !entry.path().ends_with(mr_rpc::token::NEARBY_FILE) {
-                add(&entry.path(), &name.join(entry.file_name()), unpack, files)?;
+                add(&entry.path(), &name.join(entry.file_name()), unpack, files, folders)?;
             }
         }
         return Ok(());

@@ -7,7 +7,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
 use mr_core::diagnostic::into_io;
 use mr_core::location::Location;
@@ -31,7 +31,7 @@ use tokio::task::JoinHandle;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Response, Status, Streaming};
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Outage};
 use crate::rm::Rm;
 
 /// Its calls block, so make them on a thread that may.
@@ -73,6 +73,27 @@ impl Remote {
         mr_rpc::client!(StoreClient, self.cluster.connection.clone())
     }
 
+    /// For a call that is safe to repeat.
+    fn ask<T>(&self, call: impl AsyncFn() -> Result<Response<T>, Status>) -> Result<T> {
+        let mut outage = None;
+        loop {
+            match self.runtime.block_on(call()) {
+                Ok(answer) => return Ok(answer.into_inner()),
+                Err(status) => self.wait_to_retry(&mut outage, &status)?,
+            }
+        }
+    }
+
+    fn wait_to_retry(&self, outage: &mut Option<Outage>, status: &Status) -> Result<()> {
+        self.runtime.block_on(self.cluster.wait_to_retry(outage, status, None))?;
+        mr_storage::report_delay(&format!("lost the connection to the RM at {}", self.cluster.rm().address));
+        Ok(())
+    }
+
+    fn open(&self, file: &Entry, offset: u64) -> Result<Streaming<FileChunk>> {
+        self.ask(async || self.client().read(StoreRead { file: Some(encode(file.clone())), offset }).await)
+    }
+
     fn wait<T>(&self, call: impl Future<Output = Result<T, Status>>) -> Result<T> {
         self.runtime.block_on(call).map_err(|status| self.cluster.explain(&status))
     }
@@ -88,12 +109,12 @@ impl FileSystem for Remote {
     }
 
     fn stat(&self, path: &Path) -> Result<Option<Entry>> {
-        self.wait(self.client().stat(request(path)))?.into_inner().entries.pop().map(decode).transpose()
+        self.ask(async || self.client().stat(request(path)).await)?.entries.pop().map(decode).transpose()
     }
 
     fn list(&self, folder: &Path, keep: Keep) -> Result<Vec<Entry>> {
         let (mut pages, mut children) =
-            (self.wait(self.client().list(request(folder)))?.into_inner(), Vec::new());
+            (self.ask(async || self.client().list(request(folder)).await)?, Vec::new());
         while let Some(page) = self.wait(pages.message())? {
             children.extend(page.entries.into_iter().map(decode).collect::<Result<Vec<_>>>()?);
         }
@@ -102,9 +123,14 @@ impl FileSystem for Remote {
     }
 
     fn read(&self, file: &Entry, wanted: Range<u64>) -> Result<Box<dyn Read + Send>> {
-        let request = StoreRead { file: Some(encode(file.clone())), offset: wanted.start };
-        let chunks = self.wait(self.client().read(request))?.into_inner();
-        Ok(Box::new(RemoteReader { remote: self.clone(), chunks, unread: Bytes::new() }))
+        let (chunks, file) = (self.open(file, wanted.start)?, file.clone());
+        Ok(Box::new(RemoteReader {
+            remote: self.clone(),
+            file,
+            offset: wanted.start,
+            chunks,
+            unread: Bytes::new(),
+        }))
     }
 
     fn create(self: Arc<Self>, path: &Path, kind: Kind, mode: u32, replace: bool) -> Result<Box<dyn Writer>> {
@@ -149,14 +175,38 @@ impl FileSystem for Remote {
 
 struct RemoteReader {
     remote: Remote,
+    file: Entry,
+    /// Of the next chunk.
+    offset: u64,
     chunks: Streaming<FileChunk>,
     unread: Bytes,
+}
+
+impl RemoteReader {
+    /// After a break it goes on where it was, if the file is still the same.
+    fn next_chunk(&mut self) -> Result<Option<FileChunk>> {
+        let (Self { remote, file, offset, chunks, .. }, mut outage) = (self, None);
+        loop {
+            match remote.runtime.block_on(chunks.message()) {
+                Ok(chunk) => return Ok(chunk.inspect(|chunk| *offset += chunk.data.len() as u64)),
+                Err(status) => remote.wait_to_retry(&mut outage, &status)?,
+            }
+            *chunks = remote.open(file, *offset)?;
+            ensure!(
+                remote
+                    .stat(&file.path)?
+                    .is_some_and(|now| (now.len, &now.version) == (file.len, &file.version)),
+                "{} changed while the connection was lost\nhint: read it again",
+                uri(&file.path)
+            );
+        }
+    }
 }
 
 impl Read for RemoteReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.unread.is_empty()
-            && let Some(chunk) = self.remote.wait(self.chunks.message()).map_err(into_io)?
+            && let Some(chunk) = self.next_chunk().map_err(into_io)?
         {
             self.unread = chunk.data.into();
         }

@@ -105,7 +105,8 @@ pub async fn replay(flags: &ReplayFlags, resolve: Resolve) -> Result<(), Failure
         run().map_err(|error| anyhow!(inputs.as_named(&format!("{error:#}"))))
     };
     let stop = mr_os::signals::catch_all_but_hang_up().map_err(anyhow::Error::from)?;
-    Ok(mr_os::process_tree::leaving_no_process(stop.run_blocking(work)).await?)
+    Ok(mr_os::process_tree::leaving_no_process(mr_os::process_tree::reaping_orphans(stop.run_blocking(work)))
+        .await?)
 }
 
 /// Also the job's cluster, unless it ran here.

@@ -197,3 +197,19 @@ fn an_am_that_finished_just_before_a_restart_ends_its_job() {
     cluster.node("a", NodeMessage::Exited(master, Exit::new(ExitCause::Finished, "")));
     assert_eq!(cluster.outcomes(), [verdict]);
 }
+
+#[test]
+fn an_am_is_not_late_while_its_start_is_extended() {
+    let mut cluster = Cluster::new(&[], &[("a", 4)]);
+    let master = cluster.submit(job_of("default", gb(1)));
+    for (is_extended, is_current) in [(true, true), (true, true), (false, false)] {
+        for _ in 0..=MASTER_START / 1000 {
+            cluster.node("a", NodeMessage::Heartbeat);
+            if is_extended {
+                cluster.rm.extend_start(master.job, cluster.now);
+            }
+            cluster.advance(1000);
+        }
+        assert_eq!(cluster.rm.is_current(master), is_current);
+    }
+}

@@ -215,7 +215,7 @@ impl Client {
                 return Err(error);
             }
             if pause == MAX_PAUSE {
-                crate::delays::report(error.to_string().lines().next().unwrap_or_default());
+                crate::delays::report_delay(error.to_string().lines().next().unwrap_or_default());
             }
             tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
             pause = MAX_PAUSE.min(pause * 2);

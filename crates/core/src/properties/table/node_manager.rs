@@ -28,7 +28,7 @@ properties! {
         AWS_REGION,AWS_DEFAULT_REGION,AWS_ENDPOINT_URL,AWS_ENDPOINT_URL_S3";
     /// How long a node keeps a job's logs after the job has ended, in seconds. The default is a week.
     LOG_RETAIN_SECONDS: Whole<0> = "yarn.nodemanager.log.retain-seconds", "604800";
-    /// The most that all of a node's logs may take, in MB. They never take over a tenth of its disk. The largest go first.
+    /// The most that all of a node's logs may take, in MB. They never take over a tenth of its disk.
     LOG_MAX_MB: Whole<1> = "mr.nodemanager.log.max-mb", "10240";
     /// Whether a container is ended when its processes hold more resident memory than it asked for.
     MEMORY_CHECK: Flag = "yarn.nodemanager.pmem-check-enabled", "true";
