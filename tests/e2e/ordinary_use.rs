@@ -134,3 +134,15 @@ fn a_node_takes_hadoops_default_for_its_size() {
     );
     node.logged("registered", "node");
 }
+
+#[test]
+fn the_hint_for_a_long_zstd_window_works_for_fs_text() {
+    let (sandbox, mut packed) = (Sandbox::new(), zstd::Encoder::new(Vec::new(), 0).unwrap());
+    packed.window_log(28).and_then(|()| std::io::Write::write_all(&mut packed, b"pear\n")).unwrap();
+    sandbox.write("dump.zst", packed.finish().unwrap());
+    sandbox.client("hadoop fs -text dump.zst").exits(1).says(&["hint: raise mapreduce.map.memory.mb"]);
+    assert_eq!(
+        sandbox.client("hadoop fs -D mapreduce.map.memory.mb=2048 -text dump.zst").ok().stdout,
+        "pear\n"
+    );
+}

@@ -141,3 +141,22 @@ fn links_that_fan_out_are_not_shipped_for_ever() {
     sandbox.shell("mkdir $(seq 0 30); for n in $(seq 30); do ln -s ../$n $((n - 1))/a; ln -s ../$n $((n - 1))/b; done; : >in");
     sandbox.client("submit --file 0 --mapper cat -i in -o out").exits(2).says(&["at most 10000 folders"]);
 }
+
+#[test]
+fn a_small_archive_of_a_million_deep_folders_is_refused_in_little_memory() {
+    let sandbox = Sandbox::new();
+    let mut archive = tar::Builder::new(Vec::new());
+    for number in 0..5100 {
+        let (mut header, path) =
+            (tar::Header::new_gnu(), format!("{number}/{}f", "nineteen-letters-xx/".repeat(198)));
+        header.set_size(0);
+        archive.append_data(&mut header, path, &[][..]).unwrap();
+    }
+    sandbox.write("a.tar", archive.into_inner().unwrap());
+    let job = "submit --archive a.tar --mapper cat -i a.tar -o out";
+    sandbox
+        .spawn_after("ulimit -d 500000; exec", "mr-client", job)
+        .finish()
+        .exits(2)
+        .says(&["over 1000000 entries"]);
+}

@@ -1,6 +1,6 @@
 //! Carrying out what the scheduler decides. No command leaves before the state that it depends on is stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use mr_core::Millis;
@@ -20,7 +20,7 @@ use crate::live_jobs::{EndedJob, LiveJobs};
 pub struct State {
     pub scheduler: Scheduler,
     /// The digests of those that nodes have been fetching since `slow_starts` last looked.
-    pub files_being_sent: std::collections::HashSet<String>,
+    pub files_being_sent: HashSet<String>,
     pub jobs: LiveJobs,
     pub nodes: Links<NodeId, wire::NodeCommand>,
     pub masters: Links<ContainerId, wire::MasterCommand>,

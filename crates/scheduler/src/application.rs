@@ -42,6 +42,8 @@ pub(crate) struct AppAttempt {
     /// None until the AM has attached.
     pub address: Option<String>,
     pub heard: Millis,
+    /// When its time to start began, or began again.
+    pub start_counts_from: Millis,
     pub used: Resources,
     /// The task sizes that other AMs must leave room for.
     pub promised: Vec<Resources>,
@@ -86,7 +88,9 @@ impl Application {
     pub fn deadline(&self) -> Option<Millis> {
         let Some(attempt) = &self.attempt else { return self.gives_up };
         Some(match attempt.phase {
-            Phase::Active | Phase::Decided if attempt.address.is_none() => attempt.heard + MASTER_START,
+            Phase::Active | Phase::Decided if attempt.address.is_none() => {
+                attempt.start_counts_from + MASTER_START
+            }
             Phase::Active | Phase::Decided => attempt.heard + EXPIRY,
             Phase::Killing { until } | Phase::Finished { until, .. } | Phase::Stopping { until, .. } => until,
         })

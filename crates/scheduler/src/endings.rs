@@ -56,11 +56,11 @@ impl Scheduler {
 
     /// An AM that has yet to start gets all its time again.
     pub fn extend_start(&mut self, job: JobId, now: Millis) {
-        let attempt = self.applications.get_mut(&job).and_then(|application| application.attempt.as_mut());
-        attempt
-            .filter(|attempt| attempt.address.is_none())
-            .into_iter()
-            .for_each(|attempt| attempt.heard = now);
+        if let Some(attempt) =
+            self.applications.get_mut(&job).and_then(|application| application.attempt.as_mut())
+        {
+            attempt.start_counts_from = now;
+        }
     }
 
     pub(crate) fn on_proposal(&mut self, job: JobId, proposal: Outcome, now: Millis) {

@@ -103,6 +103,7 @@ impl Scheduler {
             phase: if application.stored.verdict.is_some() { Phase::Decided } else { Phase::Active },
             address: None,
             heard: now,
+            start_counts_from: now,
             used: Resources::ZERO,
             promised: Vec::new(),
             highest_number: ContainerId::MASTER,

@@ -210,6 +210,8 @@ fn an_am_is_not_late_while_its_start_is_extended() {
             }
             cluster.advance(1000);
         }
+        cluster.rm.extend_start(master.job, cluster.now);
         assert_eq!(cluster.rm.is_current(master), is_current);
+        assert_eq!(cluster.waiting_for(master) == "its AM to start on a", is_current);
     }
 }
