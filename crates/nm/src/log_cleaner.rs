@@ -61,6 +61,9 @@ impl LogCleaner {
         let mut logs: Vec<(u64, PathBuf)> = self.work_dir.logged_jobs().flat_map(of_job).collect();
         let total = logs.iter().map(|(len, _)| len).sum();
         let room = self.room(total, mr_os::files::space(self.work_dir.root()).ok());
+        if total <= room {
+            return;
+        }
         // The last goes first. A path starts with its job's id, and so with its age.
         logs.sort_by_cached_key(|(len, path)| {
             (if *len > FLOOD_BYTES { *len } else { 0 }, Reverse(path.clone()))
@@ -78,9 +81,7 @@ impl LogCleaner {
                 let _ = File::create_new(&path).and_then(|mut file| file.write_all(note.as_bytes()));
             }
         }
-        if removed > 0 {
-            warn!(logs = removed, room_mb = room >> 20, "removed logs that were out of room");
-        }
+        warn!(logs = removed, room_mb = room >> 20, "removed logs that were out of room");
     }
 
     /// For logs, which take `total` now. They also give way to keep the node healthy, if that is enough.

@@ -1,12 +1,24 @@
-//! Renaming and changing files, where systems and file systems differ.
+//! Listing, renaming and changing files, where systems and file systems differ.
 
+use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use mr_core::Millis;
-use rustix::fs::{AtFlags, CWD, Mode, RenameFlags, Timespec, Timestamps};
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, RenameFlags, Timespec, Timestamps};
 use rustix::io::Errno;
+
+pub const OPEN_FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+
+/// Without `.` and `..`.
+pub fn names_in(folder: &OwnedFd) -> io::Result<impl Iterator<Item = io::Result<OsString>> + use<>> {
+    let names =
+        Dir::read_from(folder)?.map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).into()));
+    Ok(names
+        .filter(|name: &io::Result<OsString>| !name.as_ref().is_ok_and(|name| name == "." || name == "..")))
+}
 
 /// Fails if the new name is taken.
 pub fn rename_to_free(old_home: impl AsFd, old: &Path, new_home: impl AsFd, new: &Path) -> io::Result<()> {

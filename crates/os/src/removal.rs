@@ -1,22 +1,19 @@
 //! Removing a tree of any depth, with a small stack and few descriptors. Links are never followed.
 
-use std::ffi::{CStr, CString, OsStr};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, openat, renameat, statat, unlinkat};
+use rustix::fs::{AtFlags, CWD, Mode, openat, renameat, statat, unlinkat};
 use rustix::io::Errno;
 
-use crate::files::set_mode_at;
+use crate::files::{OPEN_FOLDER, names_in, set_mode_at};
 use crate::modes::OWNER;
 
 /// A folder that lies deeper is moved to the top of the tree, and emptied there.
 const MAX_OPEN_FOLDERS: usize = 16;
 /// The folders of an overlay's lower layer cannot be moved.
 const MAX_UNMOVED_FOLDERS: usize = 500;
-const OPEN_FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// A file or a tree. What does not exist is no error.
 pub fn remove_at(home: impl AsFd, name: &Path) -> io::Result<()> {
@@ -67,9 +64,8 @@ impl Removal {
         };
         loop {
             let moved = self.moved;
-            for child in names_in(folder.as_fd())? {
-                let child = Path::new(OsStr::from_bytes(child.to_bytes()));
-                self.remove(folder.as_fd(), child, top.or(Some(folder.as_fd())), depth + 1)?;
+            for child in names_in(&folder)?.collect::<io::Result<Vec<_>>>()? {
+                self.remove(folder.as_fd(), child.as_ref(), top.or(Some(folder.as_fd())), depth + 1)?;
             }
             if top.is_some() || self.moved == moved {
                 break;
@@ -80,12 +76,6 @@ impl Removal {
             removed => Ok(removed?),
         }
     }
-}
-
-fn names_in(folder: BorrowedFd) -> rustix::io::Result<Vec<CString>> {
-    let is_child = |name: &CStr| name != c"." && name != c"..";
-    let names = Dir::read_from(folder)?.map(|entry| entry.map(|entry| entry.file_name().to_owned()));
-    names.filter(|name| name.as_deref().map_or(true, is_child)).collect()
 }
 
 #[cfg(test)]

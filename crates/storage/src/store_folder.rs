@@ -1,20 +1,19 @@
 //! A store in a folder. Paths are relative to it, and each is opened one name at a time, following no link.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, anyhow, bail};
 use mr_core::diagnostic::DiagnosticKind::NotFound;
 use mr_core::location::Location;
-use mr_os::files::{self, mode};
+use mr_os::files::{self, OPEN_FOLDER, mode, names_in};
 use mr_os::modes::{OWNER, SETGID};
-use rustix::fs::{AtFlags, Dir, Mode, OFlags};
+use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 use crate::file_system::{Entry, FileSystem, Keep, Kind, Writer, check_count, check_not_root, names, unless};
@@ -25,7 +24,6 @@ use crate::renaming::{Folders, RenamingWriter};
 /// it, so that a copy that leaves the store has it again, but they cannot enter its root.
 const FOLDER_MODE: u32 = SETGID | 0o770;
 const FILE_MODE: u32 = 0o660;
-const OPEN_FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 pub(crate) struct StoreFolder(PathBuf);
 
@@ -212,11 +210,4 @@ fn entry_at(folder: &OwnedFd, name: &OsStr, path: PathBuf) -> io::Result<Option<
 
 fn kind_at(folder: &OwnedFd, name: &OsStr) -> io::Result<Option<Kind>> {
     Ok(entry_at(folder, name, PathBuf::new())?.map(|entry| entry.kind))
-}
-
-fn names_in(folder: &OwnedFd) -> io::Result<impl Iterator<Item = io::Result<OsString>> + use<>> {
-    let names =
-        Dir::read_from(folder)?.map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).into()));
-    Ok(names
-        .filter(|name: &io::Result<OsString>| !name.as_ref().is_ok_and(|name| name == "." || name == "..")))
 }
