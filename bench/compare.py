@@ -10,6 +10,7 @@ import cluster
 import inputs
 import prepare
 from contenders import OUTPUT, Contender, Setup
+from figures import TIME
 from main import environment, positive
 from measure import Runner
 from prepare import CACHE, Command
@@ -18,6 +19,13 @@ from workloads import TUNED
 # It leads to loopback, but mr goes by the spelling, and so encrypts as it does towards another machine.
 ELSEWHERE = "127.1"
 TINY_RUNS_FOR_EACH = 20
+
+
+def time_once(runner: Runner, contender: Contender) -> float:
+    seconds = runner.run(contender)[TIME]
+    # The next turn may be another runner's, which would not wait for this one's nodes.
+    runner.reset()
+    return seconds
 
 
 def main() -> None:
@@ -42,20 +50,20 @@ def main() -> None:
         for suffix, build, host in builds:
             folder = Path(running.enter_context(tempfile.TemporaryDirectory(dir=CACHE)))
             env = environment(folder)
-            daemons = running.enter_context(cluster.start(build, folder, env, host))
-            setup = Setup(build, daemons.address, arguments.size, with_spark=False)
-            sites.append((suffix, host, setup, Runner(daemons, folder, env)))
+            daemons = running.enter_context(cluster.start(build, folder, env, cluster.Layout(host=host)))
+            setup = Setup(build, arguments.size, with_spark=False)
+            sites.append((suffix, host, setup, Runner({cluster.USUAL: daemons}, folder, env)))
         print("| Workload | Program | Median | Range |\n|---|---|--:|--:|")
         for title, words, repeats in jobs:
             job = [*words, "-o", OUTPUT]
             entries: dict[str, tuple[Runner, Contender]] = {}
             for suffix, host, setup, runner in sites:
                 for contender in [setup.local(job), setup.containers(job)]:
-                    if contender.uses_cluster or host != ELSEWHERE:
+                    if contender.layout or host != ELSEWHERE:
                         entries[contender.name + suffix] = (runner, contender)
             # The first round warms the caches.
             rounds = [
-                {name: runner.time_once(contender) for name, (runner, contender) in entries.items()}
+                {name: time_once(runner, contender) for name, (runner, contender) in entries.items()}
                 for _ in range(1 + arguments.runs * repeats)
             ][1:]
             for name in sorted(entries):

@@ -4,15 +4,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import prepare
-from cluster import CORES
+import probes
+from cluster import CORES, USUAL, Layout
+from figures import Target
 from prepare import BENCH, Command
+from probes import Probe
 
 # Each command runs in an empty folder, and writes `out`, `out.N` or `out/part-N` there.
 OUTPUT = "out"
+# The `--size` that the targets assume.
+FULL_MEGABYTES = 1000
 
 LOCAL, CLUSTER, UBER, NO_FLAGS = "mr local", "mr cluster", "mr uber", "mr local, no flags"
 EXAMPLE = "SDK example, local"
-DUCKDB, FLOOR, GNU_SORT, PIPELINE, SPARK = "DuckDB", "floor", "GNU sort", "pipeline", "Spark"
+FLOOR, GNU_SORT, PIPELINE, SPARK = "floor", "GNU sort", "pipeline", "Spark"
+CLICKHOUSE, DUCKDB, POLARS = "ClickHouse", "DuckDB", "Polars"
+# The package on PyPI of each peer that runs in Python's process, and its version.
+ENGINES = {CLICKHOUSE: ("chdb", "4.5.1"), DUCKDB: ("duckdb", "2.0.1"), POLARS: ("polars", "2.2.0")}
+PEERS = {*ENGINES, GNU_SORT, SPARK}
 
 
 @dataclass(frozen=True)
@@ -21,36 +30,14 @@ class Contender:
     command: Command
     # Fields that its JSON report must have, so that a job in another mode cannot pass for this one.
     report: dict[str, str | int] = field(default_factory=dict)
-    uses_cluster: bool = False
-    # For one whose input is not the others': a shell command that passes only on the right output.
+    # The cluster that it finds in `MR_RM`.
+    layout: Layout | None = None
+    # A shell command that passes only on the right output.
     check: str | None = None
-    # Its memory is that of its AM alone.
-    weighs_master: bool = False
-
-
-@dataclass(frozen=True)
-class TimeTarget:
-    contender: str
-    at_most: float
-    times: str
-
-
-@dataclass(frozen=True)
-class MemoryTarget:
-    contender: str
-    under_mb: int
-
-
-@dataclass(frozen=True)
-class GrowthTarget:
-    """Of memory."""
-
-    contender: str
-    at_most: float
-    times: str
-
-
-Target = TimeTarget | MemoryTarget | GrowthTarget
+    # Measures its memory, in the warm-up.
+    scale: Probe = probes.all_memory
+    # Measure more than its time, in each run.
+    probes: tuple[Probe, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -60,28 +47,31 @@ class Workload:
     targets: list[Target]
     # Hash partitioning leaves sorted parts that must be merged, not joined, to be compared.
     merges_parts: bool = False
-    has_output: bool = True
-    # Long enough to need no warm-up and no median. Its one round is timed and weighed at once.
+    compares_outputs: bool = True
+    # Too long for a warm-up and a median. Its one round is timed and weighed at once.
     runs_once: bool = False
+    # For the report's footer.
+    note: str = ""
 
 
 @dataclass(frozen=True)
 class Setup:
     binaries: Path
-    rm: str
     megabytes: int
     with_spark: bool
+
+    def scaled(self, full: int, at_least: int = 1) -> int:
+        """A size or a count, in proportion to `--size`."""
+        return max(at_least, full * self.megabytes // FULL_MEGABYTES)
 
     def local(self, job: Command, name: str = LOCAL) -> Contender:
         return Contender(name, self._submit(job), {"mode": "local"})
 
-    def containers(self, job: Command, **report: int) -> Contender:
-        command = self._submit(["--rm", self.rm, *job])
-        return Contender(CLUSTER, command, {"mode": "containers", **report}, uses_cluster=True)
+    def containers(self, job: Command, name: str = CLUSTER, **report: int) -> Contender:
+        return Contender(name, self._submit(job), {"mode": "containers", **report}, USUAL)
 
     def uber(self, job: Command) -> Contender:
-        command = self._submit(["--rm", self.rm, "--uber", *job])
-        return Contender(UBER, command, {"mode": "uber"}, uses_cluster=True)
+        return Contender(UBER, self._submit(["--uber", *job]), {"mode": "uber"}, USUAL)
 
     def spark(self, query: str, source: Path) -> list[Contender]:
         if not self.with_spark:
@@ -93,7 +83,11 @@ class Setup:
         return [self.binaries / "mr-client", "submit", "--json", *arguments]
 
 
-def duckdb(query: str, source: Path) -> Contender:
-    python = prepare.python_with("duckdb", prepare.DUCKDB_VERSION)
+def engine(name: str, query: str, source: Path) -> Contender:
+    python, script = prepare.python_with(*ENGINES[name]), BENCH / f"{name.lower()}_peer.py"
     files = source / "*" if source.is_dir() else source
-    return Contender(DUCKDB, [python, BENCH / "duckdb_peer.py", query, files, OUTPUT])
+    return Contender(name, [python, script, query, files, OUTPUT])
+
+
+def engines(query: str, source: Path) -> list[Contender]:
+    return [engine(name, query, source) for name in ENGINES]

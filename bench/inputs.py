@@ -1,15 +1,16 @@
 """Makes the inputs, the same on every machine, and keeps them under target/bench."""
 
 import gzip
+import io
 import itertools
 import random
 import shutil
+import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from prepare import CACHE, floor, python_with, run_step, say
+from prepare import CACHE, MB, floor, python_with, run_step, say
 
-MB = 1_000_000
 # Its translations are real text in about a hundred languages.
 DJANGO_VERSION = "4.2.16"
 
@@ -122,3 +123,19 @@ def gzipped_text(megabytes: int) -> Path:
             shutil.copyfileobj(text, packed)
 
     return cached(f"text-{megabytes}.txt.gz", make)
+
+
+def archive(megabytes: int) -> Path:
+    """That size once packed, with about 30 files for each MB: `0/0`, `0/1` and so on."""
+
+    def make(path: Path) -> None:
+        dice, numbers = random.Random(4), itertools.count()
+        with path.open("wb") as file, tarfile.open(fileobj=file, mode="w:gz", compresslevel=1) as tar:
+            while file.tell() < megabytes * MB:
+                # In hexadecimal it packs to over half, and so takes real work to unpack.
+                content, number = dice.randbytes(30_000).hex().encode(), next(numbers)
+                member = tarfile.TarInfo(f"{number // 100}/{number % 100}")
+                member.size = len(content)
+                tar.addfile(member, io.BytesIO(content))
+
+    return cached(f"archive-{megabytes}.tar.gz", make)

@@ -1,6 +1,6 @@
-"""Times mr beside DuckDB, GNU sort and the floor, and prints a Markdown table.
+"""Times mr beside ClickHouse, DuckDB, Polars, GNU sort and the floor, and prints a Markdown table.
 
-Needs Linux on x86-64, Python 3.11 and Rust. All that it makes stays under target/bench: 25 GB, and
+Needs Linux on x86-64, Python 3.11 and Rust. All that it makes stays under target/bench: 27 GB, and
 20 GB more while it runs, unless the two -x10 workloads are left out.
 A failed command or a differing output ends the run with status 1; a missed target is only marked.
 """
@@ -13,18 +13,22 @@ import secrets
 import shutil
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cluster
+import cluster_workloads
 import memory
 import prepare
 import report
 import scheduler
-from contenders import Setup
-from measure import Runner
+import workloads
+from contenders import FULL_MEGABYTES, Setup
+from measure import runner_for
 from prepare import CACHE, BenchError
-from workloads import WORKLOADS
 
+WORKLOADS = workloads.WORKLOADS | cluster_workloads.WORKLOADS
 NAMES = [*WORKLOADS, scheduler.NAME]
 
 
@@ -39,10 +43,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--size",
         type=positive,
-        default=1000,
+        default=FULL_MEGABYTES,
         metavar="MB",
-        help="input of word count and sort; streaming gets a tenth, and the other shapes of data a quarter "
-        "(default: 1000, which the targets assume)",
+        help="input of word count and sort; other inputs, tasks and nodes are in proportion "
+        "(default: %(default)s, which the targets assume)",
     )
     parser.add_argument("--runs", type=positive, default=3, metavar="N", help="timed runs (default: 3)")
     parser.add_argument(
@@ -67,24 +71,29 @@ def environment(folder: Path) -> dict[str, str]:
     return inherited | folders | {"LC_ALL": "C", "MR_TOKEN": secrets.token_hex(32)}
 
 
-def benchmark(arguments: argparse.Namespace) -> str:
-    binaries = arguments.binaries.resolve() if arguments.binaries else prepare.release_binaries()
-    # Kept after a failure, for its logs and output.
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """Kept after a failure, for its logs and output."""
     folder = CACHE / "run"
     if folder.exists():
         shutil.rmtree(folder)
     folder.mkdir()
-    env = environment(folder)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (cluster.OPEN_FILES, cluster.OPEN_FILES))
-    with cluster.start(binaries, folder, env) as running:
-        setup, runner = (
-            Setup(binaries, running.address, arguments.size, arguments.spark),
-            Runner(running, folder, env),
-        )
-        workloads = [WORKLOADS[name](setup) for name in arguments.workloads if name in WORKLOADS]
-        idle_bytes = max(memory.status_bytes(daemon.process.pid, "VmRSS") for daemon in running.daemons)
-        measured = [(workload, runner.measure(workload, arguments.runs)) for workload in workloads]
+    yield folder
     shutil.rmtree(folder)
+
+
+def benchmark(arguments: argparse.Namespace) -> str:
+    binaries = arguments.binaries.resolve() if arguments.binaries else prepare.release_binaries()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (cluster.OPEN_FILES, cluster.OPEN_FILES))
+    setup = Setup(binaries, arguments.size, arguments.spark)
+    # All inputs and peers first, so that one that cannot be had ends the run early.
+    chosen = [WORKLOADS[name](setup) for name in arguments.workloads if name in WORKLOADS]
+    with scratch() as folder, cluster.start(binaries, folder, environment(folder)) as idle:
+        idle_bytes = max(memory.status_bytes(pid, "VmRSS") for pid in idle.pids)
+    measured = []
+    for workload in chosen:
+        with scratch() as folder, runner_for(workload, binaries, folder, environment(folder)) as runner:
+            measured.append((workload, runner.measure(workload, arguments.runs)))
     rates = scheduler.measure(arguments.runs) if scheduler.NAME in arguments.workloads else []
     return report.render(measured, rates, idle_bytes, arguments.runs)
 

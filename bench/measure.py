@@ -2,68 +2,50 @@
 
 import hashlib
 import heapq
-import json
 import os
 import shutil
 import signal
-import statistics
 import subprocess
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-import memory
-from cluster import Cluster
+import cluster
+from cluster import Cluster, Layout
 from contenders import OUTPUT, Contender, Workload
-from prepare import BenchError, say, show
+from figures import MEMORY, TIME, Figure, Result
+from prepare import BenchError, Command, say, show
+from probes import Probe, Run
 
 COMMAND_TIMEOUT_SECONDS = 1800
-SAMPLE_SECONDS = 0.002
-# The kernel keeps the peak of one process, so this need only catch it near its end.
-MASTER_SAMPLE_SECONDS = 0.05
-
-
-@dataclass
-class Result:
-    peak_bytes: int = 0
-    seconds: list[float] = field(default_factory=list)
-
-    @property
-    def median(self) -> float:
-        return statistics.median(self.seconds)
 
 
 @dataclass(frozen=True)
 class Runner:
-    cluster: Cluster
+    clusters: dict[Layout, Cluster]
     folder: Path
     env: dict[str, str]
 
     def measure(self, workload: Workload, runs: int) -> dict[str, Result]:
         """Round 0 warms the caches and samples memory, which would slow a timed round."""
-        results = {contender.name: Result() for contender in workload.contenders}
+        results: dict[str, Result] = {contender.name: {} for contender in workload.contenders}
         first_digest: str | None = None
         for round_number in range(1 if workload.runs_once else runs + 1):
             for contender in workload.contenders:
-                result = results[contender.name]
-                self._reset()
-                if round_number == 0:
-                    start = time.perf_counter()
-                    result.peak_bytes = self._peak_bytes(contender)
-                    if workload.runs_once:
-                        result.seconds.append(time.perf_counter() - start)
-                    say(f"{workload.title}, warm-up: {contender.name} {result.peak_bytes / 1e6:.0f} MB")
-                else:
-                    result.seconds.append(self._seconds(contender))
-                    say(f"{workload.title}, run {round_number}: {contender.name} {result.seconds[-1]:.3f} s")
-                self._check_report(contender)
-                if contender.check:
-                    if round_number == 0:
-                        self._check_output(contender.name, contender.check)
-                elif workload.has_output:
+                is_first = round_number == 0
+                figures = self.run(contender, [contender.scale] if is_first else [])
+                if is_first and not workload.runs_once:
+                    figures = {MEMORY: figures[MEMORY]}
+                for figure, value in figures.items():
+                    results[contender.name].setdefault(figure, []).append(value)
+                shown = ", ".join(f"{figure.name} {figure.show(value)}" for figure, value in figures.items())
+                say(f"{workload.title}, round {round_number}, {contender.name}: {shown}")
+                if contender.check and is_first:
+                    self._check_output(contender.name, contender.check)
+                if workload.compares_outputs:
                     digest = digest_of(output_files(self._cwd), workload.merges_parts)
                     first_digest = first_digest or digest
                     if digest != first_digest:
@@ -71,86 +53,80 @@ class Runner:
                             f"{workload.title}: the outputs of {contender.name} and "
                             f"{workload.contenders[0].name} differ; the former is in {self._cwd}"
                         )
-        self._reset()
         return results
 
-    def time_once(self, contender: Contender) -> float:
-        self._reset()
-        seconds = self._seconds(contender)
-        self._check_report(contender)
-        self._reset()
-        return seconds
+    def run(self, contender: Contender, more_probes: Iterable[Probe] = ()) -> dict[Figure, float]:
+        self.reset()
+        own_cluster = self.clusters[contender.layout] if contender.layout else None
+        run = Run(self._cwd, self.env | ({"MR_RM": own_cluster.address} if own_cluster else {}), own_cluster)
+        with ExitStack() as probing:
+            for probe in [*contender.probes, *more_probes]:
+                probing.enter_context(probe(run))
+            start = time.perf_counter()
+            execute(contender.command, run)
+            for path in [*output_files(self._cwd), self._cwd]:
+                descriptor = os.open(path, os.O_RDONLY)
+                os.fsync(descriptor)
+                os.close(descriptor)
+            run.figures[TIME] = time.perf_counter() - start
+        for key, expected in contender.report.items():
+            if (found := run.report().get(key)) != expected:
+                raise BenchError(f"{show(contender.command)} reports {key} {found!r}, not {expected!r}")
+        return run.figures
 
-    @property
-    def _cwd(self) -> Path:
-        return self.folder / "command"
-
-    def _reset(self) -> None:
-        self.cluster.settle()
+    def reset(self) -> None:
+        for one in self.clusters.values():
+            one.settle()
         if self._cwd.exists():
             shutil.rmtree(self._cwd)
         self._cwd.mkdir()
         os.sync()
 
-    def _seconds(self, contender: Contender) -> float:
-        start = time.perf_counter()
-        with self._running(contender) as process:
-            process.wait()
-        for path in [*output_files(self._cwd), self._cwd]:
-            descriptor = os.open(path, os.O_RDONLY)
-            os.fsync(descriptor)
-            os.close(descriptor)
-        return time.perf_counter() - start
-
-    def _peak_bytes(self, contender: Contender) -> int:
-        daemons = [daemon.process.pid for daemon in self.cluster.daemons if contender.uses_cluster]
-        peak = 0
-        with self._running(contender) as process:
-            while process.poll() is None:
-                if contender.weighs_master:
-                    peak = max(peak, memory.of_masters(daemons))
-                    time.sleep(MASTER_SAMPLE_SECONDS)
-                else:
-                    peak = max(peak, memory.of_trees([process.pid, *daemons]))
-                    time.sleep(SAMPLE_SECONDS)
-        if peak == 0 and contender.weighs_master:
-            raise BenchError(f"no AM was seen while {show(contender.command)} ran")
-        return peak
-
-    @contextmanager
-    def _running(self, contender: Contender) -> Iterator[subprocess.Popen[bytes]]:
-        with (self._cwd / "stdout").open("wb") as stdout, (self._cwd / "stderr").open("wb") as stderr:
-            process = subprocess.Popen(
-                contender.command,
-                cwd=self._cwd,
-                env=self.env,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                process_group=0,
-            )
-        # `wait` with a timeout polls, and would add up to 50 ms to the time.
-        watchdog = threading.Timer(COMMAND_TIMEOUT_SECONDS, os.killpg, [process.pid, signal.SIGKILL])
-        watchdog.start()
-        try:
-            yield process
-        finally:
-            watchdog.cancel()
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
-        if process.returncode != 0:
-            errors = (self._cwd / "stderr").read_text(errors="replace")
-            raise BenchError(f"{show(contender.command)} ended with status {process.returncode}:\n{errors}")
+    @property
+    def _cwd(self) -> Path:
+        return self.folder / "command"
 
     def _check_output(self, name: str, check: str) -> None:
         if subprocess.run(["bash", "-eo", "pipefail", "-c", check], cwd=self._cwd, env=self.env).returncode:
             raise BenchError(f"the output of {name} in {self._cwd} fails this check:\n{check}")
 
-    def _check_report(self, contender: Contender) -> None:
-        for key, expected in contender.report.items():
-            found = json.loads((self._cwd / "stdout").read_bytes()).get(key)
-            if found != expected:
-                raise BenchError(f"{show(contender.command)} reports {key} {found!r}, not {expected!r}")
+
+@contextmanager
+def runner_for(workload: Workload, binaries: Path, folder: Path, env: dict[str, str]) -> Iterator[Runner]:
+    """Its clusters are new, so that no workload pays for the nodes or the history of another."""
+    layouts = dict.fromkeys(contender.layout for contender in workload.contenders if contender.layout)
+    with ExitStack() as running:
+        clusters = {
+            layout: running.enter_context(cluster.start(binaries, folder / f"cluster-{number}", env, layout))
+            for number, layout in enumerate(layouts, 1)
+        }
+        yield Runner(clusters, folder, env)
+
+
+def execute(command: Command, run: Run) -> None:
+    with (run.folder / "stdout").open("wb") as stdout, (run.folder / "stderr").open("wb") as stderr:
+        process = subprocess.Popen(
+            command,
+            cwd=run.folder,
+            env=run.env,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            process_group=0,
+        )
+    run.pid = process.pid
+    # `wait` with a timeout polls, and would add up to 50 ms to the time.
+    watchdog = threading.Timer(COMMAND_TIMEOUT_SECONDS, os.killpg, [process.pid, signal.SIGKILL])
+    watchdog.start()
+    try:
+        process.wait()
+    finally:
+        watchdog.cancel()
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode != 0:
+        errors = (run.folder / "stderr").read_text(errors="replace")
+        raise BenchError(f"{show(command)} ended with status {process.returncode}:\n{errors}")
 
 
 def output_files(folder: Path) -> list[Path]:

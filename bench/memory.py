@@ -31,8 +31,8 @@ def of_trees(roots: list[int]) -> int:
     return max(now, status_bytes(roots[0], "VmHWM"))
 
 
-def of_masters(nodes: list[int]) -> int:
-    """The highest peak so far of any AM below these NMs. An AM is its job's first container."""
+def find_master(nodes: list[int]) -> int | None:
+    """An AM below these NMs. An AM is its job's first container."""
 
     def is_master(pid: int) -> bool:
         with suppress(OSError):
@@ -40,4 +40,4 @@ def of_masters(nodes: list[int]) -> int:
             return any(one.startswith(b"MR_CONTAINER=") and one.endswith(b"_000001") for one in variables)
         return False
 
-    return max((status_bytes(pid, "VmHWM") for pid in with_descendants(nodes) if is_master(pid)), default=0)
+    return next(filter(is_master, with_descendants(nodes)), None)

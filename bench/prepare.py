@@ -11,8 +11,8 @@ BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parent
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 CACHE = TARGET / "bench"
-DUCKDB_VERSION = "2.0.1"
 SPARK_VERSION = "4.0.1"
+MB = 1_000_000
 
 Command = list[str | Path]
 

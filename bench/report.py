@@ -1,50 +1,65 @@
 """The results as Markdown."""
 
 import platform
+from collections.abc import Iterator
 from pathlib import Path
 
 from cluster import CORES, NODE_VCORES, NODES, OPEN_FILES
-from contenders import GrowthTarget, MemoryTarget, Target, Workload
-from measure import Result
-from prepare import DUCKDB_VERSION
+from contenders import ENGINES, PEERS, Workload
+from figures import MEMORY, TIME, Result, Target, judge, verdict
+from prepare import MB
 from scheduler import MAX_COST_RATIO, Rate
 
 IDLE_DAEMON_MB = 20
-COLUMNS = ["Workload", "Program", "Median", "Range", "Peak memory", "Against the targets"]
+COLUMNS = ["Workload", "Program", "Median", "Range", "Peak memory", "Other figures", "Against the targets"]
 
 
 def render(
     measured: list[tuple[Workload, dict[str, Result]]], rates: list[Rate], idle_bytes: int, runs: int
 ) -> str:
-    rows = [COLUMNS, ["---", "---", "--:", "--:", "--:", "---"]]
+    rows = [COLUMNS, ["---", "---", "--:", "--:", "--:", "---", "---"]]
     for workload, results in measured:
-        for place, (name, result) in enumerate(results.items()):
-            verdicts = [judge(target, results) for target in workload.targets if target.contender == name]
-            rows.append(
-                [
-                    workload.title if place == 0 else "",
-                    name,
-                    f"{result.median:.3f} s",
-                    f"{min(result.seconds):.3f} to {max(result.seconds):.3f}",
-                    f"{result.peak_bytes / 1e6:.0f} MB",
-                    "; ".join(verdicts),
-                ]
-            )
+        rows += workload_rows(workload, results)
     rows += [scheduler_row(rate, rates[0]) for rate in rates]
-    idle = judge_memory(idle_bytes, IDLE_DAEMON_MB)
-    rows.append(["Idle", "largest daemon", "", "", f"{idle_bytes / 1e6:.0f} MB", idle])
+    rows.append(idle_row(idle_bytes / MB))
+    engines = ", ".join(f"{name} ({package} {version})" for name, (package, version) in ENGINES.items())
+    notes = "".join(f"\n{workload.note}" for workload, _ in measured if workload.note)
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return (
         f"{table}\n\n"
-        f"{hardware()}. DuckDB {DUCKDB_VERSION}.\n"
+        f"{hardware()}. {engines}.\n"
         f"The cluster is an RM and {NODES} NMs of {NODE_VCORES} vcores, all on this machine.\n"
         f"Every process may open {OPEN_FILES:,} files.\n"
         f"Times are whole commands until their output is synced, interleaved, {runs} of each.\n"
         "All outputs from one input were the same;\n"
         "the tenfold ones were checked for order and size.\n"
         "Memory is resident memory summed over all processes, the cluster's included, and sampled in an\n"
-        "untimed run, so it may miss the peak of a very short command."
+        f"untimed run, so it may miss the peak of a very short command.{notes}"
     )
+
+
+def workload_rows(workload: Workload, results: dict[str, Result]) -> Iterator[list[str]]:
+    peers = [name for name in results if name in PEERS]
+    for place, (name, result) in enumerate(results.items()):
+        shown = {figure: figure.show(figure.summary(values)) for figure, values in result.items()}
+        targets = [target for target in workload.targets if target.contender == name]
+        # One that a target holds to a fixed limit is in that verdict.
+        elsewhere = {TIME, MEMORY, *(target.figure for target in targets if not target.times)}
+        yield [
+            workload.title if place == 0 else "",
+            name,
+            shown[TIME],
+            f"{min(result[TIME]):.3f} to {max(result[TIME]):.3f}",
+            shown[MEMORY],
+            "; ".join(f"{figure.name} {text}" for figure, text in shown.items() if figure not in elsewhere),
+            "; ".join(judge(target, results, peers) for target in targets),
+        ]
+
+
+def idle_row(megabytes: float) -> list[str]:
+    name = "largest daemon"
+    judged = judge(Target(name, IDLE_DAEMON_MB, figure=MEMORY), {name: {MEMORY: [megabytes]}}, [])
+    return ["Idle", name, "", "", MEMORY.show(megabytes), "", judged]
 
 
 def scheduler_row(rate: Rate, smallest: Rate) -> list[str]:
@@ -56,28 +71,9 @@ def scheduler_row(rate: Rate, smallest: Rate) -> list[str]:
         f"{rate.median:,} allocations/s",
         f"{rate.least:,} to {rate.most:,}",
         "",
+        "",
         "" if rate is smallest else f"{ratio:.2f} x the cost at {smallest.nodes} nodes ({target})",
     ]
-
-
-def judge(target: Target, results: dict[str, Result]) -> str:
-    result = results[target.contender]
-    if isinstance(target, MemoryTarget):
-        return judge_memory(result.peak_bytes, target.under_mb)
-    other = results[target.times]
-    if isinstance(target, GrowthTarget):
-        ratio, what = result.peak_bytes / other.peak_bytes, "its memory"
-    else:
-        ratio, what = result.median / other.median, target.times
-    return f"{ratio:.2f} x {what} (at most {target.at_most:g}: {verdict(ratio <= target.at_most)})"
-
-
-def judge_memory(peak_bytes: int, under_mb: int) -> str:
-    return f"memory under {under_mb} MB: {verdict(peak_bytes < under_mb * 1e6)}"
-
-
-def verdict(is_met: bool) -> str:
-    return "met" if is_met else "**missed**"
 
 
 def hardware() -> str:

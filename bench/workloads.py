@@ -1,4 +1,4 @@
-"""What is run, by whom, and how fast mr must be."""
+"""Word count and sort beside the peers, and how fast mr must be."""
 
 import shlex
 from collections.abc import Callable
@@ -7,10 +7,10 @@ from pathlib import Path
 
 import inputs
 import prepare
+import probes
 from cluster import CORES
 from contenders import (
     CLUSTER,
-    DUCKDB,
     EXAMPLE,
     FLOOR,
     GNU_SORT,
@@ -20,19 +20,15 @@ from contenders import (
     PIPELINE,
     UBER,
     Contender,
-    GrowthTarget,
-    MemoryTarget,
     Setup,
-    TimeTarget,
     Workload,
-    duckdb,
+    engines,
 )
+from figures import DISK_TRAFFIC, FASTEST_PEER, MEMORY, Target
 from prepare import BENCH, Command
 
-SHORT_TASKS = 2000
-SMALL_FILES = 10_000
-MANY_MAPS, MANY_REDUCES = 10_000, 200
 TUNED = ["-r", "2", "--split-size", "128M"]
+ONE_PART = f'[ "$(ls {OUTPUT} | grep -c ^part-)" = 1 ]'
 
 
 def wordcount(setup: Setup) -> Workload:
@@ -42,10 +38,10 @@ def wordcount(setup: Setup) -> Workload:
         f"Word count, {setup.megabytes} MB",
         [
             Contender(FLOOR, [prepare.floor(), "wordcount", text, OUTPUT]),
-            duckdb("wordcount", text),
+            *engines("wordcount", text),
             *setup.spark("wordcount", text),
             setup.local([*job, *TUNED]),
-            setup.local(job, NO_FLAGS),
+            replace(setup.local(job, NO_FLAGS), check=ONE_PART),
             Contender(
                 EXAMPLE,
                 [setup.binaries / "examples/wordcount", "--json", *job[1:], *TUNED],
@@ -54,11 +50,12 @@ def wordcount(setup: Setup) -> Workload:
             setup.containers([*job, *TUNED]),
         ],
         [
-            TimeTarget(LOCAL, 2, FLOOR),
-            TimeTarget(LOCAL, 0.5, DUCKDB),
-            TimeTarget(NO_FLAGS, 0.8, DUCKDB),
-            TimeTarget(EXAMPLE, 1.25, LOCAL),
-            TimeTarget(CLUSTER, 1, DUCKDB),
+            Target(LOCAL, 1.2, FLOOR),
+            Target(LOCAL, 0.5, FASTEST_PEER),
+            Target(NO_FLAGS, 1.25, LOCAL),
+            Target(NO_FLAGS, 0.8, FASTEST_PEER),
+            Target(EXAMPLE, 1.25, LOCAL),
+            Target(CLUSTER, 1, FASTEST_PEER),
         ],
         merges_parts=True,
     )
@@ -66,31 +63,31 @@ def wordcount(setup: Setup) -> Workload:
 
 def sort(setup: Setup) -> Workload:
     records = inputs.generated("records", setup.megabytes)
-    job: Command = ["sort", "-i", records, "-o", OUTPUT, *TUNED]
+    job: Command = ["sort", "-i", records, "-o", OUTPUT]
     return Workload(
         f"Sort, {setup.megabytes} MB",
         [
             Contender(FLOOR, [prepare.floor(), "sort", records, OUTPUT]),
-            duckdb("sort", records),
+            *engines("sort", records),
             *setup.spark("sort", records),
             Contender(GNU_SORT, ["sort", f"--parallel={CORES}", "-S", "4G", "-o", OUTPUT, records]),
-            setup.local(job),
-            setup.containers(job),
+            setup.local([*job, *TUNED]),
+            setup.local(job, NO_FLAGS),
+            setup.containers([*job, *TUNED]),
         ],
         [
-            TimeTarget(LOCAL, 2, FLOOR),
-            TimeTarget(LOCAL, 0.5, DUCKDB),
-            TimeTarget(LOCAL, 1, GNU_SORT),
-            MemoryTarget(LOCAL, 600),
-            TimeTarget(CLUSTER, 1.5, LOCAL),
-            TimeTarget(CLUSTER, 1, DUCKDB),
-            TimeTarget(CLUSTER, 1, GNU_SORT),
+            Target(LOCAL, 1.2, FLOOR),
+            Target(LOCAL, 0.5, FASTEST_PEER),
+            Target(LOCAL, 600, figure=MEMORY),
+            Target(NO_FLAGS, 1, FASTEST_PEER),
+            Target(CLUSTER, 1.25, LOCAL),
+            Target(CLUSTER, 1, FASTEST_PEER),
         ],
     )
 
 
 def streaming(setup: Setup) -> Workload:
-    megabytes = max(1, setup.megabytes // 10)
+    megabytes = setup.scaled(100)
     text = inputs.generated("text", megabytes)
     mapper, reducer = BENCH / "map.awk", BENCH / "reduce.awk"
     pipeline = f'awk -f "$1" "$2" | sort --parallel={CORES} -S 2G | awk -f "$3" > {OUTPUT}'
@@ -104,7 +101,7 @@ def streaming(setup: Setup) -> Workload:
             setup.local(job),
             setup.containers(job),
         ],
-        [TimeTarget(LOCAL, 0.4, PIPELINE)],
+        [Target(LOCAL, 0.4, PIPELINE)],
         merges_parts=True,
     )
 
@@ -115,25 +112,13 @@ def tiny(setup: Setup) -> Workload:
     return Workload(
         "Tiny job, 100 lines",
         [
-            duckdb("wordcount", text),
+            *engines("wordcount", text),
             *setup.spark("wordcount", text),
             setup.local(job),
             setup.uber(job),
             setup.containers(job),
         ],
-        [TimeTarget(CLUSTER, 0.5, DUCKDB), TimeTarget(UBER, 1, CLUSTER)],
-    )
-
-
-def short_tasks(setup: Setup) -> Workload:
-    return Workload(
-        f"{SHORT_TASKS} short tasks",
-        [
-            Contender(FLOOR, ["sh", "-c", f"seq {SHORT_TASKS} | xargs -n1 -P{CORES} true"]),
-            setup.containers(["sleep", "--maps", str(SHORT_TASKS), "-r", "0"], maps=SHORT_TASKS),
-        ],
-        [TimeTarget(CLUSTER, 6, FLOOR)],
-        has_output=False,
+        [Target(CLUSTER, 0.5, FASTEST_PEER), Target(UBER, 1, CLUSTER)],
     )
 
 
@@ -141,26 +126,18 @@ def users_data(title: str, query: str, make: Callable[[int], Path]) -> Callable[
     """With no flags, as a newcomer would run it."""
 
     def workload(setup: Setup) -> Workload:
-        megabytes = max(1, setup.megabytes // 4)
+        megabytes = setup.scaled(250)
         source = make(megabytes)
-        contenders = [duckdb(query, source), setup.local([query, "-i", source, "-o", OUTPUT], NO_FLAGS)]
-        return Workload(f"{title}, {megabytes} MB", contenders, [TimeTarget(NO_FLAGS, 1, DUCKDB)])
+        contenders = [*engines(query, source), setup.local([query, "-i", source, "-o", OUTPUT], NO_FLAGS)]
+        return Workload(f"{title}, {megabytes} MB", contenders, [Target(NO_FLAGS, 1, FASTEST_PEER)])
 
     return workload
 
 
-def tenfold(title: str, job: str, kind: str, check: str) -> Callable[[Setup], Workload]:
-    def workload(setup: Setup) -> Workload:
-        def contender(megabytes: int) -> Contender:
-            source = inputs.generated(kind, megabytes)
-            local = setup.local([job, "-i", source, "-o", OUTPUT, *TUNED], f"{LOCAL}, {megabytes} MB")
-            return replace(local, check=f"input={shlex.quote(str(source))}; {check}")
-
-        small, large = contender(setup.megabytes), contender(10 * setup.megabytes)
-        targets = TimeTarget(large.name, 12, small.name), GrowthTarget(large.name, 1.2, small.name)
-        return Workload(f"{title}, ten times the input", [small, large], [*targets])
-
-    return workload
+def small_files(setup: Setup) -> Workload:
+    count = setup.scaled(10_000)
+    title = f"Word count of {count:,} files"
+    return users_data(title, "wordcount", lambda megabytes: inputs.small_files(megabytes, count))(setup)
 
 
 # No peer is quick enough to repeat these at 10 GB. Each word is followed by one space or line feed.
@@ -172,17 +149,37 @@ ALL_IN_ORDER = f"""cat {OUTPUT}/part-* | sort -cu
 [ "$(du -cb {OUTPUT}/part-* | tail -1 | cut -f1)" = "$(stat -c %s "$input")" ]"""
 
 
-def many_tasks(setup: Setup) -> Workload:
-    files = inputs.small_files(max(1, setup.megabytes // 4), MANY_MAPS)
-    flags = ["-r", str(MANY_REDUCES), "-D", "mr.input.pack=false"]
-    job = setup.containers(["wordcount", "-i", files, "-o", OUTPUT, *flags], maps=MANY_MAPS)
-    job = replace(job, name=f"{CLUSTER} (the AM's memory)", weighs_master=True)
+def tenfold(setup: Setup, job: str, kind: str, check: str) -> list[Contender]:
+    def contender(megabytes: int) -> Contender:
+        source = inputs.generated(kind, megabytes)
+        local = setup.local([job, "-i", source, "-o", OUTPUT, *TUNED], f"{LOCAL}, {megabytes} MB")
+        return replace(local, check=f"input={shlex.quote(str(source))}; {check}")
+
+    return [contender(setup.megabytes), contender(10 * setup.megabytes)]
+
+
+def wordcount_tenfold(setup: Setup) -> Workload:
+    small, large = tenfold(setup, "wordcount", "text", COUNTS_ADD_UP)
+    targets = [Target(large.name, 12, small.name), Target(large.name, 1.2, small.name, MEMORY)]
+    return Workload("Word count, ten times the input", [small, large], targets, compares_outputs=False)
+
+
+def sort_tenfold(setup: Setup) -> Workload:
+    small, large = (
+        replace(one, probes=(probes.disk,)) for one in tenfold(setup, "sort", "records", ALL_IN_ORDER)
+    )
+    input_gigabytes = 10 * setup.megabytes / 1000
+    # An input that does not fit the page cache is sorted at the disk's pace, which is not ours to set.
+    little_traffic = Target(large.name, 3.2 * input_gigabytes, figure=DISK_TRAFFIC)
     return Workload(
-        f"{MANY_MAPS:,} maps and {MANY_REDUCES} reduces",
-        [duckdb("wordcount", files), job],
-        [MemoryTarget(job.name, 200)],
-        merges_parts=True,
-        runs_once=True,
+        "Sort, ten times the input",
+        [small, large],
+        [
+            Target(large.name, 11, small.name, otherwise=little_traffic),
+            Target(large.name, 1.2, small.name, MEMORY),
+        ],
+        compares_outputs=False,
+        note="Disk traffic is all that the device read and wrote during a timed run.",
     )
 
 
@@ -191,19 +188,13 @@ WORKLOADS: dict[str, Callable[[Setup], Workload]] = {
     "sort": sort,
     "streaming": streaming,
     "tiny": tiny,
-    "short-tasks": short_tasks,
     "real-text": users_data("Word count of real text", "wordcount", inputs.real_text),
-    "small-files": users_data(
-        f"Word count of {SMALL_FILES:,} files",
-        "wordcount",
-        lambda size: inputs.small_files(size, SMALL_FILES),
-    ),
+    "small-files": small_files,
     "gzip": users_data("Word count of one gzip file", "wordcount", inputs.gzipped_text),
     "logs": users_data("Sort of log lines", "sort", inputs.log_lines),
     "sorted": users_data("Sort of sorted lines", "sort", inputs.sorted_records),
     "few-keys": users_data("Sort of 16 distinct lines", "sort", inputs.few_keys),
     "heavy-key": users_data("Sort with one heavy line", "sort", inputs.one_heavy_key),
-    "many-tasks": many_tasks,
-    "wordcount-x10": tenfold("Word count", "wordcount", "text", COUNTS_ADD_UP),
-    "sort-x10": tenfold("Sort", "sort", "records", ALL_IN_ORDER),
+    "wordcount-x10": wordcount_tenfold,
+    "sort-x10": sort_tenfold,
 }
