@@ -18,7 +18,7 @@ mod generated {
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 /// Raised when the protocol changes, and the package's version with it.
-pub const PROTOCOL_VERSION: u32 = 3;
+pub const PROTOCOL_VERSION: u32 = 4;
 
 impl JobState {
     pub fn is_final(self) -> bool {

@@ -29,6 +29,7 @@ mod recovery;
 mod replay;
 mod rm_restart;
 mod s3;
+mod scale;
 mod scheduling;
 mod sdk;
 mod settings;

@@ -37,7 +37,8 @@ fn word_count_equals_the_built_in_in_every_mode_and_is_shipped_once() {
     cluster.write("in/b", "fox and the dog");
     cluster.submit(Mode::Local, "wordcount -i in -o built-in -r 2").ok();
     let copies = || {
-        let paths = ["rm/job-files-v1", "node-0/mr-nm.programs"]
+        cluster.wait_until_clean();
+        let paths = ["rm/job-files-v1", "node-0/mr-nm.cache"]
             .into_iter()
             .flat_map(|name| files_in(cluster.aside(name)));
         paths
@@ -55,8 +56,8 @@ fn word_count_equals_the_built_in_in_every_mode_and_is_shipped_once() {
             submit(&cluster, mode, "wordcount", &format!("-i in -o {} -r 2", mode.name())).ok().json();
         assert_eq!(report["mode"], mode.name());
         assert_eq!(cluster.parts(mode.name()), cluster.parts("built-in"));
+        assert_eq!((first.len(), &copies()), (2, &first));
     }
-    assert_eq!((first.len(), copies()), (2, first));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use crate::harness::{Cluster, MODES, Mode, Sandbox};
+use crate::harness::{Cluster, MODES, Mode};
 
 #[test]
 fn an_archive_is_unpacked_once_with_its_links_in_every_mode() {
@@ -28,16 +28,46 @@ fn an_archive_is_unpacked_once_with_its_links_in_every_mode() {
 }
 
 #[test]
+fn a_node_keeps_an_archive_for_later_jobs_unless_one_changes_it() {
+    let cluster = Cluster::of(&[(8192, 4)]);
+    cluster.write("in", "");
+    cluster.shell("mkdir d; echo right >d/text; seq 300000 >d/large; tar -cf d.tar -C d .");
+    let stored = || cluster.shell("stat -c '%i %y' ../rm/job-files-v1/*");
+    // Gives the time at which the archive was unpacked, and the RM's copy.
+    let run = |then: &str| {
+        let mapper = format!("ls d/ | xargs; cat d/text; stat -c %z d/text; {then}");
+        cluster
+            .submit(
+                Mode::Containers,
+                &format!("--archive d.tar#d --mapper '{mapper}' -i in -o out -r 0 --overwrite"),
+            )
+            .ok();
+        cluster.wait_until_clean();
+        (cluster.output("out").strip_prefix("large text\nright\n").unwrap().to_owned(), stored())
+    };
+    let first = run("touch d/added");
+    assert_eq!(run("chmod +w d/text; echo wrong >d/text"), first);
+    let anew = run("");
+    assert!(anew.0 != first.0 && anew.1 == first.1);
+    cluster.shell("rm ../node-0/mr-nm.cache/*/text");
+    assert_ne!(run("").0, anew.0);
+}
+
+#[test]
 fn a_bad_archive_is_refused_before_the_job_starts() {
-    let sandbox = Sandbox::new();
-    sandbox.write("in", "text\n");
-    sandbox.shell("mkdir d; cd d; tar -cPf ../up.tar ../in");
+    let cluster = Cluster::of(&[(8192, 4)]);
+    cluster.shell("seq 300000 >in; mkdir d; cd d; tar -cPf ../up.tar ../in");
+    // The RM then has this file, but not as an archive.
+    cluster.submit(Mode::Containers, "--file in --mapper cat -i in -o plain").ok();
     for (archive, cause) in [("in", "no zip or tar"), ("up.tar", "leads out"), ("d", "--file")] {
-        sandbox
-            .client(&format!("submit --archive {archive} --mapper cat -i in -o out"))
-            .exits(2)
-            .says(&[cause]);
+        for mode in [Mode::Local, Mode::Containers] {
+            cluster
+                .submit(mode, &format!("--archive {archive} --mapper cat -i in -o out"))
+                .exits(2)
+                .says(&[cause]);
+        }
     }
+    assert_eq!(cluster.ask("list --json").json().as_array().unwrap().len(), 1);
 }
 
 #[test]

@@ -11,6 +11,7 @@ use mr_core::task::Split;
 use mr_engine::{Control, Logic};
 use mr_proto::{FetchFailure, TaskProgress};
 use mr_rpc::token::Token;
+use mr_shuffle::MapOutputs;
 use mr_storage::Staging;
 
 /// What all attempts of a job share.
@@ -28,6 +29,9 @@ pub struct Host {
     pub node: NodeId,
     pub job_dir: JobDir,
     pub log_dir: LogDir,
+    pub outputs: Arc<MapOutputs>,
+    /// It is a user's own program, on a node.
+    pub is_shipped_program: bool,
     /// Each attempt gets a folder below it.
     pub scratch: PathBuf,
     /// For fetching from other nodes. A local job has none.

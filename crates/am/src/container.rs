@@ -53,6 +53,8 @@ async fn run(env: ContainerEnv, resolve: Resolve) -> Result<()> {
     let host = Arc::new(Host {
         node: env.node.clone(),
         scratch: env.job_dir.scratch(env.container),
+        outputs: mr_shuffle::MapOutputs::new(env.job_dir.clone()).into(),
+        is_shipped_program: env.job_dir.program().exists(),
         job_dir: env.job_dir.clone(),
         log_dir: env.log_dir.clone(),
         token: Some(token.clone()),
@@ -63,7 +65,7 @@ async fn run(env: ContainerEnv, resolve: Resolve) -> Result<()> {
             logging::init(LogFormat::Text);
             let own = env.container;
             info!(job = %own.job, container = %own, node = %env.node, pid = std::process::id(), "AM started");
-            let rm = Supervisor::rm(own.job, mr_rpc::channel::connect(&env.parent, &token)?);
+            let rm = Supervisor::rm(own.job, &env.parent, &token)?;
             Driver::new(own, host, resolve, rm).run().await.map(drop)
         } else {
             task_role::run(&env, &token, host, resolve).await

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use mr_core::ids::{AttemptId, NodeId};
+use mr_core::ids::{AttemptId, NodeId, TaskId};
+use mr_proto::MapOutputPage;
 use tokio::sync::watch;
 
 #[derive(Clone, Debug)]
@@ -39,4 +40,32 @@ impl FinishedMaps {
             self.list.send_modify(|list| list[position] = None);
         }
     }
+}
+
+pub fn encode_page(outputs: &[Option<MapOutput>]) -> MapOutputPage {
+    let (mut page, mut holders) = (MapOutputPage::default(), BTreeMap::new());
+    for MapOutput { attempt, order, node } in outputs.iter().flatten() {
+        page.maps.push(attempt.task.index);
+        page.attempts.push(attempt.number);
+        page.orders.push(*order);
+        page.holders.push(node.as_ref().map_or(0, |node| {
+            *holders.entry(node).or_insert_with(|| {
+                page.nodes.push(node.to_string());
+                page.nodes.len() as u32
+            })
+        }));
+    }
+    page
+}
+
+pub fn decode_page(page: MapOutputPage) -> impl Iterator<Item = Option<MapOutput>> {
+    let nodes: Vec<_> = page.nodes.iter().map(|node| NodeId::new(node)).collect();
+    let columns = page.maps.into_iter().zip(page.attempts).zip(page.orders).zip(page.holders);
+    columns.map(move |(((map, number), order), holder)| {
+        let node = match holder {
+            0 => None,
+            place => Some(nodes.get(place as usize - 1)?.clone()),
+        };
+        Some(MapOutput { attempt: TaskId::map(map).attempt(number), order, node })
+    })
 }

@@ -1,5 +1,5 @@
-//! One reduce's connection to one node. What comes is always drained at once: into memory while the
-//! budget lasts, then to disk.
+//! One reduce's fetches from one node. A large segment on its own node is read where it lies. All else is drained at once:
+//! into memory while the budget lasts, then to disk.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -9,14 +9,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::Context;
+use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
 use mr_core::ids::NodeId;
 use mr_core::properties::SHUFFLE_READ_TIMEOUT;
 use mr_engine::{Segment, SegmentData};
 use mr_proto::node_data_client::NodeDataClient;
 use mr_proto::{FetchChunk, FetchFailure, FetchRequest};
 use mr_rpc::channel::{self, Backoff, Connection};
-use tonic::{Status, Streaming};
+use mr_rpc::replies;
+use tonic::Status;
 
 use crate::attempt::Attempt;
 use crate::feed::MapOutput;
@@ -24,7 +25,8 @@ use crate::feed::MapOutput;
 pub struct Fetcher {
     pub node: NodeId,
     reduce: Arc<Attempt>,
-    client: NodeDataClient<Connection>,
+    /// None if this process serves itself.
+    client: Option<NodeDataClient<Connection>>,
     /// Bytes of memory that are left, shared by the reduce's fetchers.
     budget: Arc<AtomicU64>,
     overflow: Arc<Path>,
@@ -33,6 +35,8 @@ pub struct Fetcher {
     /// Set while tries in a row fail.
     backoff: Option<Backoff>,
 }
+
+type Chunks = BoxStream<'static, Result<FetchChunk, Status>>;
 
 enum FetchError {
     /// The node's fault, or the network's.
@@ -54,12 +58,18 @@ impl Fetcher {
         node: &NodeId,
         serial: usize,
         budget: &Arc<AtomicU64>,
+        window: u64,
     ) -> anyhow::Result<Self> {
-        let token = reduce.host.token.as_ref().context("a local job has no other node")?;
+        // Bundles are worth making only once on a node, and so by its NM.
+        let needs_nm =
+            *node != reduce.host.node || mr_shuffle::may_bundle(reduce.job.maps, reduce.job.spec.reduces());
+        let token = reduce.host.token.as_ref().filter(|_| needs_nm);
+        let connection =
+            token.map(|token| channel::connect_to_fetch(node.address(), token, window)).transpose()?;
         Ok(Self {
             node: node.clone(),
             reduce: reduce.clone(),
-            client: mr_rpc::client!(NodeDataClient, channel::connect(node.address(), token)?),
+            client: connection.map(|connection| mr_rpc::client!(NodeDataClient, connection)),
             budget: budget.clone(),
             overflow: reduce.scratch().join(format!("fetched-{serial}")).into(),
             overflow_len: 0,
@@ -101,46 +111,77 @@ impl Fetcher {
             job: self.reduce.job.id.to_string(),
             partition: self.reduce.id.task.index,
             partitions: self.reduce.job.spec.reduces(),
-            maps: unanswered.iter().map(|output| output.attempt.into()).collect(),
+            maps: unanswered.iter().map(|output| output.attempt.task.index).collect(),
+            attempts: unanswered.iter().map(|output| output.attempt.number).collect(),
+            is_on_node: self.node == self.reduce.host.node,
         };
-        let mut chunks = within(self.patience, self.client.fetch(request)).await?.into_inner();
-        while let [output, rest @ ..] = *unanswered {
-            match self.receive_segment(&mut chunks).await {
-                Ok(data) => segments.push(Segment { map: output.attempt, order: output.order, data }),
-                Err(FetchError::Gone(cause)) => self.complain(output, true, &cause),
-                Err(error) => return Err(error),
+        let mut chunks = self.open(request).await?;
+        while let [next, rest @ ..] = *unanswered {
+            let (lens, mut data) = match self.receive(&mut chunks, next).await {
+                Err(FetchError::Gone(cause)) => {
+                    self.complain(next, true, &cause);
+                    *unanswered = rest;
+                    continue;
+                }
+                received => received?,
+            };
+            let answered = unanswered.split_off(..lens.len());
+            let answered =
+                answered.ok_or_else(|| FetchError::Remote("it sent more maps than were asked for".into()))?;
+            for (output, len) in answered.iter().zip(lens) {
+                segments.push(Segment { map: output.attempt, order: output.order, data: data.split_to(len) });
             }
-            *unanswered = rest;
         }
         Ok(())
     }
 
-    async fn receive_segment(
-        &mut self,
-        chunks: &mut Streaming<FetchChunk>,
-    ) -> Result<SegmentData, FetchError> {
-        let first = self.next_chunk(chunks).await?;
-        let len = first.segment_len;
-        if self.budget.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(len)).is_ok() {
-            let mut memory = Vec::with_capacity(len as usize);
-            let received = self.drain(first, chunks, |bytes, _| memory.write_all(bytes)).await;
-            received.inspect_err(|_| _ = self.budget.fetch_add(len, Relaxed))?;
-            return Ok(SegmentData::Memory(memory.into()));
+    async fn open(&mut self, request: FetchRequest) -> Result<Chunks, FetchError> {
+        if let Some(client) = &mut self.client {
+            return Ok(within(self.patience, client.fetch(request)).await?.into_inner().boxed());
         }
-        let (file, start) = (self.open_overflow().map_err(|error| self.own(error))?, self.overflow_len);
-        self.drain(first, chunks, |bytes, offset| file.write_all_at(bytes, start + offset)).await?;
-        self.overflow_len += len;
-        Ok(SegmentData::File { path: self.overflow.clone(), range: start..start + len })
+        let outputs = self.reduce.host.outputs.clone();
+        let chunks = replies::stream_from_thread(move |out| {
+            outputs
+                .serve(&request, |chunk| out.blocking_send(chunk))
+                .map_err(|error| Status::internal(error.to_string()))
+        });
+        Ok(chunks.into_inner().boxed())
     }
 
-    /// Hands each chunk of one segment to `keep`, with its offset.
+    /// The lengths of one or more segments from that of `next` on, and where they now lie back to back.
+    async fn receive(
+        &mut self,
+        chunks: &mut Chunks,
+        next: &MapOutput,
+    ) -> Result<(Vec<u64>, SegmentData), FetchError> {
+        let mut first = self.next_chunk(chunks).await?;
+        let lens = std::mem::take(&mut first.lens);
+        let len = lens.iter().copied().fold(0, u64::saturating_add);
+        if let Some(start) = first.offset {
+            let path = self.reduce.host.job_dir.map_output(next.attempt).into();
+            return Ok((lens, SegmentData::File { path, range: start..start.saturating_add(len) }));
+        }
+        if self.budget.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(len)).is_ok() {
+            let mut memory = mr_engine::huge_vec(len as usize);
+            let received = self.drain(first, len, chunks, |bytes, _| memory.write_all(bytes)).await;
+            received.inspect_err(|_| _ = self.budget.fetch_add(len, Relaxed))?;
+            return Ok((lens, SegmentData::Memory(memory.into())));
+        }
+        let (file, start) = (self.open_overflow().map_err(|error| self.own(error))?, self.overflow_len);
+        self.drain(first, len, chunks, |bytes, offset| file.write_all_at(bytes, start + offset)).await?;
+        self.overflow_len += len;
+        Ok((lens, SegmentData::File { path: self.overflow.clone(), range: start..start + len }))
+    }
+
+    /// Hands `len` bytes to `keep`, a chunk at a time, each with its offset.
     async fn drain(
         &self,
         mut chunk: FetchChunk,
-        chunks: &mut Streaming<FetchChunk>,
+        len: u64,
+        chunks: &mut Chunks,
         mut keep: impl FnMut(&[u8], u64) -> std::io::Result<()>,
     ) -> Result<(), FetchError> {
-        let (len, mut received) = (chunk.segment_len, 0);
+        let mut received = 0;
         loop {
             if chunk.data.len() as u64 > len - received {
                 return Err(FetchError::Remote("it sent more than it announced".into()));
@@ -155,8 +196,8 @@ impl Fetcher {
         }
     }
 
-    async fn next_chunk(&self, chunks: &mut Streaming<FetchChunk>) -> Result<FetchChunk, FetchError> {
-        match within(self.patience, chunks.message()).await? {
+    async fn next_chunk(&self, chunks: &mut Chunks) -> Result<FetchChunk, FetchError> {
+        match within(self.patience, chunks.try_next()).await? {
             Some(chunk) if chunk.error.is_empty() => Ok(chunk),
             Some(chunk) => Err(FetchError::Gone(chunk.error)),
             None => Err(FetchError::Remote("its answer was cut short".into())),

@@ -17,3 +17,4 @@ mod umbilical;
 
 pub use container::main;
 pub use local::{LocalJob, run_local};
+pub use threads::local_map_slots;

@@ -41,8 +41,10 @@ pub async fn run_local(
     let host = Host {
         node: NodeId::new("this machine"),
         scratch: job_dir.scratch(own),
+        outputs: mr_shuffle::MapOutputs::new(job_dir.clone()).into(),
         job_dir,
         log_dir,
+        is_shipped_program: false,
         token: None,
         own_children: None,
     };

@@ -62,10 +62,10 @@ pub async fn run(
             let gather = async {
                 let is_map = id.task.kind == TaskKind::Map;
                 let is_built_in =
-                    || matches!(job.spec.program, Program::Native { .. }) && !host.job_dir.program().exists();
+                    matches!(job.spec.program, Program::Native { .. }) && !host.is_shipped_program;
                 // Earlier maps have left buffers, which count against the container's limit. Only a built-in map is sure
                 // to need no memory but those.
-                if host.own_children.is_some() && !(is_map && is_built_in()) {
+                if host.own_children.is_some() && !(is_map && is_built_in) {
                     mr_engine::free_spare_buffers();
                 }
                 if is_map {
@@ -118,8 +118,7 @@ fn compute_and_clear(attempt: &Attempt, gathered: Option<Gathered>) -> (TaskResu
         }
         (result, is_spent | mr_os::removal::remove_tree(&attempt.scratch()).is_err())
     };
-    // Only a node has the folder, and only for a user's own program.
-    if !attempt.host.job_dir.program().exists() {
+    if !attempt.host.is_shipped_program {
         return compute();
     }
     let surroundings = || (env::vars_os().collect::<Vec<_>>(), env::current_dir().ok());
@@ -144,7 +143,7 @@ fn compute(attempt: &Attempt, gathered: Option<Gathered>) -> TaskResult {
         staging: job.staging.as_ref(),
         control,
     };
-    let Some(gathered) = gathered else {
+    let Some(Gathered { segments, counters }) = gathered else {
         let split = split.as_ref().context("the map was given no split")?;
         return mr_engine::run_map(
             &*job.logic,
@@ -155,7 +154,7 @@ fn compute(attempt: &Attempt, gathered: Option<Gathered>) -> TaskResult {
             &host.job_dir.map_output(*id),
         );
     };
-    let (segments, counters) = gathered.into_segments(attempt)?;
+
     let mut output = mr_engine::run_reduce(&*job.logic, &task, segments)?;
     output.counters.merge(&counters);
     Ok(output)

@@ -11,9 +11,10 @@ use mr_proto::master_message::Message;
 use mr_proto::masters_client::MastersClient;
 use mr_proto::{Empty, JournalRequest, MasterCommand, MasterMessage, Progress};
 use mr_rpc::channel::{self, Backoff, Connection};
+use mr_rpc::heartbeat::Heartbeats;
 use mr_rpc::link::{Link, LinkEvent};
+use mr_rpc::token::Token;
 use tokio::sync::watch;
-use tokio::time::Interval;
 use tonic::Status;
 use tracing::{info, warn};
 
@@ -29,25 +30,21 @@ pub struct Rm {
     job: JobId,
     client: MastersClient<Connection>,
     link: Link<MasterMessage, MasterCommand>,
-    heartbeats: Interval,
+
     is_lost: bool,
 }
 
 impl Supervisor {
-    pub fn rm(job: JobId, connection: Connection) -> Self {
-        let client = mr_rpc::client!(MastersClient, connection);
+    pub fn rm(job: JobId, address: &str, token: &Token) -> Result<Self> {
+        let heartbeats = Heartbeats::new(|| MasterMessage { message: Some(Message::Heartbeat(Empty {})) })?;
+        let client =
+            mr_rpc::client!(MastersClient, heartbeats.on_their_thread(|| channel::connect(address, token))?);
         let caller = client.clone();
         let link = Link::new(move |messages| {
             let mut caller = caller.clone();
             async move { caller.attach(messages).await }
         });
-        Self::Rm(Box::new(Rm {
-            job,
-            client,
-            link,
-            heartbeats: mr_rpc::ticks(mr_rpc::HEARTBEAT),
-            is_lost: false,
-        }))
+        Ok(Self::Rm(Box::new(Rm { job, client, link: link.with_heartbeats(heartbeats), is_lost: false })))
     }
 
     pub fn send(&mut self, message: Message) {
@@ -109,25 +106,26 @@ impl Rm {
 
     async fn next_command(&mut self, master: &Master) -> Result<Command> {
         loop {
-            tokio::select! {
-                _ = self.heartbeats.tick() => self.send(Message::Heartbeat(Empty {})),
-                event = self.link.next() => match event {
-                    LinkEvent::Opened => master.greeting().into_iter().for_each(|message| self.send(message)),
-                    LinkEvent::Received(MasterCommand { command }) => {
-                        if std::mem::take(&mut self.is_lost) {
-                            info!(job = %self.job, "reached the RM again");
-                        }
-                        return command.context("the RM's command is of no known kind");
+            match self.link.next().await {
+                LinkEvent::Opened => master.greeting().into_iter().for_each(|message| self.send(message)),
+                LinkEvent::Received(MasterCommand { command }) => {
+                    if std::mem::take(&mut self.is_lost) {
+                        info!(job = %self.job, "reached the RM again");
                     }
-                    LinkEvent::Broken { status, .. } => {
-                        let cause = channel::describe(&status);
-                        ensure!(channel::is_broken(&status), "the RM refused this AM: {cause}");
-                        ensure!(self.link.outage() <= PATIENCE, "the AM could not reach the RM for {} s: {cause}", PATIENCE.as_secs());
-                        if !std::mem::replace(&mut self.is_lost, true) {
-                            warn!(job = %self.job, cause, "cannot reach the RM; trying again");
-                        }
+                    return command.context("the RM's command is of no known kind");
+                }
+                LinkEvent::Broken { status, .. } => {
+                    let cause = channel::describe(&status);
+                    ensure!(channel::is_broken(&status), "the RM refused this AM: {cause}");
+                    ensure!(
+                        self.link.outage() <= PATIENCE,
+                        "the AM could not reach the RM for {} s: {cause}",
+                        PATIENCE.as_secs()
+                    );
+                    if !std::mem::replace(&mut self.is_lost, true) {
+                        warn!(job = %self.job, cause, "cannot reach the RM; trying again");
                     }
-                },
+                }
             }
         }
     }

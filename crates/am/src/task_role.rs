@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use mr_core::ids::NodeId;
+
 use mr_core::job::JobSpec;
 use mr_core::layout::ContainerEnv;
 use mr_engine::Resolve;
@@ -20,7 +20,7 @@ use tokio::sync::{mpsc, watch};
 use tonic::Code;
 
 use crate::attempt::{Host, JobContext};
-use crate::feed::MapOutput;
+use crate::feed;
 use crate::slot::{self, Assigner, Assignment};
 
 /// How long a task tries to reach its AM.
@@ -74,9 +74,7 @@ pub async fn run(env: &ContainerEnv, token: &Token, host: Arc<Host>, resolve: Re
                             }));
                         }
                     }
-                    Command::Maps(page) => {
-                        maps.send_modify(|all| all.extend(page.outputs.into_iter().map(read_output)))
-                    }
+                    Command::Maps(page) => maps.send_modify(|all| all.extend(feed::decode_page(page))),
                     Command::Stop(_) => return Ok(()),
                 }
             }
@@ -99,8 +97,4 @@ fn read_job(env: &ContainerEnv, job: mr_proto::JobContext, resolve: Resolve) -> 
     let staging = staging.map(|bytes| Staging::at(&mr_proto::decode_location(&bytes)?, &spec.properties));
     let (logic, staging) = (resolve(&spec)?, staging.transpose()?);
     Ok(JobContext { id: env.container.job, logic, spec, maps, boundaries, staging })
-}
-
-fn read_output(mr_proto::MapOutput { attempt, order, node }: mr_proto::MapOutput) -> Option<MapOutput> {
-    Some(MapOutput { attempt: attempt?.into(), order, node: (!node.is_empty()).then(|| NodeId::new(&node)) })
 }

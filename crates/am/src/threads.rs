@@ -5,6 +5,10 @@ use mr_core::properties::{LOCAL_MAPS, LOCAL_REDUCES, MAP_MEMORY_MB, Properties, 
 /// Enough for the pipes of a chain of commands, the task's files and its connections to S3.
 const FILES_FOR_EACH_TASK: u64 = 32;
 
+pub fn local_map_slots(settings: &Properties) -> u64 {
+    Machine::this().threads(settings)[0] as u64
+}
+
 pub struct Machine {
     cores: u64,
     memory_mb: u64,
@@ -12,12 +16,13 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn this() -> Self {
-        Self {
+    pub fn this() -> &'static Self {
+        static THIS: std::sync::OnceLock<Machine> = std::sync::OnceLock::new();
+        THIS.get_or_init(|| Self {
             cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64),
             memory_mb: mr_os::usage::usable_memory_mb().unwrap_or(u64::MAX),
             open_files: mr_os::limits::raise_open_files(),
-        }
+        })
     }
 
     /// For maps and for reduces. A number that the user sets is obeyed.

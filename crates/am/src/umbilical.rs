@@ -5,12 +5,12 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail};
-use mr_core::ids::{ContainerId, NodeId};
+use mr_core::ids::ContainerId;
 use mr_core::properties::AM_PORTS;
 use mr_proto::task_command::Command;
 use mr_proto::task_message::Message;
 use mr_proto::tasks_server::{Tasks, TasksServer};
-use mr_proto::{Empty, MapOutputPage, TaskCommand, TaskMessage};
+use mr_proto::{Empty, TaskCommand, TaskMessage};
 use mr_rpc::auth::Caller;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
@@ -18,10 +18,10 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Response, Status, Streaming};
 
 use crate::attempt::{Host, JobContext};
-use crate::feed::MapOutput;
+use crate::feed;
 use crate::slot::{Assigner, Assignment};
 
-const MAX_MAPS_PER_PAGE: usize = 5000;
+const MAX_MAPS_PER_PAGE: usize = 20_000;
 /// Finished maps are gathered for this long, or there would be a message for each map and reduce.
 /// The last one is not held back.
 const PAGE_INTERVAL: std::time::Duration = std::time::Duration::from_millis(100);
@@ -79,18 +79,13 @@ impl Umbilical {
         send(commands, Command::Assignment(assignment)).await;
         let mut sent = 0;
         while split.is_none() && maps.wait_for(|all| all.len() > sent).await.is_ok() {
-            let outputs = {
-                let page = &maps.borrow()[sent..];
-                let page = &page[..page.len().min(MAX_MAPS_PER_PAGE)];
+            let page = {
+                let unsent = &maps.borrow()[sent..];
+                let page = &unsent[..unsent.len().min(MAX_MAPS_PER_PAGE)];
                 sent += page.len();
-                let encode = |output: &MapOutput| mr_proto::MapOutput {
-                    attempt: Some(output.attempt.into()),
-                    order: output.order,
-                    node: output.node.as_ref().map(NodeId::to_string).unwrap_or_default(),
-                };
-                page.iter().flatten().map(encode).collect()
+                feed::encode_page(page)
             };
-            send(commands, Command::Maps(MapOutputPage { outputs })).await;
+            send(commands, Command::Maps(page)).await;
             let is_urgent =
                 |all: &Vec<_>| all.len() >= (self.job.maps as usize).min(sent + MAX_MAPS_PER_PAGE);
             let _ = tokio::time::timeout(PAGE_INTERVAL, maps.wait_for(is_urgent)).await.is_ok();

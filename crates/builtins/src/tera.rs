@@ -44,6 +44,7 @@ pub(crate) fn terasort() -> AnyJob {
             records.iter().try_for_each(|record| out.emit(&record[..KEY_BYTES], &record[KEY_BYTES..]))
         })
         .total_order()
+        .on_all_cores(crate::text::SORTED_SPLIT_BYTES)
         .raw_output()
         .into()
 }

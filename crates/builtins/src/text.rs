@@ -7,6 +7,11 @@ use mr_core::properties::{PACK_FILES, Properties};
 use mr_engine::Keys;
 use regex::bytes::Regex;
 
+/// Even of short lines, it fits a sort buffer.
+pub(crate) const SORTED_SPLIT_BYTES: u64 = 32 << 20;
+/// Each map writes each of its words once, so fewer maps leave less to sort and merge.
+const COUNTED_SPLIT_BYTES: u64 = 128 << 20;
+
 pub(crate) fn wordcount() -> AnyJob {
     counted(
         of_lines("wordcount")
@@ -46,11 +51,11 @@ pub(crate) fn sort(settings: &Properties) -> Result<AnyJob> {
 
 /// None of them cares which file a line is from.
 fn of_lines(name: &str) -> Job<Start> {
-    Job::new(name).set(PACK_FILES.key(), true)
+    Job::new(name).set(PACK_FILES.key(), true).on_all_cores(SORTED_SPLIT_BYTES)
 }
 
 fn counted(job: Job<Mapped<[u8], u64>>) -> AnyJob {
-    job.fold(|total, count| *total += count).reduce(sum).into()
+    job.fold(|total, count| *total += count).reduce(sum).on_all_cores(COUNTED_SPLIT_BYTES).into()
 }
 
 fn sum(key: &[u8], counts: Values<u64>, out: &mut Output<[u8], u64>) -> Result<()> {

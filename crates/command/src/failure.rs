@@ -14,7 +14,7 @@ pub enum Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::Failed(error)
+        if error.is::<mr_submit::files::BadArchive>() { Self::Usage(error) } else { Self::Failed(error) }
     }
 }
 

@@ -17,8 +17,8 @@ pub const MAX_MAPS: usize = 1_000_000;
 pub const MAX_FILES: usize = 10_000;
 /// The largest file that a job may ship.
 pub const MAX_FILE_BYTES: u64 = 4 << 30;
-/// How many of the latest users' programs the RM and each node keep for later jobs.
-pub const KEPT_PROGRAMS: usize = 4;
+/// The RM keeps shipped files of this size for later jobs, so a client asks before it sends one.
+pub const MIN_KEPT_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobSpec {

@@ -21,7 +21,7 @@ pub fn encode_index(segments: &[Range<u64>]) -> Vec<u8> {
     for segment in segments {
         let bounds = [segment.start.to_le_bytes(), segment.end.to_le_bytes()];
         index.extend(bounds.as_flattened());
-        index.extend(crc32fast::hash(bounds.as_flattened()).to_le_bytes());
+        index.extend(checksum_of(bounds.as_flattened()));
     }
     index.extend((segments.len() as u32).to_le_bytes());
     index.extend(TAG);
@@ -30,23 +30,51 @@ pub fn encode_index(segments: &[Range<u64>]) -> Vec<u8> {
 
 /// Where the segment of reducer `partition`, one of `partitions`, lies in the file.
 pub fn find_segment(file: &File, partition: u32, partitions: u32) -> io::Result<Range<u64>> {
+    find_segment_before(file, file.metadata()?.len(), partition, partitions)
+}
+
+/// As `find_segment`, by the index that ends at `end`.
+pub fn find_segment_before(file: &File, end: u64, partition: u32, partitions: u32) -> io::Result<Range<u64>> {
+    locate(|buffer, offset| file.read_exact_at(buffer, offset), end, partition, partitions)
+}
+
+/// Every segment of an output that is in memory.
+pub fn segments_in(output: &[u8], partitions: u32) -> impl Iterator<Item = io::Result<&[u8]>> {
+    let read = |buffer: &mut [u8], offset| {
+        buffer.copy_from_slice(&output[offset as usize..][..buffer.len()]);
+        Ok(())
+    };
+    (0..partitions).map(move |partition| {
+        let range = locate(read, output.len() as u64, partition, partitions)?;
+        Ok(&output[range.start as usize..range.end as usize])
+    })
+}
+
+fn locate(
+    read: impl Fn(&mut [u8], u64) -> io::Result<()>,
+    len: u64,
+    partition: u32,
+    partitions: u32,
+) -> io::Result<Range<u64>> {
     let damaged = || io::Error::new(io::ErrorKind::InvalidData, "the index of the map output is damaged");
-    let file_len = file.metadata()?.len();
     let index_len = u64::from(partitions) * ENTRY_BYTES + TRAILER_BYTES;
-    let index_start =
-        file_len.checked_sub(index_len).filter(|_| partition < partitions).ok_or_else(damaged)?;
+    let index_start = len.checked_sub(index_len).filter(|_| partition < partitions).ok_or_else(damaged)?;
 
     let mut trailer = [[0; 4]; 2];
-    file.read_exact_at(trailer.as_flattened_mut(), file_len - TRAILER_BYTES)?;
+    read(trailer.as_flattened_mut(), len - TRAILER_BYTES)?;
     let mut entry = [0; ENTRY_BYTES as usize];
-    file.read_exact_at(&mut entry, index_start + u64::from(partition) * ENTRY_BYTES)?;
+    read(&mut entry, index_start + u64::from(partition) * ENTRY_BYTES)?;
     let (bounds, checksum) = entry.as_chunks::<8>();
     let (start, end) = (u64::from_le_bytes(bounds[0]), u64::from_le_bytes(bounds[1]));
     let is_whole = trailer == [partitions.to_le_bytes(), TAG]
-        && checksum == crc32fast::hash(bounds.as_flattened()).to_le_bytes()
+        && checksum == checksum_of(bounds.as_flattened())
         && start <= end
         && end <= index_start;
     if is_whole { Ok(start..end) } else { Err(damaged()) }
+}
+
+fn checksum_of(bounds: &[u8]) -> [u8; 4] {
+    crc32fast::hash(bounds).to_le_bytes()
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result, ensure};
 use mr_core::counters::{MAP_OUTPUT_MATERIALIZED_BYTES, SPILLED_RECORDS};
 use mr_core::map_output::find_segment;
 
+use crate::block_codec::BlockCodec;
 use crate::limits::too_long;
 use crate::load::LoadSampler;
 use crate::merge::Merger;
@@ -78,11 +79,12 @@ impl<'a> Collector<'a> {
 
     /// Writes the map's output, and notes its digest and its load.
     pub fn finish(mut self, path: &Path) -> Result<()> {
+        let codec = BlockCodec::of_map_output(self.context.settings);
         let written = if self.spills.is_empty() {
-            self.write_buffer(path)?
+            self.write_buffer(path, codec)?
         } else {
             self.spill()?;
-            self.merge_spills(path)?
+            self.merge_spills(path, codec)?
         };
         self.context.count(MAP_OUTPUT_MATERIALIZED_BYTES, written.bytes);
         let mut output = self.context.output.borrow_mut();
@@ -93,14 +95,14 @@ impl<'a> Collector<'a> {
     #[cold]
     fn spill(&mut self) -> Result<()> {
         let path = self.context.scratch_file()?;
-        self.write_buffer(&path)?;
+        self.write_buffer(&path, None)?;
         self.spills.push(path.into());
         Ok(())
     }
 
-    fn write_buffer(&mut self, path: &Path) -> Result<Written> {
+    fn write_buffer(&mut self, path: &Path, codec: Option<BlockCodec>) -> Result<Written> {
         let sorted = self.buffer.take_sorted();
-        let mut writer = SegmentWriter::create(path, self.context.task.control)?;
+        let mut writer = SegmentWriter::create(path, codec, self.context.task.control)?;
         let mut start = 0;
         for partition in 0..self.reducers {
             let end = match self.boundaries.map(|boundaries| boundaries.get(partition as usize)) {
@@ -122,8 +124,8 @@ impl<'a> Collector<'a> {
         writer.finish()
     }
 
-    fn merge_spills(&self, path: &Path) -> Result<Written> {
-        let mut writer = SegmentWriter::create(path, self.context.task.control)?;
+    fn merge_spills(&self, path: &Path, codec: Option<BlockCodec>) -> Result<Written> {
+        let mut writer = SegmentWriter::create(path, codec, self.context.task.control)?;
         for partition in 0..self.reducers {
             let segment_in = |spill: &Arc<Path>| {
                 let range = File::open(spill)

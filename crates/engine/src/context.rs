@@ -39,6 +39,8 @@ pub struct Context<'a> {
     pub(crate) limits: Limits,
     /// Its counters, warnings and staged files so far.
     pub(crate) output: RefCell<TaskOutput>,
+    /// In a map, the size of its split.
+    pub(crate) input_bytes: Cell<u64>,
     scratch_files: Cell<u64>,
     log: RefCell<CappedLog>,
 }
@@ -48,7 +50,15 @@ impl<'a> Context<'a> {
         let settings = &task.spec.properties;
         let limits = Limits::new(settings, task.attempt.task.kind);
         let log = CappedLog::new(task.log.into()).into();
-        Self { task, settings, limits, output: RefCell::default(), scratch_files: Cell::new(0), log }
+        Self {
+            task,
+            settings,
+            limits,
+            output: RefCell::default(),
+            input_bytes: Cell::new(0),
+            scratch_files: Cell::new(0),
+            log,
+        }
     }
 
     pub(crate) fn count(&self, counter: Counter, amount: u64) {

@@ -16,6 +16,7 @@ const BATCH: usize = 256;
 /// A batch ends early once its long keys take this much.
 const BATCH_KEY_BYTES: usize = 64 << 10;
 const MIN_SLOTS: usize = 4 * BATCH;
+const MAX_FIRST_SLOTS: usize = 16 * MIN_SLOTS;
 /// While the table is small, moving its keys costs more than empty slots do.
 const QUADRUPLE_BELOW_BYTES: usize = 8 << 20;
 const MAX_INLINE_BYTES: usize = 15;
@@ -97,9 +98,13 @@ pub struct FoldTable<V> {
 impl<V: Copy + Default> FoldTable<V> {
     pub fn new(context: &Context) -> Self {
         let hasher = RandomState::default();
+        // A short map would spend a tenth of its time on growing the table.
+        let most = MAX_FIRST_SLOTS.min(context.limits.sort_bytes / 8 / size_of::<Slot<V>>()).max(MIN_SLOTS);
+        let first =
+            (context.input_bytes.get() as usize / 4).next_power_of_two().clamp(MIN_SLOTS, 1 << most.ilog2());
         Self {
-            slots: vec![Slot::default(); MIN_SLOTS],
-            shift: 64 - MIN_SLOTS.ilog2(),
+            slots: vec![Slot::default(); first],
+            shift: 64 - first.ilog2(),
             len: 0,
             long_keys: Vec::new(),
             batch: Box::new([Default::default(); BATCH]),

@@ -2,6 +2,7 @@
 //!
 //! A job's driver calls [`plan`], [`run_map`] and [`run_reduce`]. They call back into the job's [`Logic`].
 
+mod block_codec;
 mod codec;
 mod collect;
 mod combine;
@@ -12,6 +13,7 @@ mod fold;
 #[cfg(test)]
 mod fuzzing;
 mod input;
+mod key_ranges;
 mod limits;
 mod load;
 mod logic;
@@ -39,7 +41,7 @@ pub use errors::{catch_panic, permanent};
 pub use fold::FoldTable;
 pub use input::{ALL_RECORDS, Block, Format, Input, decompress};
 pub use logic::{Logic, MapOutput, Resolve, hash_partition};
-pub use memory::free_spare_buffers;
+pub use memory::{free_spare_buffers, huge_vec};
 pub use merge::Groups;
 pub use part::{Part, is_failure_to_write};
 pub use plan::plan;

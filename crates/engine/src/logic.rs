@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use mr_core::counters::{REDUCE_INPUT_GROUPS, REDUCE_INPUT_RECORDS};
 use mr_core::job::JobSpec;
 use mr_core::task::Split;
 
@@ -31,6 +32,12 @@ pub trait Logic: Send + Sync {
         key.into()
     }
 
+    /// Set for a job whose output cannot show how its input was split, nor which thread reduced which key. The engine then
+    /// shares both out among the cores, in splits of at most this size.
+    fn best_split_bytes(&self) -> Option<u64> {
+        None
+    }
+
     /// Whether each reducer gets a range of keys, cut by a sample.
     fn is_total_order(&self) -> bool {
         false
@@ -40,6 +47,18 @@ pub trait Logic: Send + Sync {
     fn sample(&self, _spec: &JobSpec, _split: &Split, _block: Block, _keys: &mut dyn Sink) -> Result<()> {
         Ok(())
     }
+}
+
+pub(crate) fn reduce_groups(
+    logic: &dyn Logic,
+    context: &Context,
+    mut groups: Groups,
+    part: &mut Part,
+) -> Result<()> {
+    logic.reduce(context, &mut groups, part)?;
+    context.count(REDUCE_INPUT_GROUPS, groups.groups);
+    context.count(REDUCE_INPUT_RECORDS, groups.records);
+    Ok(())
 }
 
 /// Where a map's records go.

@@ -63,7 +63,7 @@ impl DerefMut for PooledBuffer {
 }
 
 /// An empty vector whose room is in huge pages.
-pub(crate) fn huge_vec<T>(capacity: usize) -> Vec<T> {
+pub fn huge_vec<T>(capacity: usize) -> Vec<T> {
     let mut vec = Vec::with_capacity(capacity);
     ask_for_huge_pages::<MaybeUninit<T>>(vec.spare_capacity_mut());
     vec

@@ -2,14 +2,13 @@
 //! the values of a key stay in input order however many passes it takes.
 
 use std::collections::VecDeque;
-use std::hint::select_unpredictable;
 
 use anyhow::Result;
 use mr_core::counters::SPILLED_RECORDS;
 
 use crate::Context;
 use crate::record::pack;
-use crate::segment::{MergeInput, Origin, SegmentData, SegmentReader, SegmentWriter};
+use crate::segment::{MergeInput, Origin, Position, SegmentData, SegmentReader, SegmentWriter};
 
 /// How many bytes of a key a head holds.
 const PREFIX_BYTES: usize = 13;
@@ -28,9 +27,14 @@ impl Head {
         if !reader.advance()? {
             return Ok(Self::END);
         }
-        let len = reader.record.value - reader.record.key;
-        let prefix = pack(&reader.buffer[reader.record.key..], len.min(PREFIX_BYTES)).swap_bytes();
-        Ok(Self(prefix | (len.min(PREFIX_BYTES + 1) << 16 | segment) as u128))
+        Ok(Self::of(&reader.buffer[reader.record.key..], reader.record.value - reader.record.key, segment))
+    }
+
+    /// The key is the first `len` of `bytes`.
+    #[inline(always)]
+    fn of(bytes: &[u8], len: usize, segment: usize) -> Self {
+        let prefix = pack(bytes, len.min(PREFIX_BYTES)).swap_bytes();
+        Self(prefix | (len.min(PREFIX_BYTES + 1) << 16 | segment) as u128)
     }
 
     #[inline(always)]
@@ -81,7 +85,7 @@ impl<'a> Merger<'a> {
                 factor = merger.readers.len();
             }
             let path = context.scratch_file()?;
-            let mut writer = SegmentWriter::create(&path, context.task.control)?;
+            let mut writer = SegmentWriter::create(&path, None, context.task.control)?;
             merger.write_to(&mut writer, context)?;
             let range = 0..writer.finish()?.bytes;
             let data = SegmentData::File { path: path.into(), range };
@@ -96,14 +100,29 @@ impl<'a> Merger<'a> {
             && (memory < context.limits.merge_bytes || readers.len() < 2)
             && let Some(segment) = segments.pop_front()
         {
-            let reader = SegmentReader::open(segment, context.limits.record_bytes, context.task.control)?;
+            let reader = SegmentReader::open(
+                segment,
+                Position::default(),
+                context.limits.record_bytes,
+                context.task.control,
+            )?;
             memory += reader.memory();
             readers.push(reader);
         }
+        Self::of(readers, &[])
+    }
+
+    /// Starts at the first key that is not below `least`.
+    pub fn of(mut readers: Vec<SegmentReader<'a>>, least: &[u8]) -> Result<Self> {
         let count = readers.len();
         let mut winners = vec![Head::END; 2 * count.max(1)];
         for (segment, reader) in readers.iter_mut().enumerate() {
-            winners[count + segment] = Head::next_of(reader, segment)?;
+            winners[count + segment] = loop {
+                let head = Head::next_of(reader, segment)?;
+                if head == Head::END || reader.record.key(&reader.buffer) >= least {
+                    break head;
+                }
+            };
         }
         let mut losers = vec![Head::END; count];
         for node in (1..count).rev() {
@@ -168,12 +187,23 @@ fn play(readers: &[SegmentReader], a: Head, b: Head) -> (Head, Head) {
     if a.key_goes_on() && a.same_prefix(b) {
         return if has_lesser_key(readers, a, b) { (a, b) } else { (b, a) };
     }
-    (select_unpredictable(a < b, a, b), select_unpredictable(a < b, b, a))
+    in_order(a, b)
+}
+
+/// Which is the lesser cannot be predicted, and the compiler makes a branch of any `<`, `min` or select on 128 bits.
+#[inline(always)]
+fn in_order(Head(a): Head, Head(b): Head) -> (Head, Head) {
+    // Its top bit is the borrow of `a - b`.
+    let borrow = (!a & b) | (!(a ^ b) & a.wrapping_sub(b));
+    let swap = (a ^ b) & (borrow.cast_signed() >> 127).cast_unsigned();
+    (Head(b ^ swap), Head(a ^ swap))
 }
 
 /// A reduce's input: keys in order, each with its values, which are streamed.
 pub struct Groups<'a> {
     merger: Merger<'a>,
+    /// The least key that is left to another thread, and a head that only lesser keys are below.
+    end: Option<(&'a [u8], Head)>,
     /// The head that began the current group.
     first: Head,
     /// Whether the merger's record has been handed out.
@@ -183,8 +213,15 @@ pub struct Groups<'a> {
 }
 
 impl<'a> Groups<'a> {
-    pub(crate) fn new(merger: Merger<'a>) -> Self {
-        Self { merger, first: Head::END, is_taken: false, groups: 0, records: 0 }
+    pub(crate) fn new(merger: Merger<'a>, end: Option<&'a [u8]>) -> Self {
+        Self {
+            merger,
+            end: end.map(|key| (key, Head::of(key, key.len(), 0))),
+            first: Head::END,
+            is_taken: false,
+            groups: 0,
+            records: 0,
+        }
     }
 
     /// Only before the first key.
@@ -197,8 +234,12 @@ impl<'a> Groups<'a> {
     pub fn next_key(&mut self, key: &mut Vec<u8>) -> Result<bool> {
         while self.next_value(key)?.is_some() {}
         let Some(reader) = self.merger.current() else { return Ok(false) };
+        let next = reader.record.key(&reader.buffer);
+        if self.end.is_some_and(|(end, head)| self.merger.winner >= head && next >= end) {
+            return Ok(false);
+        }
         key.clear();
-        key.extend_from_slice(reader.record.key(&reader.buffer));
+        key.extend_from_slice(next);
         self.first = self.merger.winner;
         self.groups += 1;
         Ok(true)
@@ -233,5 +274,19 @@ impl<'a> Groups<'a> {
         self.is_taken = true;
         self.records += 1;
         Ok(Some(reader.record.value(&reader.buffer)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn heads_are_ordered_as_by_a_plain_comparison() {
+        let edges = [0, 1 << 63, 1 << 64, 1 << 126, 1 << 127, 3 << 126];
+        let all = edges.into_iter().flat_map(|edge: u128| [edge.wrapping_sub(1), edge, edge + 1]).map(Head);
+        for (a, b) in all.clone().flat_map(|a| all.clone().map(move |b| (a, b))) {
+            assert!(in_order(a, b) == (a.min(b), a.max(b)), "{:x} {:x}", a.0, b.0);
+        }
     }
 }

@@ -14,7 +14,7 @@ use crate::codec::{self, Encoder};
 use crate::scan::count_lines;
 
 const NAMED_OUTPUTS: &str = "Named output records";
-const WRITE_BYTES: usize = 256 << 10;
+pub(crate) const WRITE_BYTES: usize = 256 << 10;
 
 /// In a job with no output, or with `NullOutputFormat`, what is written is dropped.
 pub struct Part<'a> {
@@ -24,6 +24,8 @@ pub struct Part<'a> {
     staging: Option<&'a Staging>,
     file: Option<StagedFile>,
     encoder: Option<Encoder>,
+    /// Takes the bytes in place of a file.
+    pass: Option<&'a dyn Fn(Vec<u8>) -> Result<()>>,
     buffer: Vec<u8>,
     records: u64,
 }
@@ -31,6 +33,12 @@ pub struct Part<'a> {
 impl<'a> Part<'a> {
     pub(crate) fn create(context: &'a Context<'a>) -> Result<Self> {
         Self::open(context, "part")
+    }
+
+    /// For a thread that makes a stretch of another's part.
+    pub(crate) fn passing_to(context: &'a Context<'a>, pass: &'a dyn Fn(Vec<u8>) -> Result<()>) -> Self {
+        let (name, staging, file, encoder, records) = Default::default();
+        Self { context, name, staging, file, encoder, pass: Some(pass), buffer: passed_buffer(), records }
     }
 
     /// One more file, such as `errors-m-00003`. It joins the output when `keep` is called.
@@ -49,7 +57,8 @@ impl<'a> Part<'a> {
         let name = format!("{prefix}-{:05}{}", task.attempt.task.index, codec.map_or("", codec::extension));
         let staging = task.staging.filter(|_| settings.get(&OUTPUT_FORMAT) != OutputFormat::Null);
         let encoder = codec.map(Encoder::new).transpose()?;
-        let mut part = Self { context, name, staging, file: None, encoder, buffer: Vec::new(), records: 0 };
+        let mut part =
+            Self { context, name, staging, file: None, encoder, pass: None, buffer: Vec::new(), records: 0 };
         if !settings.get(&LAZY_OUTPUT) {
             part.make_file()?;
         }
@@ -83,6 +92,15 @@ impl<'a> Part<'a> {
         Ok(())
     }
 
+    pub(crate) fn write_counted_elsewhere(&mut self, records: Vec<u8>) -> Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        self.buffer = records;
+        self.make_file()?;
+        self.flush()
+    }
+
     /// Counts the records under `counter`, and adds the file, if one was staged, to the attempt's output.
     pub(crate) fn finish(mut self, counter: Counter) -> Result<()> {
         self.flush()?;
@@ -99,6 +117,9 @@ impl<'a> Part<'a> {
 
     fn flush(&mut self) -> Result<()> {
         self.context.task.control.tick()?;
+        if let Some(pass) = self.pass {
+            return pass(std::mem::replace(&mut self.buffer, passed_buffer()));
+        }
         if self.records > 0 {
             self.make_file()?;
         }
@@ -114,6 +135,11 @@ impl<'a> Part<'a> {
         self.buffer.clear();
         Ok(())
     }
+}
+
+/// With room for the record that fills it, which would otherwise double it.
+fn passed_buffer() -> Vec<u8> {
+    Vec::with_capacity(WRITE_BYTES + WRITE_BYTES / 16)
 }
 
 /// As an error's context, it shows that the record at hand is not the cause.

@@ -1,9 +1,9 @@
 //! Segments: sorted records in checksummed blocks. Spills, merges and the shuffle all use them.
 //!
 //! A block is a header of four little-endian 32-bit words, and then whole records. The words are the
-//! format's version, with the top bit set in a segment's last block; the length of the records; a bound
-//! on the length of any record in the segment; and a CRC-32 of the records, those three words and the
-//! block's number in the segment. An empty segment has no block.
+//! format's version, with a `BlockCodec` in its second byte and the top bit set in a segment's last block; the length of
+//! the records as they are stored; a bound on the length of any record in the segment; and a CRC-32 of the stored
+//! records, those three words and the block's number in the segment. An empty segment has no block.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -19,13 +19,15 @@ use mr_core::ids::AttemptId;
 use mr_core::map_output::encode_index;
 
 use crate::Control;
+use crate::block_codec::BlockCodec;
 use crate::record::{MAX_LENGTHS_BYTES, Span};
 
 const VERSION: u32 = 1;
 const LAST: u32 = 1 << 31;
+const CODEC_SHIFT: u32 = 8;
 const HEADER_BYTES: usize = 16;
 /// Only a block with a single record is longer.
-const BLOCK_BYTES: usize = 64 << 10;
+pub(crate) const BLOCK_BYTES: usize = 64 << 10;
 const WRITE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug)]
@@ -42,6 +44,18 @@ impl SegmentData {
         }
     }
 
+    /// Takes the first `len` bytes off, which it must have.
+    pub fn split_to(&mut self, len: u64) -> Self {
+        match self {
+            Self::Memory(bytes) => Self::Memory(bytes.split_to(len as usize)),
+            Self::File { path, range } => {
+                let start = range.start;
+                range.start += len;
+                Self::File { path: path.clone(), range: start..range.start }
+            }
+        }
+    }
+
     /// A file is opened anew for each block, so that any number of segments fit any limit on open files.
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         match self {
@@ -55,6 +69,7 @@ impl SegmentData {
 }
 
 /// A segment, and who is to blame if it cannot be read.
+#[derive(Clone)]
 pub(crate) struct MergeInput {
     pub data: SegmentData,
     pub origin: Origin,
@@ -68,6 +83,41 @@ pub(crate) enum Origin {
     Merge,
 }
 
+/// Where a block of a segment starts.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Position {
+    offset: u64,
+    block_number: u32,
+}
+
+/// What the first bytes of a block say. Its checksum has not been checked.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Glimpse {
+    /// The start of its first key.
+    pub key: Vec<u8>,
+    pub next: Option<Position>,
+}
+
+impl Glimpse {
+    /// None for a block that is packed or damaged, or in a segment with long records.
+    pub fn of(data: &SegmentData, at: Position, key_bytes: usize) -> Option<Self> {
+        let left = data.size().checked_sub(at.offset)?;
+        let mut bytes = vec![0; left.min((HEADER_BYTES + MAX_LENGTHS_BYTES + key_bytes) as u64) as usize];
+        data.read(at.offset, &mut bytes).ok()?;
+        let [flags, len, widest, _] = words(bytes.first_chunk()?);
+        let first = Span::parse(&bytes, HEADER_BYTES)
+            .filter(|_| flags & !LAST == VERSION && widest as usize <= BLOCK_BYTES)?;
+        let offset = at.offset + HEADER_BYTES as u64 + u64::from(len);
+        let next =
+            (flags & LAST == 0).then_some(Position { offset, block_number: at.block_number.wrapping_add(1) });
+        Some(Self { key: bytes.get(first.key..first.value.min(first.key + key_bytes))?.into(), next })
+    }
+}
+
+fn words(header: &[u8; HEADER_BYTES]) -> [u32; 4] {
+    std::array::from_fn(|word| u32::from_le_bytes(header.as_chunks().0[word]))
+}
+
 fn checksum(mut records: crc32fast::Hasher, [flags, len, widest]: [u32; 3], number: u32) -> u32 {
     records.update([flags, len, widest, number].map(u32::to_le_bytes).as_flattened());
     records.finalize()
@@ -78,6 +128,7 @@ pub(crate) struct SegmentWriter<'a> {
     file: File,
     path: &'a Path,
     control: &'a Control,
+    codec: Option<BlockCodec>,
     /// Sealed blocks, and from `block_start` the open one.
     buffer: Vec<u8>,
     block_start: usize,
@@ -95,11 +146,12 @@ pub(crate) struct Written {
 }
 
 impl<'a> SegmentWriter<'a> {
-    pub fn create(path: &'a Path, control: &'a Control) -> Result<Self> {
+    pub fn create(path: &'a Path, codec: Option<BlockCodec>, control: &'a Control) -> Result<Self> {
         Ok(Self {
             file: File::create(path).with_context(|| cannot_write(path))?,
             path,
             control,
+            codec,
             buffer: vec![0; HEADER_BYTES],
             block_start: 0,
             block_number: 0,
@@ -150,7 +202,15 @@ impl<'a> SegmentWriter<'a> {
     }
 
     #[cold]
-    fn seal(&mut self, flags: u32) -> Result<()> {
+    fn seal(&mut self, mut flags: u32) -> Result<()> {
+        let start = self.block_start + HEADER_BYTES;
+        if let Some(codec) = self.codec
+            && let Some(packed) = codec.pack(&self.buffer[start..])
+        {
+            self.buffer.truncate(start);
+            self.buffer.extend(packed);
+            flags |= (codec as u32) << CODEC_SHIFT;
+        }
         let (header, records) = self.buffer[self.block_start..].split_at_mut(HEADER_BYTES);
         let mut crc = crc32fast::Hasher::new();
         crc.update(records);
@@ -201,13 +261,13 @@ pub(crate) struct SegmentReader<'a> {
 }
 
 impl<'a> SegmentReader<'a> {
-    pub fn open(input: MergeInput, record_bytes: usize, control: &'a Control) -> Result<Self> {
+    pub fn open(input: MergeInput, at: Position, record_bytes: usize, control: &'a Control) -> Result<Self> {
         let mut reader = Self {
             input,
             control,
             max_block: BLOCK_BYTES.max(record_bytes + MAX_LENGTHS_BYTES),
-            offset: 0,
-            block_number: 0,
+            offset: at.offset,
+            block_number: at.block_number,
             buffer: Vec::new(),
             block_len: 0,
             is_last: false,
@@ -220,7 +280,7 @@ impl<'a> SegmentReader<'a> {
 
     /// The most that this reader will hold.
     pub fn memory(&self) -> usize {
-        (self.widest.max(BLOCK_BYTES) as u64).min(self.input.data.size()) as usize
+        if self.is_last { self.block_len } else { self.widest.max(BLOCK_BYTES) }
     }
 
     pub fn bytes_left(&self) -> u64 {
@@ -260,10 +320,12 @@ impl<'a> SegmentReader<'a> {
     }
 
     fn load_block(&mut self) -> io::Result<()> {
-        let header = self.buffer[self.block_len..].as_chunks().0;
-        let [flags, len, widest, sum] = std::array::from_fn(|word| u32::from_le_bytes(header[word]));
+        let [flags, len, widest, sum] = words(&self.buffer[self.block_len..].as_chunks().0[0]);
+        let codec = BlockCodec::numbered((flags & !LAST) >> CODEC_SHIFT);
         (self.block_len, self.widest, self.is_last) = (len as usize, widest as usize, flags & LAST != 0);
-        if flags & !LAST != VERSION || !(1..=self.max_block).contains(&self.block_len) {
+        if flags & !LAST != VERSION | codec.map_or(0, |codec| (codec as u32) << CODEC_SHIFT)
+            || !(1..=self.max_block).contains(&self.block_len)
+        {
             return Err(io::Error::other("a block's header is damaged, or of another version of mr"));
         }
         self.fill(self.block_len + if self.is_last { 0 } else { HEADER_BYTES })?;
@@ -274,6 +336,13 @@ impl<'a> SegmentReader<'a> {
         }
         if self.is_last && self.bytes_left() > 0 {
             return Err(io::Error::other("bytes follow its last block"));
+        }
+        if let Some(codec) = codec {
+            let stored = self.buffer.clone();
+            let (packed, next_header) = stored.split_at(self.block_len);
+            codec.unpack(packed, &mut self.buffer, HEADER_BYTES)?;
+            self.block_len = self.buffer.len();
+            self.buffer.extend(next_header);
         }
         self.block_number = self.block_number.wrapping_add(1);
         self.record = Span::default();
@@ -350,7 +419,7 @@ mod tests {
         let segment =
             MergeInput { data: SegmentData::Memory(bytes.to_vec().into()), origin: Origin::Map(map) };
         let result = in_little_memory(|| {
-            let mut reader = SegmentReader::open(segment, 1 << 30, &control)?;
+            let mut reader = SegmentReader::open(segment, Position::default(), 1 << 30, &control)?;
             while reader.advance()? {
                 records.push((
                     reader.record.key(&reader.buffer).into(),

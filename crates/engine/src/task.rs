@@ -10,6 +10,8 @@ use mr_core::task::{Split, TaskResult};
 
 use crate::collect::Collector;
 use crate::input::Layout;
+use crate::key_ranges::KeyRanges;
+use crate::logic::reduce_groups;
 use crate::merge::Merger;
 use crate::segment::{MergeInput, Origin};
 use crate::{Context, Groups, Input, Logic, MapOutput, Part, SegmentData, Task, catch_panic};
@@ -35,6 +37,7 @@ pub fn run_map(
 ) -> TaskResult {
     run(task, |context| {
         task.control.start_progress(split.size());
+        context.input_bytes.set(split.input_bytes());
         let layout = Layout::new(logic.format(), context.settings);
         let mut input = Input::open(split, window, &layout, task.control)?;
         if task.spec.reduces() == 0 {
@@ -59,16 +62,21 @@ pub fn run_map(
 /// The segments may come in any order.
 pub fn run_reduce(logic: &dyn Logic, task: &Task, mut segments: Vec<Segment>) -> TaskResult {
     run(task, |context| {
-        segments.sort_by_key(|segment| segment.order);
-        let inputs =
-            segments.into_iter().map(|one| MergeInput { data: one.data, origin: Origin::Map(one.map) });
+        segments.retain(|segment| segment.data.size() > 0);
+        segments.sort_unstable_by_key(|segment| segment.order);
+        let inputs: Vec<_> = segments
+            .into_iter()
+            .map(|one| MergeInput { data: one.data, origin: Origin::Map(one.map) })
+            .collect();
         task.control.start_progress(0);
-        let merger = Merger::open(context, inputs)?;
-        task.control.start_progress(merger.bytes_left());
-        let (mut groups, mut part) = (Groups::new(merger), Part::create(context)?);
-        logic.reduce(context, &mut groups, &mut part)?;
-        context.count(REDUCE_INPUT_GROUPS, groups.groups);
-        context.count(REDUCE_INPUT_RECORDS, groups.records);
+        let mut part = Part::create(context)?;
+        if let Some(ranges) = KeyRanges::new(context, logic, &inputs) {
+            ranges.reduce(context, logic, &mut part)?;
+        } else {
+            let merger = Merger::open(context, inputs)?;
+            task.control.start_progress(merger.bytes_left());
+            reduce_groups(logic, context, Groups::new(merger, None), &mut part)?;
+        }
         part.finish(REDUCE_OUTPUT_RECORDS)
     })
 }

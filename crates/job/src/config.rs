@@ -20,6 +20,8 @@ pub struct Config {
     /// The AM's own container.
     pub(crate) own: ContainerId,
     pub(crate) kinds: [KindConfig; 2],
+    /// Maps beyond these stay pending, so that a job of a million starts and stops with no flood of events.
+    pub(crate) max_scheduled_maps: usize,
     pub(crate) policy: Policy,
     pub(crate) blacklist: Option<blacklist::Rules>,
     pub(crate) speculation: speculation::Rules,
@@ -60,6 +62,7 @@ impl Config {
         Self {
             own,
             kinds: TaskKind::BOTH.map(kind),
+            max_scheduled_maps: 2 * MAX_LIVE,
             policy: Policy::new(settings),
             blacklist: blacklist::Rules::new(settings),
             speculation: speculation::Rules::new(settings),

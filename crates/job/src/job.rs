@@ -9,7 +9,7 @@ mod stragglers;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use mr_core::Millis;
 use mr_core::counters::Counters;
@@ -58,6 +58,8 @@ pub struct Job {
     next_speculation: Millis,
     /// The maps and the reduces.
     pools: [Pool; 2],
+    /// The maps that have yet to be scheduled for the first time, and so have no attempt.
+    later_maps: VecDeque<TaskId>,
     containers: Containers,
     slow_start_met: bool,
     attempts_started: u64,
@@ -83,6 +85,7 @@ impl Job {
             skew: Skew::new(config.kinds[0].tasks, config.kinds[1].tasks),
             culprit: None,
             config,
+            later_maps: VecDeque::new(),
             containers: Containers::default(),
             slow_start_met: false,
             attempts_started: 0,
@@ -93,12 +96,24 @@ impl Job {
             actions: Vec::new(),
         };
         job.recover(recovered);
-        for task in job.unfinished_tasks() {
+        let (maps, reduces): (Vec<_>, _) =
+            job.unfinished_tasks().into_iter().partition(|task| task.kind == TaskKind::Map);
+        job.later_maps = maps.into();
+        job.schedule_later_maps("job started");
+        for task in reduces {
             job.start_over(task, false, (Cause::JobStarted, "job started".into()));
         }
         early.into_iter().for_each(|input| job.take_in(input));
         job.advance();
         job
+    }
+
+    fn schedule_later_maps(&mut self, reason: &str) {
+        while self.pool(TaskKind::Map).scheduled() < self.config.max_scheduled_maps
+            && let Some(map) = self.later_maps.pop_front()
+        {
+            self.start_over(map, false, (Cause::JobStarted, reason.into()));
+        }
     }
 
     fn take_in(&mut self, input: Input) {
@@ -217,6 +232,7 @@ impl Job {
             self.stop(Outcome::Succeeded(files.collect()));
         }
         if self.is_running() {
+            self.schedule_later_maps("its turn has come");
             self.update_avoided_nodes();
             if self.containers.idle.is_none() {
                 // The policy must not judge a map starved before the RM has been asked.

@@ -24,8 +24,8 @@ use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
 
 use crate::cgroup::Cgroups;
+use crate::job_setup::Ready;
 use crate::memory::MemoryWatch;
-use crate::programs::Program;
 use crate::task_user::TaskUser;
 
 /// The time from closing a container's standard input to SIGKILL.
@@ -74,34 +74,36 @@ impl Launcher {
     pub async fn run(
         &self,
         env: ContainerEnv,
-        own: Option<Program>,
+
         memory_mb: u64,
-        job_is_ready: impl Future<Output = Result<(), String>>,
+        job_is_ready: impl Future<Output = Ready>,
         mut stop: oneshot::Receiver<()>,
     ) -> Exit {
         let not_started = |why| Exit::new(ExitCause::Failed, format!("the container could not start: {why}"));
         let prepare = async {
-            job_is_ready.await.map_err(not_started)?;
-            let Some(own) = &own else { return Ok(()) };
-            own.check_once(self.check(&own.path, &env)).await.map_err(|unfit| match unfit {
-                Unfit::Machine(error) => not_started(format!("cannot run {:?}: {error}", own.path)),
-                Unfit::Program(cause) => {
-                    let name = own.path.file_name().unwrap_or_default();
-                    Exit::new(
-                        ExitCause::Unrunnable,
-                        format!("the node cannot run the program {name:?}: {cause}"),
-                    )
-                }
-            })
+            let Some(own) = job_is_ready.await.map_err(not_started)? else { return Ok(self.program.path()) };
+            own.checked.get_or_try_init(|| self.check(&own.path, &env)).await.map_err(
+                |unfit| match unfit {
+                    Unfit::Machine(error) => not_started(format!("cannot run {:?}: {error}", own.path)),
+                    Unfit::Program(cause) => {
+                        let name = own.path.file_name().unwrap_or_default();
+                        Exit::new(
+                            ExitCause::Unrunnable,
+                            format!("the node cannot run the program {name:?}: {cause}"),
+                        )
+                    }
+                },
+            )?;
+            Ok(own.path)
         };
-        tokio::select! {
+        let program = tokio::select! {
             biased;
             _ = &mut stop => return Exit::new(ExitCause::Killed, "the container was stopped before it started"),
-            prepared = prepare => if let Err(exit) = prepared {
-                return exit;
+            prepared = prepare => match prepared {
+                Ok(program) => program,
+                Err(exit) => return exit,
             },
-        }
-        let program = own.map_or_else(|| self.program.path(), |own| own.path.clone());
+        };
         self.supervise(&program, &env, memory_mb, stop)
             .await
             .unwrap_or_else(|error| not_started(format!("{error:#}")))

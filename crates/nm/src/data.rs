@@ -1,24 +1,21 @@
 //! Serving map output to reducers, and logs to the RM.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io;
-use std::ops::Range;
-use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use mr_core::ids::{AttemptId, NodeId};
+use mr_core::ids::{JobId, NodeId};
 use mr_core::job::MAX_MAPS;
-use mr_core::layout::{JobDir, LogDir};
-use mr_core::map_output::find_segment;
+use mr_core::layout::LogDir;
+use mr_os::files::{open_written_by_task, read_front};
 use mr_proto::node_data_server::NodeData;
 use mr_proto::{FetchChunk, FetchRequest, Findings, LogChunk, ProbeRequest, ReadLogsRequest};
 use mr_rpc::CHUNK_BYTES;
 use mr_rpc::auth::Caller;
 use mr_rpc::replies::{self, Replies, Reply, Writer, on_thread};
-use rustix::buffer::spare_capacity;
-use rustix::fs::{Mode, OFlags};
+
+use mr_shuffle::MapOutputs;
 use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status};
 
@@ -30,18 +27,36 @@ const MAX_FETCHES: usize = 64;
 /// Counted apart, so that a user who stops reading logs never holds up a shuffle.
 const MAX_LOG_READS: usize = 16;
 
+/// Of the jobs that are on the node.
+#[derive(Clone, Default)]
+pub struct Outputs(Arc<Mutex<BTreeMap<JobId, Arc<MapOutputs>>>>);
+
+impl Outputs {
+    pub fn lock(&self) -> MutexGuard<'_, BTreeMap<JobId, Arc<MapOutputs>>> {
+        self.0.lock().expect("nothing panics under this lock")
+    }
+}
+
 pub struct DataService {
     node: NodeId,
     work_dir: Arc<WorkDir>,
+    outputs: Outputs,
     run_as: Option<TaskUser>,
     fetches: Arc<Semaphore>,
     log_reads: Arc<Semaphore>,
 }
 
 impl DataService {
-    pub fn new(node: NodeId, work_dir: Arc<WorkDir>, run_as: Option<TaskUser>) -> Self {
+    pub fn new(node: NodeId, work_dir: Arc<WorkDir>, outputs: Outputs, run_as: Option<TaskUser>) -> Self {
         let permits = |count| Arc::new(Semaphore::new(count));
-        Self { node, work_dir, run_as, fetches: permits(MAX_FETCHES), log_reads: permits(MAX_LOG_READS) }
+        Self {
+            node,
+            work_dir,
+            outputs,
+            run_as,
+            fetches: permits(MAX_FETCHES),
+            log_reads: permits(MAX_LOG_READS),
+        }
     }
 }
 
@@ -62,8 +77,21 @@ impl NodeData for DataService {
         if request.maps.len() > MAX_MAPS {
             return Err(Status::invalid_argument(format!("a fetch may name at most {MAX_MAPS} maps")));
         }
-        let job_dir = self.work_dir.job(job);
-        stream_from_disk(&self.fetches, move |out| send_segments(&job_dir, &request, out)).await
+        // A job that is not here has no files, which the answer says for each map.
+        let outputs = self
+            .outputs
+            .lock()
+            .get(&job)
+            .cloned()
+            .unwrap_or_else(|| MapOutputs::new(self.work_dir.job(job)).into());
+        let serve = move |out: &Writer<FetchChunk>| {
+            outputs.serve(&request, |chunk| {
+                let sent = if request.is_on_node { 0 } else { chunk.data.len() as u64 };
+                crate::metrics::SHUFFLED_BYTES.fetch_add(sent, Relaxed);
+                out.blocking_send(chunk)
+            })
+        };
+        stream_from_disk(&self.fetches, serve).await
     }
 
     async fn read_logs(&self, request: Request<ReadLogsRequest>) -> Reply<Self::ReadLogsStream> {
@@ -93,34 +121,6 @@ async fn stream_from_disk<T: Send + 'static>(
     }))
 }
 
-fn send_segments(job_dir: &JobDir, request: &FetchRequest, out: &Writer<FetchChunk>) -> io::Result<()> {
-    for map in request.maps.iter().copied().map(AttemptId::from) {
-        if let Err(error) = send_segment(&job_dir.map_output(map), request, out) {
-            // The reduce tries again. An error in a chunk would have the map run again.
-            if mr_os::limits::is_shortage(&error) {
-                return Err(error);
-            }
-            let error = format!("cannot read the output of {map}: {error}");
-            out.blocking_send(FetchChunk { error, ..FetchChunk::default() })?;
-        }
-    }
-    Ok(())
-}
-
-fn send_segment(path: &Path, request: &FetchRequest, out: &Writer<FetchChunk>) -> io::Result<()> {
-    let file = open_written_by_task(path)?;
-    let mut rest = find_segment(&file, request.partition, request.partitions)?;
-    let segment_len = rest.end - rest.start;
-    loop {
-        let data = read_chunk(&file, &mut rest)?;
-        crate::metrics::SHUFFLED_BYTES.fetch_add(data.len() as u64, Relaxed);
-        out.blocking_send(FetchChunk { segment_len, data: data.into(), error: String::new() })?;
-        if rest.is_empty() {
-            return Ok(());
-        }
-    }
-}
-
 fn send_logs(
     log_dir: &LogDir,
     node: &NodeId,
@@ -139,41 +139,17 @@ fn send_logs(
             file => file?,
         };
         while !rest.is_empty() {
-            let data = read_chunk(&file, &mut rest)?;
+            let data = read_front(&file, &mut rest, CHUNK_BYTES)?;
             out.blocking_send(LogChunk { name: name.clone(), node: node.to_string(), data, log_len: len })?;
         }
     }
     Ok(())
 }
 
-/// Neither follows a link nor waits on a pipe that stands in the file's place.
-fn open_written_by_task(path: &Path) -> io::Result<File> {
-    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
-    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
-    if std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) > 1 {
-        return Err(io::Error::other("it is a hard link"));
-    }
-    Ok(file)
-}
-
-/// Takes the next chunk off the front of `rest`, into memory that is not zeroed first.
-fn read_chunk(file: &File, rest: &mut Range<u64>) -> io::Result<Vec<u8>> {
-    let wanted = (rest.end - rest.start).min(CHUNK_BYTES as u64) as usize;
-    let mut chunk = Vec::with_capacity(wanted);
-    if wanted > 0 && rustix::io::pread(file, spare_capacity(&mut chunk), rest.start)? == 0 {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    chunk.truncate(wanted);
-    rest.start += chunk.len() as u64;
-    Ok(chunk)
-}
-
 #[cfg(test)]
 mod tests {
     use std::fs;
 
-    use mr_core::ids::{JobId, TaskId};
-    use mr_core::map_output::encode_index;
     use tokio_stream::StreamExt;
     use tonic::Code;
 
@@ -184,43 +160,15 @@ mod tests {
     fn service() -> (DataService, tempfile::TempDir) {
         let root = tempfile::tempdir().unwrap();
         let work_dir = WorkDir::open(root.path()).unwrap();
-        fs::create_dir_all(work_dir.job(JOB).maps()).unwrap();
+
         fs::create_dir_all(work_dir.logs(JOB).0).unwrap();
-        (DataService::new(NodeId::new("node:1"), Arc::new(work_dir), None), root)
+        (DataService::new(NodeId::new("node:1"), Arc::new(work_dir), Outputs::default(), None), root)
     }
 
     fn by<T>(job: JobId, message: T) -> Request<T> {
         let mut request = Request::new(message);
         request.extensions_mut().insert(Caller::Job(job));
         request
-    }
-
-    fn map(index: u32) -> AttemptId {
-        TaskId::map(index).attempt(0)
-    }
-
-    fn second_of_two_partitions(maps: &[u32]) -> FetchRequest {
-        let maps = maps.iter().map(|&index| map(index).into()).collect();
-        FetchRequest { job: JOB.to_string(), partition: 1, partitions: 2, maps }
-    }
-
-    #[tokio::test]
-    async fn segments_come_in_order_and_end_at_the_first_that_is_missing() {
-        let (service, _root) = service();
-        let long: Vec<u8> = (0..CHUNK_BYTES + 7).map(|at| (at % 251) as u8).collect();
-        for (index, segment) in [(0, long.as_slice()), (1, &[])] {
-            let bytes = [b"other", segment, &encode_index(&[0..5, 5..5 + segment.len() as u64])].concat();
-            fs::write(service.work_dir.job(JOB).map_output(map(index)), bytes).unwrap();
-        }
-
-        let stream = service.fetch(by(JOB, second_of_two_partitions(&[1, 0, 2, 1]))).await.unwrap();
-        let chunks: Vec<_> = stream.into_inner().map(Result::unwrap).collect().await;
-
-        let lens: Vec<_> =
-            chunks.iter().map(|chunk| (chunk.segment_len as usize, chunk.data.len())).collect();
-        assert_eq!(lens, [(0, 0), (long.len(), CHUNK_BYTES), (long.len(), 7), (0, 0), (0, 0)]);
-        assert_eq!([&chunks[1].data[..], &chunks[2].data[..]].concat(), long);
-        assert!(chunks[3].error.contains("m_000002_0"), "{}", chunks[3].error);
     }
 
     #[tokio::test]
@@ -250,7 +198,13 @@ mod tests {
         let ((service, _root), other) = (service(), JobId { number: 2, ..JOB });
         let logs = ReadLogsRequest { job: JOB.to_string(), ..ReadLogsRequest::default() };
         let refusals = [
-            service.fetch(by(other, second_of_two_partitions(&[0]))).await.unwrap_err(),
+            service
+                .fetch(by(
+                    other,
+                    FetchRequest { job: JOB.to_string(), partitions: 1, ..FetchRequest::default() },
+                ))
+                .await
+                .unwrap_err(),
             service.read_logs(by(other, logs)).await.unwrap_err(),
         ];
         assert_eq!(refusals.map(|refusal| refusal.code()), [Code::PermissionDenied; 2]);

@@ -4,7 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aws_lc_rs::digest;
@@ -14,11 +14,11 @@ use mr_proto::JobFile;
 use mr_proto::nodes_client::NodesClient;
 use mr_rpc::channel::{Backoff, Connection, connect, describe, is_broken};
 use mr_rpc::token::Token;
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 use tonic::Status;
 
-use crate::programs::{Program, Programs};
+use crate::cache::{Cache, Copy};
 use crate::work_dir::remove_tree;
 
 /// With `Backoff`, about two minutes: enough for the RM to restart.
@@ -29,14 +29,24 @@ const READ_AND_RUN: u32 = 0o555;
 pub struct FileSource {
     pub rm: String,
     pub token: Token,
-    pub programs: Programs,
+    pub cache: Arc<Cache>,
 }
+
+/// A job's own executable, in its place.
+#[derive(Clone)]
+pub struct Program {
+    pub path: PathBuf,
+    /// Set once it has answered as one that works here.
+    pub checked: Arc<OnceCell<()>>,
+}
+
+pub type Ready = Result<Option<Program>, String>;
 
 /// Dropping this ends a fetch that is under way.
 pub struct JobSetup {
     plan: Arc<Plan>,
     /// None while the work goes on.
-    outcome: Option<watch::Receiver<Option<Result<(), String>>>>,
+    outcome: Option<watch::Receiver<Option<Ready>>>,
     work: JoinSet<()>,
 }
 
@@ -44,30 +54,28 @@ struct Plan {
     job_dir: JobDir,
     log_dir: LogDir,
     files: Vec<JobFile>,
-    program: Option<Program>,
     source: Arc<FileSource>,
+    /// Of the files that are in place, which are the first so many.
+    copies: Mutex<Vec<Copy>>,
 }
 
 impl JobSetup {
     pub fn new(job_dir: JobDir, log_dir: LogDir, files: Vec<JobFile>, source: Arc<FileSource>) -> Self {
-        let program = files.iter().find(|file| file.is_program);
-        let program =
-            program.map(|file| source.programs.get(&file.digest, job_dir.program().join(&file.name)));
         Self {
-            plan: Arc::new(Plan { job_dir, log_dir, files, program, source }),
+            plan: Arc::new(Plan { job_dir, log_dir, files, source, copies: Mutex::default() }),
             outcome: None,
             work: JoinSet::new(),
         }
     }
 
-    /// The job's own, which is in place once the job is ready.
-    pub fn program(&self) -> Option<Program> {
-        self.plan.program.clone()
+    /// For the cache, once the job has ended.
+    pub fn into_copies(self) -> Vec<Copy> {
+        std::mem::take(&mut self.plan.copies())
     }
 
     /// Resolves when a container may start. The first call starts the work, and so does the first
     /// after a failure.
-    pub fn ready(&mut self) -> impl Future<Output = Result<(), String>> + use<> {
+    pub fn ready(&mut self) -> impl Future<Output = Ready> + use<> {
         let usable = self.outcome.take().filter(|outcome| !matches!(*outcome.borrow(), Some(Err(_))));
         let mut outcome = usable.unwrap_or_else(|| self.start());
         self.outcome = Some(outcome.clone());
@@ -77,7 +85,7 @@ impl JobSetup {
         }
     }
 
-    fn start(&mut self) -> watch::Receiver<Option<Result<(), String>>> {
+    fn start(&mut self) -> watch::Receiver<Option<Ready>> {
         let (plan, (done, outcome)) = (self.plan.clone(), watch::channel(None));
         self.work = JoinSet::new();
         self.work.spawn(async move {
@@ -88,45 +96,67 @@ impl JobSetup {
 }
 
 impl Plan {
-    async fn carry_out(&self) -> Result<()> {
+    fn copies(&self) -> MutexGuard<'_, Vec<Copy>> {
+        self.copies.lock().expect("nothing panics under this lock")
+    }
+
+    async fn carry_out(&self) -> Result<Option<Program>> {
         for folder in [&self.job_dir.maps(), &self.job_dir.files(), &self.log_dir.0] {
             fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {folder:?}"))?;
         }
         if self.files.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
+        let program = self.files.iter().position(|file| file.is_program);
         ensure!(
-            self.files.len() - usize::from(self.program.is_some()) <= MAX_FILES,
+            self.files.len() - usize::from(program.is_some()) <= MAX_FILES,
             "the job ships more than {MAX_FILES} files"
         );
         // A connection of its own, so that commands never queue behind a large file.
         let mut client = mr_rpc::client!(NodesClient, connect(&self.source.rm, &self.source.token)?);
-        for file in &self.files {
+        let in_place = self.copies().len();
+        for file in &self.files[in_place..] {
             check_file_name(&file.name)?;
-            if let Some(program) = self.program.as_ref().filter(|_| file.is_program) {
-                let client = &mut client;
-                let fetch = |copy: PathBuf| async move { fetch_with_retries(client, file, &copy).await };
-                program.install(fetch).await.context("cannot fetch the job's program")?;
-                continue;
-            }
-            let path = self.job_dir.files().join(&file.name);
-            let download = if file.unpack { self.job_dir.0.join("archive") } else { path.clone() };
-            fetch_with_retries(&mut client, file, &download)
-                .await
-                .with_context(|| format!("cannot fetch the job's file {:?}", file.name))?;
-            if file.unpack {
-                unpack(download, path).await.with_context(|| format!("cannot unpack {:?}", file.name))?;
-            }
+            let copy = self.install(&mut client, file).await?;
+            self.copies().push(copy);
         }
-        Ok(())
+        Ok(program.map(|place| Program {
+            path: self.path(&self.files[place]),
+            checked: self.copies()[place].checked.clone(),
+        }))
+    }
+
+    fn path(&self, file: &JobFile) -> PathBuf {
+        if file.is_program { self.job_dir.program() } else { self.job_dir.files() }.join(&file.name)
+    }
+
+    async fn install(&self, client: &mut NodesClient<Connection>, file: &JobFile) -> Result<Copy> {
+        let path = self.path(file);
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let (cache, wanted, to) = (self.source.cache.clone(), file.clone(), path.clone());
+        let take = move || {
+            // An earlier try may have left a part of it.
+            remove_tree(&to);
+            cache.take(&wanted, &to)
+        };
+        if let Some(copy) = spawn_blocking(take).await? {
+            return Ok(copy);
+        }
+        let download = if file.unpack { self.job_dir.0.join("archive") } else { path.clone() };
+        let what = if file.is_program { "program" } else { "file" };
+        fetch_with_retries(client, file, &download)
+            .await
+            .with_context(|| format!("cannot fetch the job's {what} {:?}", file.name))?;
+        if file.unpack {
+            unpack(download, path.clone()).await.with_context(|| format!("cannot unpack {:?}", file.name))?;
+        }
+        let file = file.clone();
+        Ok(spawn_blocking(move || Copy::new(&file, path)).await??)
     }
 }
 
-/// Replaces what an earlier try has left.
 async fn unpack(archive: PathBuf, folder: PathBuf) -> Result<()> {
-    folder.parent().map_or(Ok(()), fs::create_dir_all)?;
     spawn_blocking(move || {
-        remove_tree(&folder);
         mr_archive::unpack(&archive, &folder)?;
         Ok(fs::remove_file(archive)?)
     })
@@ -218,11 +248,11 @@ mod tests {
             Arc::new(FileSource {
                 rm: "127.0.0.1:0".into(),
                 token: Token::new("0123456789abcdef", "a test").unwrap(),
-                programs: Programs::new(folder.path().join("programs")),
+                cache: Cache::new(folder.path().join("cache"), &Default::default()).into(),
             }),
         );
         for _ in 0..2 {
-            assert!(setup.ready().await.unwrap_err().contains("cannot name a shipped file"));
+            assert!(setup.ready().await.err().unwrap().contains("cannot name a shipped file"));
         }
     }
 }

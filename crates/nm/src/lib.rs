@@ -1,20 +1,22 @@
 //! The NodeManager: runs the containers that the RM sends it, and serves their map output and logs.
 //! Internal: only `mr-sdk` is a public API.
 
+mod cache;
 mod capacity;
 mod cgroup;
+mod cleaner;
 mod container;
 mod data;
 mod environment;
+mod fingerprint;
 mod health;
 mod job_setup;
 pub mod ledger;
 mod link;
-mod log_cleaner;
 mod memory;
 mod metrics;
 mod node;
-mod programs;
+mod room;
 mod settings;
 mod sharing;
 mod startup;
@@ -34,12 +36,14 @@ use mr_proto::node_data_server::NodeDataServer;
 use mr_rpc::{logging, server};
 use tracing::{info, warn};
 
+use crate::cache::Cache;
 use crate::cgroup::Cgroups;
+use crate::cleaner::Cleaner;
 use crate::container::Launcher;
-use crate::data::DataService;
+use crate::data::{DataService, Outputs};
 use crate::health::Health;
+use crate::ledger::Ledger;
 use crate::link::RmLink;
-use crate::log_cleaner::LogCleaner;
 use crate::node::Node;
 use crate::settings::{Flags, Settings};
 use crate::work_dir::WorkDir;
@@ -81,17 +85,21 @@ async fn run(settings: Settings) -> Result<()> {
         _ = stop.requested() => return Ok(()),
     };
 
+    let (outputs, cache) = (Outputs::default(), Arc::new(Cache::new(work_dir.cache(), &settings.properties)));
     let data = mr_rpc::service!(
         NodeDataServer,
-        DataService::new(id.clone(), work_dir.clone(), settings.run_as.clone()),
+        DataService::new(id.clone(), work_dir.clone(), outputs.clone(), settings.run_as.clone()),
         mr_rpc::auth::Gate(token.clone())
     );
     tokio::spawn(http.serve(metrics::routes(token.clone(), capacity)));
     mr_rpc::health::set_serving(false).await;
     let routes = server::standard_routes(&token)?.add_service(data);
-    let incoming = server::incoming(listener, &token);
-    let serving = tokio::spawn(server::builder().add_routes(routes).serve_with_incoming(incoming));
-    tokio::spawn(LogCleaner::new(work_dir.clone(), &settings.properties).run());
+    let (listener, data_token) = (listener.into_std()?, token.clone());
+    let serving = process::data_threads()?.spawn(async move {
+        let incoming = server::incoming(tokio::net::TcpListener::from_std(listener)?, &data_token);
+        anyhow::Ok(server::builder().add_routes(routes).serve_with_incoming(incoming).await?)
+    });
+    tokio::spawn(Cleaner::new(work_dir.clone(), &settings.properties).run(cache.clone()));
     let limits_memory = settings.properties.get(&MEMORY_CHECK);
     // Before the watchdog starts, while this process may be alone in its cgroup.
     let cgroups = limits_memory.then(Cgroups::claim_own).flatten();
@@ -103,7 +111,9 @@ async fn run(settings: Settings) -> Result<()> {
     let launcher =
         Launcher::new(program, variables, mark.clone(), limits_memory, cgroups, settings.run_as.clone());
     let health = Health::new(&settings.properties);
-    let mut node = Node::new(id, capacity, RmLink::new(settings.rm, token)?, work_dir, launcher, health);
+    let (ledger, rm) =
+        (Ledger::new(id, uuid::Uuid::new_v4().as_u64_pair().1, capacity), RmLink::new(settings.rm, token)?);
+    let mut node = Node::new(ledger, rm, work_dir, outputs, cache, launcher, health);
 
     let outcome = tokio::select! {
         refusal = node.serve() => refusal.map(|never| match never {}),

@@ -4,8 +4,9 @@ use anyhow::{Error, Result, anyhow, bail};
 use mr_core::text::one_line;
 use mr_proto::node_message::Message;
 use mr_proto::nodes_client::NodesClient;
-use mr_proto::{NodeCommand, NodeMessage};
+use mr_proto::{Empty, NodeCommand, NodeMessage};
 use mr_rpc::channel::{self, describe, is_broken};
+use mr_rpc::heartbeat::Heartbeats;
 use mr_rpc::link::Link;
 use mr_rpc::tls::Mismatch;
 use mr_rpc::token::Token;
@@ -21,11 +22,14 @@ pub struct RmLink {
 
 impl RmLink {
     pub fn new(address: String, token: Token) -> Result<Self> {
-        let client = mr_rpc::client!(NodesClient, channel::connect(&address, &token)?);
+        let heartbeats = Heartbeats::new(|| NodeMessage { message: Some(Message::Heartbeat(Empty {})) })?;
+        let client =
+            mr_rpc::client!(NodesClient, heartbeats.on_their_thread(|| channel::connect(&address, &token))?);
         let stream = Link::new(move |messages| {
             let mut client = client.clone();
             async move { client.join(messages).await }
-        });
+        })
+        .with_heartbeats(heartbeats);
         Ok(Self { address, token, stream, has_broken: false })
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use mr_core::allocation::{Exit, ExitCause};
-use mr_core::ids::{ContainerId, JobId, NodeId};
+use mr_core::ids::{ContainerId, JobId};
 use mr_core::layout::ContainerEnv;
 use mr_core::resources::Resources;
 use mr_core::text::one_line;
@@ -21,16 +21,17 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tracing::{debug, info, warn};
-use uuid::Uuid;
 
+use crate::cache::Cache;
 use crate::container::Launcher;
+use crate::data::Outputs;
 use crate::health::{Health, Trigger};
 use crate::job_setup::{FileSource, JobSetup};
 use crate::ledger::{Effect, Ledger};
 use crate::link::RmLink;
 use crate::metrics;
-use crate::programs::Programs;
 use crate::work_dir::{WorkDir, remove_tree};
+use mr_shuffle::MapOutputs;
 
 /// How long a leaving node waits for its containers: above their grace, below the time after which the RM gives it up.
 const STOP_TIMEOUT: Duration = Duration::from_secs(4);
@@ -40,6 +41,7 @@ const GOODBYE_TIMEOUT: Duration = Duration::from_millis(500);
 pub struct Node {
     rm: RmLink,
     work_dir: Arc<WorkDir>,
+    outputs: Outputs,
     file_source: Arc<FileSource>,
     launcher: Arc<Launcher>,
     health: Health,
@@ -54,21 +56,22 @@ pub struct Node {
 
 impl Node {
     pub fn new(
-        id: NodeId,
-        capacity: Resources,
+        ledger: Ledger,
         rm: RmLink,
         work_dir: Arc<WorkDir>,
+        outputs: Outputs,
+        cache: Arc<Cache>,
         launcher: Launcher,
         health: Health,
     ) -> Self {
-        let programs = Programs::new(work_dir.programs());
         Self {
-            file_source: Arc::new(FileSource { rm: rm.address.clone(), token: rm.token.clone(), programs }),
+            file_source: Arc::new(FileSource { rm: rm.address.clone(), token: rm.token.clone(), cache }),
+            outputs,
             rm,
             work_dir,
             launcher: Arc::new(launcher),
             health,
-            ledger: Ledger::new(id, Uuid::new_v4().as_u64_pair().1, capacity),
+            ledger,
             setups: HashMap::new(),
             stoppers: HashMap::new(),
             containers: JoinSet::new(),
@@ -78,22 +81,20 @@ impl Node {
 
     /// Serves the RM, and returns only with the reason why it cannot.
     pub async fn serve(&mut self) -> Result<Infallible> {
-        let (mut heartbeats, mut disk_checks) =
-            (mr_rpc::ticks(mr_rpc::HEARTBEAT), mr_rpc::ticks(self.health.interval));
+        let mut disk_checks = mr_rpc::ticks(self.health.interval);
         self.check_disk(Trigger::Timer);
         loop {
             self.carry_out();
             self.update_metrics();
             tokio::select! {
-                event = self.rm.stream.next() => match event {
-                    LinkEvent::Opened => self.ledger.greeting().into_iter().for_each(|message| self.rm.send(message)),
-                    LinkEvent::Received(received) => self.on_command(received.command.context("the RM's command is of no known kind")?).await,
-                    LinkEvent::Broken { status, was_answered } => self.rm.on_break(status, was_answered).await?,
-                },
-                Some(ended) = self.containers.join_next() => ended.map(|(id, exit)| self.on_exit(id, exit))?,
-                Some(_) = self.removals.join_next() => {}
-                _ = disk_checks.tick() => self.check_disk(Trigger::Timer),
-                _ = heartbeats.tick() => self.rm.send(Message::Heartbeat(Empty {})),
+            event = self.rm.stream.next() => match event {
+                LinkEvent::Opened => self.ledger.greeting().into_iter().for_each(|message| self.rm.send(message)),
+                LinkEvent::Received(received) => self.on_command(received.command.context("the RM's command is of no known kind")?).await,
+                LinkEvent::Broken { status, was_answered } => self.rm.on_break(status, was_answered).await?,
+            },
+            Some(ended) = self.containers.join_next() => ended.map(|(id, exit)| self.on_exit(id, exit))?,
+            Some(_) = self.removals.join_next() => {}
+            _ = disk_checks.tick() => self.check_disk(Trigger::Timer),
             }
         }
     }
@@ -109,6 +110,8 @@ impl Node {
             self.remove_job_folder(job);
         }
         while self.removals.join_next().await.is_some() {}
+        self.remove(self.work_dir.cache());
+        self.removals.join_next().await;
     }
 
     fn update_metrics(&self) {
@@ -171,6 +174,7 @@ impl Node {
         };
         let setup = self.setups.entry(id.job).or_insert_with(|| {
             info!(job = %id.job, node = %self.ledger.node, container = %id, "job arrived");
+            self.outputs.lock().insert(id.job, MapOutputs::new(env.job_dir.clone()).into());
             JobSetup::new(env.job_dir.clone(), env.log_dir.clone(), files, self.file_source.clone())
         });
         // After the setup is made, since only a job's first launch here names its files.
@@ -178,11 +182,11 @@ impl Node {
             return self.on_exit(id, Exit::new(ExitCause::Failed, refusal));
         }
         debug!(job = %id.job, container = %id, "launching");
-        let (job_is_ready, program, launcher) = (setup.ready(), setup.program(), self.launcher.clone());
+        let (job_is_ready, launcher) = (setup.ready(), self.launcher.clone());
         let (stopper, stop) = oneshot::channel();
         self.stoppers.insert(id, stopper);
         self.containers
-            .spawn(async move { (id, launcher.run(env, program, size.memory_mb, job_is_ready, stop).await) });
+            .spawn(async move { (id, launcher.run(env, size.memory_mb, job_is_ready, stop).await) });
     }
 
     fn on_exit(&mut self, id: ContainerId, exit: Exit) {
@@ -207,10 +211,15 @@ impl Node {
     }
 
     fn remove_job_folder(&mut self, job: JobId) {
-        if self.setups.remove(&job).is_some() {
-            info!(%job, node = %self.ledger.node, "job left");
-        }
-        self.remove(self.work_dir.retire(job));
+        let setup = self.setups.remove(&job).inspect(|_| info!(%job, node = %self.ledger.node, "job left"));
+        let (copies, outputs) = (setup.map(JobSetup::into_copies), self.outputs.lock().remove(&job));
+        let (cache, folder, retired) =
+            (self.file_source.cache.clone(), self.work_dir.job(job).0, self.work_dir.retire(job));
+        self.removals.spawn_blocking(move || {
+            cache.keep(copies.unwrap_or_default(), &folder, &retired);
+            drop(outputs);
+            remove_tree(&retired);
+        });
     }
 
     fn remove(&mut self, folder: PathBuf) {

@@ -1,5 +1,5 @@
 //! The node's folder: `mr-nm.lock`, `jobs/JOB` while a job runs, `logs/JOB` for some time after, and the
-//! latest users' programs in `mr-nm.programs`.
+//! cache in `mr-nm.cache`.
 //!
 //! The lock file holds the layout's version, and marks the two folders beside it as ours.
 
@@ -18,7 +18,7 @@ use tracing::warn;
 use uuid::Uuid;
 
 const LOCK_FILE: &str = "mr-nm.lock";
-const PROGRAMS: &str = "mr-nm.programs";
+const CACHE: &str = "mr-nm.cache";
 const PROBE_FILE: &str = "probe";
 const FORMAT: &str = "mr-nm work folder 1\n";
 /// The most NMs of one user and one `--listen` port that get a default folder.
@@ -92,7 +92,7 @@ impl WorkDir {
             ensure!(owner == rustix::process::geteuid().as_raw(), "{folder:?} belongs to another user");
         }
         job_folders(&jobs).for_each(|(_, leftover)| remove_tree(&leftover));
-        remove_tree(&root.join(PROGRAMS));
+        remove_tree(&root.join(CACHE));
         Ok(Some(lock))
     }
 
@@ -154,8 +154,8 @@ impl WorkDir {
         JobDir(self.jobs.join(job.to_string()))
     }
 
-    pub fn programs(&self) -> PathBuf {
-        self.root.join(PROGRAMS)
+    pub fn cache(&self) -> PathBuf {
+        self.root.join(CACHE)
     }
 
     pub fn logs(&self, job: JobId) -> LogDir {

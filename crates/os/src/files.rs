@@ -1,12 +1,16 @@
-//! Listing, renaming and changing files, where systems and file systems differ.
+//! Listing, reading, renaming and changing files, where systems and file systems differ.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use mr_core::Millis;
+use rustix::buffer::spare_capacity;
 use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, RenameFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 
@@ -95,4 +99,29 @@ pub fn is_on_noexec_disk(_path: &Path) -> bool {
         target_os = "linux" => rustix::fs::statvfs(_path).is_ok_and(|disk| disk.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC)),
         _ => false,
     }
+}
+
+/// Neither follows a link nor waits on a pipe that stands in the file's place.
+pub fn open_written_by_task(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    if file.metadata()?.nlink() > 1 {
+        return Err(io::Error::other("it is a hard link"));
+    }
+    Ok(file)
+}
+
+/// Takes up to `most` bytes off the front of `rest`, into memory that is not zeroed first.
+pub fn read_front(file: &File, rest: &mut Range<u64>, most: usize) -> io::Result<Vec<u8>> {
+    let wanted = (rest.end - rest.start).min(most as u64) as usize;
+    let mut bytes = Vec::with_capacity(wanted);
+    while bytes.len() < wanted {
+        let offset = rest.start + bytes.len() as u64;
+        if rustix::io::pread(file, spare_capacity(&mut bytes), offset)? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    bytes.truncate(wanted);
+    rest.start += wanted as u64;
+    Ok(bytes)
 }

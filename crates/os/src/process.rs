@@ -7,11 +7,14 @@ use std::process::ExitCode;
 use std::time::{Instant, SystemTime};
 
 use mr_core::Millis;
+use tokio::runtime::Handle;
 
 /// The first line of an error may quote a path or a glob of any length.
 const MAX_CAUSE_BYTES: usize = 8000;
 /// The futures of a debug build need more than a thread's usual 2 MiB.
 const MAIN_STACK_BYTES: usize = 8 << 20;
+/// Each can encrypt and send about a gigabyte a second.
+const MAX_DATA_THREADS: usize = 8;
 
 pub fn now() -> Millis {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as Millis)
@@ -48,10 +51,26 @@ pub fn running_code(path: &Path) -> &Path {
 
 /// Runs `work` on this thread, and does not wait for blocking calls that it leaves behind.
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    crate::hints::keep_freed_memory();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
+}
+
+/// Threads for as long as the process lives, on which bulk data can use several cores and holds up no decision.
+pub fn data_threads() -> io::Result<Handle> {
+    lasting_threads("data", std::thread::available_parallelism().map_or(1, usize::from).min(MAX_DATA_THREADS))
+}
+
+/// A runtime that is never shut down.
+pub fn lasting_threads(name: &str, count: usize) -> io::Result<Handle> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(count)
+        .thread_name(name)
+        .enable_all()
+        .build()?;
+    Ok(Box::leak(Box::new(runtime)).handle().clone())
 }
 
 /// For `block_on` and other blocking calls, when the caller's thread may belong to a runtime of its own.

@@ -9,7 +9,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, io, process, thread};
 
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process, waitid, waitpid};
 
 const WATCHDOG_FLAG: &str = "--watchdog";
 /// How long to wait for killed processes. One that is stuck on a disk ends when the disk answers.
@@ -59,7 +60,8 @@ pub async fn reaping_orphans<T>(work: impl Future<Output = T>) -> T {
     loop {
         match tokio::time::timeout(REAPING_INTERVAL, &mut work).await {
             Ok(result) => return result,
-            Err(_) => reap_orphans(),
+            Err(_) if has_zombie() == Ok(true) => reap_orphans(),
+            Err(_) => {}
         }
     }
 }
@@ -79,7 +81,12 @@ fn reap_orphans() {
 
 /// The ids of this process's children, zombies included. None where there is no `/proc`.
 pub fn children() -> Vec<u32> {
-    children_of(process::id())
+    if matches!(has_zombie(), Err(Errno::CHILD)) { Vec::new() } else { children_of(process::id()) }
+}
+
+/// Fails with `CHILD` if there is no child at all. It costs a tenth of a look at `/proc`, and a slot asks after each attempt.
+fn has_zombie() -> Result<bool, Errno> {
+    Ok(waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT)?.is_some())
 }
 
 fn children_of(parent: u32) -> Vec<u32> {

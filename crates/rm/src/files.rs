@@ -1,4 +1,4 @@
-//! Jobs' shipped files, each kept under its digest for as long as a job needs it, and the latest programs.
+//! Jobs' shipped files, each kept under its digest for as long as a job needs it, and the latest large ones for longer.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::convert::Infallible;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use aws_lc_rs::digest;
-use mr_core::job::{KEPT_PROGRAMS, MAX_FILE_BYTES};
+use mr_core::job::{MAX_FILE_BYTES, MIN_KEPT_FILE_BYTES};
 use mr_core::{Millis, text};
 use mr_os::files::sync_folder;
 use mr_os::process::SteadyClock;
@@ -21,6 +21,8 @@ use tracing::warn;
 
 /// The most that all stored files may add up to.
 const MAX_STORED_BYTES: u64 = 64 << 30;
+/// The most that is kept for later jobs, if that is no more than a tenth of what the disk has free.
+const MAX_KEPT_BYTES: u64 = 10 << 30;
 /// How long a file is kept for a submission that does not come.
 const UNCLAIMED: Duration = Duration::from_secs(3600);
 
@@ -32,14 +34,16 @@ pub struct Index {
     folder: PathBuf,
     files: HashMap<String, StoredFile>,
     bytes: u64,
-    /// Their digests, oldest first.
-    programs: VecDeque<String>,
+    /// The digests of the files that are kept for later jobs, least recently used first.
+    kept: VecDeque<String>,
 }
 
 #[derive(Default)]
 struct StoredFile {
     len: u64,
-    /// A place among the latest programs counts as one.
+    /// A client has read it through as one, so the next need not.
+    is_archive: bool,
+    /// A place among the kept files counts as one.
     jobs: usize,
     /// Uploads whose submission is still to come. The end of another job must not take the file.
     unclaimed: usize,
@@ -81,8 +85,12 @@ impl Index {
     }
 
     /// Counts as an upload, if the file is here.
-    pub fn hold(&mut self, digest: &str, now: Millis) -> bool {
-        let Some(stored) = self.files.get_mut(digest) else { return false };
+    pub fn hold(&mut self, file: &JobFile, now: Millis) -> bool {
+        let Some(stored) =
+            self.files.get_mut(&file.digest).filter(|stored| stored.is_archive || !file.unpack)
+        else {
+            return false;
+        };
         (stored.unclaimed, stored.uploaded) = (stored.unclaimed + 1, now);
         true
     }
@@ -93,18 +101,38 @@ impl Index {
             stored.unclaimed = stored.unclaimed.saturating_sub(1);
             stored.jobs += usize::from(is_accepted);
         });
-        if let Some(program) = files.iter().find(|file| file.is_program && is_accepted) {
-            self.keep_program(&program.digest);
+        if is_accepted && files.iter().any(|file| self.is_large(file)) {
+            let free = mr_os::files::space(&self.folder).map_or(0, |disk| disk.free);
+            self.keep(files, MAX_KEPT_BYTES.min(free / 10));
         }
     }
 
-    fn keep_program(&mut self, digest: &str) {
-        let earlier = self.programs.iter().position(|kept| kept == digest);
-        let surplus = earlier.or((self.programs.len() == KEPT_PROGRAMS).then_some(0));
-        let dropped = surplus.and_then(|at| self.programs.remove(at));
-        self.programs.push_back(digest.into());
-        self.change([digest.into()].into(), |stored| stored.jobs += 1);
-        self.change(dropped.into_iter().collect(), |stored| stored.jobs -= 1);
+    fn is_large(&self, file: &JobFile) -> bool {
+        self.files.get(&file.digest).is_some_and(|stored| stored.len >= MIN_KEPT_FILE_BYTES)
+    }
+
+    fn keep(&mut self, files: &[JobFile], room: u64) {
+        for file in files {
+            let is_large = self.is_large(file);
+            let Some(stored) =
+                self.files.get_mut(&file.digest).filter(|stored| is_large && stored.len <= room)
+            else {
+                continue;
+            };
+            let earlier =
+                self.kept.iter().position(|kept| *kept == file.digest).and_then(|at| self.kept.remove(at));
+            (stored.jobs, stored.is_archive) =
+                (stored.jobs + usize::from(earlier.is_none()), stored.is_archive || file.unpack);
+            self.kept.push_back(file.digest.clone());
+        }
+        let mut bytes = 0;
+        let fitting = self.kept.iter().rev().take_while(|digest| {
+            bytes += self.files[*digest].len;
+            bytes <= room
+        });
+        let surplus = self.kept.len() - fitting.count();
+        let surplus = self.kept.drain(..surplus).collect();
+        self.change(surplus, |stored| stored.jobs -= 1);
     }
 
     pub fn release(&mut self, files: &[JobFile]) {
@@ -123,10 +151,14 @@ impl Index {
             change(stored);
             if stored.jobs == 0 && stored.unclaimed == 0 {
                 self.bytes -= stored.len;
+                // To free gigabytes takes seconds, and happens once the last handle is closed.
+                let path = self.folder.join(&digest);
+                let handle = (stored.len >= MIN_KEPT_FILE_BYTES).then(|| fs::File::open(&path));
                 self.files.remove(&digest);
-                if let Err(error) = fs::remove_file(self.folder.join(&digest)) {
+                if let Err(error) = fs::remove_file(path) {
                     warn!(digest, %error, "cannot remove a job's file");
                 }
+                let _ = handle.map(|handle| std::thread::Builder::new().spawn(|| drop(handle)));
             }
         }
     }
@@ -230,21 +262,29 @@ mod tests {
     }
 
     #[test]
-    fn only_the_latest_programs_outlive_their_jobs() {
+    fn the_latest_large_files_outlive_their_jobs_as_far_as_they_fit() {
         let folder = tempfile::tempdir().unwrap();
         let mut index = Index::open(folder.path(), []).unwrap();
         let mut uploads = String::new();
-        for digest in ["a", "a", "b", "c", "d", "a", "e", "a", "b"] {
-            if !index.hold(digest, 0) {
-                let file = NamedTempFile::new_in(&index.folder).unwrap().into_temp_path();
-                index.add(file, digest, 5, 0).unwrap();
-                uploads += digest;
+        for (digest, unpack) in
+            "a a b c a huge small small b A a A".split(' ').map(|name| (name.to_lowercase(), name == "A"))
+        {
+            let files = [JobFile { digest: digest.clone(), unpack, ..JobFile::default() }];
+            if !index.hold(&files[0], 0) {
+                let len = [("huge", 3 << 20), ("small", 5)]
+                    .iter()
+                    .find(|(name, _)| *name == digest)
+                    .map_or(1 << 20, |it| it.1);
+                index
+                    .add(NamedTempFile::new_in(&index.folder).unwrap().into_temp_path(), &digest, len, 0)
+                    .unwrap();
+                uploads += &format!("{digest} ");
             }
-            let files = [JobFile { digest: digest.into(), is_program: true, ..JobFile::default() }];
-            index.claim(&files, true);
-            index.release(&files);
+            index.keep(&files, 2 << 20);
+            index.claim(&files, false);
         }
-        assert_eq!((&*uploads, fs::read_dir(&index.folder).unwrap().count()), ("abcdeb", KEPT_PROGRAMS));
+        assert_eq!(uploads, "a b c a huge small small b a ");
+        assert_eq!((index.bytes, fs::read_dir(&index.folder).unwrap().count()), (2 << 20, 2));
     }
 
     #[test]

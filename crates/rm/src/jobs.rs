@@ -38,9 +38,9 @@ impl Jobs for JobsService {
         Ok(Response::new(wire::FileDigest { digest }))
     }
 
-    async fn hold_file(&self, request: Request<wire::FileDigest>) -> Reply<Empty> {
+    async fn hold_file(&self, request: Request<wire::JobFile>) -> Reply<Empty> {
         Caller::of(&request)?.require_owner()?;
-        let is_held = self.0.files.index().hold(&request.get_ref().digest, self.0.clock.now());
+        let is_held = self.0.files.index().hold(request.get_ref(), self.0.clock.now());
         is_held.then(|| Response::new(Empty {})).ok_or_else(|| Status::not_found("the RM has no such file"))
     }
 

@@ -1,6 +1,7 @@
 //! The ResourceManager: a thin shell that feeds `mr-scheduler` and sends what it decides.
 //! Internal: only `mr-sdk` is a public API.
 
+mod alike_nodes;
 mod database;
 mod descriptors;
 mod files;

@@ -53,6 +53,7 @@ async fn serve_node(rm: Rm, mut inbox: Streaming<wire::NodeMessage>, outbox: Out
     }
     let stream = rm.step(|state, now| {
         state.scheduler.on_node(&node, registration, now);
+        state.alike_nodes.forget(&node);
         state.nodes.open(node.clone(), outbox)
     });
     let status = loop {

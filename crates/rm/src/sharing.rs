@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mr_core::ids::NodeId;
 use mr_proto::node_data_client::NodeDataClient;
 use mr_proto::sharing_server::Sharing;
 use mr_proto::{Findings, ProbeRequest};
@@ -9,12 +10,14 @@ use mr_rpc::auth::Caller;
 use mr_rpc::sharing::{MAX_PROBED, common};
 use mr_rpc::{channel, client};
 use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
 use tonic::{Request, Response, Status};
 
 use crate::rm::Rm;
 
-/// A node that takes longer has no say.
-const ANSWER_LIMIT: Duration = Duration::from_secs(2);
+/// A node has no say if it takes longer than the first, or this much longer than another node.
+const ANSWER_LIMIT: Duration = Duration::from_secs(10);
+const LATENESS_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct SharingService(pub Rm);
 
@@ -30,21 +33,43 @@ impl Sharing for SharingService {
 }
 
 pub async fn ask_nodes(rm: &Rm, request: ProbeRequest) -> Findings {
-    let nodes = rm.lock().scheduler.node_statuses().into_iter().map(|node| node.id);
+    loop {
+        let picked = {
+            let state = &mut *rm.lock();
+            let nodes = state.scheduler.node_statuses().into_iter().map(|node| node.id);
+            let nodes: Vec<_> = nodes.filter(|node| state.nodes.is_open(node)).collect();
+            state.alike_nodes.pick(&request, &nodes, rm.clock.now())
+        };
+        let (answers, failure) = ask(rm, &request, picked).await;
+        if rm.lock().alike_nodes.learn(&request, &answers, rm.clock.now()) {
+            let findings = answers.into_iter().map(|(_, found)| found).reduce(common);
+            return Findings { failure, ..findings.unwrap_or_default() };
+        }
+    }
+}
+
+/// Also tells why one of the nodes did not answer.
+async fn ask(rm: &Rm, request: &ProbeRequest, mut silent: Vec<NodeId>) -> (Vec<(NodeId, Findings)>, String) {
     let mut calls = JoinSet::new();
-    for node in nodes.filter(|node| rm.lock().nodes.is_open(node)) {
+    for node in silent.clone() {
         let (request, token) = (request.clone(), rm.token.clone());
         calls.spawn(async move {
             let call = async {
                 client!(NodeDataClient, channel::connect(node.address(), &token)?).probe(request).await
             };
-            let answer = tokio::time::timeout(ANSWER_LIMIT, call).await;
-            let answer = answer.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer")));
-            answer.map_err(|status| format!("{node}: {}", channel::describe(&status)))
+            (call.await, node)
         });
     }
-    let answers = calls.join_all().await;
-    let failure = answers.iter().find_map(|answer| answer.as_ref().err().cloned()).unwrap_or_default();
-    let findings = answers.into_iter().flatten().map(Response::into_inner).reduce(common);
-    Findings { failure, ..findings.unwrap_or_default() }
+    let (mut answers, mut failure, mut deadline) = (Vec::new(), None, Instant::now() + ANSWER_LIMIT);
+    while let Ok(Some(Ok((answer, node)))) = timeout_at(deadline, calls.join_next()).await {
+        silent.retain(|other| *other != node);
+        match answer {
+            Ok(found) => {
+                deadline = deadline.min(Instant::now() + LATENESS_LIMIT);
+                answers.push((node, found.into_inner()));
+            }
+            Err(status) => failure = Some(format!("{node}: {}", channel::describe(&status))),
+        }
+    }
+    (answers, failure.or_else(|| Some(format!("{}: no answer", silent.first()?))).unwrap_or_default())
 }

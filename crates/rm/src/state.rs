@@ -12,6 +12,7 @@ use mr_scheduler::{Action, MasterCommand, MasterMessage, NodeCommand, Scheduler}
 use tonic::Status;
 use tracing::{debug, warn};
 
+use crate::alike_nodes::AlikeNodes;
 use crate::database::Batch;
 use crate::files::ShippedFiles;
 use crate::links::{Addressed, Links};
@@ -21,6 +22,7 @@ pub struct State {
     pub scheduler: Scheduler,
     /// The digests of those that nodes have been fetching since `slow_starts` last looked.
     pub files_being_sent: HashSet<String>,
+    pub alike_nodes: AlikeNodes,
     pub jobs: LiveJobs,
     pub nodes: Links<NodeId, wire::NodeCommand>,
     pub masters: Links<ContainerId, wire::MasterCommand>,
@@ -39,8 +41,8 @@ enum Effect {
 
 impl State {
     pub fn new(scheduler: Scheduler, jobs: LiveJobs, files: Arc<ShippedFiles>) -> Self {
-        let (nodes, masters, held, released) = Default::default();
-        Self { scheduler, files_being_sent: Default::default(), jobs, nodes, masters, files, held, released }
+        let (files_being_sent, alike_nodes, nodes, masters, held, released) = Default::default();
+        Self { scheduler, files_being_sent, alike_nodes, jobs, nodes, masters, files, held, released }
     }
 
     /// All that was written since the last call is stored whole or not at all.

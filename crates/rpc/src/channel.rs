@@ -17,42 +17,56 @@ use crate::tls;
 use crate::token::Token;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// With one fetch at a time on a connection, this is also a reduce's bytes in flight from one node.
+/// How much of one answer may be in flight, and so wait in memory for a slow reader.
 const WINDOW_BYTES: u32 = 4 << 20;
+/// It fills a link of 10 Gbit/s whose round trip takes 50 ms. A window is renewed only once half of it is used.
+const MAX_WINDOW_BYTES: u32 = 128 << 20;
 
 pub type Connection = InterceptedService<Channel, Credentials>;
 
 /// Connects on the first call, and again on the first call after a break. Pass it to `client!`.
 pub fn connect(address: &str, token: &Token) -> Result<Connection, Status> {
-    with_token(address, token, tls::is_used_towards(address).then(|| tls::trusting_daemons(token)))
+    connect_to_fetch(address, token, WINDOW_BYTES.into())
+}
+
+/// As `connect`, for a caller that can spare `window` bytes of memory in order to fill a long link.
+pub fn connect_to_fetch(address: &str, token: &Token, window: u64) -> Result<Connection, Status> {
+    let window = window.clamp(WINDOW_BYTES.into(), MAX_WINDOW_BYTES.into()) as u32;
+    with_token(address, token, tls::is_used_towards(address).then(|| tls::trusting_daemons(token)), window)
 }
 
 /// As `connect`, but the daemon proves itself on loopback too: anyone may have taken the port of a node that has gone.
 pub fn connect_verified(address: &str, token: &Token) -> Result<Connection, Status> {
-    with_token(address, token, Some(tls::trusting_daemons(token)))
+    with_token(address, token, Some(tls::trusting_daemons(token)), WINDOW_BYTES)
 }
 
 /// As `connect`, from a task to its AM.
 pub fn connect_to_master(address: &str, job_token: &Token) -> Result<Connection, Status> {
-    with_token(address, job_token, tls::is_used_towards(address).then(|| tls::trusting_holder_of(job_token)))
+    with_token(
+        address,
+        job_token,
+        tls::is_used_towards(address).then(|| tls::trusting_holder_of(job_token)),
+        WINDOW_BYTES,
+    )
 }
 
 /// Encrypted only under a CA, so it must carry nothing private.
 pub fn without_token(address: &str) -> Result<Channel, Status> {
-    open(address, tls::trusting_authority())
+    open(address, tls::trusting_authority(), WINDOW_BYTES)
 }
 
 fn with_token(
     address: &str,
     token: &Token,
     tls: Option<anyhow::Result<ClientTlsConfig>>,
+    window: u32,
 ) -> Result<Connection, Status> {
     let tls =
         tls.transpose().map_err(|error| Status::internal(format!("cannot derive a TLS key: {error}")))?;
-    Ok(InterceptedService::new(open(address, tls)?, Credentials(token.clone())))
+    Ok(InterceptedService::new(open(address, tls, window)?, Credentials(token.clone())))
 }
 
-fn open(address: &str, tls: Option<ClientTlsConfig>) -> Result<Channel, Status> {
+fn open(address: &str, tls: Option<ClientTlsConfig>, window: u32) -> Result<Channel, Status> {
     let endpoint = match tls {
         Some(tls) => {
             Endpoint::from_shared(format!("https://{address}")).and_then(|plain| plain.tls_config(tls))
@@ -63,7 +77,7 @@ fn open(address: &str, tls: Option<ClientTlsConfig>) -> Result<Channel, Status> 
         .map_err(|_| Status::invalid_argument(format!("{address:?} is not an address")))?
         .http2_keep_alive_interval(PING_INTERVAL)
         .keep_alive_timeout(PING_TIMEOUT)
-        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_stream_window_size(window)
         .initial_connection_window_size(crate::CONNECTION_WINDOW_BYTES)
         .max_frame_size(crate::FRAME_BYTES);
     let mut connector = HttpConnector::new();

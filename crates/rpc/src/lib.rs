@@ -6,6 +6,7 @@ pub mod channel;
 pub mod entries;
 pub mod flags;
 pub mod health;
+pub mod heartbeat;
 mod incoming;
 pub mod link;
 mod liveness;

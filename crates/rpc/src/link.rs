@@ -1,5 +1,6 @@
 //! A stream in both directions that is opened again after every break.
 
+use std::cell::Cell;
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
@@ -10,6 +11,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Response, Status, Streaming};
 
 use crate::channel::Backoff;
+use crate::heartbeat::Heartbeats;
 
 type Call<In> = BoxFuture<'static, Result<Response<Streaming<In>>, Status>>;
 
@@ -19,6 +21,9 @@ pub struct Link<Out, In> {
     /// A connection that stops draining this queue fails its ping within seconds.
     outbox: Option<mpsc::UnboundedSender<Out>>,
     backoff: Backoff,
+    heartbeats: Option<Heartbeats<Out>>,
+    /// A stream must begin with its greeting, so its heartbeats start with that.
+    is_greeted: Cell<bool>,
     /// Since the stream on which the peer last said anything has broken.
     silent_since: Option<Instant>,
 }
@@ -40,7 +45,7 @@ pub enum LinkEvent<In> {
     },
 }
 
-impl<Out, In> Link<Out, In> {
+impl<Out: Send + 'static, In> Link<Out, In> {
     pub fn new<F>(call: impl Fn(UnboundedReceiverStream<Out>) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<Response<Streaming<In>>, Status>> + Send + 'static,
@@ -51,13 +56,23 @@ impl<Out, In> Link<Out, In> {
             state: State::Closed(None),
             outbox: None,
             backoff: Backoff::default(),
+            heartbeats: None,
+            is_greeted: Cell::new(false),
             silent_since: Some(Instant::now()),
         }
     }
 
+    pub fn with_heartbeats(self, heartbeats: Heartbeats<Out>) -> Self {
+        Self { heartbeats: Some(heartbeats), ..self }
+    }
+
     /// It is dropped if no stream is open.
     pub fn send(&self, message: Out) {
-        let _ = self.outbox.as_ref().map(|outbox| outbox.send(message));
+        let Some(outbox) = &self.outbox else { return };
+        let _ = outbox.send(message);
+        if let Some(heartbeats) = self.heartbeats.as_ref().filter(|_| !self.is_greeted.replace(true)) {
+            heartbeats.start(outbox.downgrade());
+        }
     }
 
     /// How long the peer has been out of reach.
@@ -75,6 +90,7 @@ impl<Out, In> Link<Out, In> {
                     }
                     let (outbox, messages) = mpsc::unbounded_channel();
                     (self.outbox, self.state) = (Some(outbox), State::Calling((self.call)(messages.into())));
+                    self.is_greeted.set(false);
                     return LinkEvent::Opened;
                 }
                 State::Calling(call) => match call.await {

@@ -36,6 +36,7 @@ pub(crate) struct Common {
     pub form: Form,
     pub input_names: Vec<String>,
     pub is_chain: bool,
+    pub best_split_bytes: Option<u64>,
 }
 
 /// The stage of a [`Job`] that has no mapper yet.
@@ -52,6 +53,7 @@ impl Job {
             form: Form::Text,
             input_names,
             is_chain: false,
+            best_split_bytes: None,
         };
         Self { common, stage: Start }
     }
@@ -77,6 +79,13 @@ impl<S> Job<S> {
     /// job's mapper can take such lines as `&(K, V)`. JSON has no NaN or infinity, which become `null`.
     pub fn json_lines(mut self) -> Self {
         self.common.form = Form::JsonLines;
+        self
+    }
+
+    /// For a built-in job whose output cannot show how its work was shared out.
+    #[doc(hidden)]
+    pub fn on_all_cores(mut self, best_split_bytes: u64) -> Self {
+        self.common.best_split_bytes = Some(best_split_bytes);
         self
     }
 

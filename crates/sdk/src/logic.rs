@@ -120,6 +120,10 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Logic for Runnable<K, V> {
         self.stage.shuffle.print_key(key)
     }
 
+    fn best_split_bytes(&self) -> Option<u64> {
+        self.common.best_split_bytes
+    }
+
     fn is_total_order(&self) -> bool {
         self.stage.shuffle.is_total_order()
     }

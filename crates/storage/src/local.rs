@@ -21,6 +21,8 @@ use crate::renaming::{Folders, RenamingCommitter, RenamingWriter, is_draft};
 
 /// How much of a new file may pile up in the page cache before the disk is told to start on it.
 const WRITEBACK_BYTES: u64 = 8 << 20;
+/// No more of a new file stays in the page cache, where it would push out the map output that its task has yet to read.
+const CACHED_BYTES: u64 = 1 << 30;
 /// To replace an output takes a moment, so a job that holds its lock for this long is frozen.
 const LOCK_LIMIT: Duration = Duration::from_secs(10);
 const MAX_NAME_BYTES: usize = 255;
@@ -186,10 +188,8 @@ impl Writer for DiskFile {
         self.written += bytes.len() as u64;
         // The disk then works while the task does, and little is left for `finish`.
         if self.written - self.handed_to_disk >= WRITEBACK_BYTES {
-            mr_os::hints::start_writeback(
-                &self.file,
-                std::mem::replace(&mut self.handed_to_disk, self.written),
-            );
+            let offset = std::mem::replace(&mut self.handed_to_disk, self.written);
+            mr_os::hints::start_writeback(&self.file, offset.min(CACHED_BYTES));
         }
         Ok(())
     }

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use aws_lc_rs::digest;
 use mr_core::job::{MAX_FILE_BYTES, MAX_FILES, check_file_name};
 use mr_core::location::Location;
 use mr_core::text;
@@ -24,6 +26,11 @@ pub struct Source {
     /// It is an archive, and its name is that of the folder that it becomes.
     pub unpack: bool,
 }
+
+/// As an error's context, it marks a mistake in the command.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot ship the archive {0:?}")]
+pub struct BadArchive(pub PathBuf);
 
 /// One `--file` or `--archive`.
 pub struct Shipment {
@@ -82,10 +89,6 @@ pub fn collect(shipments: &[Shipment]) -> Result<Files> {
             "{path:?} is a folder, not an archive\nhint: ship it with --file"
         );
         add(path, name, *unpack, &mut files, &mut folders)?;
-        if *unpack {
-            // Here the error reaches the user at once. On a node it would only keep the AM from starting.
-            mr_archive::check(path).with_context(|| format!("cannot ship the archive {path:?}"))?;
-        }
     }
     for (name, Source { path, .. }) in &files {
         let mut folders = Path::new(name).ancestors().skip(1).filter_map(Path::to_str);
@@ -94,6 +97,23 @@ pub fn collect(shipments: &[Shipment]) -> Result<Files> {
         }
     }
     Ok(files)
+}
+
+pub(crate) async fn check_archive(path: &Path) -> Result<()> {
+    let path = path.to_owned();
+    tokio::task::spawn_blocking(move || mr_archive::check(&path).context(BadArchive(path))).await?
+}
+
+/// Its SHA-256. It blocks.
+pub(crate) fn digest(path: &Path) -> io::Result<String> {
+    let mut file = BufReader::with_capacity(mr_rpc::CHUNK_BYTES, fs::File::open(path)?);
+    let mut hasher = digest::Context::new(&digest::SHA256);
+    while let chunk @ [_, ..] = file.fill_buf()? {
+        let len = chunk.len();
+        hasher.update(chunk);
+        file.consume(len);
+    }
+    Ok(hex::encode(hasher.finish()))
 }
 
 fn add(path: &Path, name: &Path, unpack: bool, files: &mut Files, folders: &mut usize) -> Result<()> {

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use mr_core::job::JobSpec;
+use mr_core::job::{JobSpec, MAX_MAPS, Program};
+use mr_core::properties::MAP_SLOTS;
 use mr_proto::{Recipe, RecipeFile};
 use mr_rpc::sharing::encode_path;
 use prost::Message;
@@ -31,10 +32,27 @@ pub struct Job {
     pub warnings: Vec<String>,
 }
 
+/// Only a built-in job's plan depends on them.
+pub(crate) fn needs_map_slots(spec: &JobSpec) -> bool {
+    matches!(spec.program, Program::Native { .. })
+        && crate::program::own().is_none()
+        && !spec.inputs.is_empty()
+        && !spec.properties.is_set(&MAP_SLOTS)
+}
+
+/// They are in the job's description so that a replay, on any machine, cuts the same splits.
+pub(crate) fn with_map_slots(spec: &JobSpec, slots: Option<u64>) -> JobSpec {
+    let mut spec = spec.clone();
+    // A job that has no room for one more property gets splits of the usual size.
+    let _ = slots.map(|slots| spec.properties.set(MAP_SLOTS.key(), slots.min(MAX_MAPS as u64).to_string()));
+    spec
+}
+
 impl Job {
     /// What a replay needs. None for a job whose description is too long.
-    pub(crate) fn recipe(&self) -> Option<Recipe> {
-        let spec = Some(mr_proto::JobSpec { output: None, ..(&self.spec).into() });
+    pub(crate) fn recipe(&self, map_slots: Option<u64>) -> Option<Recipe> {
+        let spec =
+            Some(mr_proto::JobSpec { output: None, ..(&with_map_slots(&self.spec, map_slots)).into() });
         let len = |source: &Source| source.path.metadata().map_or(u64::MAX, |metadata| metadata.len());
         let mut files: Vec<_> = self.files.iter().map(|(name, source)| (len(source), name, source)).collect();
         files.sort_by_key(|(len, ..)| *len);

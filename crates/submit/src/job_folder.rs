@@ -16,7 +16,7 @@ use mr_os::process_tree::{Mark, Watchdog};
 use mr_os::removal::remove_tree;
 use mr_storage::Staging;
 
-use crate::files::{Files, Source};
+use crate::files::{Files, Source, check_archive};
 
 const PREFIX: &str = "mr-job-";
 /// Made once the folder is locked, so a folder that has it and is not locked has lost its client.
@@ -60,9 +60,11 @@ impl JobFolder {
         let shipped = JobDir(self.path().into()).files();
         fs::create_dir(&shipped)?;
         for (name, source) in files {
-            install_file(source.clone(), shipped.join(name))
-                .await
-                .with_context(|| format!("cannot ship {:?}", source.path))?;
+            let (installed, path) = (install_file(source.clone(), shipped.join(name)).await, &source.path);
+            if installed.is_err() && source.unpack {
+                check_archive(path).await?;
+            }
+            installed.with_context(|| format!("cannot ship {path:?}"))?;
         }
         Ok(())
     }

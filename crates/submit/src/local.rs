@@ -13,7 +13,7 @@ use mr_os::stop::Stop;
 use mr_proto::{JobReport, JobState, Mode, Progress, Recipe};
 use tokio::sync::{oneshot, watch};
 
-use crate::job::Job;
+use crate::job::{Job, needs_map_slots, with_map_slots};
 use crate::job_folder::JobFolder;
 use crate::kept::{log_dir, remove_old_jobs, state_folder};
 use crate::observer::Observer;
@@ -33,7 +33,8 @@ pub(crate) async fn run(
     observer: &dyn Observer,
     stop: &Stop,
 ) -> Result<JobReport> {
-    let mut spec = job.spec.clone();
+    let map_slots = needs_map_slots(&job.spec).then(|| mr_am::local_map_slots(&job.spec.properties));
+    let mut spec = with_map_slots(&job.spec, map_slots);
     if mr_storage::store::is_used_by(&spec) {
         crate::store::of_user()?.resolve(&mut spec)?;
     }
@@ -41,7 +42,7 @@ pub(crate) async fn run(
         let folder = JobFolder::in_temp_dir()?;
         folder.install(&job.files).await.map(|()| folder)
     };
-    let (folder, recipe) = (before_submission(stop, install).await?, job.recipe());
+    let (folder, recipe) = (before_submission(stop, install).await?, job.recipe(map_slots));
     let (tell_driver, killed) = oneshot::channel();
     let kill = async |reason| {
         // The driver may have ended already.

@@ -1,15 +1,14 @@
 //! A user's own program: this process as one, and replacing this process with one.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Error, Result, anyhow};
-use aws_lc_rs::digest;
+
 use mr_core::text::shell_word;
 use mr_rpc::program::{Unfit, check};
 
@@ -18,13 +17,12 @@ static OWN: OnceLock<OwnProgram> = OnceLock::new();
 /// The running executable.
 pub struct OwnProgram {
     pub path: PathBuf,
-    digest: OnceLock<String>,
 }
 
 /// From now on, the jobs that this process submits are played by its own executable.
 pub fn adopt() -> Result<()> {
     let path = std::env::current_exe().context("cannot tell where this program is")?;
-    OWN.get_or_init(|| OwnProgram { path, digest: OnceLock::new() });
+    OWN.get_or_init(|| OwnProgram { path });
     Ok(())
 }
 
@@ -45,22 +43,6 @@ impl OwnProgram {
 
     pub fn content(&self) -> &Path {
         mr_os::process::running_code(&self.path)
-    }
-
-    /// The first call blocks.
-    pub fn digest(&self) -> io::Result<String> {
-        if let Some(known) = self.digest.get() {
-            return Ok(known.clone());
-        }
-        let mut file = BufReader::with_capacity(mr_rpc::CHUNK_BYTES, File::open(self.content())?);
-
-        let mut hasher = digest::Context::new(&digest::SHA256);
-        while let chunk @ [_, ..] = file.fill_buf()? {
-            let len = chunk.len();
-            hasher.update(chunk);
-            file.consume(len);
-        }
-        Ok(self.digest.get_or_init(|| hex::encode(hasher.finish())).clone())
     }
 }
 

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use mr_core::ids::JobId;
-use mr_core::job::JobSpec;
+use mr_core::job::{JobSpec, MIN_KEPT_FILE_BYTES};
+use mr_core::properties::{MAP_VCORES, UBER};
 use mr_os::process::user;
 use mr_os::stop::Stop;
 use mr_proto::{
-    FileChunk, FileDigest, JobFile, JobRef, JobReport, JobState, KillRequest, Recipe, Submission,
+    Empty, FileChunk, JobFile, JobRef, JobReport, JobState, KillRequest, NodeState, Recipe, Submission,
 };
 use tokio::io::AsyncReadExt;
 use tokio::sync::{mpsc, oneshot};
@@ -20,10 +21,10 @@ use tonic::{Code, Status};
 
 use crate::cluster::Cluster;
 use crate::download::fetch_hint;
-use crate::files::Source;
-use crate::job::Job;
+use crate::files::{self, Source};
+use crate::job::{Job, needs_map_slots, with_map_slots};
 use crate::observer::{Observer, ticking};
-use crate::program::{self, OwnProgram};
+use crate::program;
 use crate::recipe::with_replay_hint;
 use crate::rm::Rm;
 use crate::stopping::{before_submission, run_to_end};
@@ -35,8 +36,12 @@ const SILENCE_CHECK: Duration = Duration::from_millis(500);
 /// How often a job's files are shipped again, because a restart of the RM came before the submission.
 const MAX_RESHIPMENTS: usize = 20;
 
-/// The files that the RM has, each with its path here, and the job's recipe.
-type Shipped = (Vec<(JobFile, PathBuf)>, Option<Recipe>);
+struct Shipped {
+    /// Those that the RM has, each with its path here.
+    files: Vec<(JobFile, PathBuf)>,
+    recipe: Option<Recipe>,
+    map_slots: Option<u64>,
+}
 
 /// The job has succeeded, but its output could not be brought to this machine.
 #[derive(Debug, thiserror::Error)]
@@ -122,16 +127,37 @@ impl Cluster {
             shipped.push((self.ship_file(&file, path).await?, path.clone()));
         }
         if let Some(own) = program::own() {
-            shipped.push((self.ship_program(own).await?, own.content().into()));
+            let file = JobFile { name: own.name(), is_program: true, ..JobFile::default() };
+            shipped.push((self.ship_file(&file, own.content()).await?, own.content().into()));
         }
-        Ok((shipped, job.recipe()))
+        let map_slots = self.map_slots(&job.spec).await?;
+        Ok(Shipped { files: shipped, recipe: job.recipe(map_slots), map_slots })
+    }
+
+    /// None for a job that may be uber, which more maps could keep it from.
+    async fn map_slots(&self, spec: &JobSpec) -> Result<Option<u64>> {
+        if !needs_map_slots(spec) || spec.properties.get(&UBER) {
+            return Ok(None);
+        }
+        let nodes = self.retry(None, async || self.client().nodes(Empty {}).await).await?.nodes;
+        let usable =
+            nodes.iter().filter(|node| node.state() == NodeState::Running).filter_map(|node| node.capacity);
+        let slots: u64 =
+            usable.map(|capacity| capacity.vcores / u64::from(spec.properties.get(&MAP_VCORES))).sum();
+        Ok(Some(slots).filter(|slots| *slots > 0))
     }
 
     async fn submit(&self, spec: &JobSpec, shipped: Shipped, observer: &dyn Observer) -> Result<JobReport> {
-        let (shipped, recipe) = shipped;
+        let Shipped { files: shipped, recipe, map_slots } = shipped;
         let nonce = uuid::Uuid::new_v4().to_string();
         let (files, paths): (_, Vec<_>) = shipped.into_iter().unzip();
-        let mut submission = Submission { nonce, spec: Some(spec.into()), files, user: user(), recipe };
+        let mut submission = Submission {
+            nonce,
+            spec: Some((&with_map_slots(spec, map_slots)).into()),
+            files,
+            user: user(),
+            recipe,
+        };
         let (mut outage, mut reshipments) = (None, 0);
         loop {
             let may_reship = !paths.is_empty() && reshipments < MAX_RESHIPMENTS;
@@ -183,19 +209,24 @@ impl Cluster {
         format!("hint: it may still run; see `mr-client {command} {}`", self.rm().flags())
     }
 
-    /// Sends it only if the RM does not have it.
-    async fn ship_program(&self, own: &'static OwnProgram) -> Result<JobFile> {
-        let digest = tokio::task::spawn_blocking(|| own.digest()).await?;
-        let digest = digest.with_context(|| format!("cannot read this program, {:?}", own.path))?;
-        let file = JobFile { name: own.name(), digest: digest.clone(), unpack: false, is_program: true };
-        match self.client().hold_file(FileDigest { digest }).await {
-            Ok(_) => Ok(file),
-            Err(_) => self.ship_file(&file, own.content()).await,
-        }
+    /// Gives `file` with its digest, if it is large and the RM has it.
+    async fn hold_file(&self, file: &JobFile, path: &Path) -> Option<JobFile> {
+        let path = Some(path.to_owned())
+            .filter(|path| path.metadata().is_ok_and(|it| it.len() >= MIN_KEPT_FILE_BYTES))?;
+        let digest = tokio::task::spawn_blocking(move || files::digest(&path)).await.ok()?.ok()?;
+        let file = JobFile { digest, ..file.clone() };
+        self.client().hold_file(file.clone()).await.is_ok().then_some(file)
     }
 
     /// Gives `file` with its digest.
     async fn ship_file(&self, file: &JobFile, path: &Path) -> Result<JobFile> {
+        if let Some(held) = self.hold_file(file, path).await {
+            return Ok(held);
+        }
+        if file.unpack {
+            // Here the error reaches the user at once. On a node it would only keep the AM from starting.
+            files::check_archive(path).await?;
+        }
         let mut outage = None;
         let ship = async {
             loop {

@@ -15,6 +15,8 @@ const LAST_SPLIT_SLACK: f64 = 1.1;
 /// A compressed file of this many splits' size earns a warning.
 const LARGE_UNSPLIT: u64 = 4;
 
+/// A smaller split is done before another container has started.
+const MIN_PICKED_SPLIT: u64 = 4 << 20;
 /// How far apart Hadoop puts the sync marks of a SequenceFile.
 const MIN_SEQUENCE_SPLIT: u64 = 100 << 10;
 /// A split travels in one message, so its list of pieces may take only so much: each its names and some numbers.
@@ -37,11 +39,11 @@ pub(super) struct Splitter {
 }
 
 impl Splitter {
-    pub(super) fn cut(&mut self, files: &[InputFile], layout: &Layout) -> Result<()> {
+    /// `best` is the job's `best_split_bytes`.
+    pub(super) fn cut(&mut self, files: &[InputFile], layout: &Layout, best: Option<u64>) -> Result<()> {
         let settings = layout.settings;
-        let goal = files.iter().map(|file| file.len).sum::<u64>() / u64::from(settings.get(&MAPS));
         let least = if layout.format == InputFormat::SequenceFile { MIN_SEQUENCE_SPLIT } else { 1 };
-        let size = goal.min(settings.get(&SPLIT_SIZE)).max(settings.get(&MIN_SPLIT_SIZE)).max(least);
+        let size = split_size(files.iter().map(|file| file.len).sum(), settings, best).max(least);
         // It fails for a codec that mr lacks.
         files.iter().try_for_each(|file| layout.codec_by_name(file).map(drop))?;
         match layout.format {
@@ -117,7 +119,7 @@ impl Splitter {
     fn cut_by_size(&mut self, file: &InputFile, layout: &Layout, size: u64) -> Result<()> {
         let is_long = |len: u64| len as f64 / size as f64 > LAST_SPLIT_SLACK;
         let cut = if is_long(file.len) { to_cut(file, layout)? } else { None };
-        if cut.is_none() && file.len / LARGE_UNSPLIT >= size.max(32 << 20) {
+        if cut.is_none() && file.len / LARGE_UNSPLIT >= layout.settings.get(&SPLIT_SIZE).max(32 << 20) {
             self.warn_of_one_map(file);
         }
         let (file, mut start) = (cut.as_ref().unwrap_or(file), 0);
@@ -182,6 +184,21 @@ impl Splitter {
     }
 }
 
+/// By Hadoop's rule or, where neither the job nor its user minds, so that the maps fill the slots a whole number of times.
+fn split_size(total: u64, settings: &Properties, best: Option<u64>) -> u64 {
+    let is_chosen =
+        settings.is_set(&SPLIT_SIZE) || settings.is_set(&MIN_SPLIT_SIZE) || settings.is_set(&MAPS);
+    match best.zip(settings.get(&MAP_SLOTS)).filter(|_| !is_chosen) {
+        Some((best, slots)) => {
+            let maps = total.div_ceil(best).max(1).next_multiple_of(slots.into());
+            total.div_ceil(maps).max(MIN_PICKED_SPLIT)
+        }
+        None => (total / u64::from(settings.get(&MAPS)))
+            .min(settings.get(&SPLIT_SIZE))
+            .max(settings.get(&MIN_SPLIT_SIZE)),
+    }
+}
+
 fn description_bytes(file: &InputFile) -> usize {
     file.location.to_bytes().len() + file.version.len() + NUMBERS_BYTES
 }
@@ -222,7 +239,7 @@ mod tests {
             let (files, settings) =
                 (Vec::from_iter((0..count).map(file)), Properties::new(settings.iter().copied()).unwrap());
             let mut plan = Splitter::default();
-            plan.cut(&files, &Layout::new(Format::Lines, &settings)).unwrap();
+            plan.cut(&files, &Layout::new(Format::Lines, &settings), None).unwrap();
             assert!(plan.splits.iter().flat_map(Split::pieces).map(|(file, _)| file).eq(&files));
             assert!(plan.splits.iter().zip(0..).all(|(split, order)| split.order == order));
             (plan.splits.len(), plan.warnings.len())
@@ -231,6 +248,20 @@ mod tests {
         assert_eq!([cut(1000, &[on]), cut(100, &[on])], [(9, 0), (100, 0)]);
         assert_eq!(cut(1000, &[on, (REDUCES.key(), "0")]), (1000, 0));
         assert_eq!([cut(1000, &[]), cut(1000, &[(PACK_FILES.key(), "false")])], [(1000, 1), (1000, 0)]);
+    }
+
+    #[test]
+    fn splits_fill_the_slots_unless_the_job_or_its_user_minds() {
+        let size = |total_mb: u64, slots: &str, best_mb: Option<u64>, more: &[(&str, &str)]| {
+            let settings = Properties::new([&[(MAP_SLOTS.key(), slots)], more].concat()).unwrap();
+            split_size(total_mb << 20, &settings, best_mb.map(|mb| mb << 20)) >> 20
+        };
+        assert_eq!(["2", "3", "50", "1000"].map(|slots| size(900, slots, Some(128), &[])), [112, 100, 18, 4]);
+        assert_eq!([size(0, "2", Some(128), &[]), size(900, "2", None, &[])], [4, 32]);
+        for key in [SPLIT_SIZE.key(), MIN_SPLIT_SIZE.key()] {
+            assert_eq!(size(900, "2", Some(128), &[(key, "32M")]), 32);
+        }
+        assert_eq!(size(900, "2", Some(128), &[(MAPS.key(), "90")]), 10);
     }
 
     #[test]

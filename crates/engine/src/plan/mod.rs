@@ -47,7 +47,7 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
         }
         plan.umask = modes::OPEN & !listing.readers;
         let mut splitter = cutting::Splitter::default();
-        splitter.cut(&listing.files, &layout)?;
+        splitter.cut(&listing.files, &layout, logic.best_split_bytes())?;
         plan.splits = splitter.splits;
         plan.warnings.extend(splitter.warnings);
         if logic.is_total_order() && spec.reduces() > 1 {

@@ -1,6 +1,7 @@
 //! The engine through its public interface, with real files and commands.
 
 mod input;
+mod key_ranges;
 mod reference;
 mod shuffle;
 mod streaming;

@@ -60,6 +60,34 @@ fn any_flipped_byte_or_cut_is_blamed_on_the_map() {
 }
 
 #[test]
+fn packed_output_is_smaller_reduces_alike_and_shows_any_damage() {
+    // Blocks that pack, one that is too long to, and a last one that is too short to gain.
+    let lines: String = (0..30_000).map(|line| format!("a{}\tsome value\n", line % 1000)).collect();
+    let text = format!("{lines}b\t{}\nc\n", "x".repeat(1 << 20));
+    let job = |codec: &str, share: &str| {
+        let is_on = (!codec.is_empty()).to_string();
+        let settings =
+            [("mapred.compress.map.output", &*is_on), ("mapred.map.output.compression.codec", codec)];
+        TestJob::new(&[&settings[..], &[("io.sort.spill.percent", share)]].concat()).input("in", &text)
+    };
+    let plain = job("", "1");
+    let (unpacked, expected) = (map_output(&plain).0, plain.text(&identity()));
+    let sizes =
+        ["org.apache.hadoop.io.compress.ZStandardCodec", "Lz4Codec", "com.example.Unknown"].map(|codec| {
+            let (packed, digest) = map_output(&job(codec, "1"));
+            assert_eq!(digest, map_output(&job(codec, "0.001")).1);
+            assert!(job(codec, "1").text(&identity()) == expected);
+            for at in (0..60).chain((60..3000).step_by(97)) {
+                let mut flipped = packed.clone();
+                flipped[at] ^= 0x02;
+                assert!(is_blamed_on_map(&plain, SegmentData::Memory(flipped.into())), "flipped at {at}");
+            }
+            packed.len()
+        });
+    assert!(sizes[0] < sizes[1] && sizes[1] == sizes[2] && sizes[1] < unpacked.len() - 400_000, "{sizes:?}");
+}
+
+#[test]
 fn a_missing_or_short_file_is_blamed_on_the_map() {
     let job = TestJob::new(&[]).input("in", "a\nb\n");
     let (whole, _) = map_output(&job);

@@ -68,7 +68,7 @@ impl Job {
         Situation {
             maps: maps.counts().total.into(),
             maps_done: maps.counts().completed.into(),
-            maps_scheduled: maps.scheduled() as u64,
+            maps_scheduled: (maps.scheduled() + self.later_maps.len()) as u64,
             maps_assigned: maps.running().len() as u64,
             reduces_pending: reduces.pending() as u64,
             reduces_scheduled: reduces.scheduled() as u64,

@@ -9,8 +9,11 @@ use mr_proto::master_message::Message;
 use mr_proto::{Allocation, Attachment, Avoidance, Entry, EntryBatch, Finish, OpenContainer, Progress};
 use prost::Message as _;
 
+use crate::pool::Priority;
+
 /// A batch ends with the entry that takes it past this.
 const BATCH_BYTES: usize = 256 << 10;
+const OPEN_FOR_EACH_LATE_RELEASE: usize = 8;
 
 #[derive(Debug, Default)]
 pub struct Link {
@@ -20,6 +23,8 @@ pub struct Link {
     /// The releases that the RM has not answered.
     released: BTreeSet<u32>,
     unsent: Allocation,
+    /// Something in it cannot wait for the next report.
+    is_urgent: bool,
     avoided: Avoidance,
     /// Those after the first `entries_stored`.
     entries: VecDeque<Entry>,
@@ -60,18 +65,28 @@ impl Link {
         self.open
             .insert(request.number, OpenContainer { request: Some(request.into()), node: String::new() });
         self.unsent.requests.push(request.into());
+        self.is_urgent = true;
     }
 
     pub fn release(&mut self, number: u32) {
-        if self.open.remove(&number).is_some() {
+        if let Some(open) = self.open.remove(&number) {
+            let is_first_map = open.request.is_some_and(|request| request.priority == Priority::Map as u32);
+            self.is_urgent |= !(is_first_map && open.node.is_empty());
             self.released.insert(number);
             self.unsent.releases.push(number);
         }
     }
 
     /// The requests and releases since the last, in one message. Apart, the RM could grant what is about to be withdrawn.
-    pub fn allocate(&mut self) -> Option<Message> {
-        (self.unsent != Allocation::default()).then(|| Message::Allocate(std::mem::take(&mut self.unsent)))
+    ///
+    /// Each map that reuses a container withdraws the newest request. While many older ones stand before those, the RM will
+    /// not get to them soon, so they wait for the next report rather than cost a message each.
+    pub fn allocate(&mut self, is_reporting: bool) -> Option<Message> {
+        let is_due = std::mem::take(&mut self.is_urgent)
+            || is_reporting
+            || self.unsent.releases.len() * OPEN_FOR_EACH_LATE_RELEASE > self.open.len();
+        (is_due && self.unsent != Allocation::default())
+            .then(|| Message::Allocate(std::mem::take(&mut self.unsent)))
     }
 
     pub fn granted(&mut self, number: u32, node: &str) {

@@ -290,7 +290,7 @@ impl Master {
             }
             self.effects.push(Effect::Job(action));
         }
-        self.effects.extend(self.link.allocate().map(Effect::Send));
+        self.effects.extend(self.link.allocate(false).map(Effect::Send));
         match outcome {
             Some(outcome) => self.conclude(outcome),
             None if self.now >= *self.report_due.get_or_insert(self.now + REPORT_INTERVAL) => {
@@ -311,6 +311,7 @@ impl Master {
         if let Stage::Running(job) = &self.stage {
             self.report.read_progress(job, &self.plan.splits);
         }
+        self.effects.extend(self.link.allocate(true).map(Effect::Send));
         let messages = self.link.report(mem::take(&mut self.unreported), self.report.progress.as_ref());
         self.effects.extend(messages.into_iter().map(Effect::Send));
         self.report_due = None;

@@ -3,13 +3,17 @@
 use crate::properties::kinds::*;
 
 properties! {
-    /// The size of a map's share of a file. `--split-size` sets it.
+    /// The size of a map's share of a file. `--split-size` sets it. If this and the next two are unset, `wordcount`, `grep`, `sort` and `terasort` pick a size that uses all cores.
     SPLIT_SIZE: Bytes<1> = "fs.local.block.size", "32M";
     /// The least that a split may be, whatever the other settings.
     MIN_SPLIT_SIZE: Bytes<0> = "mapreduce.input.fileinputformat.split.minsize", "0",
         old ["mapred.min.split.size"];
     /// Makes splits small enough for about this many maps. For `teragen`, the number of maps.
     MAPS: Whole<1, 1_000_000> = "mapreduce.job.maps", "1", old ["mapred.map.tasks"];
+    /// The number of maps that those four jobs plan to run at once. Unset, the client counts this machine's cores or the cluster's vcores.
+    MAP_SLOTS: Optional<Whole<1, 1_000_000>> = "mr.map.slots", "";
+    /// The threads in each reduce of those four jobs, memory allowing. Unset, it is the machine's cores divided by the job's reduces.
+    REDUCE_THREADS: Optional<Whole<1, 16>> = "mr.reduce.threads", "";
     /// Let one map read several files, in a job that has reducers and over 100 files of under 1 MiB on average. It is then told no file's name. `wordcount`, `grep` and `sort` turn it on.
     PACK_FILES: Flag = "mr.input.pack", "false";
     /// Read the folders inside an input folder too.

@@ -37,9 +37,9 @@ properties! {
     /// With what. The parts end in `.deflate`, `.gz`, `.bz2` or `.zst`. Snappy and LZ4 are refused.
     OUTPUT_CODEC: Text = "mapreduce.output.fileoutputformat.compress.codec", "DefaultCodec",
         old ["mapred.output.compression.codec"];
-    /// Accepted and passed to commands. Map output is never compressed.
+    /// Compress what the maps write for the reduces. It pays where the network or the disks are slower than the cores.
     COMPRESS_MAP_OUTPUT: Flag = "mapreduce.map.output.compress", "false", old ["mapred.compress.map.output"];
-    /// Likewise.
+    /// `ZStandardCodec` means zstd, which packs tighter. Any other means LZ4, which is quicker.
     MAP_OUTPUT_CODEC: Text = "mapreduce.map.output.compress.codec", "DefaultCodec",
         old ["mapred.map.output.compression.codec"];
 }

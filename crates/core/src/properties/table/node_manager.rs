@@ -30,6 +30,8 @@ properties! {
     LOG_RETAIN_SECONDS: Whole<0> = "yarn.nodemanager.log.retain-seconds", "604800";
     /// The most that all of a node's logs may take, in MB. They never take over a tenth of its disk.
     LOG_MAX_MB: Whole<1> = "mr.nodemanager.log.max-mb", "10240";
+    /// The most that a node keeps of ended jobs' files, archives and programs, in MB. It never keeps over a tenth of its disk.
+    CACHE_MAX_MB: Whole<0> = "yarn.nodemanager.localizer.cache.target-size-mb", "10240";
     /// Whether a container is ended when its processes hold more resident memory than it asked for.
     MEMORY_CHECK: Flag = "yarn.nodemanager.pmem-check-enabled", "true";
     /// A node is unhealthy while the disk of its work folder is fuller than this, in percent.

@@ -66,3 +66,21 @@ fn a_late_result_of_one_attempt_does_not_end_the_next_in_its_container() {
     test.tell(Input::AttemptEnded { attempt: M0.attempt(0), result: Ok(TaskOutput::default()) });
     assert_eq!(test.states(M1), "scheduled 0, assigned 0");
 }
+
+#[test]
+fn maps_beyond_the_limit_stay_pending_until_their_turn_and_no_reduce_overtakes_them() {
+    let config = Config { max_scheduled_maps: 2, ..config(1, 6, 1, &[(NUM_TASKS, "-1")]) };
+    let mut test = Harness::of(Job::new(config, Vec::new(), Vec::new(), 0));
+    let counts = test.job.counts(TaskKind::Map);
+    assert_eq!((counts.pending, counts.scheduled, test.requests.len()), (4, 2, 2));
+    let container = test.start(M0, "a");
+    (0..7).for_each(|_| test.succeed(container));
+    let started = test.actions.iter().filter_map(|action| {
+        if let Action::Start { attempt, .. } = action { Some(attempt.task) } else { None }
+    });
+    assert!(started.eq((0..6).map(TaskId::map).chain([R0])));
+    assert_eq!(
+        (test.winners().len(), &*test.states(TaskId::map(5))),
+        (7, "scheduled 0, assigned 0, completed 0")
+    );
+}

@@ -10,6 +10,11 @@ import { createTimeline } from "./timeline.js";
 
 const TASK_STATES = ["pending", "scheduled", "assigned", "completed"];
 const MAX_LOGS = 50;
+/** A browser draws no more at a useful pace. */
+const MAX_EVENTS = 500_000;
+/** Events are read for this long between two updates of the rest of the page. */
+const READING_MS = 1000;
+const CUT_SHORT = `it shows the first ${number(MAX_EVENTS)} events, and "mr-client events" has the others`;
 const STDERR_BYTES = 8192;
 const STDERR_LINES = 15;
 
@@ -36,15 +41,17 @@ export async function jobPage(main, id) {
       draw();
       main.replaceChildren(above, card("Timeline", timeline.element), below, dialog);
     }
-    for (let more = true; more; ) {
+    let more = nextEvent < MAX_EVENTS;
+    for (const until = Date.now() + READING_MS; more && Date.now() < until; ) {
       const page = await get(`${jobApi(id)}/events?from=${nextEvent}`);
       timeline.add(page.events);
-      more = page.next > nextEvent && page.next < page.total;
+      more = page.next > nextEvent && page.next < page.total && page.next < MAX_EVENTS;
       nextEvent = page.next;
+      if (nextEvent >= MAX_EVENTS) timeline.add([{ kind: "job", event: "truncated", time_ms: 0, reason: CUT_SHORT }]);
     }
     timeline.update(job);
     draw();
-    if (isActive(job)) return true;
+    if (isActive(job) || more) return true;
     dialog.close();
     if (job.culprit) draw(await readEnd(id, job.culprit, STDERR_BYTES)
       .then((text) => ({ text, isRead: text !== "" }), (error) => ({ text: error.message, isRead: false })));

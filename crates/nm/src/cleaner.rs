@@ -1,4 +1,4 @@
-//! Keeping the node's logs within their time and their room.
+//! Keeping the node's logs within their time and their room, and its cache within its own.
 
 use std::cmp::Reverse;
 use std::fs::{self, File};
@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use mr_core::properties::{
-    DISK_CHECK_INTERVAL_MS, DISK_MIN_FREE_MB, LOG_MAX_MB, LOG_RETAIN_SECONDS, Properties,
-};
+use mr_core::properties::{DISK_CHECK_INTERVAL_MS, LOG_MAX_MB, LOG_RETAIN_SECONDS, Properties};
 use mr_core::text;
-use mr_os::files::Space;
+
 use tracing::warn;
 
+use crate::cache::Cache;
+use crate::room::Room;
 use crate::work_dir::WorkDir;
 
 /// A log takes at least this much of the disk.
@@ -22,30 +22,32 @@ const FLOOD_BYTES: u64 = 1 << 20;
 /// However many logs there are, looking at them takes no more than this share of a core.
 const PAUSE_FOR_EACH_SECOND: u32 = 200;
 
-pub struct LogCleaner {
+pub struct Cleaner {
     work_dir: Arc<WorkDir>,
     interval: Duration,
     retention: Duration,
-    max_bytes: u64,
-    min_free_bytes: u64,
+    room: Room,
 }
 
-impl LogCleaner {
+impl Cleaner {
     pub fn new(work_dir: Arc<WorkDir>, properties: &Properties) -> Self {
         Self {
             work_dir,
             interval: Duration::from_millis(properties.get(&DISK_CHECK_INTERVAL_MS).into()),
             retention: Duration::from_secs(properties.get(&LOG_RETAIN_SECONDS).into()),
-            max_bytes: u64::from(properties.get(&LOG_MAX_MB)) << 20,
-            min_free_bytes: u64::from(properties.get(&DISK_MIN_FREE_MB)) << 20,
+            room: Room::new(properties.get(&LOG_MAX_MB), properties),
         }
     }
 
-    pub async fn run(self) {
+    pub async fn run(self, cache: Arc<Cache>) {
         let this = Arc::new(self);
         loop {
-            let (cleaner, start) = (this.clone(), Instant::now());
-            let _ = tokio::task::spawn_blocking(move || cleaner.clean()).await;
+            let (cleaner, cache, start) = (this.clone(), cache.clone(), Instant::now());
+            let clean = move || {
+                cache.trim();
+                cleaner.clean()
+            };
+            let _ = tokio::task::spawn_blocking(clean).await;
             tokio::time::sleep(this.interval.max(start.elapsed() * PAUSE_FOR_EACH_SECOND)).await;
         }
     }
@@ -60,7 +62,7 @@ impl LogCleaner {
         };
         let mut logs: Vec<(u64, PathBuf)> = self.work_dir.logged_jobs().flat_map(of_job).collect();
         let total = logs.iter().map(|(len, _)| len).sum();
-        let room = self.room(total, mr_os::files::space(self.work_dir.root()).ok());
+        let room = self.room.bytes(total, mr_os::files::space(self.work_dir.root()).ok());
         if total <= room {
             return;
         }
@@ -83,15 +85,6 @@ impl LogCleaner {
         }
         warn!(logs = removed, room_mb = room >> 20, "removed logs that were out of room");
     }
-
-    /// For logs, which take `total` now. They also give way to keep the node healthy, if that is enough.
-    fn room(&self, total: u64, disk: Option<Space>) -> u64 {
-        let Some(Space { used, free }) = disk.filter(|disk| disk.used + disk.free > 0) else {
-            return self.max_bytes;
-        };
-        let while_healthy = (total + free).checked_sub(self.min_free_bytes).map(|spare| spare / 2);
-        self.max_bytes.min((used + free) / 10).min(while_healthy.unwrap_or(u64::MAX))
-    }
 }
 
 #[cfg(test)]
@@ -109,16 +102,9 @@ mod tests {
         for (name, len) in [("a", 300_000), ("b", 1_100_000), ("c", 5)] {
             fs::write(logs.file(name), vec![b'x'; len]).unwrap();
         }
-        let cleaner = LogCleaner::new(work_dir, &Properties::new([(LOG_MAX_MB.key(), "1")]).unwrap());
+        let cleaner = Cleaner::new(work_dir, &Properties::new([(LOG_MAX_MB.key(), "1")]).unwrap());
         cleaner.clean();
         assert!(fs::read_to_string(logs.file("b")).unwrap().starts_with("[mr removed this log"));
         assert_eq!(["a", "c"].map(|name| logs.file(name).metadata().unwrap().len()), [300_000, 5]);
-
-        let cleaner = LogCleaner { max_bytes: 1000, min_free_bytes: 100, ..cleaner };
-        let room = |total, used, free| cleaner.room(total, Some(Space { used, free }));
-        assert_eq!(
-            [room(0, 0, 50_000), room(0, 0, 3000), room(80, 2940, 60), room(10, 2940, 60)],
-            [1000, 300, 20, 300]
-        );
     }
 }
