@@ -53,7 +53,7 @@ fn the_values_of_many_small_maps_keep_their_order_in_bundles() {
 
 #[test]
 fn with_no_flags_a_built_in_job_fills_the_slots_and_writes_the_same_one_part() {
-    let cluster = Cluster::of(&[(8192, 3)]);
+    let cluster = Cluster::of(&[(8192, 4)]);
     cluster.shell("seq -f '%0200g' 65000 | rev >in; sort in >expected");
     let run = |mode, flags: &str| {
         let report = cluster.submit(mode, &format!("sort -i in -o out --overwrite {flags}")).ok().json();

@@ -9,7 +9,7 @@ use std::thread;
 
 use anyhow::{Context as _, Result};
 use mr_core::counters::{Counters, REDUCE_OUTPUT_RECORDS};
-use mr_core::properties::{COMPRESS_OUTPUT, REDUCE_THREADS};
+use mr_core::properties::{COMPRESS_MAP_OUTPUT, COMPRESS_OUTPUT, REDUCE_THREADS};
 
 use crate::logic::reduce_groups;
 use crate::merge::Merger;
@@ -60,8 +60,9 @@ impl<'a> KeyRanges<'a> {
         let blocks = (inputs.len() * BLOCKS_PER_SEGMENT).max(MIN_BLOCKS);
         let bytes: u64 = inputs.iter().map(|input| input.data.size()).sum();
         let is_worth_it = bytes >= 2 * (blocks * BLOCK_BYTES) as u64 && inputs.len() <= limits.merge_factor;
-        // A compressor's bytes depend on the pieces that it is given.
-        if !is_worth_it || logic.best_split_bytes().is_none() || settings.get(&COMPRESS_OUTPUT) {
+        // A packed block does not show its first key, and a compressor's bytes depend on the pieces that it is given.
+        let is_compressed = settings.get(&COMPRESS_MAP_OUTPUT) || settings.get(&COMPRESS_OUTPUT);
+        if !is_worth_it || logic.best_split_bytes().is_none() || is_compressed {
             return None;
         }
         let cores = || thread::available_parallelism().map_or(1, usize::from);

@@ -197,6 +197,16 @@ mod tests {
     }
 
     #[test]
+    fn no_job_finds_an_attribute_that_an_earlier_one_gave_a_folder() {
+        let node = Node::new("1");
+        let mark = |file: &Path| {
+            let flags = rustix::fs::XattrFlags::empty();
+            rustix::fs::setxattr(file.parent().unwrap(), "user.note", b"a", flags).unwrap();
+        };
+        assert_eq!([(); 2].map(|()| node.run("d", true, 3, mark)), [false, false]);
+    }
+
+    #[test]
     fn what_a_job_adds_to_an_archive_is_removed_and_the_rest_is_used_again() {
         let node = Node::new("1");
         let add = |file: &Path| fs::create_dir_all(file.with_file_name("__pycache__/more")).unwrap();

@@ -51,8 +51,11 @@ fn walk(root: &Path, mut visit: impl FnMut(&Path, u64, &Metadata) -> io::Result<
     let mut waiting = vec![(PathBuf::from(root), root.symlink_metadata()?)];
     while let Some((path, entry)) = waiting.pop() {
         let mut hasher = DefaultHasher::new();
-        (path.strip_prefix(root).ok(), entry.ino(), entry.mode(), entry.uid()).hash(&mut hasher);
-        if !entry.is_dir() {
+        (path.strip_prefix(root).ok(), entry.ino(), entry.mode(), entry.uid(), entry.gid()).hash(&mut hasher);
+        if entry.is_dir() {
+            // Its time of change cannot tell, since a new name in it moves that too.
+            mr_os::files::extended_attributes(&path)?.hash(&mut hasher);
+        } else {
             // To rename the root moves its time of change.
             let changed = (path != root).then(|| change_time(&entry));
             (entry.len(), entry.mtime(), entry.mtime_nsec(), changed).hash(&mut hasher);

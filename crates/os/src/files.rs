@@ -46,6 +46,24 @@ pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
     }
 }
 
+/// The names and values, which include access control lists. There are none on a file system that has no such thing.
+pub fn extended_attributes(path: &Path) -> io::Result<Vec<(Vec<u8>, Vec<u8>)>> {
+    fn read(call: impl Fn(&mut [u8]) -> rustix::io::Result<usize>) -> rustix::io::Result<Vec<u8>> {
+        let mut bytes = vec![0; call(&mut [])?];
+        if !bytes.is_empty() {
+            let len = call(&mut bytes)?;
+            bytes.truncate(len);
+        }
+        Ok(bytes)
+    }
+    let names = match read(|room| rustix::fs::llistxattr(path, room)) {
+        Err(Errno::NOTSUP) => Vec::new(),
+        names => names?,
+    };
+    let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+    names.map(|name| Ok((name.into(), read(|room| rustix::fs::lgetxattr(path, name, room))?))).collect()
+}
+
 pub fn mode(bits: u32) -> Mode {
     Mode::from_raw_mode(bits as _)
 }

@@ -25,7 +25,15 @@ struct Question {
     folders: u64,
     asked: Millis,
     /// What each node answered.
-    groups: BTreeMap<NodeId, u64>,
+    groups: BTreeMap<NodeId, Group>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Group {
+    id: u64,
+    /// Its answer, if that had a "no". One node may have said so of a file's rights and another of a missing mount, so such a
+    /// group speaks for all of its nodes only while it gives the same answer.
+    refusal: Option<u64>,
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -42,10 +50,12 @@ fn folders_of(request: &ProbeRequest) -> u64 {
     hash((inputs.collect::<BTreeSet<_>>(), output))
 }
 
-fn group_of(found: &Findings) -> u64 {
+fn group_of(found: &Findings) -> Group {
     let owners: Vec<_> = found.owners.iter().map(|owner| (owner.user, owner.group)).collect();
     let home = found.output_home.as_ref().map(|home| &home.path);
-    hash((&found.reads_input, found.sees_marker, found.writes_output, home, owners))
+    let id = hash((&found.reads_input, found.sees_marker, found.writes_output, home, owners));
+    let says_no = found.reads_input.contains(&false) || !found.sees_marker || !found.writes_output;
+    Group { id, refusal: says_no.then_some(id) }
 }
 
 impl AlikeNodes {
@@ -85,16 +95,13 @@ impl AlikeNodes {
         let (known, new): (Vec<_>, Vec<_>) = answers.partition(|(node, _)| groups.contains_key(node));
         // The answers themselves may differ from the last, as other files are asked about.
         let changes: BTreeSet<_> = known.iter().map(|(node, answer)| (groups[node], *answer)).collect();
-        let still_alike =
-            changes.len() == changes.iter().map(|(group, _)| group).collect::<BTreeSet<_>>().len();
+        let still_alike = changes.len()
+            == changes.iter().map(|(group, _)| group).collect::<BTreeSet<_>>().len()
+            && changes.iter().all(|(group, answer)| group.refusal.is_none_or(|earlier| earlier == answer.id));
         for (node, answer) in new {
-            groups.insert(
-                node,
-                changes
-                    .iter()
-                    .find(|(_, theirs)| *theirs == answer)
-                    .map_or(hash((answer, now)), |(group, _)| *group),
-            );
+            let alike = changes.iter().find(|(_, theirs)| *theirs == answer);
+            let id = alike.map_or(hash((answer.id, now)), |(group, _)| group.id);
+            groups.insert(node, Group { id, ..answer });
         }
         if !still_alike {
             self.questions.remove(place);
@@ -131,7 +138,10 @@ mod tests {
         );
         let picked = alike.pick(&request, &Vec::from_iter((0..100).map(node)), now);
         let answer = |node: &NodeId| {
-            (node.clone(), Findings { sees_marker: !odd.contains(node), ..Findings::default() })
+            (
+                node.clone(),
+                Findings { sees_marker: !odd.contains(node), writes_output: true, ..Findings::default() },
+            )
         };
         (picked.len(), alike.learn(&request, &Vec::from_iter(picked.iter().map(answer)), now))
     }
@@ -142,6 +152,13 @@ mod tests {
         assert_eq!(["/a/1", "/a/2", "/b/1"].map(|output| probe(alike, output, 50..51, 0).0), [100, 9, 100]);
         alike.forget(&node(99));
         assert_eq!([1, 2, LIFETIME].map(|now| probe(alike, "/a/3", 50..51, now).0), [10, 9, 100]);
+    }
+
+    #[test]
+    fn nodes_that_all_said_no_are_not_taken_to_be_alike_when_some_say_yes() {
+        let alike = &mut AlikeNodes::default();
+        let probes = [0..100, 0..100, 99..100, 99..100].map(|odd| probe(alike, "/a/1", odd, 0));
+        assert_eq!(probes, [(100, true), (8, true), (8, false), (100, true)]);
     }
 
     #[test]

@@ -102,9 +102,12 @@ impl Index {
             stored.jobs += usize::from(is_accepted);
         });
         if is_accepted && files.iter().any(|file| self.is_large(file)) {
-            let free = mr_os::files::space(&self.folder).map_or(0, |disk| disk.free);
-            self.keep(files, MAX_KEPT_BYTES.min(free / 10));
+            self.keep(files, self.room());
         }
+    }
+
+    fn room(&self) -> u64 {
+        MAX_KEPT_BYTES.min(mr_os::files::space(&self.folder).map_or(0, |disk| disk.free / 10))
     }
 
     fn is_large(&self, file: &JobFile) -> bool {
@@ -143,6 +146,8 @@ impl Index {
         let is_old = |stored: &StoredFile| Duration::from_millis(now - stored.uploaded) >= UNCLAIMED;
         let old = self.files.iter().filter(|(_, stored)| is_old(stored)).map(|(digest, _)| digest.clone());
         self.change(old.collect(), |stored| stored.unclaimed = 0);
+        // The disk may have filled since the last submission.
+        self.keep(&[], self.room());
     }
 
     fn change(&mut self, digests: BTreeSet<String>, change: impl Fn(&mut StoredFile)) {

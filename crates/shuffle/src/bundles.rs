@@ -124,11 +124,11 @@ impl Bundles {
                 break;
             }
         }
-        if small.len() >= FEW
-            && let Ok(bundle) = self.write(&outputs, partitions)
-        {
-            let member = |place| Some(Member { bundle, place, maps: small.len() as u32 });
-            self.members().extend(small.iter().copied().zip((0..).map(member)));
+        if small.len() >= FEW {
+            // After a failure, as on a full disk, each later fetch would read them all and fail again.
+            let (bundle, maps) = (self.write(&outputs, partitions).ok(), small.len() as u32);
+            let member = |place| bundle.map(|bundle| Member { bundle, place, maps });
+            self.members().extend(small.into_iter().zip((0..).map(member)));
         }
         seen
     }

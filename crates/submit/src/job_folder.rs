@@ -60,11 +60,13 @@ impl JobFolder {
         let shipped = JobDir(self.path().into()).files();
         fs::create_dir(&shipped)?;
         for (name, source) in files {
-            let (installed, path) = (install_file(source.clone(), shipped.join(name)).await, &source.path);
-            if installed.is_err() && source.unpack {
-                check_archive(path).await?;
+            if source.unpack {
+                // A bad one is refused before it has filled the disk.
+                check_archive(&source.path).await?;
             }
-            installed.with_context(|| format!("cannot ship {path:?}"))?;
+            install_file(source.clone(), shipped.join(name))
+                .await
+                .with_context(|| format!("cannot ship {:?}", source.path))?;
         }
         Ok(())
     }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use mr_core::ids::JobId;
-use mr_core::job::{JobSpec, MIN_KEPT_FILE_BYTES};
-use mr_core::properties::{MAP_VCORES, UBER};
+use mr_core::ids::{JobId, TaskKind};
+use mr_core::job::{JobSpec, MIN_KEPT_FILE_BYTES, master_size, task_size};
+use mr_core::properties::UBER;
+use mr_core::resources::Resources;
 use mr_os::process::user;
 use mr_os::stop::Stop;
 use mr_proto::{
@@ -22,7 +23,7 @@ use tonic::{Code, Status};
 use crate::cluster::Cluster;
 use crate::download::fetch_hint;
 use crate::files::{self, Source};
-use crate::job::{Job, needs_map_slots, with_map_slots};
+use crate::job::{Job, maps_at_once, needs_map_slots, with_map_slots};
 use crate::observer::{Observer, ticking};
 use crate::program;
 use crate::recipe::with_replay_hint;
@@ -142,9 +143,9 @@ impl Cluster {
         let nodes = self.retry(None, async || self.client().nodes(Empty {}).await).await?.nodes;
         let usable =
             nodes.iter().filter(|node| node.state() == NodeState::Running).filter_map(|node| node.capacity);
-        let slots: u64 =
-            usable.map(|capacity| capacity.vcores / u64::from(spec.properties.get(&MAP_VCORES))).sum();
-        Ok(Some(slots).filter(|slots| *slots > 0))
+        let (master, map) = (master_size(&spec.properties), task_size(&spec.properties, TaskKind::Map));
+        let nodes = usable.map(|capacity| Resources::new(capacity.memory_mb, capacity.vcores));
+        Ok(Some(maps_at_once(nodes, master, map)).filter(|slots| *slots > 0))
     }
 
     async fn submit(&self, spec: &JobSpec, shipped: Shipped, observer: &dyn Observer) -> Result<JobReport> {
