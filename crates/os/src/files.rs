@@ -48,20 +48,19 @@ pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
 
 /// The names and values, which include access control lists. There are none on a file system that has no such thing.
 pub fn extended_attributes(path: &Path) -> io::Result<Vec<(Vec<u8>, Vec<u8>)>> {
-    fn read(call: impl Fn(&mut [u8]) -> rustix::io::Result<usize>) -> rustix::io::Result<Vec<u8>> {
-        let mut bytes = vec![0; call(&mut [])?];
-        if !bytes.is_empty() {
-            let len = call(&mut bytes)?;
-            bytes.truncate(len);
-        }
-        Ok(bytes)
+    // The most that Linux allows, for the names and for one value.
+    let room = || Vec::with_capacity(64 << 10);
+    let mut names = room();
+    match rustix::fs::llistxattr(path, spare_capacity(&mut names)) {
+        Ok(_) | Err(Errno::NOTSUP) => {}
+        Err(error) => return Err(error.into()),
     }
-    let names = match read(|room| rustix::fs::llistxattr(path, room)) {
-        Err(Errno::NOTSUP) => Vec::new(),
-        names => names?,
+    let read = |name: &[u8]| {
+        let mut value = room();
+        rustix::fs::lgetxattr(path, name, spare_capacity(&mut value))?;
+        Ok((name.into(), value))
     };
-    let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty());
-    names.map(|name| Ok((name.into(), read(|room| rustix::fs::lgetxattr(path, name, room))?))).collect()
+    names.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(read).collect()
 }
 
 pub fn mode(bits: u32) -> Mode {

@@ -72,7 +72,7 @@ fn packed_output_is_smaller_reduces_alike_and_shows_any_damage() {
     };
     let plain = job("", "1");
     let (unpacked, expected) = (map_output(&plain).0, plain.text(&identity()));
-    let sizes =
+    let [zstd, lz4, unknown] =
         ["org.apache.hadoop.io.compress.ZStandardCodec", "Lz4Codec", "com.example.Unknown"].map(|codec| {
             let (packed, digest) = map_output(&job(codec, "1"));
             assert_eq!(digest, map_output(&job(codec, "0.001")).1);
@@ -82,9 +82,12 @@ fn packed_output_is_smaller_reduces_alike_and_shows_any_damage() {
                 flipped[at] ^= 0x02;
                 assert!(is_blamed_on_map(&plain, SegmentData::Memory(flipped.into())), "flipped at {at}");
             }
-            packed.len()
+            assert!(packed.len() < unpacked.len() - 400_000, "{codec}: {}", packed.len());
+            packed
         });
-    assert!(sizes[0] < sizes[1] && sizes[1] == sizes[2] && sizes[1] < unpacked.len() - 400_000, "{sizes:?}");
+    // It follows the block's header and the length of its records.
+    let has_zstd_magic = |packed: &[u8]| packed[20..24] == [0x28, 0xb5, 0x2f, 0xfd];
+    assert!(has_zstd_magic(&zstd) && !has_zstd_magic(&lz4) && lz4 == unknown);
 }
 
 #[test]
