@@ -235,7 +235,11 @@ impl World {
     /// For a moment when no message is on its way between the two.
     pub fn compare_requests(&mut self, master: ContainerId) {
         self.tally.count(Seen::SettledComparisons);
-        let at_rm = || self.rm.scheduler.outstanding_requests(master.job);
+        let machine = &self.masters[&master].machine;
+        let unsent = machine.unsent_releases();
+        assert!(unsent.is_empty() || machine.next_deadline().is_some(), "{master} will never release {unsent:?}");
+        let at_rm =
+            || self.rm.scheduler.outstanding_requests(master.job).filter(|number| !unsent.contains(number));
         let at_master = || {
             self.masters[&master]
                 .slots

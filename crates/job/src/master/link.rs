@@ -89,6 +89,10 @@ impl Link {
             .then(|| Message::Allocate(std::mem::take(&mut self.unsent)))
     }
 
+    pub fn unsent_releases(&self) -> &[u32] {
+        &self.unsent.releases
+    }
+
     pub fn granted(&mut self, number: u32, node: &str) {
         if let Some(open) = self.open.get_mut(&number).filter(|open| open.node.is_empty()) {
             open.node = node.into();

@@ -100,6 +100,11 @@ impl Master {
     }
 
     /// When `Input::Tick` is next due.
+    /// The requests that it has withdrawn, of which the RM will hear with the next report.
+    pub fn unsent_releases(&self) -> &[u32] {
+        self.link.unsent_releases()
+    }
+
     pub fn next_deadline(&self) -> Option<Millis> {
         let of_job =
             self.job().and_then(Job::next_deadline).map(|due| self.now + due.saturating_sub(self.job_time));
