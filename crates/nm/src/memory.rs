@@ -1,7 +1,7 @@
 //! Watching the resident memory of a container's processes.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mr_core::properties::{AM_MEMORY_MB, MAP_MEMORY_MB, REDUCE_MEMORY_MB};
 use mr_core::text::one_line;
@@ -11,6 +11,10 @@ use crate::task_user::TaskUser;
 
 /// A container that ends sooner is never looked at.
 const INTERVAL: Duration = Duration::from_millis(100);
+/// On an overloaded machine a look waits for a core, and the looks of hundreds of containers would take all that is left.
+/// So the next comes after this many times as long, up to Hadoop's interval.
+const PAUSE_FOR_LOOK: u32 = 50;
+const MAX_INTERVAL: Duration = Duration::from_secs(3);
 const ADVICE_STEP_MB: u64 = 512;
 
 pub struct MemoryWatch {
@@ -39,10 +43,10 @@ impl MemoryWatch {
 
     pub async fn until_over_limit(&mut self) {
         let (leader, limit_kb) = (self.leader, self.limit_mb << 10);
-        let mut known = BTreeSet::from([leader]);
+        let (mut known, mut pause) = (BTreeSet::from([leader]), INTERVAL);
         while self.peak.total_kb <= limit_kb {
-            tokio::time::sleep(INTERVAL).await;
-            let user = self.user.clone();
+            tokio::time::sleep(pause).await;
+            let (user, start) = (self.user.clone(), Instant::now());
             let look = move || {
                 // The leader adopts orphans, so daemons are below it too.
                 let tree = process_tree::with_descendants([leader]);
@@ -52,6 +56,7 @@ impl MemoryWatch {
             };
             let usage;
             (usage, known) = tokio::task::spawn_blocking(look).await.unwrap_or_default();
+            pause = pause_after(start.elapsed(), usage.total_kb, limit_kb);
             if usage.total_kb > self.peak.total_kb {
                 self.peak = usage;
             }
@@ -82,6 +87,10 @@ impl MemoryWatch {
     }
 }
 
+fn pause_after(look: Duration, used_kb: u64, limit_kb: u64) -> Duration {
+    if used_kb > limit_kb / 8 { INTERVAL } else { (look * PAUSE_FOR_LOOK).clamp(INTERVAL, MAX_INTERVAL) }
+}
+
 /// Counts anonymous and shared memory, but no mapped files.
 fn measure(ids: &BTreeSet<u32>, limit_kb: u64, user: Option<&TaskUser>) -> Usage {
     let mut usage = add_up(ids, usage::resident_kb);
@@ -104,6 +113,12 @@ fn add_up(ids: &BTreeSet<u32>, kb_of: impl Fn(u32) -> Option<u64>) -> Usage {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn slow_looks_are_spaced_out_only_for_a_container_that_is_far_below_its_limit() {
+        let pause = |(look_ms, used)| pause_after(Duration::from_millis(look_ms), used, 1000).as_millis();
+        assert_eq!([(1, 10), (10, 10), (500, 10), (500, 200)].map(pause), [100, 500, 3000, 100]);
+    }
 
     #[test]
     fn the_failure_names_the_peak_the_limit_the_process_and_the_flag() {

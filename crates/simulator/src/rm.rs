@@ -237,7 +237,10 @@ impl World {
         self.tally.count(Seen::SettledComparisons);
         let machine = &self.masters[&master].machine;
         let unsent = machine.unsent_releases();
-        assert!(unsent.is_empty() || machine.next_deadline().is_some(), "{master} will never release {unsent:?}");
+        assert!(
+            unsent.is_empty() || machine.next_deadline().is_some(),
+            "{master} will never release {unsent:?}"
+        );
         let at_rm =
             || self.rm.scheduler.outstanding_requests(master.job).filter(|number| !unsent.contains(number));
         let at_master = || {
