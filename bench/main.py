@@ -23,12 +23,13 @@ import memory
 import prepare
 import report
 import scheduler
+import table_workloads
 import workloads
 from contenders import FULL_MEGABYTES, Setup
 from measure import runner_for
 from prepare import CACHE, BenchError
 
-WORKLOADS = workloads.WORKLOADS | cluster_workloads.WORKLOADS
+WORKLOADS = workloads.WORKLOADS | table_workloads.WORKLOADS | cluster_workloads.WORKLOADS
 NAMES = [*WORKLOADS, scheduler.NAME]
 
 

@@ -36,7 +36,7 @@ def run_step(command: Command) -> None:
 
 
 def release_binaries() -> Path:
-    run_step(["cargo", "build", "--release", "--bins", "--example", "wordcount"])
+    run_step(["cargo", "build", "--release", "--bins", "--example", "wordcount", "--example", "sales"])
     return TARGET / "release"
 
 

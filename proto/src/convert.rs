@@ -14,7 +14,7 @@ use mr_core::job::{Commands, JobSpec, Program};
 use mr_core::location::Location;
 use mr_core::properties::{Properties, is_secret, looks_secret};
 use mr_core::resources::Resources;
-use mr_core::task::{InputFile, Load, Piece, Split, TaskOutput, TaskResult, TaskState};
+use mr_core::task::{InputFile, Load, PartColumns, Piece, Split, TaskOutput, TaskResult, TaskState};
 
 use crate::generated as wire;
 use crate::generated::job_spec::Program as WireProgram;
@@ -257,8 +257,8 @@ impl TryFrom<wire::JobSpec> for JobSpec {
 
 impl From<&InputFile> for wire::InputFile {
     fn from(file: &InputFile) -> Self {
-        let InputFile { location, len, version, input, cr_ends_line } = file.clone();
-        Self { location: location.to_bytes(), len, version, input, cr_ends_line }
+        let InputFile { location, len, version, input, cr_ends_line, is_parquet, is_bzip2 } = file.clone();
+        Self { location: location.to_bytes(), len, version, input, cr_ends_line, is_parquet, is_bzip2 }
     }
 }
 
@@ -266,8 +266,16 @@ impl TryFrom<wire::InputFile> for InputFile {
     type Error = Error;
 
     fn try_from(file: wire::InputFile) -> Result<Self> {
-        let wire::InputFile { location, len, version, input, cr_ends_line } = file;
-        Ok(Self { location: decode_location(&location)?, len, version, input, cr_ends_line })
+        let wire::InputFile { location, len, version, input, cr_ends_line, is_parquet, is_bzip2 } = file;
+        Ok(Self {
+            location: decode_location(&location)?,
+            len,
+            version,
+            input,
+            cr_ends_line,
+            is_parquet,
+            is_bzip2,
+        })
     }
 }
 
@@ -315,19 +323,31 @@ impl From<wire::Load> for Load {
 }
 
 impl From<TaskOutput> for wire::TaskOutput {
-    fn from(TaskOutput { counters, files, digest, warnings, load }: TaskOutput) -> Self {
-        Self { counters: encode_counters(&counters), files, digest, warnings, load: Some(load.into()) }
+    fn from(TaskOutput { counters, files, digest, warnings, load, columns }: TaskOutput) -> Self {
+        let (order, schema) = columns.map_or((0, None), |columns| (columns.order, Some(columns.schema)));
+        Self {
+            counters: encode_counters(&counters),
+            files,
+            digest,
+            warnings,
+            load: Some(load.into()),
+            schema,
+            order,
+        }
     }
 }
 
 impl From<wire::TaskOutput> for TaskOutput {
-    fn from(wire::TaskOutput { counters, files, digest, warnings, load }: wire::TaskOutput) -> Self {
+    fn from(
+        wire::TaskOutput { counters, files, digest, warnings, load, schema, order }: wire::TaskOutput,
+    ) -> Self {
         Self {
             counters: decode_counters(&counters),
             files,
             digest,
             warnings,
             load: load.unwrap_or_default().into(),
+            columns: schema.map(|schema| PartColumns { order, schema }),
         }
     }
 }

@@ -22,20 +22,18 @@ fn compressed_and_utf16_text_is_read_under_any_name_at_any_split_size() {
 }
 
 #[test]
-fn archives_and_other_formats_are_refused_by_name_unless_bytes_are_asked_for() {
+fn other_formats_and_damaged_ones_are_refused_by_name_unless_bytes_are_asked_for() {
     let sandbox = Sandbox::new();
     sandbox.write("in/0-text", "PAR1 is a word\n");
-    sandbox.shell("tar cf tar in");
-    let tar = std::fs::read(sandbox.path("tar")).unwrap();
-    for (bytes, kind) in [
-        (&tar[..], "tar"),
-        (&compressed("gz", &tar), "tar"),
-        (b"PK\x03\x04\x14\0\0\0", "zip"),
-        (b"\xfd7zXZ\0\0", "xz"),
-        (b"PAR1\x15\x04\x15\0\n", "Parquet"),
+    for (bytes, words) in [
+        (&b"Obj\x01\0"[..], ["Avro", "mr.input.raw"]),
+        (&compressed("gz", b"PAR1\x15\x04\x15\0\n"), ["Parquet", "mr.input.raw"]),
+        (b"PK\x03\x04\x14\0\0\0", ["zip", "damaged"]),
+        (b"\xfd7zXZ\0\0", ["xz", "mr.input.raw"]),
+        (b"PAR1\x15\x04\x15\0\n", ["Parquet", "damaged"]),
     ] {
         sandbox.write("in/export", bytes);
-        sandbox.client("submit wordcount -i in -o out").exits(1).says(&["in/export", kind, "mr.input.raw"]);
+        sandbox.client("submit wordcount -i in -o out").exits(1).says(&["in/export"]).says(&words);
     }
     sandbox.client("submit sort -i in -o out -D mr.input.raw=true").ok();
     assert_eq!(sandbox.output("out"), "PAR1\x15\x04\x15\0\nPAR1 is a word\n");

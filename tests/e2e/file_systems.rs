@@ -175,7 +175,13 @@ fn keeps_the_contract_and_commits(folder: &Location, settings: &Properties) {
     second.remove().unwrap();
     assert_eq!(
         subject.tree("job/out")[1..],
-        ["job/out/_SUCCESS", "job/out/day=1", "job/out/day=1/part-00000", "job/out/part-00000"]
+        [
+            "job/out/.mr-manifest",
+            "job/out/_SUCCESS",
+            "job/out/day=1",
+            "job/out/day=1/part-00000",
+            "job/out/part-00000"
+        ]
     );
     assert_eq!(subject.read("job/out/part-00000", 0), "1");
     assert!(Staging::create(&output, master(1), settings).is_err());
@@ -183,26 +189,36 @@ fn keeps_the_contract_and_commits(folder: &Location, settings: &Properties) {
     // Each AM of a job that replaces an output gets one step further than the last.
     let mut settings = settings.clone();
     settings.set("mr.output.overwrite", "true").unwrap();
-    let output = folder.join("job/flat");
     ["job/flat/_SUCCESS", "job/flat/part-00000"]
         .iter()
         .for_each(|name| subject.put(name, "old", false).unwrap());
-    let master = |attempt| ContainerId::master(JobId { cluster: 1, number: 2 }, attempt);
-
-    let staging = Staging::create(&output, master(1), &settings).unwrap();
-    staging.create_file(files[0].0, &files[0].1).unwrap().finish().unwrap();
-    for attempt in 2.. {
-        let (staging, mut steps) =
-            (Staging::take_over(&output, master(attempt), &settings).unwrap().unwrap(), 1..attempt);
-        let mut crash = || assert!(steps.next().is_some(), "a crash, as planned");
-        if catch_unwind(AssertUnwindSafe(|| staging.publish(&files[..1], &output, &mut crash)))
-            .map(Result::unwrap)
-            .is_ok()
-        {
-            break;
+    // With the output's folder and `_SUCCESS`, and for a tree its folder and the manifest.
+    for (number, name, entries) in
+        [(2, "part-00000", 3), (3, "a=1/x", 5), (4, "a=1/y", 5), (5, "part-00001", 3)]
+    {
+        let (output, files) = (folder.join("job/flat"), [(files[0].0, name.to_owned())]);
+        let master = |attempt| ContainerId::master(JobId { cluster: 1, number }, attempt);
+        let staging = Staging::create(&output, master(1), &settings).unwrap();
+        staging.create_file(files[0].0, name).unwrap().finish().unwrap();
+        for attempt in 2.. {
+            let (staging, mut steps) =
+                (Staging::take_over(&output, master(attempt), &settings).unwrap().unwrap(), 1..attempt);
+            let mut crash = || assert!(steps.next().is_some(), "a crash, as planned");
+            if catch_unwind(AssertUnwindSafe(|| staging.publish(&files, &output, &mut crash)))
+                .map(Result::unwrap)
+                .is_ok()
+            {
+                staging.remove().unwrap();
+                break;
+            }
         }
+        let tree = subject.tree("job/flat");
+        assert_eq!(
+            (tree.len(), subject.read(&format!("job/flat/{name}"), 0)),
+            (entries, String::new()),
+            "{tree:?}"
+        );
     }
-    assert_eq!((subject.tree("job/flat").len(), subject.read("job/flat/part-00000", 0)), (3, String::new()));
 }
 
 fn is_a_store(fs: Arc<dyn FileSystem>) {

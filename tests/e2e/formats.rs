@@ -48,10 +48,10 @@ fn compressed_parts_can_be_read_again_even_when_empty() {
 }
 
 #[test]
-fn snappy_and_lz4_are_refused_as_usage_only_when_they_would_be_used() {
+fn other_codecs_are_refused_as_usage_only_when_they_would_be_used() {
     let sandbox = Sandbox::new();
     sandbox.write("in", "a\n");
-    for class in ["SnappyCodec", "Lz4Codec"] {
+    for class in ["LzoCodec", "BrotliCodec"] {
         let job = format!("submit sort -i in -o {class} {COMPRESS}=org.apache.hadoop.io.compress.{class}");
         sandbox.client(&job).exits(2).says(&[class, "GzipCodec"]);
         sandbox.client(&format!("{job} -D mapred.output.compress=false")).ok();

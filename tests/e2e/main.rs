@@ -28,6 +28,7 @@ mod pitfalls;
 mod recovery;
 mod replay;
 mod rm_restart;
+mod rows;
 mod s3;
 mod scale;
 mod scheduling;

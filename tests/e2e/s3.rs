@@ -481,3 +481,31 @@ fn a_profile_in_the_home_folder_gives_keys_and_an_endpoint() {
     assert_eq!(sandbox.spawn_after("AWS_PROFILE=work exec", "mr-client", &line).finish().ok().stdout, "a\n");
     sandbox.client(&line).exits(1).says(&["no credentials"]);
 }
+
+#[test]
+#[ignore = "needs .ci/seaweedfs"]
+fn partitions_side_files_and_parquet_are_written_read_and_replaced() {
+    let cluster = Cluster::of(&[(8192, 3)]);
+    let remote = Remote::new(&cluster);
+    let mapper = "--mapper 'cat; cd $mapreduce_task_output_dir; echo x >_note-$mapreduce_task_partition'";
+    for (mode, day) in MODES.into_iter().zip(["1", "2:3 é", "4"]) {
+        // The two maps first infer different types.
+        cluster.write("good", format!("{{\"day\":\"{day}\",\"n\":1}}\n{{\"day\":\"{day}\",\"n\":1.5}}\n"));
+        let job = format!(
+            "{mapper} --output-format parquet --partition-by day -r 0 --split-size 9 -i good -o @/out --overwrite"
+        );
+        cluster.submit(mode, &remote.job(&job)).ok();
+        cluster.submit(mode, &remote.job("--mapper cat -i @/out -o back --overwrite")).ok();
+        assert_eq!(
+            cluster.output("back"),
+            format!("{{\"n\":1.0,\"day\":\"{day}\"}}\n{{\"n\":1.5,\"day\":\"{day}\"}}\n")
+        );
+        assert_eq!(remote.get("out/_note-0"), "x\n");
+    }
+    remote.put("out/day=4/mine", "x");
+    let plain = remote.job("wordcount -i good -o @/out --overwrite");
+    cluster.submit(Mode::Local, &plain).exits(1).says(&["day=4/mine"]);
+    remote.curl(&format!("/{}/out/day=4/mine", remote.folder), "-X DELETE");
+    cluster.submit(Mode::Local, &plain).ok();
+    remote.assert_holds_only(&["out/_SUCCESS", "out/part-00000"]);
+}

@@ -46,6 +46,7 @@ pub struct Attempt {
     pub host: Arc<Host>,
     /// A map has one.
     pub split: Option<Split>,
+    pub schema: String,
     pub control: Control,
     pub fetched: Fetched,
 }

@@ -14,7 +14,7 @@ use mr_core::task::{Completion, Split};
 use mr_engine::Resolve;
 use mr_job::master::{Done, Effect, Launch, Master, Slots, Step};
 use mr_job::uber::{Decision, Shape};
-use mr_job::{Action, Input, Progress};
+use mr_job::{Action, Input, Job, Progress};
 use mr_os::process::{SteadyClock, now};
 use mr_proto::event::Subject;
 use mr_proto::{Event, FetchFailure, Finish, Mode, TaskEnd, TaskProgress, master_message, task_message};
@@ -134,7 +134,10 @@ impl Driver {
                 .boxed();
             }
             Step::Stage => steps.on_thread(|steps| steps.stage().map(|()| Done::Staged)).boxed(),
-            Step::Plan => steps.on_thread(|steps| steps.plan().map(Done::Planned)).boxed(),
+            Step::Plan => {
+                let folder = self.host.job_dir.0.clone();
+                steps.on_thread(move |steps| steps.plan(&folder).map(Done::Planned)).boxed()
+            }
             Step::Launch(completions) => {
                 self.launch(steps, completions).unwrap_or_else(|error| async { Err(error) }.boxed())
             }
@@ -152,7 +155,7 @@ impl Driver {
         steps: Arc<Steps>,
         completions: Vec<Completion>,
     ) -> Result<BoxFuture<'static, Result<Done>>> {
-        let (plan, spec, host) = (self.master.plan(), steps.spec.clone(), self.host.clone());
+        let (plan, spec, host) = (self.master.plan(), self.master.spec().clone(), self.host.clone());
         let (maps, boundaries, staging) =
             (plan.splits.len() as u32, plan.boundaries.clone(), steps.staging.get().cloned());
         let (mode, reason, uber_conditions, threads) = if let Supervisor::Client(..) = self.supervisor {
@@ -204,7 +207,8 @@ impl Driver {
             Action::Release(container) => drop(self.slots.lock().remove(&container)),
             Action::Start { attempt, container, node } => {
                 let split = (attempt.task.kind == TaskKind::Map).then(|| split_of(attempt).clone());
-                let assignment = Assignment { attempt, node, split, maps: self.finished_maps.feed() };
+                let schema = self.master.job().map_or("", Job::schema).into();
+                let assignment = Assignment { attempt, node, split, schema, maps: self.finished_maps.feed() };
                 // A slot that was never asked of the RM is a thread.
                 self.slots
                     .lock()

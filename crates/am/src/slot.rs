@@ -30,6 +30,8 @@ pub struct Assignment {
     pub attempt: AttemptId,
     pub node: NodeId,
     pub split: Option<Split>,
+    /// The columns that its part must have, or nothing.
+    pub schema: String,
     pub maps: MapFeed,
 }
 
@@ -51,12 +53,14 @@ pub async fn run(
         thread::Builder::new().name("task".into()).spawn(move || queue.into_iter().for_each(|work| work()));
     assignments.mark_changed();
     while assignments.changed().await.is_ok() && assignments.has_changed().is_ok() {
-        let Some(Assignment { attempt: id, split, maps, .. }) = assignments.borrow_and_update().clone()
+        let Some(Assignment { attempt: id, split, schema, maps, .. }) =
+            assignments.borrow_and_update().clone()
         else {
             continue;
         };
         let (control, fetched) = Default::default();
-        let attempt = Arc::new(Attempt { id, job: job.clone(), host: host.clone(), split, control, fetched });
+        let attempt =
+            Arc::new(Attempt { id, job: job.clone(), host: host.clone(), split, schema, control, fetched });
         let mut released = assignments.clone();
         let work = async {
             let gather = async {
@@ -131,8 +135,9 @@ fn compute_and_clear(attempt: &Attempt, gathered: Option<Gathered>) -> (TaskResu
 }
 
 fn compute(attempt: &Attempt, gathered: Option<Gathered>) -> TaskResult {
-    let Attempt { id, job, host, split, control, .. } = attempt;
+    let Attempt { id, job, host, split, schema, control, .. } = attempt;
     let task = Task {
+        schema,
         job: job.id,
         attempt: *id,
         spec: &job.spec,

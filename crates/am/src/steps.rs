@@ -1,5 +1,6 @@
 //! Doing an AM's steps on shared storage. They run on threads, since that may be slow and the heartbeats must go on.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -17,7 +18,7 @@ const CRASH_PROPERTY: &str = "mr.test.crash-after-commit-steps";
 
 pub struct Steps {
     own: ContainerId,
-    pub spec: JobSpec,
+    spec: JobSpec,
     resolve: Resolve,
     logic: OnceLock<Arc<dyn Logic>>,
     /// A job with no output has none.
@@ -65,8 +66,8 @@ impl Steps {
         Ok(())
     }
 
-    pub fn plan(&self) -> Result<Plan> {
-        let plan = mr_engine::plan(&*self.logic()?, &self.spec)?;
+    pub fn plan(&self, job_folder: &Path) -> Result<Plan> {
+        let plan = mr_engine::plan(&*self.logic()?, &self.spec, self.own.job, job_folder)?;
         if let Some(staging) = self.staging.get().filter(|_| plan.umask != 0) {
             staging.close_to(!plan.umask)?;
         }

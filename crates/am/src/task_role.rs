@@ -61,7 +61,7 @@ pub async fn run(env: &ContainerEnv, token: &Token, host: Arc<Host>, resolve: Re
                         tokio::spawn(slot::run(job, host.clone(), slot.subscribe(), tell));
                     }
                     Command::Job(_) => {}
-                    Command::Assignment(mr_proto::Assignment { attempt, split }) => {
+                    Command::Assignment(mr_proto::Assignment { attempt, split, schema }) => {
                         let attempt = attempt.context("the assignment names no attempt")?.into();
                         if slot.borrow().as_ref().is_none_or(|current| current.attempt != attempt) {
                             maps = watch::Sender::default();
@@ -70,6 +70,7 @@ pub async fn run(env: &ContainerEnv, token: &Token, host: Arc<Host>, resolve: Re
                                 attempt,
                                 node: env.node.clone(),
                                 split,
+                                schema,
                                 maps: maps.subscribe(),
                             }));
                         }

@@ -73,9 +73,16 @@ impl Umbilical {
     }
 
     /// Sends the assignment and, to a reduce, each finished map. It ends only with the connection.
-    async fn instruct(&self, Assignment { attempt, split, mut maps, .. }: Assignment, commands: &Commands) {
-        let assignment =
-            mr_proto::Assignment { attempt: Some(attempt.into()), split: split.as_ref().map(Into::into) };
+    async fn instruct(
+        &self,
+        Assignment { attempt, split, schema, mut maps, .. }: Assignment,
+        commands: &Commands,
+    ) {
+        let assignment = mr_proto::Assignment {
+            attempt: Some(attempt.into()),
+            split: split.as_ref().map(Into::into),
+            schema,
+        };
         send(commands, Command::Assignment(assignment)).await;
         let mut sent = 0;
         while split.is_none() && maps.wait_for(|all| all.len() > sent).await.is_ok() {

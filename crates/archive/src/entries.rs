@@ -20,7 +20,9 @@ pub const MAX_UNPACKED_BYTES: u64 = 32 << 30;
 pub const MAX_PATH_BYTES: usize = 4095;
 /// For what precedes the content of a tar entry. The library holds all of it in memory.
 const MAX_HEADER_BYTES: u64 = 4 << 20;
-const UNREADABLE: &str = "it is damaged, or is no zip or tar archive (plain, gzip, bzip2 or zstd)";
+/// Twice what `xz -9` needs.
+const XZ_BYTES: u64 = 128 << 20;
+const UNREADABLE: &str = "it is damaged, or is no zip or tar archive (plain, gzip, bzip2, xz or zstd)";
 
 pub enum Entry<'a> {
     Folder,
@@ -48,9 +50,7 @@ pub fn for_each(archive: &Path, visit: Visitor) -> Result<()> {
             })?;
             of_tar(&mut stream, visit)
         }
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-            bail!("mr cannot read xz\nhint: pack it again with gzip or zstd")
-        }
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => of_tar(&mut members::xz(file, XZ_BYTES), visit),
         _ => of_tar(&mut file, visit),
     }
 }

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, Read};
 
 use bzip2::bufread::BzDecoder;
 use flate2::bufread::{GzDecoder, ZlibDecoder};
+use lz4_flex::frame::FrameDecoder;
 
 type Raw<'a> = Box<dyn BufRead + 'a>;
 
@@ -17,6 +18,14 @@ pub fn bzip2<'a>(raw: impl BufRead + 'a) -> impl Read + 'a {
 
 pub fn zlib<'a>(raw: impl BufRead + 'a) -> impl Read + 'a {
     Members::new(Box::new(raw), ZlibDecoder::new, ZlibDecoder::get_mut)
+}
+
+pub fn xz<'a>(raw: impl BufRead + 'a, memory_bytes: u64) -> impl Read + 'a {
+    lzma_rust2::XzReader::new_mem_limit(raw, true, (memory_bytes >> 10).try_into().unwrap_or(u32::MAX))
+}
+
+pub fn lz4<'a>(raw: impl BufRead + 'a) -> impl Read + 'a {
+    Members::new(Box::new(raw), FrameDecoder::new, FrameDecoder::get_mut)
 }
 
 /// As `gzip` does, it accepts zeros after the last. The tar of macOS pads its output so.

@@ -11,9 +11,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
-use mr::{AnyJob, Result, anyhow, bail, ensure};
+use mr::{AnyJob, Format, Result, anyhow, bail, ensure};
 use mr_core::job::{Commands, JobSpec, MAX_MAPS, Program};
-use mr_core::properties::{MAPS, REDUCES};
+use mr_core::properties::classes::Partitioner;
+use mr_core::properties::{AUTO_REDUCES, MAPS, PARTITIONER, REDUCES};
 use mr_engine::{Logic, Streaming};
 
 /// For `submit --help`.
@@ -150,15 +151,27 @@ pub fn prepare(spec: &mut JobSpec) -> Result<()> {
         );
         spec.properties.set(REDUCES.key(), fewest.to_string())?;
     }
-    mr_engine::check_output_codec(&spec.properties)?;
+    ensure!(
+        !spec.properties.get(&AUTO_REDUCES) || *needs.reducers.end() > 1,
+        "{name} has a set number of reducers\nhint: leave out -r"
+    );
     match &spec.program {
-        Program::Streaming(_) => resolve(spec).map(drop),
+        Program::Streaming(commands) => {
+            // It only converts its input, and so needs no shuffle.
+            let is_sorted = spec.properties.get(&PARTITIONER) == Partitioner::TotalOrder;
+            if *commands == Commands::default() && !spec.properties.is_set(&REDUCES) && !is_sorted {
+                spec.properties.set(REDUCES.key(), "0")?;
+            }
+            mr_engine::check_formats(Format::Lines, &spec.properties)?;
+            resolve(spec).map(drop)
+        }
         Program::Native { name, args } => {
             let builtin = Builtin::from_words(name, args)?;
             if !matches!(builtin, Builtin::Sort) {
                 mr_engine::refuse_key_fields(name, &spec.properties)?;
             }
-            builtin.job(spec)?.set_defaults(spec)
+            let job = builtin.job(spec)?;
+            job.check_formats(spec).and_then(|()| job.set_defaults(spec))
         }
     }
 }

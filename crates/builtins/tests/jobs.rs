@@ -38,7 +38,7 @@ fn run(words: &str, settings: Settings, files: &[impl AsRef<[u8]>]) -> Result<Ve
     let mut spec = spec(words, settings, inputs.collect(), true);
     prepare(&mut spec)?;
     let logic = &*resolve(&spec)?;
-    let plan = plan(logic, &spec)?;
+    let plan = plan(logic, &spec, JobId { cluster: 1, number: 1 }, root.path())?;
     let staging = Staging::at(&Location::File(root.path().into()), &spec.properties)?;
     let job = Standalone {
         job: JobId { cluster: 1, number: 1 },

@@ -49,7 +49,8 @@ pub fn main() -> ExitCode {
 async fn run(command: Command, program_flags: Vec<String>) -> Result<(), Failure> {
     match command {
         Command::Submit { program, job: flags } => {
-            let program = program.program(program_flags).map_err(Failure::Usage)?;
+            let program =
+                program.program(program_flags, !flags.formats.is_empty()).map_err(Failure::Usage)?;
             let job = flags.job(program, mr_builtins::prepare).await?;
             mr_command::submit(&job, &flags, mr_builtins::resolve).await?;
         }

@@ -1,5 +1,6 @@
 //! The flags of `submit`, and the job that they describe.
 
+mod formats;
 mod program;
 
 use std::ffi::OsString;
@@ -10,7 +11,7 @@ use mr_core::client_view::ClientView;
 use mr_core::job::{JobSpec, Program};
 use mr_core::location::Location;
 use mr_core::properties::{
-    FRAMEWORK, JOB_NAME, OVERWRITE, QUEUE, REDUCES, RM_ADDRESS, SPLIT_SIZE, UBER, UMASK,
+    AUTO_REDUCES, FRAMEWORK, JOB_NAME, OVERWRITE, QUEUE, REDUCES, RM_ADDRESS, SPLIT_SIZE, UBER, UMASK,
 };
 use mr_os::modes;
 use mr_rpc::flags::key_and_value;
@@ -43,7 +44,7 @@ pub struct JobFlags {
     /// 1 GB, this happens by itself for paths that the nodes do not share
     #[arg(long)]
     pub upload: bool,
-    /// Number of reduce tasks; 0 is map-only [default: 1]
+    /// Number of reduce tasks; 0 is map-only, and auto goes by the size of the input [default: 1]
     #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
     reducers: Option<String>,
     /// The size of a map's share of a file, such as 64M
@@ -72,6 +73,8 @@ pub struct JobFlags {
     pub(crate) detach: bool,
     #[command(flatten)]
     pub(crate) show: ShowFlags,
+    #[command(flatten)]
+    pub formats: formats::FormatFlags,
     #[command(flatten)]
     pub target: RmFlags,
 }
@@ -133,14 +136,18 @@ impl JobFlags {
 
     /// All but the shipped files.
     fn describe(&self, program: Program, rm_variable: Option<&str>) -> Result<Job> {
-        let settings = flag_settings(&[
-            ("-r/--reducers", REDUCES.key(), &self.reducers),
+        let is_auto = self.reducers.as_ref().map(|typed| typed.trim().eq_ignore_ascii_case("auto"));
+        let reducers = if is_auto == Some(true) { &Some("1".into()) } else { &self.reducers };
+        let mut settings = flag_settings(&[
+            ("-r/--reducers", REDUCES.key(), reducers),
+            ("-r/--reducers", AUTO_REDUCES.key(), &is_auto.filter(|is| *is).map(|is| is.to_string())),
             ("--split-size", SPLIT_SIZE.key(), &self.split_size),
             ("--uber", UBER.key(), &self.uber.then(|| "true".into())),
             ("--overwrite", OVERWRITE.key(), &self.overwrite.then(|| "true".into())),
             ("--name", JOB_NAME.key(), &self.name),
             ("--queue", QUEUE.key(), &self.queue),
         ])?;
+        settings.extend(self.formats.settings()?);
         let (mut properties, mut warnings) = (self.target.properties(rm_variable, settings)?, Vec::new());
         properties.check_all_obeyed()?;
         let rm = self.target.rm_of_jobs(&properties, rm_variable)?;

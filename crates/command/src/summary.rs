@@ -9,8 +9,13 @@ use mr_submit::Rm;
 
 /// `--json` has the rest.
 const MAX_COUNTERS_SHOWN: usize = 20;
-const OWN_GROUPS: [&str; 4] =
-    [counters::FRAMEWORK, counters::JOB, counters::BYTES_READ.0, counters::BYTES_WRITTEN.0];
+const OWN_GROUPS: [&str; 5] = [
+    counters::FRAMEWORK,
+    counters::FILE_SYSTEMS,
+    counters::JOB,
+    counters::BYTES_READ.0,
+    counters::BYTES_WRITTEN.0,
+];
 
 /// `12 ms`, `3.4 s`, `2 min 5 s`, `1 h 2 min`.
 pub fn duration(ms: Millis) -> String {
@@ -115,6 +120,10 @@ fn work(report: &JobReport) -> Vec<Row> {
     rows.extend((!failed.is_empty()).then(|| ("failed", failed.join(", "))));
     rows.extend(flow("read", counters::MAP_INPUT_RECORDS, counters::BYTES_READ));
     if report.state() == JobState::Succeeded {
+        let bad = all.get(counters::BAD_RECORDS).filter(|bad| *bad > 0);
+        rows.extend(bad.map(|bad| {
+            ("skipped", format!("{}, kept in _errors/ of the output", count(bad as u64, "bad record")))
+        }));
         let records =
             if reduces.total == 0 { counters::MAP_OUTPUT_RECORDS } else { counters::REDUCE_OUTPUT_RECORDS };
         rows.push(flow("wrote", records, counters::BYTES_WRITTEN).unwrap_or(("wrote", "nothing".into())));

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::location::Location;
+
 /// The most counters of its own that a job may have.
 pub const MAX_COUNTERS: usize = 1000;
 /// The longest name of a counter or group, in bytes.
@@ -26,6 +28,20 @@ pub const REDUCE_INPUT_GROUPS: Counter = (FRAMEWORK, "Reduce input groups");
 pub const REDUCE_INPUT_RECORDS: Counter = (FRAMEWORK, "Reduce input records");
 pub const REDUCE_OUTPUT_RECORDS: Counter = (FRAMEWORK, "Reduce output records");
 
+/// Ours: those that `--max-errors` has set aside.
+pub const BAD_RECORDS: Counter = (FRAMEWORK, "Bad records");
+
+pub const FILE_SYSTEMS: &str = "File System Counters";
+/// Of the job's input, and of its output.
+const FILE_BYTES: [Counter; 2] =
+    [(FILE_SYSTEMS, "FILE: Number of bytes read"), (FILE_SYSTEMS, "FILE: Number of bytes written")];
+const S3_BYTES: [Counter; 2] =
+    [(FILE_SYSTEMS, "S3A: Number of bytes read"), (FILE_SYSTEMS, "S3A: Number of bytes written")];
+
+pub fn file_system_counters(location: &Location) -> [Counter<'static>; 2] {
+    if let Location::Url { .. } = location { S3_BYTES } else { FILE_BYTES }
+}
+
 pub const BYTES_READ: Counter = ("File Input Format Counters ", "Bytes Read");
 pub const BYTES_WRITTEN: Counter = ("File Output Format Counters ", "Bytes Written");
 
@@ -43,7 +59,12 @@ pub const UBER_REDUCES: Counter = (JOB, "NUM_UBER_SUBREDUCES");
 pub const FAILED_UBER_TASKS: Counter = (JOB, "NUM_FAILED_UBERTASKS");
 
 /// These do not count towards `MAX_COUNTERS`.
-pub const BUILT_IN: [Counter; 25] = [
+pub const BUILT_IN: [Counter; 30] = [
+    BAD_RECORDS,
+    FILE_BYTES[0],
+    FILE_BYTES[1],
+    S3_BYTES[0],
+    S3_BYTES[1],
     MAP_INPUT_RECORDS,
     MAP_OUTPUT_RECORDS,
     MAP_OUTPUT_BYTES,

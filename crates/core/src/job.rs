@@ -9,7 +9,7 @@ use crate::ids::TaskKind;
 use crate::location::Location;
 use crate::properties::{self, Properties};
 use crate::resources::Resources;
-use crate::task::Split;
+use crate::task::{InputFile, Split};
 
 /// The most maps that a job may have.
 pub const MAX_MAPS: usize = 1_000_000;
@@ -109,9 +109,7 @@ impl JobSpec {
         let tells_first = self.properties.get(&properties::HADOOP_COMPATIBLE)
             && self.properties.get(&properties::INPUT_FORMAT) == properties::classes::InputFormat::Combine;
         let is_one = split.more.iter().all(|piece| piece.file.location == first.location);
-        let folder = self.client.copied_from.get(first.input as usize).and_then(Option::as_ref);
-        let original = folder.map(|folder| folder.join(first.location.file_name()));
-        (is_one || tells_first).then(|| original.unwrap_or_else(|| first.location.clone()))
+        (is_one || tells_first).then(|| original(first, &self.client.copied_from))
     }
 
     pub fn is_chain(&self) -> bool {
@@ -144,6 +142,12 @@ impl JobSpec {
             Program::Streaming(_) => "streaming".into(),
         })
     }
+}
+
+/// The user's own path of a file that may have been uploaded.
+pub fn original(file: &InputFile, copied_from: &[Option<Location>]) -> Location {
+    let folder = copied_from.get(file.input as usize).and_then(Option::as_ref);
+    folder.map_or_else(|| file.location.clone(), |folder| folder.join(file.location.file_name()))
 }
 
 /// The size of a task's container, as configured.

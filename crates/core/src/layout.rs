@@ -93,6 +93,9 @@ pub struct ContainerEnv {
     pub log_dir: LogDir,
 }
 
+/// The variables, new and old, in which a task's commands find the folder for their side files.
+pub const SIDE_FILES_VARIABLES: [&str; 2] = ["mapreduce_task_output_dir", "mapred_work_output_dir"];
+
 impl ContainerEnv {
     /// Set in every container, and so in every process below one.
     pub const CONTAINER: &str = "MR_CONTAINER";

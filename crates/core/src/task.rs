@@ -7,6 +7,7 @@ use crate::counters::Counters;
 use crate::diagnostic::Diagnostic;
 use crate::ids::{AttemptId, NodeId};
 use crate::location::Location;
+use crate::properties::{Properties, PropertyError};
 
 /// How a job's input is shared out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +19,15 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// The permission bits that the input denies, and so the output does not get.
     pub umask: u32,
+    /// Properties that depend on the input, such as the number of reduces for `-r auto`.
+    pub settings: BTreeMap<String, String>,
+}
+
+impl Plan {
+    /// To be done before any task runs.
+    pub fn apply_to(&self, properties: &mut Properties) -> Result<(), PropertyError> {
+        self.settings.iter().try_for_each(|(key, value)| properties.set(key, value))
+    }
 }
 
 /// One map's share of the input.
@@ -70,11 +80,14 @@ pub struct InputFile {
     pub input: u32,
     /// A lone CR ends its lines, as in a file with no LF. Known only for a file that is cut into splits.
     pub cr_ends_line: bool,
+    /// Likewise, as a later piece cannot tell them from its own bytes.
+    pub is_parquet: bool,
+    pub is_bzip2: bool,
 }
 
 impl InputFile {
     pub fn new(location: Location, len: u64, version: String) -> Self {
-        Self { location, len, version, input: 0, cr_ends_line: false }
+        Self { location, len, version, input: 0, cr_ends_line: false, is_parquet: false, is_bzip2: false }
     }
 }
 
@@ -89,7 +102,22 @@ pub struct TaskOutput {
     pub load: Load,
     /// For users. Those of a job that differ only in their figures are shown once.
     pub warnings: Vec<String>,
+    /// Set if it wrote rows whose columns no flag has named.
+    pub columns: Option<PartColumns>,
 }
+
+/// All parts must have the same in the end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PartColumns {
+    /// That of a map's split, or a reduce's number. Columns are listed as they first appear in this order.
+    pub order: u32,
+    /// A `Schema`, as text.
+    pub schema: String,
+}
+
+/// The most files that a job's output may have, and that one task may write.
+pub const MAX_OUTPUT_FILES: usize = 1_000_000;
+pub const MAX_TASK_FILES: usize = 50_000;
 
 /// The most warnings that a task reports, and that a job takes from all its tasks.
 pub const MAX_WARNINGS: usize = 10;

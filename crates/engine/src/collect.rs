@@ -11,6 +11,7 @@ use mr_core::map_output::find_segment;
 use crate::block_codec::BlockCodec;
 use crate::limits::too_long;
 use crate::load::LoadSampler;
+use crate::logic::is_in_total_order;
 use crate::merge::Merger;
 use crate::segment::{MergeInput, Origin, SegmentData, SegmentWriter, Written};
 use crate::sort::SortBuffer;
@@ -50,7 +51,7 @@ impl<'a> Collector<'a> {
             context,
             logic,
             reducers,
-            boundaries: (logic.is_total_order() || reducers == 1).then_some(boundaries),
+            boundaries: (is_in_total_order(logic, context.settings) || reducers == 1).then_some(boundaries),
             buffer: SortBuffer::new(context.limits.sort_bytes),
             spills: Vec::new(),
             load: LoadSampler::new(logic, reducers),

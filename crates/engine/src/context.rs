@@ -29,6 +29,8 @@ pub struct Task<'a> {
     /// Where the stderr of commands goes. It is made when first needed.
     pub log: &'a Path,
     pub staging: Option<&'a Staging>,
+    /// The columns that its part must have, or nothing.
+    pub schema: &'a str,
     pub control: &'a Control,
 }
 
@@ -41,6 +43,8 @@ pub struct Context<'a> {
     pub(crate) output: RefCell<TaskOutput>,
     /// In a map, the size of its split.
     pub(crate) input_bytes: Cell<u64>,
+    /// Its place among the job's parts.
+    pub(crate) order: Cell<u32>,
     scratch_files: Cell<u64>,
     log: RefCell<CappedLog>,
 }
@@ -56,6 +60,7 @@ impl<'a> Context<'a> {
             limits,
             output: RefCell::default(),
             input_bytes: Cell::new(0),
+            order: Cell::new(task.attempt.task.index),
             scratch_files: Cell::new(0),
             log,
         }
@@ -93,6 +98,12 @@ impl<'a> Context<'a> {
         self.count(MAP_OUTPUT_RECORDS, records);
         self.count(MAP_OUTPUT_BYTES, bytes);
         self.count(COMBINE_INPUT_RECORDS, records);
+    }
+
+    /// What the attempt leaves below it joins the job's output if it wins. It need not exist.
+    pub fn side_files(&self) -> PathBuf {
+        let folder = self.task.scratch_dir.join("output");
+        std::path::absolute(&folder).unwrap_or(folder)
     }
 
     /// A name that is free in the scratch folder.

@@ -1,6 +1,7 @@
 //! Errors that no retry can mend, and panics as errors.
 
 use std::cell::Cell;
+use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
@@ -41,4 +42,16 @@ pub fn catch_panic<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
             text::printable(message.unwrap_or("no message"))
         ))
     })
+}
+
+/// As an error's context, it shows that the record at hand is not the cause.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {0} of the output")]
+pub(crate) struct CannotWrite(pub String);
+
+/// Whether the error is about a disk or the output, and would have struck at any other record too.
+pub fn is_failure_to_write(error: &anyhow::Error) -> bool {
+    let is_full =
+        |error: &io::Error| matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+    error.is::<CannotWrite>() || error.downcast_ref().is_some_and(is_full)
 }

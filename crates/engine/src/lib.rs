@@ -2,6 +2,7 @@
 //!
 //! A job's driver calls [`plan`], [`run_map`] and [`run_reduce`]. They call back into the job's [`Logic`].
 
+mod bad_records;
 mod block_codec;
 mod codec;
 mod collect;
@@ -12,6 +13,7 @@ mod errors;
 mod fold;
 #[cfg(test)]
 mod fuzzing;
+mod hadoop_blocks;
 mod input;
 mod key_ranges;
 mod limits;
@@ -19,6 +21,7 @@ mod load;
 mod logic;
 mod memory;
 mod merge;
+mod output;
 mod part;
 mod plan;
 mod record;
@@ -33,23 +36,24 @@ mod survey;
 mod task;
 mod writable;
 
-pub use codec::check_output_codec;
+pub use bad_records::Place;
 pub use combine::Combining;
 pub use context::{Context, Task};
 pub use control::Control;
-pub use errors::{catch_panic, permanent};
+pub use errors::{catch_panic, is_failure_to_write, permanent};
 pub use fold::FoldTable;
 pub use input::{ALL_RECORDS, Block, Format, Input, decompress};
-pub use logic::{Logic, MapOutput, Resolve, hash_partition};
+pub use logic::{Logic, MapOutput, Resolve, hash_partition, is_in_total_order};
 pub use memory::{free_spare_buffers, huge_vec};
 pub use merge::Groups;
-pub use part::{Part, is_failure_to_write};
-pub use plan::plan;
+pub use output::Form;
+pub use part::Part;
+pub use plan::{check_formats, plan};
 pub use record::Sink;
 pub use scan::lines;
 pub use segment::SegmentData;
 pub use sort::Sorted;
 pub use standalone::Standalone;
 pub use streaming::{CommandLine, Keys, Script, Streaming, is_below, refuse_key_fields, set_by_properties};
-pub use survey::{FoundRecord, Survey};
+pub use survey::Survey;
 pub use task::{Segment, run_map, run_reduce};

@@ -1,13 +1,16 @@
 //! What the engine asks of a job's own code.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 use mr_core::counters::{REDUCE_INPUT_GROUPS, REDUCE_INPUT_RECORDS};
-use mr_core::job::JobSpec;
-use mr_core::task::Split;
+use mr_core::job::{JobSpec, Program};
+use mr_core::properties::classes::Partitioner;
+use mr_core::properties::{PARTITIONER, Properties};
 
-use crate::{Block, Context, Format, Groups, Input, Part, Sink};
+use crate::input::Layout;
+use crate::{Context, Format, Groups, Input, Part, Sink};
 
 /// Finds the code that a job names.
 pub type Resolve = fn(&JobSpec) -> Result<Arc<dyn Logic>>;
@@ -43,10 +46,29 @@ pub trait Logic: Send + Sync {
         false
     }
 
-    /// Gives the keys that `map` would make of `block`. Only asked of a job in total order.
-    fn sample(&self, _spec: &JobSpec, _split: &Split, _block: Block, _keys: &mut dyn Sink) -> Result<()> {
+    /// Whether `map` takes each line with its offset in the file.
+    fn reads_offsets(&self) -> bool {
+        false
+    }
+
+    /// Gives the keys that `map` would make of a sample of one file. Only asked of a job in total order.
+    fn sample(&self, _context: &Context, _input: &mut Input, _keys: &mut dyn Sink) -> Result<()> {
         Ok(())
     }
+}
+
+/// By its own code, or by `--total-order`.
+pub fn is_in_total_order(logic: &dyn Logic, settings: &Properties) -> bool {
+    logic.is_total_order() || settings.get(&PARTITIONER) == Partitioner::TotalOrder
+}
+
+pub(crate) fn layout_of<'a>(logic: &dyn Logic, spec: &'a JobSpec, scratch: Option<&Path>) -> Layout<'a> {
+    let mut layout = Layout::new(logic.format(), &spec.properties);
+    layout.reads_offsets = logic.reads_offsets();
+    // To leave out one line of a record would spoil the rest.
+    layout.groups_by_name = matches!(spec.program, Program::Streaming(_)) && layout.bad_records.limit > 0;
+    (layout.copied_from, layout.scratch) = (&spec.client.copied_from, scratch.map(Into::into));
+    layout
 }
 
 pub(crate) fn reduce_groups(

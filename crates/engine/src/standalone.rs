@@ -86,6 +86,7 @@ impl Standalone<'_> {
             scratch_dir,
             log,
             staging,
+            schema: "",
             control,
         });
         // What cannot be removed now goes with the job's folder.

@@ -8,11 +8,13 @@ use mr_core::counters::*;
 use mr_core::ids::AttemptId;
 use mr_core::task::{Split, TaskResult};
 
+use crate::bad_records;
 use crate::collect::Collector;
 use crate::input::Layout;
 use crate::key_ranges::KeyRanges;
-use crate::logic::reduce_groups;
+use crate::logic::{layout_of, reduce_groups};
 use crate::merge::Merger;
+use crate::output::stage_side_files;
 use crate::segment::{MergeInput, Origin};
 use crate::{Context, Groups, Input, Logic, MapOutput, Part, SegmentData, Task, catch_panic};
 
@@ -38,17 +40,20 @@ pub fn run_map(
     run(task, |context| {
         task.control.start_progress(split.size());
         context.input_bytes.set(split.input_bytes());
-        let layout = Layout::new(logic.format(), context.settings);
+        context.order.set(split.order);
+        let mut layout = layout_of(logic, task.spec, Some(task.scratch_dir));
+        let name = format!("{}/part-m-{:05}.jsonl", bad_records::FOLDER, task.attempt.task.index);
+        layout.bad_records.file = Some(context.side_files().join(name));
         let mut input = Input::open(split, window, &layout, task.control)?;
         if task.spec.reduces() == 0 {
             let mut part = Part::create(context)?;
             logic.map(context, &mut input, MapOutput::Part(&mut part))?;
-            input.finish(context);
+            count_input(context, &input, &layout);
             return part.finish(MAP_OUTPUT_RECORDS);
         }
         let mut collector = Collector::new(context, logic, boundaries);
         logic.map(context, &mut input, MapOutput::Shuffle(&mut collector))?;
-        input.finish(context);
+        count_input(context, &input, &layout);
         if context.output.borrow().counters.get(COMBINE_INPUT_RECORDS).is_some() {
             context.count(COMBINE_OUTPUT_RECORDS, collector.records);
         } else {
@@ -57,6 +62,17 @@ pub fn run_map(
         }
         collector.finish(map_output)
     })
+}
+
+fn count_input(context: &Context, input: &Input, layout: &Layout) {
+    context.count(MAP_INPUT_RECORDS, input.records);
+    context.count(BYTES_READ, input.split.input_bytes());
+    for (file, range) in input.split.pieces() {
+        context.count(file_system_counters(&file.location)[0], range.end - range.start);
+    }
+    if input.tolerates_errors() {
+        context.count(BAD_RECORDS, layout.bad_records.count.get());
+    }
 }
 
 /// The segments may come in any order.
@@ -84,7 +100,7 @@ pub fn run_reduce(logic: &dyn Logic, task: &Task, mut segments: Vec<Segment>) ->
 fn run(task: &Task, body: impl FnOnce(&Context) -> Result<()>) -> TaskResult {
     task.control.check()?;
     let context = Context::new(task);
-    let result = catch_panic(|| body(&context));
+    let result = catch_panic(|| body(&context).and_then(|()| stage_side_files(&context)));
     // Whatever went wrong after a cancel, such as the death of a command, is its effect.
     task.control.check()?;
     result?;

@@ -28,6 +28,7 @@ pub struct Config {
     pub(crate) timeout: Option<Millis>,
     pub(crate) first_contact_timeout: Option<Millis>,
     pub(crate) attempts_per_container: u32,
+    pub(crate) max_bad_records: u32,
     /// For a local or uber job, the node that it runs on.
     pub(crate) own_node: Option<NodeId>,
 }
@@ -63,6 +64,7 @@ impl Config {
             own,
             kinds: TaskKind::BOTH.map(kind),
             max_scheduled_maps: 2 * MAX_LIVE,
+            max_bad_records: settings.get(&keys::MAX_ERRORS),
             policy: Policy::new(settings),
             blacklist: blacklist::Rules::new(settings),
             speculation: speculation::Rules::new(settings),

@@ -1,6 +1,7 @@
 //! A job's state machine: its start, its inputs and its end. The modules below hold the rest.
 
 mod attempts;
+mod ending;
 mod outputs;
 mod recovery;
 mod reduces;
@@ -23,6 +24,7 @@ use crate::config::Config;
 use crate::containers::Containers;
 use crate::messages::{Action, Change, Counts, Input, Outcome, Recovered};
 use crate::pool::Pool;
+use crate::schemas::Schemas;
 use crate::skew::Skew;
 use crate::tally::Tally;
 
@@ -66,6 +68,7 @@ pub struct Job {
     complaints: BTreeMap<AttemptId, Complaints>,
     blacklist: Blacklist,
     tally: Tally,
+    schemas: Schemas,
     retries: Vec<(AttemptId, Diagnostic)>,
     skew: Skew,
     culprit: Option<(AttemptId, Diagnostic)>,
@@ -92,6 +95,7 @@ impl Job {
             complaints: BTreeMap::new(),
             blacklist: Blacklist::default(),
             tally: Tally::default(),
+            schemas: Schemas::default(),
             retries: Vec::new(),
             actions: Vec::new(),
         };
@@ -182,6 +186,11 @@ impl Job {
         self.tally.totals()
     }
 
+    /// The columns that a part must have from now on. Empty until two parts have differed.
+    pub fn schema(&self) -> &str {
+        &self.schemas.agreed
+    }
+
     /// The attempt whose failure ended the job.
     pub fn culprit(&self) -> Option<&(AttemptId, Diagnostic)> {
         self.culprit.as_ref()
@@ -227,9 +236,7 @@ impl Job {
         // Maps that are running again are of no use once the last reduce is done.
         let last = self.pool(if self.has_reduces() { TaskKind::Reduce } else { TaskKind::Map }).counts();
         if self.is_running() && last.completed == last.total {
-            let results = self.pools.iter().flat_map(Pool::results);
-            let files = results.flat_map(|one| one.files.iter().map(|name| (one.attempt, name.clone())));
-            self.stop(Outcome::Succeeded(files.collect()));
+            self.finish_or_align_parts();
         }
         if self.is_running() {
             self.schedule_later_maps("its turn has come");

@@ -9,6 +9,7 @@ pub mod master;
 mod messages;
 mod policy;
 mod pool;
+mod schemas;
 mod skew;
 mod speculation;
 mod tally;

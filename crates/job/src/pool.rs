@@ -1,6 +1,7 @@
 //! The tasks of one kind, and the queues that their attempts stand in. It only keeps track; `Job` decides.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use mr_core::Millis;
 use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
@@ -44,6 +45,8 @@ pub(crate) struct Winner {
     /// Where it ran, and its digest. `None` for a failure that the job tolerates.
     pub output: Option<(NodeId, u64)>,
     pub files: Vec<String>,
+    /// Its order among the parts, and its schema.
+    pub columns: Option<(u32, Arc<str>)>,
     pub counters: Share,
     /// Only reduces that started up to this mark can have read a map's output that is now lost.
     pub lost_at: Option<u64>,

@@ -29,6 +29,10 @@ impl Tally {
         }
     }
 
+    pub fn get(&self, (group, name): Counter<'_>) -> i64 {
+        self.places.get(&(group.into(), name.into())).map_or(0, |place| self.sums[*place as usize])
+    }
+
     pub fn users_len(&self) -> usize {
         self.users_len
     }

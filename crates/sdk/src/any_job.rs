@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use mr_core::ids::TaskKind;
 use mr_core::job::JobSpec;
-use mr_core::properties::classes::InputFormat;
-use mr_core::properties::{INPUT_FORMAT, IS_CHAIN, REDUCES, current_key};
+use mr_core::properties::classes::{InputFormat, Partitioner};
+use mr_core::properties::{INPUT_FORMAT, IS_CHAIN, PARTITIONER, REDUCES, current_key};
 use mr_engine::Logic;
 
 use crate::combiner::Combiner;
@@ -19,6 +19,7 @@ pub struct AnyJob {
     pub(crate) common: Common,
     has_reducer: bool,
     has_combiner: bool,
+    has_partitioner: bool,
     is_shuffled: bool,
     logic: Arc<dyn Logic>,
 }
@@ -35,6 +36,7 @@ impl AnyJob {
         Self {
             common,
             has_reducer: map_only.is_none(),
+            has_partitioner: job.stage.shuffle.has_own_partitioner(),
             has_combiner: map_only.is_some_and(|mapped| !matches!(mapped.combiner, Combiner::None)),
             is_shuffled: map_only.is_none_or(|mapped| mapped.asks_for_shuffle()),
             logic: Arc::new(job),
@@ -57,7 +59,7 @@ impl AnyJob {
     pub(crate) fn prepare(&self, spec: &mut JobSpec) -> Result<()> {
         let name = &self.common.name;
         self.set_defaults(spec)?;
-        if !self.is_shuffled {
+        if !self.is_shuffled && spec.properties.get(&PARTITIONER) != Partitioner::TotalOrder {
             set_default(spec, REDUCES.key(), "0")?;
         }
         if self.common.is_chain {
@@ -90,7 +92,17 @@ impl AnyJob {
                  hint: pass the value with -D, and read it with Task::property"
             );
         }
-        mr_engine::check_output_codec(&spec.properties)
+        ensure!(
+            !self.has_partitioner || spec.properties.get(&PARTITIONER) != Partitioner::TotalOrder,
+            "{name} has a partitioner of its own, so its parts cannot be in total order\nhint: leave out --total-order"
+        );
+        self.check_formats(spec)
+    }
+
+    /// Fails if the job's settings for its input and output do not go together.
+    #[doc(hidden)]
+    pub fn check_formats(&self, spec: &JobSpec) -> Result<()> {
+        mr_engine::check_formats(self.common.format, &spec.properties)
     }
 }
 

@@ -1,20 +1,17 @@
 //! A typed job as the engine runs it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 
 use mr_core::job::JobSpec;
 use mr_core::properties::{INPUT_NAMES, OUTPUT_SEPARATOR};
 use mr_core::task::Split;
 use mr_core::text::excerpt;
-use mr_engine::{Context, Groups, Input, Logic, MapOutput, Part, Sink, Survey, catch_panic};
+use mr_engine::{Context, Groups, Input, Logic, MapOutput, Part, Sink, catch_panic};
 
 use crate::job::Common;
 use crate::output::{Scratch, Target};
 use crate::writing::{NamedParts, Writer};
-use crate::{Block, Context as _, Format, Job, Key, Output, Reduced, Result, Stage, Task, Value};
-
-/// A failed record's line is counted from the start of its file only if that is this near.
-const MAX_RECOUNT_BYTES: u64 = 1 << 30;
+use crate::{Context as _, Format, Job, Key, Output, Reduced, Result, Stage, Task, Value};
 
 /// Takes a job's records in place of its output.
 pub(crate) type Observer<K, V> = dyn Fn(&K, &V) + Send + Sync;
@@ -49,8 +46,8 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Runnable<K, V> {
         let spec = context.task.spec;
         let writer = &Writer { form: self.common.form, separator: spec.properties.get(&OUTPUT_SEPARATOR) };
         let named = NamedParts { context, writer, parts: RefCell::default() };
-        let task = Task { spec, split, running: Some((context, &named)), record: Cell::new(None) };
-        catch_panic(|| body(&task, writer)).map_err(|error| self.blame(context, &task, error))?;
+        let task = Task::new(spec, split, Some((context, &named)));
+        catch_panic(|| body(&task, writer))?;
         named.parts.into_inner().into_iter().try_for_each(|(name, part)| part.keep(&name))
     }
 
@@ -66,27 +63,20 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Runnable<K, V> {
         };
         body(&mut Output::new(Target::Typed(&mut write), task, &mut Scratch::default()))
     }
+}
 
-    /// Adds the record that was being mapped, if one was.
-    fn blame(&self, context: &Context, task: &Task, error: crate::Error) -> crate::Error {
-        let record = task.record.get().filter(|_| !mr_engine::is_failure_to_write(&error));
-        let (Some(before), Some(split @ Split { file: Some(file), .. })) = (record, task.split) else {
-            return error;
-        };
-        let survey = Survey { logic: self, spec: task.spec, control: context.task.control };
-        let is_countable = split.start <= MAX_RECOUNT_BYTES;
-        let place = match is_countable.then(|| survey.find(split, before)) {
-            Some(Ok(Some(found))) => {
-                let unit = if found.is_line { "line" } else { "record" };
-                let file = found.file.as_ref().unwrap_or(&file.location);
-                format!("{unit} {} of {file}, {}", found.number, excerpt(&found.value))
-            }
-            _ if !split.more.is_empty() => {
-                format!("line {} of the files from {} on", before + 1, file.location)
-            }
-            _ => format!("line {} after byte {} of {}", before + 1, split.start, file.location),
-        };
-        error.context(format!("the mapper failed on {place}"))
+/// Adds the record that was being mapped, if one was.
+fn blame(input: &Input, task: &Task, error: crate::Error) -> crate::Error {
+    match task
+        .record
+        .get()
+        .filter(|_| !mr_engine::is_failure_to_write(&error))
+        .map(|number| input.find(number))
+    {
+        Some(Ok((place, record))) if place.file.is_some() => {
+            error.context(format!("the mapper failed on {place}, {}", excerpt(&record)))
+        }
+        _ => error,
     }
 }
 
@@ -97,12 +87,15 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Logic for Runnable<K, V> {
 
     fn map(&self, context: &Context, input: &mut Input, output: MapOutput) -> Result<()> {
         let mapper = self.mapper_of(context.task.spec, input.split)?;
-        self.with_task(context, Some(input.split), |task, writer| match output {
-            MapOutput::Shuffle(sink) => self.stage.shuffle.map(mapper, input, task, sink),
-            MapOutput::Part(part) => {
-                let mapped = self.stage.map_only.as_ref().context("this job needs a reducer")?;
-                self.write_to((task, writer), part, |out| mapped.mappers[mapper](input, out))
-            }
+        self.with_task(context, Some(input.split), |task, writer| {
+            let mapped = catch_panic(|| match output {
+                MapOutput::Shuffle(sink) => self.stage.shuffle.map(mapper, input, task, sink),
+                MapOutput::Part(part) => {
+                    let mapped = self.stage.map_only.as_ref().context("this job needs a reducer")?;
+                    self.write_to((task, writer), part, |out| mapped.mappers[mapper](input, out))
+                }
+            });
+            mapped.map_err(|error| blame(input, task, error))
         })
     }
 
@@ -128,10 +121,10 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Logic for Runnable<K, V> {
         self.stage.shuffle.is_total_order()
     }
 
-    fn sample(&self, spec: &JobSpec, split: &Split, block: Block, keys: &mut dyn Sink) -> Result<()> {
-        let task = Task { spec, split: Some(split), running: None, record: Cell::new(None) };
-        let mapper = self.mapper_of(spec, split)?;
-        let sampled = catch_panic(|| self.stage.shuffle.map(mapper, &mut Some(block), &task, keys));
+    fn sample(&self, context: &Context, input: &mut Input, keys: &mut dyn Sink) -> Result<()> {
+        let task = Task::new(context.task.spec, Some(input.split), None);
+        let mapper = self.mapper_of(task.spec, input.split)?;
+        let sampled = catch_panic(|| self.stage.shuffle.map(mapper, input, &task, keys));
         // A bad record is left to its map, which can say where it is.
         if task.record.get().is_some() { Ok(()) } else { sampled }
     }

@@ -3,7 +3,9 @@
 
 use std::borrow::Borrow;
 
-use mr_engine::{Input, Sink, hash_partition, lines};
+use mr_core::diagnostic::DiagnosticKind;
+use mr_engine::{Input, Sink, catch_panic, hash_partition, is_failure_to_write, lines};
+use mr_rows::Row;
 use serde::de::DeserializeOwned;
 
 use crate::combiner::Combiner;
@@ -11,14 +13,22 @@ use crate::key::print_key;
 use crate::output::{Scratch, Target};
 use crate::{Block, Context, Format, Job, Key, Number, Output, Result, Start, Task, Value, Values};
 
-/// What a mapper takes each line as: `str`, `[u8]`, or any type that serde can read, for JSON Lines.
+/// What a mapper takes each record as: `str`, `[u8]`, or any type that serde can read, for JSON Lines, CSV and Parquet.
 ///
-/// A line comes without its end. Among JSON Lines, blank ones are skipped.
+/// A line comes without its end. Among JSON Lines, blank ones are skipped. As `str` or `[u8]`, a row is a line of JSON.
 pub trait Record {
     #[doc(hidden)]
     type Item<'a>: Borrow<Self>;
     #[doc(hidden)]
     fn parse(line: &[u8]) -> Result<Option<Self::Item<'_>>>;
+
+    #[doc(hidden)]
+    const TAKES_ROWS: bool = false;
+    /// Only asked if it takes rows.
+    #[doc(hidden)]
+    fn of_row(_row: Row<'_>) -> Result<Option<Self::Item<'_>>> {
+        Ok(None)
+    }
 }
 
 impl Record for [u8] {
@@ -43,6 +53,12 @@ impl Record for str {
 
 impl<T: DeserializeOwned> Record for T {
     type Item<'a> = T;
+    const TAKES_ROWS: bool = true;
+
+    #[inline]
+    fn of_row(row: Row<'_>) -> Result<Option<T>> {
+        T::deserialize(row).map(Some).with_context(|| format!("it is no {}", std::any::type_name::<T>()))
+    }
 
     fn parse(line: &[u8]) -> Result<Option<T>> {
         let record = (!line.trim_ascii().is_empty()).then(|| serde_json::from_slice(line)).transpose();
@@ -95,25 +111,8 @@ pub trait Mapper {
     }
 }
 
-/// A map's input, or one block of it as a sample.
-pub(crate) trait Blocks {
-    fn next(&mut self) -> Result<Option<Block<'_>>>;
-}
-
-impl Blocks for Input<'_> {
-    fn next(&mut self) -> Result<Option<Block<'_>>> {
-        self.next_block()
-    }
-}
-
-impl Blocks for Option<Block<'_>> {
-    fn next(&mut self) -> Result<Option<Block<'_>>> {
-        Ok(self.take())
-    }
-}
-
 /// Maps all of a task's input.
-pub(crate) type MapLoop<K, V> = dyn Fn(&mut dyn Blocks, &mut Output<K, V>) -> Result<()> + Send + Sync;
+pub(crate) type MapLoop<K, V> = dyn Fn(&mut Input, &mut Output<K, V>) -> Result<()> + Send + Sync;
 pub(crate) type Partition = dyn Fn(&[u8], u32) -> Result<u32> + Send + Sync;
 /// The start of an encoded key that says which group it is in.
 pub(crate) type Group = fn(&[u8]) -> Result<&[u8]>;
@@ -145,22 +144,74 @@ impl<K: ?Sized, V: ?Sized> Mapped<K, V> {
 
 #[inline]
 fn each_record<I: Record + ?Sized, K: Key + ?Sized, V: Value + ?Sized>(
-    blocks: &mut dyn Blocks,
+    input: &mut Input,
     out: &mut Output<K, V>,
     mut map: impl FnMut(&I, &mut Output<K, V>) -> Result<()>,
 ) -> Result<()> {
     let current = &out.task().record;
-    while let Some(block) = blocks.next()? {
+    let (is_careful, has_long_records) = (input.tolerates_errors(), input.has_long_records());
+    while next_batch(input, out.task(), I::TAKES_ROWS)? {
+        let block = input.block();
         let out = &mut out.near(block.bytes);
-        for (line, number) in lines(block.bytes).zip(block.numbers.start..) {
+        let mut take = |number, record: Result<Option<I::Item<'_>>>| {
             current.set(Some(number));
-            if let Some(record) = I::parse(line)? {
-                map(record.borrow(), out)?;
+            let call = |out: &mut Output<K, V>| record?.map_or(Ok(()), |record| map(record.borrow(), out));
+            if is_careful { map_or_reject(input, number, out, call) } else { call(out) }
+        };
+        if let Some(mut rows) = input.rows() {
+            rows.try_for_each(|(number, row)| take(number, I::of_row(row)))?;
+        } else if has_long_records || is_careful {
+            for (number, record) in input.records() {
+                let mut parts = record.split(|byte| *byte == b'\n' && !has_long_records);
+                parts.try_for_each(|part| take(number, I::parse(part)))?;
+            }
+        } else {
+            // A record with another delimiter may be several lines.
+            let last = block.numbers.end - 1;
+            for (line, number) in lines(block.bytes).zip(block.numbers.start..) {
+                current.set(Some(number.min(last)));
+                if let Some(record) = I::parse(line)? {
+                    map(record.borrow(), out)?;
+                }
             }
         }
         current.set(None);
     }
     Ok(())
+}
+
+fn next_batch(input: &mut Input, task: &Task, takes_rows: bool) -> Result<bool> {
+    let has_more = input.advance(takes_rows)?;
+    task.file.replace(input.file());
+    Ok(has_more)
+}
+
+/// For `--max-errors`. What the mapper gives is held back until it has succeeded, so a bad record leaves nothing.
+#[inline(never)]
+fn map_or_reject<K: Key + ?Sized, V: Value + ?Sized>(
+    input: &Input,
+    number: u64,
+    out: &mut Output<K, V>,
+    map: impl FnOnce(&mut Output<K, V>) -> Result<()>,
+) -> Result<()> {
+    let mut held = Vec::new();
+    let mut hold = |key: &[u8], value: &[u8]| {
+        held.push([key.to_vec(), value.to_vec()]);
+        Ok(())
+    };
+    match catch_panic(|| {
+        map(&mut Output::new(Target::Shuffle(&mut hold), out.task(), &mut Scratch::default()))
+    }) {
+        Ok(()) => held
+            .iter()
+            .try_for_each(|[key, value]| out.emit(K::decode(key)?.borrow(), V::decode(value)?.borrow())),
+        Err(error)
+            if is_failure_to_write(&error) || DiagnosticKind::of(&error) == DiagnosticKind::Permanent =>
+        {
+            Err(error)
+        }
+        Err(error) => input.reject(number, error).inspect_err(|_| out.task().record.set(None)),
+    }
 }
 
 impl Job<Start> {
@@ -169,7 +220,7 @@ impl Job<Start> {
         self,
         map: impl Fn(&I, &mut Output<K, V>) -> Result<()> + Send + Sync + 'static,
     ) -> Job<Mapped<K, V>> {
-        self.advance(|_| Mapped::new(vec![Box::new(move |blocks, out| each_record(blocks, out, &map))]))
+        self.advance(|_| Mapped::new(vec![Box::new(move |input, out| each_record(input, out, &map))]))
     }
 
     /// Maps with a [`Mapper`], which `set_up` makes at the start of each task.
@@ -188,8 +239,9 @@ impl Job<Start> {
         map: impl Fn(Block, &mut Output<K, V>) -> Result<()> + Send + Sync + 'static,
     ) -> Job<Mapped<K, V>> {
         self.common.format = format;
-        let each_block = move |blocks: &mut dyn Blocks, out: &mut Output<K, V>| {
-            while let Some(block) = blocks.next()? {
+        let each_block = move |input: &mut Input, out: &mut Output<K, V>| {
+            while next_batch(input, out.task(), false)? {
+                let block = input.block();
                 let out = &mut out.near(block.bytes);
                 map(block, out)?;
             }
@@ -218,9 +270,9 @@ impl Job<Start> {
 fn stateful<M: Mapper>(
     set_up: impl Fn(&Task) -> Result<M> + Send + Sync + 'static,
 ) -> Box<MapLoop<M::Key, M::Value>> {
-    Box::new(move |blocks, out| {
+    Box::new(move |input, out| {
         let mut mapper = set_up(out.task()).context("the mapper's set-up failed")?;
-        each_record(blocks, out, |record, out| mapper.map(record, out))?;
+        each_record(input, out, |record, out| mapper.map(record, out))?;
         mapper.finish(out).context("the mapper's clean-up failed")
     })
 }
@@ -232,7 +284,7 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Job<Mapped<K, V>> {
         name: &str,
         map: impl Fn(&I, &mut Output<K, V>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        self.add_input(name, Box::new(move |blocks, out| each_record(blocks, out, &map)))
+        self.add_input(name, Box::new(move |input, out| each_record(input, out, &map)))
     }
 
     /// Like [`Job::map_input`], with a [`Mapper`].
@@ -267,10 +319,10 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Job<Mapped<K, V>> {
         let map = std::sync::Arc::new(map);
         let chain = |first: Box<MapLoop<K, V>>| -> Box<MapLoop<K2, V2>> {
             let map = map.clone();
-            Box::new(move |blocks, out| {
+            Box::new(move |input, out| {
                 let task = out.task();
                 let mut next = |key: &K, value: &V| map(key, value, out);
-                first(blocks, &mut Output::new(Target::Typed(&mut next), task, &mut Scratch::default()))
+                first(input, &mut Output::new(Target::Typed(&mut next), task, &mut Scratch::default()))
             })
         };
         self.advance(|stage| Mapped::new(stage.mappers.into_iter().map(chain).collect()))
@@ -312,15 +364,16 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Job<Mapped<K, V>> {
 
 /// The map side, with its types forgotten. `mapper` is an index among the job's mappers.
 pub(crate) trait Shuffle: Send + Sync {
-    fn map(&self, mapper: usize, blocks: &mut dyn Blocks, task: &Task, sink: &mut dyn Sink) -> Result<()>;
+    fn map(&self, mapper: usize, input: &mut Input, task: &Task, sink: &mut dyn Sink) -> Result<()>;
     fn partition(&self, key: &[u8], reducers: u32) -> Result<u32>;
     fn is_total_order(&self) -> bool;
+    fn has_own_partitioner(&self) -> bool;
     fn print_key(&self, key: &[u8]) -> Vec<u8>;
 }
 
 impl<K: Key + ?Sized, V: Value + ?Sized> Shuffle for Mapped<K, V> {
-    fn map(&self, mapper: usize, blocks: &mut dyn Blocks, task: &Task, sink: &mut dyn Sink) -> Result<()> {
-        let mut map = |out: &mut Output<K, V>| self.mappers[mapper](blocks, out);
+    fn map(&self, mapper: usize, input: &mut Input, task: &Task, sink: &mut dyn Sink) -> Result<()> {
+        let mut map = |out: &mut Output<K, V>| self.mappers[mapper](input, out);
         match task.running {
             Some((context, _)) => self.combiner.run((context, task), sink, map),
             None => {
@@ -343,6 +396,10 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Shuffle for Mapped<K, V> {
 
     fn is_total_order(&self) -> bool {
         matches!(self.partitioner, Partitioner::TotalOrder)
+    }
+
+    fn has_own_partitioner(&self) -> bool {
+        matches!(self.partitioner, Partitioner::Custom(_))
     }
 
     fn print_key(&self, key: &[u8]) -> Vec<u8> {

@@ -1,10 +1,11 @@
 //! What a mapper or reducer can ask of the task that runs it.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use mr_core::job::{JobSpec, Program};
+use mr_core::location::Location;
 use mr_core::properties::current_key;
 use mr_core::task::Split;
 use mr_core::text::shell_word;
@@ -23,9 +24,19 @@ pub struct Task<'a> {
     pub(crate) running: Option<(&'a mr_engine::Context<'a>, &'a dyn NamedOutputs)>,
     /// The number in its split of the record being mapped.
     pub(crate) record: Cell<Option<u64>>,
+    /// That record's.
+    pub(crate) file: RefCell<Option<Location>>,
 }
 
 impl<'a> Task<'a> {
+    pub(crate) fn new(
+        spec: &'a JobSpec,
+        split: Option<&'a Split>,
+        running: Option<(&'a mr_engine::Context<'a>, &'a dyn NamedOutputs)>,
+    ) -> Self {
+        Self { spec, split, running, record: Cell::new(None), file: RefCell::new(None) }
+    }
+
     /// The job's own arguments: the words of the command line that belong to no flag. Use these, since
     /// `std::env::args` are not the user's on a cluster.
     pub fn args(&self) -> &'a [String] {
@@ -55,9 +66,22 @@ impl<'a> Task<'a> {
         Err(permanent(format!("the file {name:?} was not shipped\nhint: add --file {}", shell_word(name))))
     }
 
-    /// The path or URI of the file that a map reads. None in a reduce, and in a map that reads several.
+    /// The path or URI of the file that the record at hand is from. With no record at hand, it is None in a reduce, and in a map
+    /// that reads several files.
     pub fn input_file(&self) -> Option<String> {
-        Some(self.spec.input_file(self.split?)?.to_string())
+        let of_record = self.file.borrow().as_ref().map(Location::to_string);
+        of_record.or_else(|| Some(self.spec.input_file(self.split?)?.to_string()))
+    }
+
+    /// A local folder for side files. What the task leaves below it is in the job's output if, and only if, this attempt wins.
+    pub fn output_dir(&self) -> Result<PathBuf> {
+        let Some((context, _)) = self.running else {
+            return Err(permanent(
+                "a mapper cannot write side files while keys are sampled for total order\nhint: sort in a second job",
+            ));
+        };
+        std::fs::create_dir_all(context.side_files())?;
+        Ok(context.side_files())
     }
 
     /// Its number among the maps, or among the reduces, from 0.

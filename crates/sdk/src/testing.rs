@@ -117,9 +117,10 @@ impl<S: Stage<Value: ToOwned>> Job<S> {
         );
         let mut spec = test.lay_out(&job.common.name, root.path())?;
         job.prepare(&mut spec)?;
-        let (logic, spec, folder) = (&*job.logic(), &spec, root.path());
-        let (job, plan) = (JobId { cluster: 1, number: 1 }, &plan(logic, spec)?);
-        Standalone { job, spec, logic, plan, folder, staging: None }.run(&Control::default())?;
+        let (logic, job, folder) = (&*job.logic(), JobId { cluster: 1, number: 1 }, root.path());
+        let plan = &plan(logic, &spec, job, folder)?;
+        plan.apply_to(&mut spec.properties)?;
+        Standalone { job, spec: &spec, logic, plan, folder, staging: None }.run(&Control::default())?;
         Ok(std::mem::take(&mut *records.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 }

@@ -1,9 +1,10 @@
 //! Records as the bytes of a job's output.
 
+use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use mr_engine::{Context, Part};
+use mr_engine::{Context, Form as PartForm, Part};
 
 use crate::value::is_unit;
 use crate::{Key, Result, Value, permanent};
@@ -32,7 +33,13 @@ impl Writer {
         value: &V,
     ) -> Result<()> {
         let mut result = Ok(());
-        part.write_record(|text| result = self.append(key, value, text))?;
+        match part.form() {
+            PartForm::Text => part.write_record(|text| result = self.append(key, value, text))?,
+            PartForm::Objects => part.write_record(|text| result = append_object(key, value, text))?,
+            PartForm::Pairs => part.write_pair(|side, text| {
+                if side == 0 { key.write_text(text) } else { result = value.write_text(text) }
+            })?,
+        }
         result
     }
 
@@ -60,6 +67,53 @@ impl Writer {
         }
         Ok(())
     }
+}
+
+/// A row for CSV, Parquet or partitions. It has the column `key`, and then the value's fields or else the column `value`. A key or
+/// value that stands alone and is a line of JSON is the row itself.
+fn append_object<K: Key + ?Sized, V: Value + ?Sized>(key: &K, value: &V, line: &mut Vec<u8>) -> Result<()> {
+    let (has_key, has_value) = (K::HAS_TEXT, !is_unit::<V>());
+    let key_text = |text: &mut Vec<u8>| {
+        key.write_text(text);
+        Ok(())
+    };
+    let key = has_key.then(|| json_of(key, !has_value, key_text)).transpose()?;
+    let value = has_value.then(|| json_of(value, !has_key, |text| value.write_text(text))).transpose()?;
+    let mut fields = Vec::new();
+    for (name, json) in [("key", key), ("value", value)] {
+        fields.extend(json.map(|json| {
+            match json.trim_end().strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
+                Some(own) => own.to_owned(),
+                None => format!("\"{name}\":{json}"),
+            }
+        }));
+    }
+    fields.retain(|field| !field.trim().is_empty());
+    line.extend(format!("{{{}}}\n", fields.join(",")).bytes());
+    Ok(())
+}
+
+/// Bytes are text here, as they are in text output. To serde they are a list of numbers.
+fn json_of<T: serde::Serialize + ?Sized + 'static>(
+    item: &T,
+    is_alone: bool,
+    write_text: impl FnOnce(&mut Vec<u8>) -> Result<()>,
+) -> Result<String> {
+    if ![TypeId::of::<str>(), TypeId::of::<String>(), TypeId::of::<[u8]>(), TypeId::of::<Vec<u8>>()]
+        .contains(&TypeId::of::<T>())
+    {
+        return Ok(serde_json::to_string(item)?);
+    }
+    let mut bytes = Vec::new();
+    write_text(&mut bytes)?;
+    let text = str::from_utf8(&bytes).map_err(|_| {
+        permanent(format!(
+            "the output's rows hold text, and {} is not UTF-8\nhint: name the input's --encoding",
+            mr_core::text::excerpt(&bytes)
+        ))
+    })?;
+    let is_row = is_alone && !text.contains('\n') && mr_rows::json::fields(&bytes).is_ok();
+    Ok(if is_row { text.trim().into() } else { serde_json::to_string(text)? })
 }
 
 /// It keeps the lifetime of the files out of the types that users see.

@@ -219,7 +219,7 @@ impl World {
         self.end(
             container,
             task,
-            Ok(TaskOutput { digest, files: vec!["part".into()], ..TaskOutput::default() }),
+            Ok(TaskOutput { digest, files: vec![attempt.task.to_string()], ..TaskOutput::default() }),
         );
     }
 

@@ -137,17 +137,15 @@ impl Listing {
     fn add(&mut self, fs: &dyn FileSystem, entry: Entry, depth: usize, settings: &Properties) -> Result<()> {
         let location = fs.location(&entry.path);
         self.readers &= modes::readers(entry.mode_for(self.group));
+        // Hive names them `column=value`.
+        let is_partition = entry.name().as_bytes().get(1..).is_some_and(|rest| rest.contains(&b'='));
         match entry.kind {
             Kind::File => {
                 ensure!(
                     self.files.len() < MAX_MAPS,
                     "the input has over {MAX_MAPS} files\nhint: join small files first"
                 );
-                self.files.push(InputFile::new(
-                    location,
-                    entry.len,
-                    version_of(fs, &entry, entry.len.min(MARK_BYTES), settings)?,
-                ));
+                self.files.push(as_input(fs, &entry, settings)?);
                 return Ok(());
             }
             Kind::Other
@@ -164,7 +162,7 @@ impl Listing {
             Kind::Other => bail!(
                 "the input {location} is a pipe or device, not a file\nhint: save its data to a file first"
             ),
-            Kind::Folder if depth > 0 && !settings.get(&INPUT_RECURSIVE) => bail!(
+            Kind::Folder if depth > 0 && !is_partition && !settings.get(&INPUT_RECURSIVE) => bail!(
                 "Not a file: {location}\nhint: to read folders within folders, pass -D {}=true; for one more level, name the input {}",
                 INPUT_RECURSIVE.key(),
                 shell_word(&format!("{}/*", location.to_string().rsplit_once('/').unwrap_or_default().0))
@@ -194,6 +192,15 @@ impl Listing {
         self.folders.push(location);
         Ok(())
     }
+}
+
+/// The file as it is now.
+pub fn as_input(fs: &dyn FileSystem, file: &Entry, settings: &Properties) -> Result<InputFile> {
+    Ok(InputFile::new(
+        fs.location(&file.path),
+        file.len,
+        version_of(fs, file, file.len.min(MARK_BYTES), settings)?,
+    ))
 }
 
 /// As `FileSystem::read`, but it fails if the file is not as it was when listed. An error in reading may hold a `Diagnostic`.

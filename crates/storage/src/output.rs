@@ -1,6 +1,7 @@
 //! What an output is like on a file system and on S3 alike: its names, and when it may be replaced.
 
 use anyhow::{Result, bail, ensure};
+use md5::{Digest, Md5};
 use mr_core::Millis;
 use mr_core::ids::AttemptId;
 use mr_core::location::Location;
@@ -11,8 +12,10 @@ pub(crate) const PREFIX: &str = ".mr-staging-";
 pub(crate) const SUCCESS: &str = "_SUCCESS";
 /// On S3, it holds the version of the old `_SUCCESS` during a commit. If that fails, the next job knows what it finds.
 pub(crate) const REPLACING: &str = ".mr-replacing";
-/// Those of Hadoop's codecs.
-const EXTENSIONS: [&str; 7] = ["", ".gz", ".bz2", ".zst", ".deflate", ".snappy", ".lz4"];
+/// Those of the codecs.
+const EXTENSIONS: [&str; 8] = ["", ".gz", ".bz2", ".zst", ".deflate", ".snappy", ".lz4", ".xz"];
+/// With an attempt's id before it, it is still a name that every disk takes.
+const MAX_STAGED_BYTES: usize = 200;
 
 /// The values of `REPLACES`, besides an output's version.
 pub(crate) const NOTHING: &str = "nothing";
@@ -28,7 +31,10 @@ pub(crate) fn is_task_file(name: &str) -> bool {
     let after = |kind| name.rsplit_once(kind).map(|(_, rest)| rest);
     [name.strip_prefix("part-"), after("-m-"), after("-r-")].into_iter().flatten().any(|rest| {
         let extension = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-        matches!(rest.len() - extension.len(), 5 | 6) && EXTENSIONS.contains(&extension)
+
+        matches!(rest.len() - extension.len(), 5 | 6)
+            && EXTENSIONS.contains(&extension)
+            && !name.contains('/')
     })
 }
 
@@ -151,5 +157,9 @@ pub(crate) fn files_are_gone(output: &Location) -> String {
 
 /// One name, even for a file that lies in a folder of the output.
 pub(crate) fn staged_name(attempt: AttemptId, name: &str) -> String {
-    format!("{attempt}.{}", name.replace('%', "%25").replace('/', "%2F"))
+    let flat = name.replace('%', "%25").replace('/', "%2F");
+    if flat.len() <= MAX_STAGED_BYTES {
+        return format!("{attempt}.{flat}");
+    }
+    format!("{attempt}.%{:032x}", u128::from_be_bytes(Md5::digest(name).into()))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use mr_core::client_view::Fetch;
 use mr_core::ids::{ContainerId, TaskId};
 use mr_core::location::Location;
@@ -17,7 +17,7 @@ use mr_os::modes;
 use mr_os::process::now;
 use mr_os::stop::Stop;
 use mr_storage::store::uri;
-use mr_storage::{FileSystem, Staging};
+use mr_storage::{FileSystem, Kind, MANIFEST, Staging};
 
 use crate::cluster::Cluster;
 use crate::kept::state_folder;
@@ -114,15 +114,18 @@ impl Download {
 
     fn copy(&self, store: &dyn FileSystem, stop: &Stop) -> Result<()> {
         let (Fetch { from, to }, attempt) = (&self.fetch, TaskId::reduce(0).attempt(0));
-        let (marks, parts): (Vec<_>, Vec<_>) =
-            store.list(from, &|_| true)?.into_iter().partition(|entry| entry.path.ends_with("_SUCCESS"));
-        let [mark] = &marks[..] else { bail!("{} is gone, or incomplete", uri(from)) };
+        let gone = || format!("{} is gone, or incomplete", uri(from));
+        let top = store.stat(from)?.with_context(gone)?;
+        let mut parts = mr_storage::walk(store, top, |entry| entry.path != from.join(MANIFEST))?;
+        parts.retain(|entry| entry.kind != Kind::Folder);
+        let mark = parts
+            .remove(parts.iter().position(|entry| entry.path == from.join("_SUCCESS")).with_context(gone)?);
         let staging = self.stage()?;
         let publish = || {
             staging.close_to(modes::readers(mark.mode_for(modes::own_group())))?;
             let mut files = Vec::new();
             for part in parts {
-                let name = part.path.file_name().and_then(|name| name.to_str());
+                let name = part.path.strip_prefix(from).ok().and_then(Path::to_str);
                 let name = name.ok_or_else(|| anyhow!("{} has an odd name", uri(&part.path)))?;
                 let mut file = staging.create_file(attempt, name)?;
                 stop.copy(store.read(&part, 0..part.len)?, &mut file)?;

@@ -35,8 +35,9 @@ Runs a streaming job: here, or with MR_RM set on a cluster. JAR is not read. Opt
   -fs URI                  Where paths with no scheme lie
   -inputformat CLASS       TextInputFormat, KeyValueTextInputFormat, NLineInputFormat,
                            CombineTextInputFormat or SequenceFileAsTextInputFormat
-  -outputformat CLASS      TextOutputFormat or NullOutputFormat
-  -partitioner CLASS       HashPartitioner or KeyFieldBasedPartitioner
+  -inputreader SPEC        StreamXmlRecordReader,begin=TEXT,end=TEXT
+  -outputformat CLASS      TextOutputFormat, SequenceFileOutputFormat or NullOutputFormat
+  -partitioner CLASS       HashPartitioner, KeyFieldBasedPartitioner or TotalOrderPartitioner
   -io PROTOCOL             text, rawbytes or typedbytes
   -lazyOutput              Write no part that would be empty
   -file, -cacheFile, -cacheArchive, -jobconf
@@ -151,11 +152,7 @@ impl Options {
 
     pub fn translate(&mut self) -> Result<(JobFlags, Program)> {
         ensure!(self.has("input"), "the option -input is required\nhint: -help lists the options");
-        ensure!(
-            !self.has("inputreader"),
-            "-inputreader is not supported, since mr runs no Java\nhint: -D {}=TEXT ends records at that text",
-            RECORD_DELIMITER.key()
-        );
+
         for option in ["libjars", "mapdebug", "reducedebug", "background"] {
             let warning = self.has(option).then(|| format!("-{option} has no effect in mr"));
             self.generic.warnings.extend(warning);
@@ -219,7 +216,24 @@ impl Options {
             ("-io", REDUCE_INPUT.key(), &io),
             ("-io", REDUCE_OUTPUT.key(), &io),
         ])?;
-        Ok(settings.into_iter().map(|(key, value)| (key.into(), value)).collect())
+        Ok(settings
+            .into_iter()
+            .map(|(key, value)| (key.into(), value))
+            .chain(self.reader_settings()?)
+            .collect())
+    }
+
+    /// From `-inputreader CLASS,NAME=VALUE,...`.
+    fn reader_settings(&self) -> Result<Vec<(String, String)>> {
+        let Some(reader) = self.text("inputreader")? else { return Ok(Vec::new()) };
+        let mut items = reader.split(',');
+        let class = flag_settings(&[("-inputreader", XML_READER.key(), &items.next().map(Into::into))])?;
+        let options = items.map(|item| {
+            let (name, value) =
+                key_and_value(item).map_err(|advice| anyhow!("-inputreader {item:?}: {advice}"))?;
+            Ok((format!("stream.recordreader.{name}"), value))
+        });
+        class.into_iter().map(|(key, value)| Ok((key.into(), value))).chain(options).collect()
     }
 
     /// A program that is shipped with `-file` runs from the task's folder, whatever path names it.

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use mr_core::layout::SIDE_FILES_VARIABLES;
 use mr_core::location::Location;
 use mr_core::properties::{DEFAULT_FS, Properties};
 
@@ -22,7 +23,7 @@ pub fn locate(typed: &OsStr, settings: &Properties) -> Result<Location> {
             );
             Ok(Location::Store(below_root(path)))
         }
-        None if scheme != "file" && !typed.is_empty() => {
+        None if scheme != "file" && !typed.is_empty() && !is_side_file(typed) => {
             let path = below_root(&Path::new("/user").join(mr_os::process::user()).join(typed));
             if scheme == "hdfs" {
                 Ok(Location::Store(path))
@@ -36,6 +37,12 @@ pub fn locate(typed: &OsStr, settings: &Properties) -> Result<Location> {
 
 pub fn has_scheme(typed: &OsStr) -> bool {
     parts(typed).is_some()
+}
+
+/// In a task, whether it lies in the folder for side files. That is local, wherever other paths lie.
+pub fn is_side_file(typed: &OsStr) -> bool {
+    std::env::var_os(SIDE_FILES_VARIABLES[0])
+        .is_some_and(|folder| !folder.is_empty() && Path::new(typed).starts_with(folder))
 }
 
 /// The scheme, authority and path of a URI.

@@ -37,8 +37,8 @@ impl ProgramFlags {
         !self.words.is_empty()
     }
 
-    /// `own_flags` are those that `take_program_flags` set aside.
-    pub fn program(&self, mut own_flags: Vec<String>) -> Result<Program> {
+    /// `own_flags` are those that `take_program_flags` set aside. A job that `converts` between formats needs no command.
+    pub fn program(&self, mut own_flags: Vec<String>, converts: bool) -> Result<Program> {
         ensure!(
             self.program.is_none(),
             "--program needs a path\nhint: write one that starts with a dash as ./-NAME"
@@ -60,7 +60,7 @@ impl ProgramFlags {
             return Ok(Program::Native { name: name.clone(), args: own_flags });
         }
         ensure!(
-            commands().next().is_some(),
+            commands().next().is_some() || converts,
             "there is nothing to run\n\
              hint: name a built-in before -i, as in `submit wordcount -i IN -o OUT`, or give --mapper CMD"
         );

@@ -17,7 +17,7 @@ fn job(line: &str, rm_variable: Option<&str>) -> Result<Job> {
     let help = "sleep --maps N [--map-ms T] [--reduce-ms T], with no --input";
     let own_flags = take_program_flags(&mut words, &Submit::command(), help);
     let submit = Submit::try_parse_from(words)?;
-    submit.job.describe(submit.program.program(own_flags)?, rm_variable)
+    submit.job.describe(submit.program.program(own_flags, false)?, rm_variable)
 }
 
 fn refusal(line: &str) -> String {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use mr_core::ids::{TaskId, TaskKind};
+use mr_core::ids::{JobId, TaskId, TaskKind};
 use mr_core::job::JobSpec;
 use mr_core::location::Location;
 use mr_core::task::{Plan, Split};
@@ -41,7 +41,14 @@ impl<'a> Inputs<'a> {
     }
 
     /// Leaves in `spec` inputs that this machine can read, as far as `task` does. `past` is the job's own progress.
-    pub fn plan(&self, logic: &dyn Logic, spec: &mut JobSpec, task: TaskId, past: &Progress) -> Result<Plan> {
+    pub fn plan(
+        &self,
+        logic: &dyn Logic,
+        spec: &mut JobSpec,
+        job: JobId,
+        task: TaskId,
+        past: &Progress,
+    ) -> Result<Plan> {
         let mut placeholders = Placeholders::new();
         match &self.store {
             Some(store) => placeholders = self.make_placeholders(&**store, spec)?,
@@ -49,18 +56,28 @@ impl<'a> Inputs<'a> {
             None => {}
         }
         let maps = past.maps.unwrap_or_default().total as usize;
+        let make_plan = || mr_engine::plan(logic, spec, job, self.root.parent().unwrap_or(&self.root));
         // Most formats are cut by size alone, and then a map needs only its own files.
-        let by_size = (!placeholders.is_empty() && task.kind == TaskKind::Map && !logic.is_total_order())
-            .then(|| mr_engine::plan(logic, spec).ok().filter(|plan| plan.splits.len() == maps));
-        let plan = if let Some(plan) = by_size.flatten() {
-            let pieces = plan.splits[map_of(&plan, task, past)? as usize].pieces();
+        let is_by_size = !placeholders.is_empty()
+            && task.kind == TaskKind::Map
+            && !mr_engine::is_in_total_order(logic, &spec.properties);
+        let mut plan =
+            is_by_size.then(|| make_plan().ok().filter(|plan| plan.splits.len() == maps)).flatten();
+        if let Some(guessed) = plan.take() {
+            let pieces = guessed.splits[map_of(&guessed, task, past)? as usize].pieces();
             self.fetch(pieces.filter_map(|(file, _)| placeholders.remove(&file.location)).collect())?;
-            plan
-        } else {
-            self.fetch(placeholders.into_values().collect())?;
-            mr_engine::plan(logic, spec)
-                .map_err(|error| anyhow!("cannot read the job's input on this machine: {error:#}"))?
+            // Their content may show that they are cut in another way, as Parquet is.
+            plan = make_plan().ok().filter(|plan| plan.splits == guessed.splits);
+        }
+        let plan = match plan {
+            Some(plan) => plan,
+            None => {
+                self.fetch(placeholders.into_values().collect())?;
+                make_plan()
+                    .map_err(|error| anyhow!("cannot read the job's input on this machine: {error:#}"))?
+            }
         };
+        plan.apply_to(&mut spec.properties)?;
         let bytes: u64 = plan.splits.iter().map(Split::input_bytes).sum();
         if let Some(then) =
             past.culprit.as_ref().filter(|then| (then.input_bytes, maps) != (bytes, plan.splits.len()))

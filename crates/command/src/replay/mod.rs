@@ -87,7 +87,7 @@ pub async fn replay(flags: &ReplayFlags, resolve: Resolve) -> Result<(), Failure
         let logic = resolve(&spec)?;
         let inputs = Inputs::new(store, folder.path(), stop);
         let mut run = || {
-            let plan = inputs.plan(&*logic, &mut spec, task, &progress)?;
+            let plan = inputs.plan(&*logic, &mut spec, job, task, &progress)?;
             let job = Standalone {
                 job,
                 spec: &spec,
@@ -214,10 +214,9 @@ impl Replay<'_> {
 
     /// Where a record is, and what it holds.
     fn show(&self, split: &Split, number: u64) -> Result<(String, String)> {
-        let found = self.tasks.find_record(split, number)?.context("the input has changed meanwhile")?;
-        let place = format!("{} {}", if found.is_line { "line" } else { "record" }, found.number);
-        let file = found.file.map(|file| format!(" of {}", self.inputs.as_named(&file.to_string())));
-        Ok((text::one_line(&(place + &file.unwrap_or_default())), text::excerpt(&found.value)))
+        let (place, record) =
+            self.tasks.find_record(split, number)?.context("the input has changed meanwhile")?;
+        Ok((text::one_line(&self.inputs.as_named(&place.to_string())), text::excerpt(&record)))
     }
 }
 

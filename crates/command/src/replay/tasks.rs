@@ -14,7 +14,7 @@ use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::ids::TaskId;
 use mr_core::properties::TASK_TIMEOUT;
 use mr_core::task::{Split, TaskResult};
-use mr_engine::{ALL_RECORDS, Control, FoundRecord, Segment, SegmentData, Standalone, Survey};
+use mr_engine::{ALL_RECORDS, Control, Place, Segment, SegmentData, Standalone, Survey};
 use mr_os::output::say;
 use mr_os::stop::Stop;
 
@@ -83,12 +83,13 @@ impl Tasks<'_> {
         self.survey(|survey| survey.count(split))
     }
 
-    pub fn find_record(&self, split: &Split, number: u64) -> Result<Option<FoundRecord>> {
+    pub fn find_record(&self, split: &Split, number: u64) -> Result<Option<(Place, Vec<u8>)>> {
         self.survey(|survey| survey.find(split, number))
     }
 
     fn survey<T: Send>(&self, work: impl FnOnce(Survey) -> Result<T> + Send) -> Result<T> {
-        self.watch(|control| work(Survey { logic: self.job.logic, spec: self.job.spec, control }), |_| ())?
+        let Standalone { logic, spec, folder, .. } = self.job;
+        self.watch(|control| work(Survey { logic, spec, control, scratch: folder }), |_| ())?
     }
 
     fn run(

@@ -42,20 +42,34 @@ macro_rules! choices {
 
 choices! {
     InputFormat {
-        Text = "TextInputFormat",
+        Text = "TextInputFormat" | "text",
         KeyValue = "KeyValueTextInputFormat",
         NLine = "NLineInputFormat",
         Combine = "CombineTextInputFormat",
-        SequenceFile = "SequenceFileAsTextInputFormat",
+        SequenceFile = "SequenceFileAsTextInputFormat" | "sequence",
+        Csv = "csv",
+        Parquet = "parquet",
+        WholeFile = "whole-file",
     }
-    OutputFormat { Text = "TextOutputFormat", Null = "NullOutputFormat" }
+    XmlReader { Xml = "StreamXmlRecordReader" | "StreamXmlRecord" }
+    OutputFormat {
+        Text = "TextOutputFormat" | "text",
+        Null = "NullOutputFormat",
+        SequenceFile = "SequenceFileOutputFormat" | "sequence",
+        Csv = "csv",
+        Excel = "excel",
+        Parquet = "parquet",
+    }
     Compression {
         Zlib = "DefaultCodec" | "DeflateCodec",
-        Gzip = "GzipCodec",
-        Bzip2 = "BZip2Codec",
-        Zstd = "ZStandardCodec",
+        Gzip = "GzipCodec" | "gzip",
+        Bzip2 = "BZip2Codec" | "bzip2",
+        Zstd = "ZStandardCodec" | "zstd",
+        Snappy = "SnappyCodec" | "snappy",
+        Lz4 = "Lz4Codec" | "lz4",
+        Xz = "xz",
     }
-    Partitioner { Hash = "HashPartitioner", KeyFields = "KeyFieldBasedPartitioner" }
+    Partitioner { Hash = "HashPartitioner", KeyFields = "KeyFieldBasedPartitioner", TotalOrder = "TotalOrderPartitioner" }
     Comparator { Bytes = "Text$Comparator", KeyFields = "KeyFieldBasedComparator" }
     Protocol { Text = "text", RawBytes = "rawbytes", TypedBytes = "typedbytes" }
 }

@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
 
+use crate::schema::{self, Schema};
+
 pub trait Kind {
     type Value;
 
@@ -262,6 +264,90 @@ impl Kind for Framework {
         } else {
             choices.into()
         }
+    }
+}
+
+impl Kind for Schema {
+    type Value = Self;
+
+    fn describe() -> String {
+        "columns with types, such as id:int64,day:date".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        Self::parse(text)
+    }
+
+    fn advice(_: &str) -> String {
+        format!(
+            "it must be {}, with each name once; types include string, bool, int32, int64, double, decimal(9,2), date and timestamp",
+            Self::describe()
+        )
+    }
+}
+
+/// Of columns.
+pub struct Names;
+
+impl Kind for Names {
+    type Value = Vec<String>;
+
+    fn describe() -> String {
+        "different names, such as a,b".into()
+    }
+
+    fn parse(text: &str) -> Option<Vec<String>> {
+        schema::parse_names(text)
+    }
+}
+
+pub struct CsvSeparator;
+
+impl Kind for CsvSeparator {
+    type Value = u8;
+
+    fn describe() -> String {
+        "one ASCII character, or tab".into()
+    }
+
+    fn parse(text: &str) -> Option<u8> {
+        match text.as_bytes() {
+            b"\"" | b"\r" | b"\n" => None,
+            [byte] => Some(*byte),
+            _ => (text == r"\t" || text.eq_ignore_ascii_case("tab")).then_some(b'\t'),
+        }
+    }
+}
+
+pub struct Encoding;
+
+impl Kind for Encoding {
+    type Value = &'static encoding_rs::Encoding;
+
+    fn describe() -> String {
+        "an encoding, such as latin1, windows-1250 or shift_jis".into()
+    }
+
+    fn parse(text: &str) -> Option<Self::Value> {
+        // Python's users write `latin-1` and `utf_16`.
+        let spellings = [text.into(), text.replace(['-', '_'], ""), text.replace('_', "-")];
+        spellings.iter().find_map(|label| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()))
+    }
+}
+
+/// How the name of an output's file starts.
+pub struct BaseName;
+
+impl Kind for BaseName {
+    type Value = String;
+
+    fn describe() -> String {
+        "up to 200 bytes with no slash, not starting with _ or .".into()
+    }
+
+    fn parse(text: &str) -> Option<String> {
+        Word::parse(text)
+            .filter(|name| name.len() <= 200 && !name.contains('/') && !name.starts_with(['_', '.']))
     }
 }
 

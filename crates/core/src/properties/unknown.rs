@@ -59,7 +59,6 @@ const UNSUPPORTED: &[(&[&str], &[&str], &str)] = &[
         "choose the input's files with a glob",
     ),
     (&["mapreduce.input.fileinputformat.inputdir", "mapred.input.dir"], &[], "name each input with -i"),
-    (&["mapreduce.output.basename"], &["part"], "rename the parts afterwards"),
     (
         &[
             "mapreduce.job.cache.files",
@@ -82,7 +81,7 @@ const UNSUPPORTED: &[(&[&str], &[&str], &str)] = &[
         &["true"],
         "mr knows an output by its _SUCCESS; remove that file afterwards",
     ),
-    (&["stream.recordreader.class"], &[], "textinputformat.record.delimiter ends records at a text"),
+    (&["stream.recordreader.slowmatch"], &["false"], "leave it out, and the texts are matched as they are"),
     (&["stream.addenvironment"], &[], "set variables with --env"),
     (&["aggregate.max.num.unique.values"], &[], "leave it out, and all values are counted"),
     (

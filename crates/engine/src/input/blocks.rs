@@ -1,70 +1,21 @@
-//! One piece of a split, a block at a time.
+//! Lines, or records of one length, handed on where they were read and never looked at one by one.
 
 use std::io::{self, Read};
 use std::ops::Range;
 
 use anyhow::Result;
 use memchr::{memchr, memchr2};
-use mr_core::properties::classes::InputFormat;
+use mr_core::properties::HADOOP_COMPATIBLE;
 
+use super::bzip2_blocks::Bzip2Blocks;
 use super::content::{BOM, Text};
+use super::reader::{Loaded, Position, RecordReader};
 use super::scanner::unwanted_records;
-use super::sequence::SequenceFile;
-use super::{Filled, RecordBuffer, Scanner, Source};
+use super::{Filled, RecordBuffer, Source};
 use crate::limits::too_long;
 use crate::permanent;
 use crate::scan::count_lines;
 
-const JOINED_BYTES: usize = 64 << 10;
-
-pub(super) enum Blocks<'a> {
-    Plain(Plain<'a>),
-    /// These two join their records into lines.
-    Delimited(Box<Scanner<'a>>, Vec<u8>),
-    Sequence(Box<SequenceFile<'a>>, Vec<u8>),
-}
-
-impl<'a> Blocks<'a> {
-    pub fn open(source: Source<'a>, range: Range<u64>) -> Result<Self> {
-        Ok(if source.layout.format == InputFormat::SequenceFile {
-            Self::Sequence(Box::new(SequenceFile::open(source, range)?), Vec::new())
-        } else if source.layout.delimiter.is_some() {
-            Self::Delimited(Box::new(Scanner::open(source, range)?), Vec::new())
-        } else {
-            Self::Plain(Plain::open(source, range)?)
-        })
-    }
-
-    /// Reads the next block and counts its records: 0 at the end.
-    pub fn load(&mut self) -> Result<u64> {
-        match self {
-            Self::Plain(plain) => plain.load(),
-            Self::Delimited(records, lines) => join(lines, |line| {
-                Ok(records.next_record()?.map(|(_, record)| line.extend_from_slice(record)).is_some())
-            }),
-            Self::Sequence(records, lines) => join(lines, |line| records.append_next(line)),
-        }
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Plain(plain) => plain.buffer.records(),
-            Self::Delimited(_, lines) | Self::Sequence(_, lines) => lines,
-        }
-    }
-}
-
-fn join(lines: &mut Vec<u8>, mut append_next: impl FnMut(&mut Vec<u8>) -> Result<bool>) -> Result<u64> {
-    lines.clear();
-    let mut records = 0;
-    while lines.len() < JOINED_BYTES && append_next(lines)? {
-        lines.push(b'\n');
-        records += 1;
-    }
-    Ok(records)
-}
-
-/// Lines, or records of one length, handed on where they were read and never looked at one by one.
 pub(super) struct Plain<'a> {
     source: Source<'a>,
     reader: Box<dyn Read + 'a>,
@@ -74,21 +25,26 @@ pub(super) struct Plain<'a> {
     unwanted: &'static [u8],
     unwanted_lines: u64,
     has_ended: bool,
+    start: u64,
 }
 
 impl<'a> Plain<'a> {
-    fn open(source: Source<'a>, range: Range<u64>) -> Result<Self> {
+    pub fn open(source: Source<'a>, range: Range<u64>) -> Result<Self> {
         let record_len = source.layout.record_len;
         let [start, end] =
             [range.start, range.end].map(|at| at.next_multiple_of(record_len.unwrap_or(1) as u64));
-        let Text { reader: inner, is_whole, cr_ends_line } = Text::open(source, start..end)?;
-        let reader: Box<dyn Read> = match record_len {
-            _ if is_whole => inner,
-            Some(_) => Box::new(inner.take(end - start)),
-            None => {
-                let (to_end, is_seeking) = (end - start, start > 0);
-                Box::new(SplitLines { inner, to_end, is_seeking, has_ended: false, cr_ends_line })
-            }
+        let (reader, cr_ends_line): (Box<dyn Read>, _) = if source.file.is_bzip2 {
+            let cr_ends_line = source.layout.settings.get(&HADOOP_COMPATIBLE);
+            let blocks = Bzip2Blocks::new(source.raw(start..end)?, &source.file.location, start..end);
+            (SplitLines::of(blocks, start, cr_ends_line), cr_ends_line)
+        } else {
+            let Text { reader, is_whole, cr_ends_line } = Text::open(source, start..end)?;
+            let reader = match record_len {
+                _ if is_whole => reader,
+                Some(_) => Box::new(reader.take(end - start)),
+                None => SplitLines::of(Bytes { reader, to_end: end - start }, start, cr_ends_line),
+            };
+            (reader, cr_ends_line)
         };
         let unwanted: &[u8] = match record_len {
             Some(_) => b"",
@@ -97,7 +53,31 @@ impl<'a> Plain<'a> {
         };
         let buffer = RecordBuffer::new(record_len, source.layout.limits.record_bytes, cr_ends_line);
         let unwanted_lines = unwanted_records(source, &range)?;
-        Ok(Self { source, reader, buffer, record_len, unwanted, unwanted_lines, has_ended: false })
+        Ok(Self {
+            source,
+            reader,
+            buffer,
+            record_len,
+            unwanted,
+            unwanted_lines,
+            has_ended: false,
+            start: range.start,
+        })
+    }
+}
+
+impl RecordReader for Plain<'_> {
+    fn loaded(&self) -> Loaded<'_> {
+        Loaded::Plain(self.buffer.records())
+    }
+
+    fn position(&self, _: usize, before: u64) -> Position {
+        let header = if self.start == 0 { self.source.layout.header_lines } else { 0 };
+        Position {
+            unit: if self.record_len.is_some() { "record" } else { "line" },
+            number: header + before + 1,
+            start: self.start,
+        }
     }
 
     fn load(&mut self) -> Result<u64> {
@@ -137,25 +117,57 @@ impl<'a> Plain<'a> {
     }
 }
 
+/// A file's text from the start of a piece on.
+trait Piece {
+    /// Gives how many bytes it has read, and how many of those are within the piece.
+    fn read_on(&mut self, buffer: &mut [u8]) -> io::Result<(usize, usize)>;
+}
+
+struct Bytes<'a> {
+    reader: Box<dyn Read + 'a>,
+    to_end: u64,
+}
+
+impl Piece for Bytes<'_> {
+    fn read_on(&mut self, buffer: &mut [u8]) -> io::Result<(usize, usize)> {
+        let len = self.reader.read(buffer)?;
+        let inside = self.to_end.min(len as u64);
+        self.to_end -= inside;
+        Ok((len, inside as usize))
+    }
+}
+
+impl Piece for Bzip2Blocks<'_> {
+    fn read_on(&mut self, buffer: &mut [u8]) -> io::Result<(usize, usize)> {
+        self.read(buffer).map(|len| (len, if self.is_past { 0 } else { len }))
+    }
+}
+
 /// The bytes from the first line end in a split through the first line end after it. The first split
 /// of a file starts at once. So neighbours share one line end, which the later one drops.
 struct SplitLines<R> {
     inner: R,
-    to_end: u64,
     is_seeking: bool,
     cr_ends_line: bool,
     has_ended: bool,
 }
 
-impl<R: Read> Read for SplitLines<R> {
+impl<R: Piece> SplitLines<R> {
+    fn of<'a>(inner: R, start: u64, cr_ends_line: bool) -> Box<dyn Read + 'a>
+    where
+        R: 'a,
+    {
+        Box::new(Self { inner, is_seeking: start > 0, has_ended: false, cr_ends_line })
+    }
+}
+
+impl<R: Piece> Read for SplitLines<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let cr_ends_line = self.cr_ends_line;
         let find_end =
             |bytes: &[u8]| if cr_ends_line { memchr2(b'\n', b'\r', bytes) } else { memchr(b'\n', bytes) };
         while !self.has_ended {
-            let mut len = self.inner.read(buffer)?;
-            let inside = self.to_end.min(len as u64) as usize;
-            self.to_end -= inside as u64;
+            let (mut len, inside) = self.inner.read_on(buffer)?;
             self.has_ended = len == 0;
             if let Some(at) = find_end(&buffer[inside..len]) {
                 (len, self.has_ended) = (inside + at + 1, true);
@@ -168,7 +180,7 @@ impl<R: Read> Read for SplitLines<R> {
                 buffer.copy_within(at..len, 0);
                 return Ok(len - at);
             }
-            self.has_ended |= self.to_end == 0;
+            self.has_ended |= inside < len;
         }
         Ok(0)
     }

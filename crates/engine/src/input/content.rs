@@ -9,7 +9,7 @@ use memchr::memchr;
 use mr_core::ids::TaskKind;
 use mr_core::location::Location;
 use mr_core::properties::classes::{Compression, InputFormat};
-use mr_core::properties::{HADOOP_COMPATIBLE, Properties, RAW_INPUT};
+use mr_core::properties::{ENCODING, HADOOP_COMPATIBLE, Properties, RAW_INPUT};
 use mr_core::task::InputFile;
 
 use super::sequence::{self, SequenceFile};
@@ -26,14 +26,13 @@ const SCAN_BYTES: usize = 128 << 10;
 /// Such as UTF-16 in gzip in gzip. A file can also unpack to itself.
 const MAX_LAYERS: usize = 4;
 /// The formats of our field that `infer` lacks.
-const SIGNATURES: [(&[u8], &str); 13] = [
+const SIGNATURES: [(&[u8], &str); 12] = [
     (b"PAR1", "Parquet"),
     (b"PARE", "encrypted Parquet"),
     (b"ORC", "ORC"),
     (b"Obj\x01", "Avro"),
     (b"ARROW1", "Arrow"),
     (b"RCF\x01", "RCFile"),
-    (b"\xff\x06\0\0sNaPpY", "Snappy"),
     (b"\x5d\0\0", "LZMA"),
     (b"\x89LZO\0", "LZO"),
     (b"\x89HDF\r\n", "HDF5"),
@@ -41,6 +40,21 @@ const SIGNATURES: [(&[u8], &str); 13] = [
     (b"\xff\xfe\0\0", "UTF-32"),
     (b"\0\0\xfe\xff", "UTF-32"),
 ];
+
+/// As an error's context, it tells that the file is no text, but can be read in another way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Holds {
+    #[error("cannot read Parquet as text")]
+    Parquet,
+    #[error("cannot read an archive here")]
+    Archive,
+}
+
+impl Holds {
+    pub fn of(error: &anyhow::Error) -> Option<Self> {
+        error.downcast_ref().copied()
+    }
+}
 
 #[derive(Debug, PartialEq, Eq)]
 enum Content {
@@ -68,10 +82,13 @@ impl Content {
             // Text in Latin-1 and its like may start with a signature of letters, such as `BM`.
             _ if !is_binary(block) => Self::Text,
             _ if block.starts_with(sequence::MAGIC) => Self::Sequence,
+            _ if block.starts_with(codec::SNAPPY_FRAME) => Self::Compressed(Compression::Snappy),
             (_, Some(kind)) => match kind.extension() {
                 "gz" => Self::Compressed(Compression::Gzip),
                 "bz2" => Self::Compressed(Compression::Bzip2),
                 "zst" => Self::Compressed(Compression::Zstd),
+                "xz" => Self::Compressed(Compression::Xz),
+                "lz4" => Self::Compressed(Compression::Lz4),
                 other => Self::Foreign(other),
             },
             // Its header is too short to be proof.
@@ -119,15 +136,39 @@ impl<'a> Text<'a> {
 
 /// The file as its later pieces need to know it, or None if it cannot be cut. It may read the file's start.
 pub(crate) fn to_cut(file: &InputFile, layout: &Layout) -> Result<Option<InputFile>> {
-    if layout.codec_by_name(file)?.is_some() {
+    if layout.codec_by_name(file).is_some() {
         return Ok(None);
     }
     if layout.format == InputFormat::SequenceFile || layout.record_len.is_some() {
         return Ok(Some(file.clone()));
     }
     let control = &Control::default();
-    let text = Text::open(Source { file, layout, control }, 0..0)?;
-    Ok((!text.is_whole).then(|| InputFile { cr_ends_line: text.cr_ends_line, ..file.clone() }))
+    match Text::open(Source::new(file, layout, control), 0..0) {
+        Err(error) if Holds::of(&error).is_some() => Ok(None),
+        text => text.map(|text| {
+            (!text.is_whole).then(|| InputFile { cr_ends_line: text.cr_ends_line, ..file.clone() })
+        }),
+    }
+}
+
+/// Whether it is bzip2 right around text whose lines end in LF.
+pub(super) fn is_bzip2_of_lines(source: Source) -> Result<bool> {
+    let first_block = |reader: &mut dyn Read| {
+        let mut block = Vec::new();
+        reader.take(BLOCK_BYTES).read_to_end(&mut block).map(|_| block).map_err(|error| source.explain(error))
+    };
+    if source.layout.settings.get(&RAW_INPUT)
+        || Content::of(&first_block(&mut source.raw(0..0)?)?) != Content::Compressed(Compression::Bzip2)
+    {
+        return Ok(false);
+    }
+    let block = first_block(&mut FileDecoder::new(
+        Compression::Bzip2,
+        source.raw(0..0)?,
+        &source.file.location,
+        source.layout.limits,
+    )?)?;
+    Ok(Content::of(&block) == Content::Text && block.contains(&b'\n'))
 }
 
 /// The text in a file that may be compressed, with a line for each record of a SequenceFile. Other bytes come as they are.
@@ -139,7 +180,7 @@ pub fn decompress<'a>(
     let (mut start, limits) = (Vec::new(), Limits::new(settings, TaskKind::Map));
     raw.by_ref().take(sequence::MAGIC.len() as u64).read_to_end(&mut start)?;
     // A SequenceFile is often named after the codec of its records.
-    let by_name = if start == sequence::MAGIC { None } else { codec::by_extension(location)? };
+    let by_name = if start == sequence::MAGIC { None } else { codec::by_extension(location) };
     let (block, rest, _) =
         take_off_layers(Box::new(Cursor::new(start).chain(raw)), location, limits, by_name, None)?;
     Ok(Box::new(Cursor::new(block).chain(rest)))
@@ -154,7 +195,7 @@ fn unpack<'a>(source: Source<'a>, range: Range<u64>) -> Result<Unpacked<'a>> {
         source.raw(range)?,
         &file.location,
         layout.limits,
-        layout.codec_by_name(file)?,
+        layout.codec_by_name(file),
         Some(source),
     )
 }
@@ -174,6 +215,9 @@ fn take_off_layers<'a>(
         Some(source) => source.explain(error),
         None => cannot_read(location, error),
     };
+    let mut encoding = source
+        .and_then(|source| source.layout.settings.get(&ENCODING))
+        .filter(|encoding| encoding.name() != "UTF-8");
     for layers in 0..=MAX_LAYERS {
         let mut block = Vec::with_capacity(BLOCK_BYTES as usize);
         reader.by_ref().take(BLOCK_BYTES).read_to_end(&mut block).map_err(explain)?;
@@ -181,6 +225,15 @@ fn take_off_layers<'a>(
         let all = |block, rest| Box::new(Cursor::new(block).chain(rest));
         // A log that was rotated while it was empty may be a `.gz` of no bytes.
         reader = match (content, by_name.take().filter(|_| !block.is_empty())) {
+            // Hadoop's framing has no signature, and its first length may look like that of another kind.
+            (
+                Content::Foreign(_) | Content::Utf16,
+                Some(codec @ (Compression::Snappy | Compression::Lz4)),
+            ) => Box::new(FileDecoder::new(codec, all(block, reader), location, limits)?),
+            (Content::Text | Content::Utf16, None) if encoding.is_some() => {
+                let mut decoding = DecodeReaderBytesBuilder::new();
+                Box::new(decoding.encoding(encoding.take()).bom_override(true).build(all(block, reader)))
+            }
             (Content::Foreign(_) | Content::Utf16, _) if source.is_none() => {
                 return Ok((block, reader, layers > 0));
             }
@@ -195,11 +248,23 @@ fn take_off_layers<'a>(
                 SequenceFile::new(all(block, reader), location, limits, source)?.into_lines()
             }
             (Content::Foreign(kind), _) => {
-                return Err(permanent(format!(
+                let refusal = permanent(format!(
                     "the input {location} holds {kind} data, which mr cannot read as text\n\
-                     hint: unpack or convert it first; to read the bytes of every input as they are, pass -D {}=true",
+                     hint: {}; to read the bytes of every input as they are, pass -D {}=true",
+                    if kind == "Parquet" && layers == 0 {
+                        "pass --input-format parquet"
+                    } else {
+                        "unpack or convert it first"
+                    },
                     RAW_INPUT.key()
-                )));
+                ));
+                let is_spreadsheet =
+                    [".xlsx", ".ods"].iter().any(|end| location.to_string().to_lowercase().ends_with(end));
+                return Err(match (kind, layers) {
+                    ("Parquet", 0) => refusal.context(Holds::Parquet),
+                    ("zip", 0) | ("tar", 0 | 1) if !is_spreadsheet => refusal.context(Holds::Archive),
+                    _ => refusal,
+                });
             }
         };
     }
@@ -252,7 +317,7 @@ mod tests {
         for (block, content) in [
             (&b"PAR1\x15\x04\x15\0"[..], Content::Foreign("Parquet")),
             (b"PK\x03\x04\x14\0\0\0", Content::Foreign("zip")),
-            (b"\xfd7zXZ\0\0", Content::Foreign("xz")),
+            (b"\xfd7zXZ\0\0", Content::Compressed(Compression::Xz)),
             (&tar, Content::Foreign("tar")),
             (b"\xff\xfe\0\0a\0\0\0", Content::Foreign("UTF-32")),
             (b"\xff\xfea\0", Content::Utf16),

@@ -32,6 +32,8 @@ pub(crate) struct Scanner<'a> {
     is_drained: bool,
     is_whole: bool,
     cr_ends_line: bool,
+    /// Whether a line end or a delimiter followed the latest record.
+    pub(super) was_ended: bool,
 }
 
 impl<'a> Scanner<'a> {
@@ -70,6 +72,7 @@ impl<'a> Scanner<'a> {
             last_offset: if is_whole { u64::MAX } else { wanted.end - 1 },
             read_bytes: FIRST_READ_BYTES,
             is_drained: false,
+            was_ended: false,
         };
         while scanner.offset < wanted.start && scanner.next_record()?.is_some() {}
         Ok(scanner)
@@ -80,6 +83,7 @@ impl<'a> Scanner<'a> {
             return self.source.check_unchanged().map(|()| None);
         };
         let offset = self.offset;
+        self.was_ended = next > record.end;
         (self.offset, self.next) = (offset + (next - record.start) as u64, next);
         if offset == 0 && self.bytes[record.clone()].starts_with(BOM) {
             record.start += BOM.len();

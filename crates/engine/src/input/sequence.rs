@@ -20,8 +20,8 @@ use crate::limits::{Limits, too_long};
 use crate::writable::{self, Print, read_varint};
 use crate::{codec, permanent};
 
-pub(super) const MAGIC: &[u8; 4] = b"SEQ\x06";
-const ESCAPE: [u8; 4] = [0xff; 4];
+pub(crate) const MAGIC: &[u8; 4] = b"SEQ\x06";
+pub(crate) const ESCAPE: [u8; 4] = [0xff; 4];
 const READ_BYTES: usize = 64 << 10;
 
 /// A reader that knows its place in the file, and says what is wrong there.
@@ -145,7 +145,7 @@ impl<'a> SequenceFile<'a> {
     }
 
     /// Appends a key, a tab and a value. False at the end.
-    pub fn append_next(&mut self, line: &mut Vec<u8>) -> Result<bool> {
+    fn append_next(&mut self, line: &mut Vec<u8>) -> Result<bool> {
         let Some((key, value)) = self.next_record()? else { return Ok(false) };
         [key, b"\t", value].into_iter().for_each(|part| line.extend_from_slice(part));
         Ok(true)

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use mr_core::diagnostic::Diagnostic;
+use mr_core::job::original;
 use mr_core::location::Location;
 use mr_core::task::InputFile;
 
@@ -16,19 +17,31 @@ pub(crate) struct Source<'a> {
     pub file: &'a InputFile,
     pub layout: &'a Layout<'a>,
     pub control: &'a Control,
+    /// Where its bytes are. That differs only for a file of an archive.
+    pub(super) stored: &'a InputFile,
 }
 
 impl<'a> Source<'a> {
+    pub fn new(file: &'a InputFile, layout: &'a Layout<'a>, control: &'a Control) -> Self {
+        Self { file, layout, control, stored: file }
+    }
+
+    /// Its path as the user knows it, also if it was uploaded.
+    pub(super) fn name(self) -> Location {
+        let is_member = !std::ptr::eq(self.file, self.stored);
+        original(self.file, if is_member { &[] } else { self.layout.copied_from })
+    }
+
     /// The file's own bytes from the start of `range` on. Those within it count as progress.
     pub(super) fn raw(self, range: Range<u64>) -> Result<Box<dyn Read + 'a>> {
         let left = range.end - range.start;
-        let inner = mr_storage::open(self.file, range, self.layout.settings)?;
+        let inner = mr_storage::open(self.stored, range, self.layout.settings)?;
         Ok(Box::new(ProgressReader { inner, control: self.control, left }))
     }
 
     /// Called when reading ends, well or not: a change is the likelier cause of whatever else seems wrong.
     pub(super) fn check_unchanged(self) -> Result<()> {
-        mr_storage::check_unchanged(self.file, self.layout.settings)
+        mr_storage::check_unchanged(self.stored, self.layout.settings)
     }
 
     pub(super) fn explain(self, error: io::Error) -> anyhow::Error {

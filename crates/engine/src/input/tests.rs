@@ -23,7 +23,8 @@ fn read(bytes: &[u8], cuts: &[Index], settings: &[(&str, &str)]) -> Result<(Vec<
     let (path, settings) = (folder.path().join("in"), Properties::new(settings.iter().copied())?);
     std::fs::write(&path, bytes)?;
     let file = mr_storage::list(&[Location::File(path)], None, &settings)?.files.remove(0);
-    let layout = Layout::new(Format::Lines, &settings);
+    let layout = Layout { reads_offsets: true, ..Layout::new(Format::Lines, &settings) };
+    let plain = Layout::new(Format::Lines, &settings);
     let cut = to_cut(&file, &layout)?;
     let (cuts, file) = (if cut.is_some() { cuts } else { &[] }, cut.or(Some(file)));
     let mut cuts: Vec<_> =
@@ -35,8 +36,8 @@ fn read(bytes: &[u8], cuts: &[Index], settings: &[(&str, &str)]) -> Result<(Vec<
     let (mut records, mut blocks, mut start) = (Vec::new(), Vec::new(), 0);
     for end in cuts {
         let split = Split { file: file.clone(), start, len: end - start, ..Split::default() };
-        let open = || Input::open(&split, ALL_RECORDS, &layout, &control);
-        let (mut by_record, mut by_block) = (open()?, open()?);
+        let open = |layout| Input::open(&split, ALL_RECORDS, layout, &control);
+        let (mut by_record, mut by_block) = (open(&layout)?, open(&plain)?);
         by_record.for_each_record(&mut |key: &[u8], value: &[u8]| {
             records.push((key.to_vec(), value.to_vec()));
             Ok(())
@@ -120,7 +121,7 @@ fn sized(bytes: &[u8]) -> Vec<u8> {
 fn sequence_file(groups: &[Vec<Record>], codec: &str, has_blocks: bool) -> Vec<u8> {
     let pack = |bytes: &[u8]| {
         let Some(codec) = Compression::parse(codec) else { return bytes.to_vec() };
-        let mut encoder = Encoder::new(codec).unwrap();
+        let mut encoder = Encoder::new(codec, None).unwrap();
         encoder.pack(bytes).unwrap();
         encoder.finish().unwrap()
     };
@@ -158,7 +159,16 @@ fn sequence_file(groups: &[Vec<Record>], codec: &str, has_blocks: bool) -> Vec<u
 }
 
 fn sequence() -> impl Strategy<Value = (Vec<Record>, Vec<u8>)> {
-    sequence_of(&["", "", "DefaultCodec", "GzipCodec", "BZip2Codec", "ZStandardCodec"])
+    sequence_of(&[
+        "",
+        "",
+        "DefaultCodec",
+        "GzipCodec",
+        "BZip2Codec",
+        "ZStandardCodec",
+        "SnappyCodec",
+        "Lz4Codec",
+    ])
 }
 
 fn sequence_of(codecs: &'static [&str]) -> impl Strategy<Value = (Vec<Record>, Vec<u8>)> {
@@ -260,15 +270,15 @@ fn no_length_in_a_sequence_file_is_believed() {
 
 #[test]
 fn a_sequence_file_names_the_class_that_it_cannot_be_read_without() {
-    let file = sequence_file(&[], "org.apache.hadoop.io.compress.SnappyCodec", true);
-    assert!(read(&file, &[], &SEQUENCE).unwrap_err().to_string().contains("SnappyCodec"));
+    let file = sequence_file(&[], "com.hadoop.compression.lzo.LzoCodec", true);
+    assert!(read(&file, &[], &SEQUENCE).unwrap_err().to_string().contains("LzoCodec"));
     assert!(read(b"text\n", &[], &SEQUENCE).unwrap_err().to_string().contains("is not a SequenceFile"));
 }
 
 #[test]
 fn a_sequence_file_is_read_inside_a_gzip_file_that_is_shorter_than_it() {
     let file = sequence_file(&[vec![(b"k".to_vec(), b"v".to_vec()); 1000]], "", false);
-    let mut encoder = Encoder::new(Compression::Gzip).unwrap();
+    let mut encoder = Encoder::new(Compression::Gzip, None).unwrap();
     encoder.pack(&file).unwrap();
     assert!(read(&encoder.finish().unwrap(), &[], &[]).unwrap().1 == b"k\tv\n".repeat(1000));
 }

@@ -8,7 +8,7 @@ use mr_core::task::{InputFile, Piece, Split};
 use mr_core::text;
 
 use crate::Control;
-use crate::input::{Layout, Scanner, Source, split_of, to_cut};
+use crate::input::{Cuts, Layout, Scanner, Source, cuts_of, split_of, to_cut};
 
 /// A file's last split may be this many times the size of the others.
 const LAST_SPLIT_SLACK: f64 = 1.1;
@@ -44,11 +44,12 @@ impl Splitter {
         let settings = layout.settings;
         let least = if layout.format == InputFormat::SequenceFile { MIN_SEQUENCE_SPLIT } else { 1 };
         let size = split_size(files.iter().map(|file| file.len).sum(), settings, best).max(least);
-        // It fails for a codec that mr lacks.
-        files.iter().try_for_each(|file| layout.codec_by_name(file).map(drop))?;
         match layout.format {
             InputFormat::Combine => self.combine(files, layout),
             InputFormat::NLine => files.iter().try_for_each(|file| self.cut_by_lines(file, layout)),
+            InputFormat::WholeFile => {
+                files.iter().try_for_each(|file| self.add(file, 0, file.len, "--split-size"))
+            }
             _ => {
                 files.iter().try_for_each(|file| self.cut_by_size(file, layout, size))?;
                 let may_pack = layout.record_len.is_none() && settings.get(&REDUCES) > 0;
@@ -118,16 +119,31 @@ impl Splitter {
 
     fn cut_by_size(&mut self, file: &InputFile, layout: &Layout, size: u64) -> Result<()> {
         let is_long = |len: u64| len as f64 / size as f64 > LAST_SPLIT_SLACK;
-        let cut = if is_long(file.len) { to_cut(file, layout)? } else { None };
-        if cut.is_none() && file.len / LARGE_UNSPLIT >= layout.settings.get(&SPLIT_SIZE).max(32 << 20) {
-            self.warn_of_one_map(file);
+        let control = &Control::default();
+        let cuts = if is_long(file.len) {
+            cuts_of(Source::new(file, layout, control), size)?
+        } else {
+            Cuts::Nowhere
+        };
+        let (file, places): (_, Box<dyn Iterator<Item = u64>>) = match cuts {
+            Cuts::Anywhere(cut) => (
+                cut,
+                Box::new((1..).map(|n| n * size).take_while(|place| is_long(file.len - (place - size)))),
+            ),
+            Cuts::At(cut, places) => (cut, Box::new(places.into_iter())),
+            Cuts::Nowhere => {
+                if file.len / LARGE_UNSPLIT >= layout.settings.get(&SPLIT_SIZE).max(32 << 20) {
+                    self.warn_of_one_map(file);
+                }
+                return self.add(file, 0, file.len, "--split-size");
+            }
+        };
+        let mut start = 0;
+        for end in places.chain([file.len]) {
+            self.add(&file, start, end - start, "--split-size")?;
+            start = end;
         }
-        let (file, mut start) = (cut.as_ref().unwrap_or(file), 0);
-        while cut.is_some() && is_long(file.len - start) {
-            self.add(file, start, size, "--split-size")?;
-            start += size;
-        }
-        self.add(file, start, file.len - start, "--split-size")
+        Ok(())
     }
 
     /// Each split starts and ends one byte before a line does.
@@ -137,7 +153,7 @@ impl Splitter {
             return self.add(file, 0, file.len, LINES_PER_MAP.key());
         };
         let control = &Control::default();
-        let mut lines = Scanner::of_file(Source { file, layout, control })?;
+        let mut lines = Scanner::of_file(Source::new(file, layout, control))?;
         let (mut start, mut seen) = (None, 0u64);
         while let Some((offset, _)) = lines.next_record()? {
             if seen.is_multiple_of(layout.lines_per_map) {
@@ -156,7 +172,12 @@ impl Splitter {
         let max = Some(layout.settings.get(&MAX_SPLIT_SIZE)).filter(|max| *max > 0).unwrap_or(u64::MAX);
         let (mut size, mut described) = (0, 0);
         for file in files {
-            let cut = if file.len > max { to_cut(file, layout)? } else { None };
+            let cuts = if file.len > max {
+                cuts_of(Source::new(file, layout, &Control::default()), max)?
+            } else {
+                Cuts::Nowhere
+            };
+            let cut = if let Cuts::Anywhere(cut) = cuts { Some(cut) } else { None };
             let (file, mut start) = (cut.as_ref().unwrap_or(file), 0);
             let description = description_bytes(file);
             loop {
@@ -230,11 +251,8 @@ mod tests {
     fn many_small_files_are_packed_in_order_and_by_input_or_else_warned_of() {
         let cut = |count: u32, settings: &[(&str, &str)]| {
             let file = |n: u32| InputFile {
-                location: Location::File(format!("/{n}").into()),
-                len: 10,
-                version: String::new(),
                 input: n / 990,
-                cr_ends_line: false,
+                ..InputFile::new(Location::File(format!("/{n}").into()), 10, String::new())
             };
             let (files, settings) =
                 (Vec::from_iter((0..count).map(file)), Properties::new(settings.iter().copied()).unwrap());

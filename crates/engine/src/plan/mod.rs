@@ -2,29 +2,48 @@
 
 mod cutting;
 mod growing;
+mod sampling;
 
-use anyhow::{Result, ensure};
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use mr_core::ids::JobId;
 use mr_core::job::{JobSpec, MAX_MAPS};
-use mr_core::properties::{GROWING_INPUT, OVERWRITE};
+use mr_core::properties::classes::{InputFormat, OutputFormat};
+use mr_core::properties::*;
+use mr_core::schema::{Schema, Type};
 use mr_core::task::{InputFile, Plan, Split};
 use mr_os::modes;
 
-use crate::input::{Layout, split_of, to_cut};
-use crate::{ALL_RECORDS, Control, Format, Input, Logic, catch_panic};
+use crate::input::{Layout, Source, columns_of};
+use crate::logic::{is_in_total_order, layout_of};
+use crate::{Control, Format, Logic, catch_panic};
 
-/// The most bytes in all of a job's boundaries, and in one.
-const MAX_BOUNDARIES_BYTES: usize = 2_000_000;
-const MAX_BOUNDARY_BYTES: usize = 4096;
-/// The sample is taken at evenly spaced places: some for each reducer, within these bounds.
-const PLACES_PER_REDUCER: u64 = 20;
-const MIN_PLACES: u64 = 200;
-const MAX_PLACES: u64 = 4000;
-const MIN_BYTES_BETWEEN_PLACES: u64 = 256;
-const KEYS_PER_PLACE: usize = 64;
+/// For `-r auto`.
+const BYTES_PER_REDUCE: u64 = 256 << 20;
+const MAX_AUTO_REDUCES: u64 = 1000;
+/// So many files, evenly spread, are asked for their columns.
+const MAX_FILES_ASKED: usize = 32;
 
-pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
-    crate::check_output_codec(&spec.properties)?;
-    let (mut plan, layout) = (Plan::default(), Layout::new(logic.format(), &spec.properties));
+/// Fails if the job's settings for its input and output do not go together.
+pub fn check_formats(records: Format, settings: &Properties) -> Result<()> {
+    Layout::new(records, settings).check()?;
+    if let Some(column) =
+        settings.get(&INPUT_SCHEMA).unwrap_or_default().0.iter().find(|column| column.kind.is_nested())
+    {
+        bail!(
+            "CSV has no {}\nhint: leave {:?} out of --input-schema, and it is a string",
+            column.kind,
+            column.name
+        );
+    }
+    crate::output::check(settings)
+}
+
+/// `folder` is the job's, with its files in place. A sample for total order runs the job's mapper.
+pub fn plan(logic: &dyn Logic, spec: &JobSpec, job: JobId, folder: &Path) -> Result<Plan> {
+    check_formats(logic.format(), &spec.properties)?;
+    let (mut plan, layout) = (Plan::default(), layout_of(logic, spec, None));
     if let Format::Rows { rows, maps } = logic.format() {
         ensure!(maps as usize <= MAX_MAPS, "a job cannot have {maps} maps\nhint: ask for at most {MAX_MAPS}");
         let start = |map: u32| (u128::from(rows) * u128::from(map) / u128::from(maps)) as u64;
@@ -32,7 +51,6 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
         let split = |order| Split { order, start: start(order), len: len(order), ..Split::default() };
         plan.splits = (0..maps).map(split).collect();
     } else {
-        layout.check()?;
         let mut listing = mr_storage::list(&spec.inputs, spec.named_output(), &spec.properties)?;
         listing.check_not_all_skipped()?;
         if let Some(output) = spec.named_output().filter(|_| spec.properties.get(&OVERWRITE)) {
@@ -50,60 +68,67 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec) -> Result<Plan> {
         splitter.cut(&listing.files, &layout, logic.best_split_bytes())?;
         plan.splits = splitter.splits;
         plan.warnings.extend(splitter.warnings);
-        if logic.is_total_order() && spec.reduces() > 1 {
-            plan.boundaries = catch_panic(|| boundaries(logic, spec, &layout, &listing.files))?;
+        if spec.properties.get(&AUTO_REDUCES) {
+            let reduces = listing.files.iter().map(|file| file.len).sum::<u64>().div_ceil(BYTES_PER_REDUCE);
+            plan.settings.insert(REDUCES.key().into(), reduces.clamp(1, MAX_AUTO_REDUCES).to_string());
+        }
+        plan.settings.extend(
+            find_columns(&listing.files, &layout)?.map(|columns| (FOUND_COLUMNS.key().into(), columns)),
+        );
+        let mut planned = spec.for_tasks();
+        plan.apply_to(&mut planned.properties)?;
+        if is_in_total_order(logic, &spec.properties) && planned.reduces() > 1 {
+            plan.boundaries =
+                catch_panic(|| sampling::boundaries(logic, &planned, &listing.files, job, folder))?;
         }
     }
     plan.splits.sort_by_key(|split| std::cmp::Reverse(split.size()));
     Ok(plan)
 }
 
-fn boundaries(
-    logic: &dyn Logic,
-    spec: &JobSpec,
-    layout: &Layout,
-    files: &[InputFile],
-) -> Result<Vec<Vec<u8>>> {
-    let reducers = spec.reduces() as usize;
-    let key_bytes = (MAX_BOUNDARIES_BYTES / reducers).min(MAX_BOUNDARY_BYTES);
-    let control = Control::default();
-    let mut keys: Vec<Vec<u8>> = Vec::new();
-    for (split, places) in sample_places(files, layout, reducers as u64)? {
-        let wanted = keys.len() + places * KEYS_PER_PLACE;
-        let mut input = Input::open(&split, ALL_RECORDS, layout, &control)?;
-        for _ in 0..places {
-            let Some(block) = input.next_block()? else { break };
-            logic.sample(spec, &split, block, &mut |key: &[u8], _: &[u8]| {
-                if keys.len() < wanted {
-                    keys.push(key[..key.len().min(key_bytes)].into());
-                }
-                Ok(())
-            })?;
-            if keys.len() == wanted {
-                break;
+/// The input's columns, for a job that reads or writes rows. They give every task the same order and types.
+fn find_columns(files: &[InputFile], layout: &Layout) -> Result<Option<String>> {
+    let (settings, control) = (layout.settings, &Control::default());
+    let writes_rows = matches!(
+        settings.get(&OUTPUT_FORMAT),
+        OutputFormat::Csv | OutputFormat::Excel | OutputFormat::Parquet
+    );
+    if !writes_rows && !matches!(layout.format, InputFormat::Csv | InputFormat::Parquet) {
+        return Ok(None);
+    }
+    let (mut found, ask) = (Schema::default(), |file| columns_of(Source::new(file, layout, control)));
+    for file in files.iter().step_by(files.len().div_ceil(MAX_FILES_ASKED).max(1)) {
+        for (likely, column) in ask(file).unwrap_or_default().0.into_iter().enumerate() {
+            match found.place_of(&column.name, likely) {
+                // Two inputs of a join may use one name for different things.
+                Some(place) if !found.0[place].kind.widen(&column.kind) => found.0[place].kind = Type::String,
+                Some(_) => {}
+                None => found.0.push(column),
             }
         }
     }
-    keys.sort_unstable();
-    Ok((1..reducers).filter_map(|reducer| keys.get(keys.len() * reducer / reducers).cloned()).collect())
-}
-
-/// Stretches of input to sample the start of, each with the number of places that it stands for. That
-/// is one, except in a compressed file, which can only be read from its start.
-fn sample_places(files: &[InputFile], layout: &Layout, reducers: u64) -> Result<Vec<(Split, usize)>> {
-    let places = (reducers * PLACES_PER_REDUCER).clamp(MIN_PLACES, MAX_PLACES);
-    let stride = (files.iter().map(|file| file.len).sum::<u64>() / places).max(MIN_BYTES_BETWEEN_PLACES);
-    let (mut stretches, mut before) = (Vec::new(), 0u64);
-    for file in files {
-        let count = (before + file.len).div_ceil(stride) - before.div_ceil(stride);
-        before += file.len;
-        let cut = if count > 1 { to_cut(file, layout)? } else { None };
-        if let Some(cut) = cut {
-            let len = cut.len / count;
-            stretches.extend((0..count).map(|n| (split_of(&cut, n * len, len), 1)));
-        } else if count > 0 {
-            stretches.push((split_of(file, 0, file.len), count as usize));
-        }
+    let typed = settings.get(&INPUT_SCHEMA).unwrap_or_default();
+    let is_in_no_file = |name: &&str| {
+        found.type_of(name).is_none()
+            && files.iter().all(|file| ask(file).is_some_and(|own| own.type_of(name).is_none()))
+    };
+    if !found.0.is_empty()
+        && !settings.is_set(&COLUMNS)
+        && let Some(name) = typed.names().find(is_in_no_file)
+    {
+        let names = mr_core::text::abridged(&Vec::from_iter(found.names()).join(","), 1000);
+        bail!(
+            "--input-schema names {name:?}, which is no column of the input\nhint: it has {}",
+            mr_core::text::one_line(&names)
+        );
     }
-    Ok(stretches)
+    if found.to_string().len() + FOUND_COLUMNS.key().len() > MAX_PROPERTY_BYTES {
+        found.0.retain(|column| column.kind != Type::String);
+    }
+    let text = found.to_string();
+    ensure!(
+        text.len() + FOUND_COLUMNS.key().len() <= MAX_PROPERTY_BYTES,
+        "the names and types of the input's columns take over {MAX_PROPERTY_BYTES} bytes\nhint: choose some with --columns"
+    );
+    Ok(Some(text).filter(|text| !text.is_empty()))
 }

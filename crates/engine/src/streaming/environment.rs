@@ -9,6 +9,7 @@ use std::process::Command;
 use std::{env, fs, io};
 
 use anyhow::{Context as _, Result};
+use mr_core::layout::SIDE_FILES_VARIABLES;
 use mr_core::location::Location;
 use mr_core::properties::kinds::Framework;
 use mr_core::properties::{self, FRAMEWORK, USE_SHELL, VARIABLE_LIMIT};
@@ -88,6 +89,7 @@ impl<'a> Environment<'a> {
         for (names, value) in self.task_variables() {
             command.envs(names.map(|name| (name, truncate(&value, limit))));
         }
+        command.envs(SIDE_FILES_VARIABLES.map(|name| (name, self.context.side_files())));
         for (name, value) in variables::set_by_properties(&task.spec.properties, task.attempt.task.kind) {
             let value = variables::expand(&value, |name| value_in(&command, name));
             command.env(name, value);
@@ -114,6 +116,7 @@ impl<'a> Environment<'a> {
 
     fn link_files(&self) -> io::Result<()> {
         fs::create_dir_all(&self.work_dir)?;
+        fs::create_dir_all(self.context.side_files())?;
         let entries = match fs::read_dir(std::path::absolute(self.context.task.files_dir)?) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             entries => entries?,

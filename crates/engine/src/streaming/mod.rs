@@ -5,6 +5,7 @@ mod command_line;
 mod drain;
 mod environment;
 mod failure;
+mod feeding;
 mod hadoop_commands;
 mod key_spec;
 mod keys;
@@ -30,14 +31,15 @@ use mr_core::properties::HADOOP_COMPATIBLE;
 use self::aggregate::Aggregate;
 pub use self::command_line::{CommandLine, is_below};
 use self::environment::Environment;
+use self::feeding::Feeder;
 pub use self::keys::{Keys, refuse_key_fields};
 use self::pipeline::Chain;
-use self::records::{Records, Shape, TextOutput, pack_value, unpack_value};
+use self::records::{Records, Shape, TextOutput, Type, pack_value, unpack_value};
 pub use self::script::Script;
 use self::selection::Selection;
 pub use self::variables::set_by_properties;
 use crate::repeats::Repeats;
-use crate::{Combining, Context, Groups, Input, Logic, MapOutput, Part, Sink, Sorted};
+use crate::{Combining, Context, Form, Groups, Input, Logic, MapOutput, Part, Sink, Sorted};
 
 pub struct Streaming {
     /// What the input format gives.
@@ -69,6 +71,9 @@ impl Logic for Streaming {
     fn map(&self, context: &Context, input: &mut Input, output: MapOutput) -> Result<()> {
         let env = Environment::new(context, Some(input.split));
         match (output, &self.combiner) {
+            (MapOutput::Part(part), _) if self.passes_rows() && part.form() == Form::Objects => {
+                pass_rows(input, part)
+            }
             (MapOutput::Part(part), _) => self.run_mapper(&env, input, &mut self.output(part, self.shuffled)),
             (MapOutput::Shuffle(sink), None) => {
                 let mut repeats = Repeats::new(context, sink);
@@ -105,6 +110,24 @@ impl Logic for Streaming {
         pipeline.finish()
     }
 
+    fn reads_offsets(&self) -> bool {
+        let hides_key = matches!(
+            self.mapper,
+            Mapper::Commands { hides_key: true, .. } | Mapper::Selection { hides_key: true, .. }
+        );
+        self.input.key == Type::Offset && !hides_key
+    }
+
+    fn sample(&self, context: &Context, input: &mut Input, keys: &mut dyn Sink) -> Result<()> {
+        let (env, mut keys) = (Environment::new(context, Some(input.split)), self.packing(keys));
+        match &self.mapper {
+            Mapper::Commands { chain, hides_key } => {
+                self.feeder(chain, *hides_key, &env).sample(input, &mut keys)
+            }
+            _ => self.run_mapper(&env, input, &mut keys),
+        }
+    }
+
     fn partition(&self, key: &[u8], reducers: u32) -> Result<u32> {
         Ok(self.keys.partition(key, reducers))
     }
@@ -114,7 +137,26 @@ impl Logic for Streaming {
     }
 }
 
+/// With no command, they keep their types.
+fn pass_rows(input: &mut Input, part: &mut Part) -> Result<()> {
+    while input.advance(true)? {
+        match input.rows() {
+            Some(rows) => part.write_rows(rows.map(|(_, row)| row), input.is_one_file())?,
+            None => part.write_lines(input.block().bytes)?,
+        }
+    }
+    Ok(())
+}
+
 impl Streaming {
+    fn passes_rows(&self) -> bool {
+        matches!(&self.mapper, Mapper::Commands { chain, hides_key: true } if chain.commands.is_empty())
+    }
+
+    fn feeder<'a>(&self, chain: &'a Chain, hides_key: bool, env: &'a Environment<'a>) -> Feeder<'a> {
+        Feeder { chain, env, shape: (!hides_key).then_some(self.input) }
+    }
+
     fn output<'a, 't>(&'a self, part: &'a mut Part<'t>, shape: Shape) -> TextOutput<'a, 't> {
         TextOutput { part, shape, separator: &self.output_separator }
     }
@@ -144,23 +186,7 @@ impl Streaming {
                     output.put(&key.unwrap_or_default(), Some(&value.unwrap_or_default()))
                 })
             }
-            // All of the input is read even if the commands stop early, so that neither the counters nor
-            // the discovery of damage depend on timing.
-            Mapper::Commands { chain, hides_key } => {
-                let mut pipeline =
-                    chain.start(env, if *hides_key { Shape::TEXT } else { self.input }, output)?;
-                if *hides_key && input.values_are_lines() {
-                    while let Some(block) = input.next_block()? {
-                        pipeline.feed(block.bytes)?;
-                    }
-                } else {
-                    input.for_each_record(&mut |key: &[u8], value: &[u8]| match hides_key {
-                        true => pipeline.put(value, None),
-                        false => pipeline.put(key, Some(value)),
-                    })?;
-                }
-                pipeline.finish()
-            }
+            Mapper::Commands { chain, hides_key } => self.feeder(chain, *hides_key, env).run(input, output),
         }
     }
 

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::typed_bytes;
-use crate::Part;
 use crate::writable::print_hex;
+use crate::{Form, Part};
 
 /// What the bytes of a key or a value are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +72,12 @@ pub(super) struct TextOutput<'a, 't> {
 impl Records for TextOutput<'_, '_> {
     #[inline]
     fn put(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        if self.part.form() == Form::Pairs {
+            let sides = [(self.shape.key, Some(key)), (self.shape.value, value)];
+            return self.part.write_pair(|side, text| {
+                sides[side].1.iter().for_each(|bytes| sides[side].0.print(bytes, text))
+            });
+        }
         self.part.write_record(|text| {
             self.shape.key.print(key, text);
             if let Some(value) = value {
@@ -83,7 +89,7 @@ impl Records for TextOutput<'_, '_> {
     }
 
     fn put_lines(&mut self, lines: &[u8], separator: &[u8]) -> Result<bool> {
-        if separator != self.separator {
+        if separator != self.separator || self.part.form() == Form::Pairs {
             return Ok(false);
         }
         self.part.write_lines(lines).map(|()| true)

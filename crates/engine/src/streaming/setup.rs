@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use mr_core::job::Commands;
-use mr_core::properties::classes::{InputFormat, Protocol, class_name};
+use mr_core::properties::classes::{InputFormat, Partitioner, Protocol, class_name};
 use mr_core::properties::*;
 
 use super::keys::Keys;
@@ -77,7 +77,10 @@ impl Streaming {
                 let commands = with_role("mapper", &commands.mappers);
                 let chain = Chain { commands, joining, cutting: map_cutting(writes) };
                 let hides_key = reads == Protocol::Text
-                    && settings.get(&IGNORE_INPUT_KEY).unwrap_or(format == InputFormat::Text);
+                    && settings.get(&IGNORE_INPUT_KEY).unwrap_or(matches!(
+                        format,
+                        InputFormat::Text | InputFormat::Csv | InputFormat::Parquet | InputFormat::WholeFile
+                    ));
                 let shape = chain.cutting.shape();
                 (Mapper::Commands { chain, hides_key }, shape)
             }
@@ -130,6 +133,10 @@ impl Streaming {
             keys.check_within(1, &cut_at[..cut_at.len().min(1)])
                 .map_err(|error| anyhow::anyhow!("{error}, with the mapper cat"))?;
         }
+        ensure!(
+            settings.get(&PARTITIONER) != Partitioner::TotalOrder || !keys.has_own_partitioner(),
+            "--total-order gives each part a range of keys, so it cannot obey a partitioner\nhint: leave out one of the two"
+        );
         Ok(Self { input, mapper, shuffled, keys, combiner, reducer, reduce_chain, output_separator })
     }
 }

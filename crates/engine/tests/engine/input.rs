@@ -5,18 +5,13 @@ use std::io::{Read, Write};
 use flate2::Compression;
 use mr_core::diagnostic::DiagnosticKind;
 use mr_core::job::Commands;
-use mr_engine::{Streaming, plan};
+use mr_engine::Streaming;
 
 use crate::{TestJob, identity};
 
 fn splits(settings: &[(&str, &str)], files: &[(&str, usize)]) -> Vec<(u32, u64, u64)> {
     let job = files.iter().fold(TestJob::new(settings), |job, (name, len)| job.input(name, vec![b'x'; *len]));
-    plan(&identity(), &job.spec)
-        .unwrap()
-        .splits
-        .iter()
-        .map(|split| (split.order, split.start, split.len))
-        .collect()
+    job.plan(&identity()).unwrap().splits.iter().map(|split| (split.order, split.start, split.len)).collect()
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The engine through its public interface, with real files and commands.
 
+mod formats;
 mod input;
 mod key_ranges;
 mod reference;
@@ -74,6 +75,10 @@ impl TestJob {
         self
     }
 
+    fn plan(&self, logic: &dyn Logic) -> anyhow::Result<mr_core::task::Plan> {
+        plan(logic, &self.spec, JOB, self.root.path())
+    }
+
     /// Gives `work` the job, and a folder in which its output is staged.
     fn with_standalone<T>(
         &self,
@@ -81,7 +86,7 @@ impl TestJob {
         work: impl FnOnce(&Standalone, &Path) -> Result<T, Diagnostic>,
     ) -> Result<T, Diagnostic> {
         let (spec, plan, staged) =
-            (&self.spec, &plan(logic, &self.spec)?, tempfile::tempdir_in(&self.root).unwrap());
+            (&self.spec, &self.plan(logic)?, tempfile::tempdir_in(&self.root).unwrap());
         let staging = Staging::at(&Location::File(staged.path().into()), &spec.properties)?;
         work(
             &Standalone { job: JOB, spec, logic, plan, folder: self.root.path(), staging: Some(&staging) },

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use mr_core::counters::{MAP_INPUT_RECORDS, MAP_OUTPUT_RECORDS, REDUCE_INPUT_GROUPS};
-use mr_engine::{
-    Block, Context, FoldTable, Groups, Input, Logic, MapOutput, Part, Sink, hash_partition, lines,
-};
+use mr_engine::{Context, FoldTable, Groups, Input, Logic, MapOutput, Part, Sink, hash_partition, lines};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -108,14 +106,11 @@ impl Logic for TotalOrder {
         true
     }
 
-    fn sample(
-        &self,
-        _: &mr_core::job::JobSpec,
-        _: &mr_core::task::Split,
-        block: Block,
-        keys: &mut dyn Sink,
-    ) -> Result<()> {
-        lines(block.bytes).try_for_each(|line| keys.put(key(str::from_utf8(line)?).as_bytes(), b""))
+    fn sample(&self, _: &Context, input: &mut Input, keys: &mut dyn Sink) -> Result<()> {
+        while let Some(block) = input.next_block()? {
+            lines(block.bytes).try_for_each(|line| keys.put(key(str::from_utf8(line)?).as_bytes(), b""))?;
+        }
+        Ok(())
     }
 }
 

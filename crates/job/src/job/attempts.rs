@@ -213,6 +213,7 @@ impl Job {
         if attempt.task.kind == TaskKind::Map {
             self.on_map_completed(attempt.task, earlier);
         }
+        self.check_bad_records();
         if self.tally.users_len() > MAX_COUNTERS {
             self.stop(Outcome::Failed(format!(
                 "the job has over {MAX_COUNTERS} counters\nhint: keep data out of their names"
@@ -233,6 +234,10 @@ impl Job {
             attempt: *attempt,
             output: success.as_ref().map(|(node, output)| (node.clone(), output.digest)),
             files: success.as_ref().map(|(_, output)| output.files.clone()).unwrap_or_default(),
+            columns: success
+                .as_ref()
+                .and_then(|(_, output)| output.columns.as_ref())
+                .map(|columns| self.schemas.note(columns)),
             counters: success
                 .as_ref()
                 .map(|(_, output)| self.tally.add(&output.counters))

@@ -41,15 +41,17 @@ impl Journal {
 
     /// `None` if no AM has stored a whole plan. A job is never planned twice, as its input may have changed.
     pub fn into_parts(self) -> Option<(Plan, Vec<Completion>)> {
-        let (PlanStart { maps, boundaries, warnings }, splits) = self.plan?;
+        let (PlanStart { maps, boundaries, warnings, settings }, splits) = self.plan?;
+        let settings = settings.into_iter().collect();
         (splits.len() == maps as usize)
-            .then_some((Plan { splits, boundaries, warnings, ..Plan::default() }, self.completions))
+            .then_some((Plan { splits, boundaries, warnings, settings, ..Plan::default() }, self.completions))
     }
 }
 
 pub fn plan_records(plan: &Plan) -> impl Iterator<Item = Vec<u8>> {
     let (boundaries, warnings) = (plan.boundaries.clone(), plan.warnings.clone());
-    let start = Record::Plan(PlanStart { maps: plan.splits.len() as u32, boundaries, warnings });
+    let settings = plan.settings.clone().into_iter().collect();
+    let start = Record::Plan(PlanStart { maps: plan.splits.len() as u32, boundaries, warnings, settings });
     let mut left = plan.splits.iter().map(mr_proto::Split::from).peekable();
     let pages = std::iter::from_fn(move || {
         let mut splits = vec![left.next()?];
@@ -94,6 +96,8 @@ mod tests {
     fn a_plan_counts_only_when_it_is_whole() {
         let file = InputFile {
             cr_ends_line: true,
+            is_parquet: true,
+            is_bzip2: false,
             location: Location::File("/a".repeat(1000).into()),
             len: 9,
             version: "1".into(),

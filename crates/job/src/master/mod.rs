@@ -194,7 +194,7 @@ impl Master {
             (Stage::TakingOver(Some(_)), Err(error)) => self.exit(Err(error.to_string())),
             (Stage::Staging(journal), Ok(Done::Staged)) => match (journal.into_parts(), self.early_kill()) {
                 (Some((plan, completions)), _) => {
-                    self.plan = plan;
+                    self.adopt(plan);
                     self.begin(Stage::Launching, Step::Launch(completions));
                 }
                 (None, Some(reason)) => self.conclude(Outcome::Killed(reason)),
@@ -204,7 +204,7 @@ impl Master {
                 if !self.is_local {
                     self.unreported.extend(journal::plan_records(&plan).map(record));
                 }
-                self.plan = plan;
+                self.adopt(plan);
                 self.begin(Stage::Launching, Step::Launch(Vec::new()));
             }
             (Stage::Launching, Ok(Done::Launched(launch))) => self.start_job(launch),
@@ -226,6 +226,12 @@ impl Master {
             (_, Err(error)) => self.conclude(Outcome::Failed(error.to_string())),
             (stage, Ok(done)) => unreachable!("{done:?} answers no step of {stage:?}"),
         }
+    }
+
+    fn adopt(&mut self, plan: Plan) {
+        let spec = self.spec.as_mut().expect("a job is planned after it is described");
+        plan.apply_to(&mut spec.properties).expect("planning has tried its settings");
+        self.plan = plan;
     }
 
     fn read_clock(&mut self, now: Millis) {
@@ -326,7 +332,7 @@ impl Master {
     fn resume_commit(&mut self, journal: Journal) {
         let incomplete = || Err("the job's journal does not hold all its tasks".into());
         let Some((plan, completions)) = journal.into_parts() else { return self.exit(incomplete()) };
-        self.plan = plan;
+        self.adopt(plan);
         let recovered = completions.into_iter().map(|completion| Recovered { completion, is_intact: true });
         match Job::new(self.config(), recovered.collect(), Vec::new(), 0).take_actions().pop() {
             Some(Action::Finish(outcome)) => self.conclude(outcome),

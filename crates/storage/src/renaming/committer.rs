@@ -14,6 +14,7 @@ use mr_os::modes::{GROUP, OPEN, OWNER, SETGID, readers};
 
 use super::folders::{Folders, parent};
 use crate::file_system::{Committer, Entry, Kind, Writer, unless};
+use crate::manifest::{self, MANIFEST};
 use crate::occupant::occupant;
 use crate::output::{Manifest, Mark, Occupant, Overwrite, PREFIX, SUCCESS, files_are_gone, staged_name};
 
@@ -195,6 +196,14 @@ impl RenamingCommitter {
                 moved => moved?,
             }
             self.clear_bits(&path, mode)?;
+            on_step();
+        }
+        if let Some(text) = manifest::text(files.iter().map(|(_, name)| name.as_str())) {
+            // An earlier AM may have written half of it.
+            let path = gathered.join(MANIFEST);
+            fs.remove(&path)?;
+            let mut file = fs.new_file(&path, mode & OPEN)?;
+            file.append(text.as_bytes()).and_then(|()| file.finish())?;
             on_step();
         }
         self.touch(&gathered.join(SUCCESS))?;

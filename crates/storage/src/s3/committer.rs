@@ -22,6 +22,7 @@ use super::client::{Client, block_on};
 use super::requests::{Depth, Multipart, REQUESTS_AT_ONCE, STAMP};
 use super::upload::Upload;
 use crate::file_system::{Committer, FileSystem, Kind, Writer};
+use crate::manifest::{self, MANIFEST};
 use crate::occupant::occupant;
 use crate::output::{
     Manifest, Mark, Occupant, Overwrite, PREFIX, REPLACING, SUCCESS, files_are_gone, is_task_file,
@@ -321,7 +322,18 @@ impl Uploads {
             self.client.put(&self.note(COMMITTING), "", Vec::new()).await?;
             on_step();
         }
+        let (prefix, manifest) = (format!("{output}/"), format!("{output}/{MANIFEST}"));
+        let ours: BTreeSet<_> =
+            uploads.iter().filter_map(|upload| upload.key.strip_prefix(&prefix)).collect();
+        let mut old = Vec::new();
         if let Occupant::Output(mark) = &occupant {
+            // Should this commit fail, the next job must know the files of both outputs.
+            old = self.files_of(output).await?;
+            if let Some(both) = manifest::text(old.iter().map(String::as_str).chain(ours.iter().copied())) {
+                self.check_owner().await?;
+                self.client.put(&manifest, &both, Vec::new()).await?;
+                on_step();
+            }
             self.check_owner().await?;
             self.client.put(&format!("{output}/{REPLACING}"), &mark.version, Vec::new()).await?;
             self.client.delete([success.clone()]).await?;
@@ -337,20 +349,41 @@ impl Uploads {
             on_step();
         }
         if overwrite.is_allowed {
-            let (ours, prefix): (BTreeSet<_>, _) =
-                (uploads.iter().map(|upload| &upload.key).collect(), format!("{output}/"));
             let mut stale = self.client.keys(&prefix, Depth::Children).await?;
-            stale.retain(|key| {
-                !ours.contains(key) && key.strip_prefix(&prefix).is_some_and(is_written_by_jobs)
-            });
+            stale.retain(|key| key.strip_prefix(&prefix).is_some_and(is_written_by_jobs));
+            stale.extend(
+                old.iter().filter(|name| !is_written_by_jobs(name)).map(|name| format!("{prefix}{name}")),
+            );
+            stale.retain(|key| !ours.contains(&key[prefix.len()..]));
+            // It goes last, since without it the next try would not know the old files for a job's.
+            let last = Vec::from_iter(stale.extract_if(.., |key| key[prefix.len()..] == *REPLACING));
             self.check_owner().await?;
             self.client.delete(stale).await?;
+            self.client.delete(last.into_iter().chain([manifest.clone()])).await?;
+            on_step();
+        }
+        if let Some(text) = manifest::text(ours.iter().copied()) {
+            self.check_owner().await?;
+            self.client.put(&manifest, &text, vec![(STAMP, self.job().into())]).await?;
             on_step();
         }
         self.check_owner().await?;
         self.client.put(&success, "", vec![(STAMP, self.job().into())]).await?;
         on_step();
         Ok(())
+    }
+
+    /// Those that the manifest of an output lists or, if it has none, its parts.
+    async fn files_of(&self, output: &str) -> Result<Vec<String>> {
+        let (fs, output) = (self.committer.fs.clone(), PathBuf::from(output));
+        let list = move || match fs.stat(&output.join(MANIFEST))? {
+            Some(file) => Ok(manifest::read(&*fs, &file)?.into_iter().collect()),
+            None => {
+                let parts = fs.list(&output, &|name| name.to_str().is_some_and(is_task_file))?;
+                Ok(parts.iter().map(|part| part.name().to_string_lossy().into()).collect())
+            }
+        };
+        tokio::task::spawn_blocking(list).await?
     }
 
     async fn is_published(&self, output: &str) -> Result<bool> {
@@ -374,6 +407,10 @@ impl Uploads {
         };
         let started = keys.iter().filter(|key| key.starts_with(&self.note(STARTED)) && !key.ends_with('/'));
         stream::iter(started).map(undo).buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>().await?;
+        let manifest = format!("{output}/{MANIFEST}");
+        if is_half_done && self.is_ours(&manifest).await? {
+            self.client.delete([manifest]).await?;
+        }
         // These hold no data, and not every key may list them, so a failure must not stop the clean-up.
         let _ = self.abort_unnoted(&output).await;
         Claim::new(&self.client, &output, &self.owner).release().await?;

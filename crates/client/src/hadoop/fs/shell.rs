@@ -17,7 +17,7 @@ use mr_os::output::{say, stream};
 use mr_os::stop::Stop;
 use mr_storage::{Entry, FileSystem, Kind};
 
-use crate::hadoop::path::{has_scheme, locate};
+use crate::hadoop::path::{has_scheme, is_side_file, locate};
 
 pub const MISSING: &str = "No such file or directory";
 pub const EXISTS: &str = "File exists";
@@ -206,8 +206,10 @@ impl Shell {
 
     /// On the default file system, unless it has a scheme.
     pub fn place(&self, typed: &OsStr) -> Result<Place> {
-        let is_in_doubt =
-            names_cluster(&self.settings) && !self.settings.is_set(&DEFAULT_FS) && !has_scheme(typed);
+        let is_in_doubt = names_cluster(&self.settings)
+            && !self.settings.is_set(&DEFAULT_FS)
+            && !has_scheme(typed)
+            && !is_side_file(typed);
         Ok(Place { is_in_doubt, ..self.open(typed, &self.settings)? })
     }
 

@@ -150,7 +150,11 @@ impl Harness {
     }
 
     fn succeed_with(&mut self, container: u32, digest: u64) {
-        let mut output = TaskOutput { digest, files: vec!["part".into()], ..TaskOutput::default() };
+        let mut output = TaskOutput {
+            digest,
+            files: vec![self.attempt_in(container).task.to_string()],
+            ..TaskOutput::default()
+        };
         output.counters.add(RECORDS, 1);
         self.end(container, Ok(output));
     }

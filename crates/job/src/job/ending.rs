@@ -1,0 +1,89 @@
+//! What must hold of all tasks together before the job succeeds.
+
+use std::collections::BTreeMap;
+
+use mr_core::counters::BAD_RECORDS;
+use mr_core::events::Cause;
+use mr_core::ids::AttemptId;
+use mr_core::task::MAX_OUTPUT_FILES;
+
+use super::Job;
+use crate::messages::Outcome;
+use crate::pool::Pool;
+
+impl Job {
+    /// Once every part has been written.
+    pub(super) fn finish_or_align_parts(&mut self) {
+        // An earlier AM may have died between a task's end and the failure that follows from it.
+        self.check_bad_records();
+        let results = || self.pools.iter().flat_map(Pool::results);
+        let files: Vec<_> =
+            results().flat_map(|one| one.files.iter().map(|name| (one.attempt, name.clone()))).collect();
+        let parts = results().filter_map(|one| one.columns.clone()).collect();
+        let odd = match check_names(&files).and_then(|()| self.schemas.agree(parts)) {
+            Ok(odd) if odd.is_empty() || !self.is_running() => return self.stop(Outcome::Succeeded(files)),
+            Ok(odd) => odd,
+            Err(message) => return self.stop(Outcome::Failed(message)),
+        };
+        let stale =
+            results().filter(|one| one.columns.as_ref().is_some_and(|(_, schema)| odd.contains(schema)));
+        for task in stale.map(|one| one.attempt.task).collect::<Vec<_>>() {
+            self.drop_result(task);
+            let reason =
+                "other parts have more columns or wider types; with --output-schema it would run once";
+            self.start_over(task, false, (Cause::Retry, reason.into()));
+        }
+    }
+
+    pub(super) fn check_bad_records(&mut self) {
+        let (bad, limit) = (self.tally.get(BAD_RECORDS), self.config.max_bad_records);
+        if bad > limit.into() {
+            self.stop(Outcome::Failed(format!(
+                "the input has {bad} bad records so far, and --max-errors allows {limit}\n\
+                 hint: raise it, and look at them in _errors/ of the output; without it, the job names the first"
+            )));
+        }
+    }
+}
+
+fn check_names(files: &[(AttemptId, String)]) -> Result<(), String> {
+    if files.len() > MAX_OUTPUT_FILES {
+        return Err(format!(
+            "the output would have over {MAX_OUTPUT_FILES} files\nhint: pass a larger --split-size, or partition by a column with fewer values"
+        ));
+    }
+    let clash = |name: &str, [one, other]: [&AttemptId; 2]| {
+        let [one, other] =
+            [one, other].map(|attempt| format!("{} {}", attempt.task.kind, attempt.task.index));
+        Err(format!(
+            "{one} and {other} both wrote {name:?} in the output\nhint: put $mapreduce_task_id in the name of a side file"
+        ))
+    };
+    let mut writers = BTreeMap::new();
+    for (attempt, name) in files {
+        writers.insert(name.as_str(), attempt).map_or(Ok(()), |first| clash(name, [first, attempt]))?;
+    }
+    for (attempt, name) in files {
+        for folder in name.match_indices('/').map(|(at, _)| &name[..at]) {
+            writers.get(folder).map_or(Ok(()), |first| clash(folder, [first, attempt]))?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use mr_core::ids::TaskId;
+
+    use super::*;
+
+    #[test]
+    fn two_tasks_may_share_a_folder_but_no_name() {
+        let check = |names: [&str; 2]| {
+            check_names(&[0, 1].map(|map| (TaskId::map(map).attempt(0), names[map as usize].into())))
+        };
+        assert_eq!(check(["a/b", "a/c"]), Ok(()));
+        assert!(check(["a/b", "a/b"]).unwrap_err().starts_with("map 0 and map 1 both wrote \"a/b\""));
+        assert!(check(["a/b/c", "a/b"]).unwrap_err().contains("both wrote \"a/b\""));
+    }
+}
