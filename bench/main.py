@@ -22,6 +22,7 @@ import cluster_workloads
 import memory
 import prepare
 import report
+import resume_workloads
 import scheduler
 import table_workloads
 import workloads
@@ -29,7 +30,9 @@ from contenders import FULL_MEGABYTES, Setup
 from measure import runner_for
 from prepare import CACHE, BenchError
 
-WORKLOADS = workloads.WORKLOADS | table_workloads.WORKLOADS | cluster_workloads.WORKLOADS
+WORKLOADS = (
+    workloads.WORKLOADS | table_workloads.WORKLOADS | resume_workloads.WORKLOADS | cluster_workloads.WORKLOADS
+)
 NAMES = [*WORKLOADS, scheduler.NAME]
 
 

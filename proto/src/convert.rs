@@ -14,6 +14,7 @@ use mr_core::job::{Commands, JobSpec, Program};
 use mr_core::location::Location;
 use mr_core::properties::{Properties, is_secret, looks_secret};
 use mr_core::resources::Resources;
+use mr_core::resume::{Kept, Line, Resumption, Unit};
 use mr_core::task::{InputFile, Load, PartColumns, Piece, Split, TaskOutput, TaskResult, TaskState};
 
 use crate::generated as wire;
@@ -280,7 +281,7 @@ impl TryFrom<wire::InputFile> for InputFile {
 }
 
 impl From<&Split> for wire::Split {
-    fn from(&Split { order, ref file, start, len, ref more }: &Split) -> Self {
+    fn from(&Split { order, ref file, start, len, ref more, ref line, ref unit }: &Split) -> Self {
         let piece = |piece: &Piece| wire::Piece {
             file: Some((&piece.file).into()),
             start: piece.start,
@@ -292,6 +293,8 @@ impl From<&Split> for wire::Split {
             start,
             len,
             more: more.iter().map(piece).collect(),
+            line: line.as_ref().map(|line| wire::Line { number: line.number, text: line.text.clone() }),
+            unit: unit.as_deref().cloned().map(Into::into),
         }
     }
 }
@@ -299,12 +302,54 @@ impl From<&Split> for wire::Split {
 impl TryFrom<wire::Split> for Split {
     type Error = Error;
 
-    fn try_from(wire::Split { order, file, start, len, more }: wire::Split) -> Result<Self> {
+    fn try_from(wire::Split { order, file, start, len, more, line, unit }: wire::Split) -> Result<Self> {
         let piece = |wire::Piece { file, start, len }| {
             Ok(Piece { file: file.unwrap_or_default().try_into()?, start, len })
         };
         let more = more.into_iter().map(piece).collect::<Result<_>>()?;
-        Ok(Self { order, file: file.map(TryInto::try_into).transpose()?, start, len, more })
+        let line = line.map(|wire::Line { number, text }| Line { number, text }.into());
+        let unit = unit.map(|unit| Unit::from(unit).into());
+        Ok(Self { order, file: file.map(TryInto::try_into).transpose()?, start, len, more, line, unit })
+    }
+}
+
+impl From<Unit> for wire::Unit {
+    fn from(Unit { name, input, identity, kept }: Unit) -> Self {
+        let kept = kept.map(|Kept { files, copies, copier, bytes, schema, counters }| wire::Kept {
+            files,
+            copies,
+            copier,
+            bytes,
+            schema,
+            counters: encode_counters(&counters),
+        });
+        Self { name, input, identity, kept }
+    }
+}
+
+impl From<wire::Unit> for Unit {
+    fn from(wire::Unit { name, input, identity, kept }: wire::Unit) -> Self {
+        let kept = kept.map(|wire::Kept { files, copies, copier, bytes, schema, counters }| Kept {
+            files,
+            copies,
+            copier,
+            bytes,
+            schema,
+            counters: decode_counters(&counters),
+        });
+        Self { name, input, identity, kept }
+    }
+}
+
+impl From<Resumption> for wire::Resumption {
+    fn from(Resumption { note, inputs, is_up_to_date, counters }: Resumption) -> Self {
+        Self { note, inputs, is_up_to_date, counters: encode_counters(&counters) }
+    }
+}
+
+impl From<wire::Resumption> for Resumption {
+    fn from(wire::Resumption { note, inputs, is_up_to_date, counters }: wire::Resumption) -> Self {
+        Self { note, inputs, is_up_to_date, counters: decode_counters(&counters) }
     }
 }
 

@@ -29,6 +29,8 @@ pub fn job(report: &JobReport) -> Value {
         "waiting_for": report.waiting_for,
         "diagnostics": report.diagnostics,
         "warnings": progress.warnings,
+        "resume": progress.resume_note,
+        "partial": progress.is_partial,
         "submitted_ms": report.submitted_ms,
         "finished_ms": report.state().is_final().then_some(report.finished_ms),
         "url": Some(&report.url).filter(|url| !url.is_empty()),
@@ -42,6 +44,8 @@ fn tasks(counts: &TaskCounts) -> Value {
         "scheduled": counts.scheduled,
         "assigned": counts.assigned,
         "completed": counts.completed,
+        "failed": counts.failed,
+        "kept": counts.kept,
         "percent": counts.percent(),
     })
 }

@@ -36,6 +36,17 @@ impl JobState {
     }
 }
 
+impl JobReport {
+    /// Whether it has succeeded, or else has published the work that it finished.
+    pub fn has_output(&self) -> bool {
+        self.state() == JobState::Succeeded || self.is_partial()
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.progress.as_ref().is_some_and(|progress| progress.is_partial)
+    }
+}
+
 impl Mode {
     pub fn name(self) -> Option<&'static str> {
         match self {

@@ -11,7 +11,7 @@ use mr_core::location::Location;
 use mr_core::properties::Properties;
 use mr_os::stop::Stop;
 use mr_storage::store::Root;
-use mr_storage::{Entry, FileSystem, Kind, Staging, Writer, copy, glob, make_folder, mount, walk};
+use mr_storage::{Commit, Entry, FileSystem, Kind, Staging, Writer, copy, glob, make_folder, mount, walk};
 
 use crate::harness::{Cluster, Sandbox, TOKEN};
 
@@ -171,7 +171,7 @@ fn keeps_the_contract_and_commits(folder: &Location, settings: &Properties) {
     assert_eq!(subject.entry("job/out/part-00000"), None);
     let second = Staging::take_over(&output, master(2), settings).unwrap().unwrap();
     assert!(first.create_file(TaskId::map(1).attempt(0), "late").is_err(), "the first AM is fenced off");
-    (0..2).for_each(|_| second.publish(&files[1..], &output, &mut || ()).unwrap());
+    (0..2).for_each(|_| second.publish(&Commit::of(&files[1..]), &output, &mut || ()).unwrap());
     second.remove().unwrap();
     assert_eq!(
         subject.tree("job/out")[1..],
@@ -204,9 +204,11 @@ fn keeps_the_contract_and_commits(folder: &Location, settings: &Properties) {
             let (staging, mut steps) =
                 (Staging::take_over(&output, master(attempt), &settings).unwrap().unwrap(), 1..attempt);
             let mut crash = || assert!(steps.next().is_some(), "a crash, as planned");
-            if catch_unwind(AssertUnwindSafe(|| staging.publish(&files, &output, &mut crash)))
-                .map(Result::unwrap)
-                .is_ok()
+            if catch_unwind(AssertUnwindSafe(|| {
+                staging.publish(&Commit::of(files.clone()), &output, &mut crash)
+            }))
+            .map(Result::unwrap)
+            .is_ok()
             {
                 staging.remove().unwrap();
                 break;

@@ -27,6 +27,8 @@ mod own_output;
 mod pitfalls;
 mod recovery;
 mod replay;
+mod resume;
+mod resume_faults;
 mod rm_restart;
 mod rows;
 mod s3;

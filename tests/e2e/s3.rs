@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 
 use crate::harness::{Cluster, Link, MODES, Mode, Process, Relay, Sandbox, signal, wait_until};
+use crate::resume::{break_on, noting, started};
 
 /// A folder of the test's own in the bucket, seen through curl.
 struct Remote<'a> {
@@ -502,10 +503,37 @@ fn partitions_side_files_and_parquet_are_written_read_and_replaced() {
         );
         assert_eq!(remote.get("out/_note-0"), "x\n");
     }
-    remote.put("out/day=4/mine", "x");
+    remote.put("out/day%3D4/mine", "x");
     let plain = remote.job("wordcount -i good -o @/out --overwrite");
     cluster.submit(Mode::Local, &plain).exits(1).says(&["day=4/mine"]);
     remote.curl(&format!("/{}/out/day=4/mine", remote.folder), "-X DELETE");
     cluster.submit(Mode::Local, &plain).ok();
     remote.assert_holds_only(&["out/_SUCCESS", "out/part-00000"]);
+}
+
+#[test]
+#[ignore = "needs .ci/seaweedfs"]
+fn a_resume_updates_an_output_in_its_place_whichever_step_its_am_dies_at() {
+    let cluster = Cluster::new();
+    let s3 = Remote::new(&cluster);
+    let job = s3.job(&format!("--each-line --resume -i lines -o @/out {}", noting(&cluster)));
+    for step in 0..12 {
+        let lines = [&["kept", "moved", "x"][..], &["kept", "y", "moved", "bad"]][step % 2];
+        cluster.write("lines", lines.join("\n"));
+        break_on(&cluster, if step % 4 == 1 { "<bad>" } else { "" });
+        let ran = cluster.submit(Mode::Uber, &format!("{job} -D mr.test.crash-after-commit-steps={step}"));
+        let (code, mark, done) =
+            if step % 4 == 1 { (3, "_errors/failed.jsonl", 3) } else { (0, "_SUCCESS", lines.len()) };
+        ran.exits(code);
+        let parts: Vec<_> = (0..done).map(|number| format!("out/part-{number:05}")).collect();
+        assert_eq!(
+            s3.objects(),
+            [&["out/.mr-manifest".into(), format!("out/{mark}")], &parts[..]].concat(),
+            "step {step}"
+        );
+        assert!(parts.iter().zip(lines).all(|(part, line)| s3.get(part) == format!("did {line}\n")));
+        assert_eq!(started(&cluster).contains(&"moved".into()), step == 0);
+    }
+    cluster.submit(Mode::Local, &job).ok().says(&["up to date"]);
+    assert_eq!(s3.open_uploads(), [""; 0]);
 }

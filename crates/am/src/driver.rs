@@ -22,6 +22,7 @@ use tokio::sync::mpsc;
 use tracing::info;
 
 use crate::attempt::{Host, JobContext};
+use crate::commit::commit_of;
 use crate::feed::{FinishedMaps, MapOutput};
 use crate::slot::{self, Assigner, Assignment};
 use crate::steps::Steps;
@@ -141,8 +142,16 @@ impl Driver {
             Step::Launch(completions) => {
                 self.launch(steps, completions).unwrap_or_else(|error| async { Err(error) }.boxed())
             }
-            Step::Publish(files) => {
-                steps.on_thread(move |steps| steps.publish(&files).map(|()| Done::Published)).boxed()
+            Step::Publish(_) if self.master.plan().resumption.is_up_to_date => {
+                async { Ok(Done::Published) }.boxed()
+            }
+            Step::Publish(results) => {
+                let spec = self.master.spec();
+                let (commit, settings) =
+                    (commit_of(results, self.master.plan(), spec), spec.properties.clone());
+                steps
+                    .on_thread(move |steps| steps.publish(&commit, &settings).map(|()| Done::Published))
+                    .boxed()
             }
             Step::CleanUp => steps.on_thread(|steps| steps.clean_up().map(|()| Done::CleanedUp)).boxed(),
         };
@@ -162,7 +171,8 @@ impl Driver {
             let threads = crate::threads::Machine::this().threads(&spec.properties);
             (Mode::Local, format!("{} is local", FRAMEWORK.key()), Vec::new(), Some(threads))
         } else {
-            let input_bytes = plan.splits.iter().map(Split::input_bytes).sum();
+            let to_run = || plan.splits.iter().filter(|split| split.kept().is_none());
+            let (maps, input_bytes) = (to_run().count() as u32, to_run().map(Split::input_bytes).sum());
             let decision =
                 Decision::new(&spec.properties, Shape { maps, input_bytes, is_chain: spec.is_chain() });
             for failed in decision.0.iter().filter(|condition| !condition.holds) {

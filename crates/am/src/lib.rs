@@ -1,12 +1,14 @@
 //! The shell around an AM's state machine, and the slots that run its attempts. Internal: only `mr-sdk` is a public API.
 
 mod attempt;
+mod commit;
 mod container;
 mod driver;
 mod feed;
 mod fetcher;
 mod local;
 mod printed;
+mod resume;
 mod shuffle;
 mod slot;
 mod steps;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use mr_core::ids::{ContainerId, JobId, NodeId};
-use mr_core::job::JobSpec;
+use mr_core::job::{JobSpec, deadline};
 use mr_core::layout::{JobDir, LogDir};
 use mr_engine::Resolve;
 use mr_job::Input;
@@ -49,10 +49,19 @@ pub async fn run_local(
         own_children: None,
     };
     let attached = Command::Attached(Attached { spec: Some((&spec).into()), verdict: None });
+    let deadline = deadline(&spec.properties);
     let driver = Driver::new(own, host.into(), resolve, Supervisor::Client(progress, [attached].into()));
     let inbox = driver.inbox.clone();
-    tokio::spawn(
-        async move { kill.await.map(|reason| inbox.send(Notice::Job(Input::Kill(reason))).is_ok()) },
-    );
-    driver.run().await.unwrap_or_else(|error| Finish::new(JobState::Failed, format!("{error:#}")))
+    let killer = tokio::spawn(async move {
+        let (limit, late) = deadline.unzip();
+        let reason = tokio::select! {
+            Ok(reason) = kill => reason,
+            () = tokio::time::sleep(limit.unwrap_or_default()), if limit.is_some() => late.unwrap_or_default(),
+            else => return,
+        };
+        let _ = inbox.send(Notice::Job(Input::Kill(reason)));
+    });
+    let finish = driver.run().await;
+    killer.abort();
+    finish.unwrap_or_else(|error| Finish::new(JobState::Failed, format!("{error:#}")))
 }

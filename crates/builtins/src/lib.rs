@@ -157,9 +157,14 @@ pub fn prepare(spec: &mut JobSpec) -> Result<()> {
     );
     match &spec.program {
         Program::Streaming(commands) => {
-            // It only converts its input, and so needs no shuffle.
+            // A job that only converts its input needs no shuffle, and nor does a sweep.
             let is_sorted = spec.properties.get(&PARTITIONER) == Partitioner::TotalOrder;
-            if *commands == Commands::default() && !spec.properties.is_set(&REDUCES) && !is_sorted {
+            let has_only_mappers = *needs.reducers.start() == 0;
+            let is_for_maps = has_only_mappers && mr_core::resume::is_meant_for_maps(&spec.properties);
+            if (*commands == Commands::default() || is_for_maps)
+                && !spec.properties.is_set(&REDUCES)
+                && !is_sorted
+            {
                 spec.properties.set(REDUCES.key(), "0")?;
             }
             mr_engine::check_formats(Format::Lines, &spec.properties)?;

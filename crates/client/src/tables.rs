@@ -11,7 +11,10 @@ use mr_proto::{Event, JobReport, NodeReport, TaskCounts};
 
 pub fn jobs(jobs: &[JobReport], now: Millis) -> String {
     let done = |tasks: Option<TaskCounts>| {
-        tasks.map_or("-".into(), |tasks| format!("{}/{}", tasks.completed, tasks.total))
+        tasks.map_or("-".into(), |TaskCounts { completed, total, failed, .. }| match failed {
+            0 => format!("{completed}/{total}"),
+            _ => format!("{}/{total}, {failed} failed", completed - failed),
+        })
     };
     let rows = jobs.iter().map(|job| {
         let progress = job.progress.as_ref();

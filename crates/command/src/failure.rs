@@ -12,6 +12,11 @@ pub enum Failure {
     Usage(Error),
 }
 
+/// The job has not succeeded, but has published the work that it finished.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Partial(pub String);
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         if error.is::<mr_submit::files::BadArchive>() { Self::Usage(error) } else { Self::Failed(error) }
@@ -22,6 +27,7 @@ impl Failure {
     /// Prints the error.
     pub fn exit(self) -> ExitCode {
         match self {
+            Self::Failed(error) if error.is::<Partial>() => mr_os::process::fail(&error, 3),
             Self::Failed(error) => mr_os::process::fail(&error, 1),
             Self::Usage(error) => mr_os::process::fail(&error, 2),
         }

@@ -2,6 +2,7 @@
 
 mod formats;
 mod program;
+mod resume;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -76,6 +77,8 @@ pub struct JobFlags {
     #[command(flatten)]
     pub formats: formats::FormatFlags,
     #[command(flatten)]
+    pub(crate) resume: resume::ResumeFlags,
+    #[command(flatten)]
     pub target: RmFlags,
 }
 
@@ -106,6 +109,7 @@ impl JobFlags {
                 Fetched::localize(&mut shipments, job.rm.as_ref(), &job.spec.properties, &stop).await?;
         }
         job.files = files::collect(&shipments).map_err(Failure::Usage)?;
+        mr_submit::record_code(&mut job)?;
         Ok(job)
     }
 
@@ -118,6 +122,11 @@ impl JobFlags {
             ),
             None => error,
         })?;
+        mr_core::resume::check(&job.spec.properties)?;
+        if mr_core::resume::resumes(&job.spec.properties) {
+            // Planning settles which output is replaced.
+            job.spec.properties.set(OVERWRITE.key(), "false")?;
+        }
         Ok(job)
     }
 
@@ -147,7 +156,7 @@ impl JobFlags {
             ("--name", JOB_NAME.key(), &self.name),
             ("--queue", QUEUE.key(), &self.queue),
         ])?;
-        settings.extend(self.formats.settings()?);
+        settings.extend(self.formats.settings()?.into_iter().chain(self.resume.settings()?));
         let (mut properties, mut warnings) = (self.target.properties(rm_variable, settings)?, Vec::new());
         properties.check_all_obeyed()?;
         let rm = self.target.rm_of_jobs(&properties, rm_variable)?;

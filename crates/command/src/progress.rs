@@ -27,6 +27,7 @@ pub struct ProgressLines {
     report: JobReport,
     told_url: bool,
     told_mode: bool,
+    told_resume: bool,
     told_warnings: HashSet<String>,
     waiting_since: Option<Duration>,
     told_wait: Option<(String, Duration)>,
@@ -48,6 +49,12 @@ impl ProgressLines {
     fn new_url(&mut self, rm: &Rm) -> Option<String> {
         let is_news = !self.report.url.is_empty() && !std::mem::replace(&mut self.told_url, true);
         is_news.then(|| summary::where_to_follow(&self.report, rm))
+    }
+
+    fn new_resume_note(&mut self) -> Option<String> {
+        let note = &self.report.progress.as_ref()?.resume_note;
+        (!note.is_empty() && !std::mem::replace(&mut self.told_resume, true))
+            .then(|| format!("resume: {note}"))
     }
 
     fn new_mode(&mut self) -> Option<String> {
@@ -141,10 +148,11 @@ impl Observer for Console {
     fn report(&self, report: &JobReport) {
         let mut lines = self.lines.borrow_mut();
         lines.update(report, self.started.elapsed());
-        let news = [self.rm.as_ref().and_then(|rm| lines.new_url(rm)), lines.new_mode()]
-            .into_iter()
-            .flatten()
-            .filter(|_| !self.quiet);
+        let news =
+            [self.rm.as_ref().and_then(|rm| lines.new_url(rm)), lines.new_resume_note(), lines.new_mode()]
+                .into_iter()
+                .flatten()
+                .filter(|_| !self.quiet);
         let warnings = lines.new_warnings().into_iter().map(|warning| format!("warning: {warning}"));
         news.chain(warnings).for_each(|line| self.notice(&line));
     }

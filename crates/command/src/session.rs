@@ -73,7 +73,9 @@ impl Session {
             && matches!(&output, Location::File(path) if path.exists())
         {
             let overwrite = flags.overwrite.then(|| (OVERWRITE.key(), "true".into()));
-            let settings = flags.target.properties(None, overwrite.into_iter().collect());
+            let settings = flags.resume.settings().and_then(|resume| {
+                flags.target.properties(None, overwrite.into_iter().chain(resume).collect())
+            });
             mr_storage::check_output(&output, &settings.map_err(Failure::Usage)?)?;
         }
         let mut session = Self::of_one_job(flags, resolve);

@@ -1,6 +1,6 @@
 //! `submit` and `wait`, from their flags to their exit status.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use mr_core::ids::JobId;
 use mr_core::location::Location;
 use mr_engine::Resolve;
@@ -11,6 +11,7 @@ use mr_os::signals;
 use mr_proto::{JobReport, JobState, json};
 use mr_submit::{Cluster, Job, Observer, Rm, Unfetched};
 
+use crate::failure::Partial;
 use crate::flags::{JobFlags, ShowFlags};
 use crate::progress::Console;
 use crate::summary;
@@ -54,7 +55,7 @@ pub async fn submit(job: &Job, flags: &JobFlags, resolve: Resolve) -> Result<Job
 /// Follows a job to its end as `submit` does, except that a signal leaves it running.
 pub async fn wait(cluster: &Cluster, job: JobId, show: ShowFlags) -> Result<()> {
     let report = mr_submit::follow(cluster, job, &Console::new(show.quiet).at(Some(cluster.rm()))).await?;
-    let fetch = report.fetch.as_ref().filter(|_| report.state() == JobState::Succeeded);
+    let fetch = report.fetch.as_ref().filter(|_| report.has_output());
     if let Some(fetch) = fetch {
         let fetched =
             mr_submit::fetch_output(cluster, fetch.try_into()?, &signals::catch_all_but_hang_up()?).await;
@@ -72,10 +73,20 @@ fn conclude(report: &JobReport, output: Option<&Location>, rm: Option<&Rm>, show
         say(&summary::of_end(report, output, rm));
     }
     print_json(report, show)?;
-    match (report.state(), report.diagnostics.trim_end()) {
-        (JobState::Succeeded, _) => Ok(()),
-        (JobState::Killed, reason) => bail!("the job was killed: {reason}"),
-        (_, "") => bail!("the job failed, and gave no reason"),
-        (_, diagnostics) => bail!("{diagnostics}"),
-    }
+    let cause = match (report.state(), report.diagnostics.trim_end()) {
+        (JobState::Succeeded, _) => return Ok(()),
+        (JobState::Killed, reason) => format!("the job was killed: {reason}"),
+        (_, "") => "the job failed, and gave no reason".into(),
+        (_, diagnostics) => diagnostics.into(),
+    };
+    ensure!(report.is_partial(), cause);
+    let maps = report.progress.as_ref().and_then(|progress| progress.maps).unwrap_or_default();
+    let failures = if maps.failed > 0 {
+        format!(", and {} lists the failures", mr_storage::FAILURES)
+    } else {
+        String::new()
+    };
+    bail!(Partial(format!(
+        "{cause}\nhint: the output has all that succeeded{failures}; --resume runs the rest"
+    )))
 }

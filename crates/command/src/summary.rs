@@ -51,9 +51,9 @@ pub(crate) fn mode(progress: &Progress) -> Option<String> {
 /// The end of `submit` and `wait`, without the diagnostics. `rm` is none for a local job.
 pub(crate) fn of_end(report: &JobReport, output: Option<&Location>, rm: Option<&Rm>) -> String {
     let mut rows = work(report);
-    rows.extend(
-        output.filter(|_| report.state() == JobState::Succeeded).map(|output| ("output", output.to_string())),
-    );
+    rows.extend(output.filter(|_| report.has_output()).map(|output| {
+        ("output", format!("{output}{}", if report.is_partial() { ", with no _SUCCESS" } else { "" }))
+    }));
     rows.extend(logs(report, rm));
     layout(report, report.finished_ms, &rows)
 }
@@ -63,6 +63,8 @@ pub fn of_status(report: &JobReport, rm: &Rm, now: Millis) -> String {
     let mut rows =
         vec![("user", format!("{}, in queue {}", one_line(&report.user), one_line(&report.queue)))];
     rows.extend(report.progress.as_ref().and_then(mode).map(|mode| ("mode", mode)));
+    let note = report.progress.iter().map(|progress| &progress.resume_note).filter(|note| !note.is_empty());
+    rows.extend(note.map(|note| ("resume", note.clone())));
     rows.extend((!report.waiting_for.is_empty()).then(|| ("waiting", report.waiting_for.clone())));
     rows.extend(work(report));
     rows.extend(
@@ -119,7 +121,7 @@ fn work(report: &JobReport) -> Vec<Row> {
     let failed: Vec<_> = failed.collect();
     rows.extend((!failed.is_empty()).then(|| ("failed", failed.join(", "))));
     rows.extend(flow("read", counters::MAP_INPUT_RECORDS, counters::BYTES_READ));
-    if report.state() == JobState::Succeeded {
+    if report.has_output() {
         let bad = all.get(counters::BAD_RECORDS).filter(|bad| *bad > 0);
         rows.extend(bad.map(|bad| {
             ("skipped", format!("{}, kept in _errors/ of the output", count(bad as u64, "bad record")))
@@ -141,15 +143,17 @@ fn work(report: &JobReport) -> Vec<Row> {
 
 fn tasks(counts: &TaskCounts, noun: &str, is_live: bool) -> String {
     let total = count(counts.total.into(), noun);
-    if counts.completed == counts.total {
-        return total;
-    }
     let states =
         [("assigned", counts.assigned), ("scheduled", counts.scheduled), ("pending", counts.pending)];
     let states = states.iter().filter(|(_, number)| is_live && *number > 0);
+    let ended = [("kept", counts.kept), ("failed", counts.failed)];
+    let states = ended.iter().filter(|(_, number)| *number > 0).chain(states);
     let states: Vec<_> = states.map(|(state, number)| format!("{number} {state}")).collect();
     let rest = if states.is_empty() { String::new() } else { format!(" ({})", states.join(", ")) };
-    format!("{} of {total}{rest}", counts.completed)
+    match counts.completed - counts.failed {
+        done if done == counts.total => format!("{total}{rest}"),
+        done => format!("{done} of {total}{rest}"),
+    }
 }
 
 #[cfg(test)]

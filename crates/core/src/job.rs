@@ -1,6 +1,7 @@
 //! The description of a job, as the client submits it and every task sees it.
 
 use std::path::{Component, Path};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
@@ -112,6 +113,12 @@ impl JobSpec {
         (is_one || tells_first).then(|| original(first, &self.client.copied_from))
     }
 
+    /// For messages: the line that a map of `--each-line` gets, with its place.
+    pub fn line_of(&self, split: &Split) -> Option<String> {
+        let (line, file) = (split.line.as_ref()?, self.input_file(split)?);
+        Some(format!("line {} of {file}, {}", line.number, crate::text::excerpt(&line.text)))
+    }
+
     pub fn is_chain(&self) -> bool {
         match &self.program {
             Program::Streaming(commands) => commands.mappers.len() > 1 || !commands.after_reduce.is_empty(),
@@ -148,6 +155,12 @@ impl JobSpec {
 pub fn original(file: &InputFile, copied_from: &[Option<Location>]) -> Location {
     let folder = copied_from.get(file.input as usize).and_then(Option::as_ref);
     folder.map_or_else(|| file.location.clone(), |folder| folder.join(file.location.file_name()))
+}
+
+/// How long after its submission the job is killed, and the reason that is given then.
+pub fn deadline(settings: &Properties) -> Option<(Duration, String)> {
+    let typed = settings.text(properties::DEADLINE.key())?.trim();
+    Some((settings.get(&properties::DEADLINE)?, format!("its --deadline of {typed} has passed")))
 }
 
 /// The size of a task's container, as configured.

@@ -12,6 +12,7 @@ pub mod location;
 pub mod map_output;
 pub mod properties;
 pub mod resources;
+pub mod resume;
 pub mod schema;
 pub mod task;
 pub mod text;

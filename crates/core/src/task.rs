@@ -8,11 +8,12 @@ use crate::diagnostic::Diagnostic;
 use crate::ids::{AttemptId, NodeId};
 use crate::location::Location;
 use crate::properties::{Properties, PropertyError};
+use crate::resume::{Kept, Line, Resumption, Unit};
 
 /// How a job's input is shared out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
-    /// By map number: the largest first.
+    /// By map number: the largest first, except that lines keep their order.
     pub splits: Vec<Split>,
     /// For a job in total order, the least key of each reducer but the first.
     pub boundaries: Vec<Vec<u8>>,
@@ -21,6 +22,7 @@ pub struct Plan {
     pub umask: u32,
     /// Properties that depend on the input, such as the number of reduces for `-r auto`.
     pub settings: BTreeMap<String, String>,
+    pub resumption: Resumption,
 }
 
 impl Plan {
@@ -42,6 +44,9 @@ pub struct Split {
     pub len: u64,
     /// What a combined split reads after the range above, which is the one that commands are told of.
     pub more: Vec<Piece>,
+    /// In place of the range.
+    pub line: Option<Box<Line>>,
+    pub unit: Option<Box<Unit>>,
 }
 
 impl Split {
@@ -49,6 +54,11 @@ impl Split {
     pub fn pieces(&self) -> impl Iterator<Item = (&InputFile, Range<u64>)> {
         let first = self.file.iter().map(|file| (file, self.start..self.start + self.len));
         first.chain(self.more.iter().map(|piece| (&piece.file, piece.start..piece.start + piece.len)))
+    }
+
+    /// Set if its map need not run.
+    pub fn kept(&self) -> Option<&Kept> {
+        self.unit.as_ref()?.kept.as_ref()
     }
 
     /// In bytes, or with no file in records.
@@ -155,6 +165,8 @@ pub struct Completion {
     pub attempt: AttemptId,
     /// With the node that it ran on. `None` for a failure that the job tolerates.
     pub success: Option<(NodeId, TaskOutput)>,
+    /// The cause of that failure.
+    pub failure: Option<Box<Diagnostic>>,
 }
 
 pub type TaskResult = Result<TaskOutput, Diagnostic>;

@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result};
 use mr_core::counters::*;
 use mr_core::ids::{AttemptId, JobId};
 use mr_core::job::JobSpec;
-use mr_core::properties::Properties;
+use mr_core::properties::{NAME_BY_INPUT, Properties};
 use mr_core::task::{TaskOutput, add_warning};
 use mr_os::capped_log::CappedLog;
 use mr_storage::Staging;
@@ -45,6 +45,8 @@ pub struct Context<'a> {
     pub(crate) input_bytes: Cell<u64>,
     /// Its place among the job's parts.
     pub(crate) order: Cell<u32>,
+    /// In the names of its files: a number, or with `--name-by-input` a path.
+    pub(crate) name: RefCell<String>,
     scratch_files: Cell<u64>,
     log: RefCell<CappedLog>,
 }
@@ -61,6 +63,7 @@ impl<'a> Context<'a> {
             output: RefCell::default(),
             input_bytes: Cell::new(0),
             order: Cell::new(task.attempt.task.index),
+            name: format!("{:05}", task.attempt.task.index).into(),
             scratch_files: Cell::new(0),
             log,
         }
@@ -98,6 +101,12 @@ impl<'a> Context<'a> {
         self.count(MAP_OUTPUT_RECORDS, records);
         self.count(MAP_OUTPUT_BYTES, bytes);
         self.count(COMBINE_INPUT_RECORDS, records);
+    }
+
+    /// That of one of its files, with no extension: after `prefix`, or as `by_input` makes it of the input's.
+    pub(crate) fn file_name(&self, prefix: &str, by_input: impl FnOnce(&str) -> String) -> String {
+        let name = self.name.borrow();
+        if self.settings.get(&NAME_BY_INPUT) { by_input(&name) } else { format!("{prefix}-{name}") }
     }
 
     /// What the attempt leaves below it joins the job's output if it wins. It need not exist.

@@ -48,7 +48,7 @@ pub use memory::{free_spare_buffers, huge_vec};
 pub use merge::Groups;
 pub use output::Form;
 pub use part::Part;
-pub use plan::{check_formats, plan};
+pub use plan::{check_formats, digest_of, plan};
 pub use record::Sink;
 pub use scan::lines;
 pub use segment::SegmentData;

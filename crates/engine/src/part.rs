@@ -29,7 +29,8 @@ enum Target<'a> {
 
 impl<'a> Part<'a> {
     pub(crate) fn create(context: &'a Context<'a>) -> Result<Self> {
-        Self::open(context, &context.settings.get(&OUTPUT_BASE_NAME), Form::of(context.settings))
+        let name = context.file_name(&context.settings.get(&OUTPUT_BASE_NAME), |input| input.into());
+        Self::open(context, name, Form::of(context.settings))
     }
 
     /// For a thread that makes a stretch of another's part.
@@ -46,15 +47,19 @@ impl<'a> Part<'a> {
     /// One more file of text, such as `errors-m-00003`. It joins the output when `keep` is called.
     pub fn named(context: &'a Context<'a>, name: &str) -> Result<Self> {
         let kind = if context.task.attempt.task.kind == TaskKind::Map { 'm' } else { 'r' };
-        Self::open(context, &format!("{name}-{kind}"), Form::Text)
+        Self::open(
+            context,
+            context.file_name(&format!("{name}-{kind}"), |input| format!("{name}/{input}")),
+            Form::Text,
+        )
     }
 
     pub fn keep(self, name: &str) -> Result<()> {
         self.finish((NAMED_OUTPUTS, name))
     }
 
-    fn open(context: &'a Context<'a>, prefix: &str, form: Form) -> Result<Self> {
-        let format = output::open(context, format!("{prefix}-{:05}", context.task.attempt.task.index), form)?;
+    fn open(context: &'a Context<'a>, name: String, form: Form) -> Result<Self> {
+        let format = output::open(context, name, form)?;
         Ok(Self { context, form, target: Target::Format(format), buffer: Vec::new(), records: 0 })
     }
 

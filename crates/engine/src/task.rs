@@ -42,8 +42,12 @@ pub fn run_map(
         context.input_bytes.set(split.input_bytes());
         context.order.set(split.order);
         let mut layout = layout_of(logic, task.spec, Some(task.scratch_dir));
-        let name = format!("{}/part-m-{:05}.jsonl", bad_records::FOLDER, task.attempt.task.index);
-        layout.bad_records.file = Some(context.side_files().join(name));
+        if let Some(unit) = &split.unit {
+            context.name.replace(unit.name.clone());
+        }
+        let name = context.file_name("part-m", |input| format!("{input}-bad"));
+        layout.bad_records.file =
+            Some(context.side_files().join(format!("{}/{name}.jsonl", bad_records::FOLDER)));
         let mut input = Input::open(split, window, &layout, task.control)?;
         if task.spec.reduces() == 0 {
             let mut part = Part::create(context)?;

@@ -7,6 +7,7 @@ use mr_core::job::task_size;
 use mr_core::properties::kinds::Fraction;
 use mr_core::properties::{self as keys, Properties};
 use mr_core::resources::Resources;
+use mr_core::resume;
 
 use crate::policy::Policy;
 use crate::{blacklist, speculation};
@@ -29,6 +30,10 @@ pub struct Config {
     pub(crate) first_contact_timeout: Option<Millis>,
     pub(crate) attempts_per_container: u32,
     pub(crate) max_bad_records: u32,
+    pub(crate) keeps_going: bool,
+    pub(crate) is_recorded: bool,
+    /// With `--each-line`, how messages name each map's line.
+    pub(crate) lines: Vec<String>,
     /// For a local or uber job, the node that it runs on.
     pub(crate) own_node: Option<NodeId>,
 }
@@ -56,7 +61,8 @@ impl Config {
                 max_attempts: settings.get([&keys::MAP_MAX_ATTEMPTS, &keys::REDUCE_MAX_ATTEMPTS][at]),
                 tolerated_percent: settings
                     .get([&keys::MAP_FAILURES_PERCENT, &keys::REDUCE_FAILURES_PERCENT][at]),
-                speculates: settings.get([&keys::MAP_SPECULATIVE, &keys::REDUCE_SPECULATIVE][at]),
+                speculates: settings.get([&keys::MAP_SPECULATIVE, &keys::REDUCE_SPECULATIVE][at])
+                    && !(kind == TaskKind::Map && settings.get(&keys::EACH_LINE)),
             }
         };
         let unless_zero = |property| Some(Millis::from(settings.get(property))).filter(|limit| *limit > 0);
@@ -65,6 +71,9 @@ impl Config {
             kinds: TaskKind::BOTH.map(kind),
             max_scheduled_maps: 2 * MAX_LIVE,
             max_bad_records: settings.get(&keys::MAX_ERRORS),
+            keeps_going: resume::keeps_going(settings),
+            is_recorded: resume::is_recorded(settings),
+            lines: Vec::new(),
             policy: Policy::new(settings),
             blacklist: blacklist::Rules::new(settings),
             speculation: speculation::Rules::new(settings),
@@ -78,6 +87,10 @@ impl Config {
                 .unwrap_or(u32::MAX),
             own_node: None,
         }
+    }
+
+    pub fn with_lines(self, lines: Vec<String>) -> Self {
+        Self { lines, ..self }
     }
 
     /// For a local or uber job, whatever the user set: every map runs once, and then every reduce.

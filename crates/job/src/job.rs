@@ -65,6 +65,8 @@ pub struct Job {
     containers: Containers,
     slow_start_met: bool,
     attempts_started: u64,
+    /// Maps of `--each-line` whose next attempt waits until this container, and so the command in it, is gone.
+    held_back: BTreeMap<u32, (TaskId, Reason)>,
     complaints: BTreeMap<AttemptId, Complaints>,
     blacklist: Blacklist,
     tally: Tally,
@@ -92,6 +94,7 @@ impl Job {
             containers: Containers::default(),
             slow_start_met: false,
             attempts_started: 0,
+            held_back: BTreeMap::new(),
             complaints: BTreeMap::new(),
             blacklist: Blacklist::default(),
             tally: Tally::default(),
@@ -174,6 +177,11 @@ impl Job {
         if self.is_running() { counts } else { Counts { pending: 0, ..counts } }
     }
 
+    /// How many of the completed ones have failed for good.
+    pub fn failed(&self, kind: TaskKind) -> u32 {
+        self.pool(kind).failed
+    }
+
     /// From 0 to 1, with running tasks counted in part.
     pub fn progress(&self, kind: TaskKind) -> f32 {
         let Counts { total, completed, .. } = self.counts(kind);
@@ -191,7 +199,7 @@ impl Job {
         &self.schemas.agreed
     }
 
-    /// The attempt whose failure ended the job.
+    /// The attempt whose failure ended the job or, if that has kept going, the first to fail for good.
     pub fn culprit(&self) -> Option<&(AttemptId, Diagnostic)> {
         self.culprit.as_ref()
     }
@@ -263,7 +271,7 @@ impl Job {
             return;
         }
         // Only the winners' files are published, so a success need not wait for anything.
-        let patience = if matches!(outcome, Outcome::Succeeded(_)) { 0 } else { STOP_TIMEOUT };
+        let patience = if outcome == Outcome::Succeeded { 0 } else { STOP_TIMEOUT };
         self.phase = Phase::Stopping { outcome, deadline: self.now + patience };
         let reason = || (Cause::JobEnding, "killed: the job is ending".to_owned());
         while let Some(attempt) = self.pool_mut(TaskKind::Reduce).take_pending() {

@@ -17,4 +17,6 @@ pub mod uber;
 
 pub use config::Config;
 pub use job::Job;
-pub use messages::{Action, Change, Counts, Input, Milestone, Outcome, Progress, Recovered};
+pub use messages::{
+    Action, Change, Counts, Input, Milestone, Outcome, Progress, Recovered, Results, TaskSummary,
+};

@@ -1,6 +1,10 @@
 //! What goes into a job's state machine, and what comes out.
 
+use std::sync::Arc;
+
 use mr_core::allocation::{Exit, Headroom, Request};
+use mr_core::counters::Counters;
+use mr_core::diagnostic::Diagnostic;
 use mr_core::events::{Cause, Note};
 use mr_core::ids::{AttemptId, NodeId, TaskKind};
 use mr_core::task::{Completion, TaskResult, TaskState};
@@ -117,10 +121,31 @@ pub enum Milestone {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
-    /// With the files to publish.
-    Succeeded(Vec<(AttemptId, String)>),
+    Succeeded,
     Failed(String),
     Killed(String),
+}
+
+/// What the tasks have left for the output.
+#[derive(Clone, Debug, Default)]
+pub struct Results {
+    /// Those that have completed, but for maps that have only fed the reduces.
+    pub tasks: Vec<TaskSummary>,
+    pub counters: Counters,
+    /// The job has not succeeded.
+    pub is_partial: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct TaskSummary {
+    pub attempt: AttemptId,
+    pub files: Vec<String>,
+    pub schema: Option<Arc<str>>,
+    /// Empty unless the output's manifest keeps them.
+    pub counters: Counters,
+    pub has_failed: bool,
+    /// A journal of format 1 does not tell.
+    pub failure: Option<Box<Diagnostic>>,
 }
 
 /// How many tasks of one kind are in each state.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use mr_core::Millis;
+use mr_core::diagnostic::Diagnostic;
 use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
 use mr_core::task::TaskState;
 
@@ -44,6 +45,7 @@ pub(crate) struct Winner {
     pub attempt: AttemptId,
     /// Where it ran, and its digest. `None` for a failure that the job tolerates.
     pub output: Option<(NodeId, u64)>,
+    pub failure: Option<Box<Diagnostic>>,
     pub files: Vec<String>,
     /// Its order among the parts, and its schema.
     pub columns: Option<(u32, Arc<str>)>,

@@ -10,6 +10,8 @@ pub(crate) type Share = Box<[(u32, i64)]>;
 #[derive(Debug, Default)]
 pub(crate) struct Tally {
     places: BTreeMap<(String, String), u32>,
+    /// These two are by place.
+    names: Vec<(String, String)>,
     sums: Vec<i64>,
     users_len: usize,
 }
@@ -37,6 +39,15 @@ impl Tally {
         self.users_len
     }
 
+    pub fn counters_of(&self, share: &Share) -> Counters {
+        let mut counters = Counters::default();
+        for (place, amount) in share {
+            let (group, name) = &self.names[*place as usize];
+            counters.add((group, name), *amount);
+        }
+        counters
+    }
+
     pub fn totals(&self) -> Counters {
         let mut totals = Counters::default();
         self.places
@@ -49,6 +60,7 @@ impl Tally {
         let place = *self.places.entry((group.into(), name.into())).or_insert(self.sums.len() as u32);
         if self.sums.len() < self.places.len() {
             self.sums.push(0);
+            self.names.push((group.into(), name.into()));
             self.users_len += usize::from(!BUILT_IN.contains(&(group, name)));
         }
         self.sums[place as usize] = self.sums[place as usize].wrapping_add(amount);

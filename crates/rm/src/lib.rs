@@ -3,6 +3,7 @@
 
 mod alike_nodes;
 mod database;
+mod deadlines;
 mod descriptors;
 mod files;
 mod history;
@@ -164,6 +165,8 @@ async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<(
         deadline_moved: Default::default(),
     });
     rm.step(|state, now| state.scheduler.restore(recovered.nodes, restored, now));
+    let live: Vec<_> = rm.lock().jobs.all().keys().copied().collect();
+    live.into_iter().for_each(|job| deadlines::enforce(&rm, job));
     let checker = rm.clone();
     let gate = move |request| checker.check_token(request);
     let server = server::builder()

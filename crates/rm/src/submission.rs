@@ -42,6 +42,7 @@ pub async fn accept(rm: &Rm, mut submission: wire::Submission) -> Result<JobId, 
         return Err(refusal);
     }
     let job = rm.step(|state, now| submit(state, &rm.files, submission, now))?;
+    crate::deadlines::enforce(rm, job);
     rm.stored(0).await?;
     Ok(job)
 }

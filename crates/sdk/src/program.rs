@@ -53,8 +53,8 @@ impl Program {
     /// Reads the command line, which is that of `mr-client submit`, and calls `drive` to run the
     /// jobs. `drive` runs only where the user started the program, never in an AM or a task.
     ///
-    /// Call it once, and return its result from `main`: 0 for success, 2 for bad usage, and
-    /// otherwise 1. Any error has been printed.
+    /// Call it once, and return its result from `main`: 0 for success, 2 for bad usage, 3 for a job
+    /// that kept going past failures, and otherwise 1. Any error has been printed.
     pub fn run(self, drive: impl FnOnce(&mut Driver) -> Result<()>) -> ExitCode {
         self.run_role(Session::of_several_jobs, drive)
     }

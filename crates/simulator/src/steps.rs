@@ -82,8 +82,9 @@ impl World {
                     slots,
                 }))
             }
-            Step::Publish(ref manifest) => {
-                let attempts: Vec<_> = manifest.iter().map(|(attempt, _)| *attempt).collect();
+            Step::Publish(ref results) => {
+                let winners = results.tasks.iter().filter(|task| !task.has_failed);
+                let attempts: Vec<_> = winners.map(|task| task.attempt).collect();
                 let files = attempts.iter().copied().collect();
                 let published = disk.publish_step(id, &files);
                 self.record(id.job).check_manifest(id, &attempts);

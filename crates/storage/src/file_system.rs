@@ -16,7 +16,8 @@ use mr_core::properties::{GROWING_INPUT, Properties};
 use mr_os::files::Space;
 use mr_os::modes;
 
-use crate::output::{Manifest, Occupant, Overwrite};
+use crate::commit::Commit;
+use crate::output::{Contents, Occupant, Overwrite};
 
 /// The most entries in one folder, one glob's matches, or one tree that is copied.
 pub const MAX_ENTRIES: usize = 1_000_000;
@@ -108,7 +109,10 @@ pub trait Writer: Send {
 
 /// All-or-nothing output. `staging` is the path that `start` or `take_over` gave, and `Staging` tells the rest.
 pub trait Committer: Send + Sync {
-    fn occupant(&self, output: &Path) -> Result<Occupant>;
+    fn contents(&self, output: &Path) -> Result<Contents>;
+    fn occupant(&self, output: &Path) -> Result<Occupant> {
+        Ok(self.contents(output)?.occupant)
+    }
     /// `check` judges what is in the output's place.
     fn start(
         &self,
@@ -124,14 +128,14 @@ pub trait Committer: Send + Sync {
     fn publish(
         &self,
         staging: &Path,
-        files: &Manifest,
+        commit: &Commit,
         output: &Path,
         overwrite: &Overwrite,
         on_step: &mut dyn FnMut(),
     ) -> Result<()>;
     fn is_published(
         &self,
-        files: &Manifest,
+        commit: &Commit,
         output: &Path,
         master: ContainerId,
         overwrite: &Overwrite,

@@ -2,6 +2,7 @@
 //!
 //! A [`FileSystem`] knows a few operations. Globs, walks, copies, a job's input and its output are written once, on those.
 
+mod commit;
 mod delays;
 mod file_system;
 mod glob;
@@ -10,6 +11,7 @@ mod local;
 mod manifest;
 mod mount;
 mod occupant;
+mod origins;
 mod output;
 mod renaming;
 mod s3;
@@ -17,14 +19,20 @@ mod staging;
 pub mod store;
 mod store_folder;
 mod tree;
+mod update;
 
+pub use commit::{Commit, FAILURES};
 pub use delays::{report_delay, report_delays_to};
 pub use file_system::{Entry, FileSystem, Keep, Kind, MAX_DEPTH, Writer, is_hidden, join};
 pub use glob::{Glob, glob};
 pub use input::{Listing, as_input, check_unchanged, list, open};
 pub use local::Local;
-pub use manifest::MANIFEST;
+pub use manifest::{MANIFEST, Manifest, UnitRecord};
 pub use mount::mount;
-pub use output::replace_only_before;
-pub use staging::{StagedFile, Staging, check_output, holds_only_output, replace_only_current};
+pub use occupant::read_manifest;
+pub use origins::{ORIGINS, Origin, describe_origins, origins};
+pub use output::{Contents, may_replace, replace_only_before};
+pub use staging::{
+    StagedFile, Staging, check_output, holds_only_output, look_at_output, replace_only_current,
+};
 pub use tree::{copy, make_folder, walk};

@@ -1,5 +1,7 @@
 //! What an output is like on a file system and on S3 alike: its names, and when it may be replaced.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, bail, ensure};
 use md5::{Digest, Md5};
 use mr_core::Millis;
@@ -7,6 +9,8 @@ use mr_core::ids::AttemptId;
 use mr_core::location::Location;
 use mr_core::properties::{OVERWRITE, Properties, REPLACES};
 use mr_core::text::shell_word;
+
+use crate::manifest::Manifest;
 
 pub(crate) const PREFIX: &str = ".mr-staging-";
 pub(crate) const SUCCESS: &str = "_SUCCESS";
@@ -18,13 +22,10 @@ const EXTENSIONS: [&str; 8] = ["", ".gz", ".bz2", ".zst", ".deflate", ".snappy",
 const MAX_STAGED_BYTES: usize = 200;
 
 /// The values of `REPLACES`, besides an output's version.
-pub(crate) const NOTHING: &str = "nothing";
+const NOTHING: &str = "nothing";
 const BEFORE: &str = "before:";
 /// How far the clock of a file system or of S3 may be ahead of the RM's.
 const CLOCK_SLACK: Millis = 5000;
-
-/// The files that become the output: each attempt that won, with a relative path.
-pub type Manifest = [(AttemptId, String)];
 
 /// A name that tasks give: `part-00000`, or a named output such as `errors-m-00000.gz`.
 pub(crate) fn is_task_file(name: &str) -> bool {
@@ -44,6 +45,10 @@ pub(crate) fn is_written_by_jobs(name: &str) -> bool {
     [SUCCESS, REPLACING].contains(&name) || is_task_file(name)
 }
 
+pub fn may_replace(settings: &Properties) -> bool {
+    settings.get(&OVERWRITE) || mr_core::resume::resumes(settings)
+}
+
 /// Lets the job replace only an output from before its submission. It yields to `replace_only_current`.
 pub fn replace_only_before(submitted: Millis, settings: &mut Properties) -> Result<()> {
     if settings.get(&OVERWRITE) && !settings.is_set(&REPLACES) {
@@ -52,13 +57,13 @@ pub fn replace_only_before(submitted: Millis, settings: &mut Properties) -> Resu
     Ok(())
 }
 
-/// An output's `_SUCCESS`.
+/// An output's `_SUCCESS` or, if it is partial, its manifest.
 #[derive(Clone, PartialEq)]
 pub struct Mark {
     pub modified: Millis,
     /// No other output at that place has had it.
     pub version: String,
-    /// False once a job has begun to replace the output.
+    /// False for a partial output, and once a job has begun to replace a whole one.
     pub is_whole: bool,
 }
 
@@ -71,7 +76,7 @@ pub struct Overwrite {
 
 impl Overwrite {
     pub fn new(settings: &Properties) -> Self {
-        Self { is_allowed: settings.get(&OVERWRITE), replaces: settings.get(&REPLACES) }
+        Self { is_allowed: may_replace(settings), replaces: settings.get(&REPLACES) }
     }
 
     /// Whether it is known to be the very one that stood there at submission.
@@ -91,14 +96,22 @@ impl Overwrite {
 #[derive(Clone, PartialEq)]
 pub enum Occupant {
     Nothing,
-    /// A folder with `_SUCCESS`, and only what jobs write.
+    /// A folder with a mark, and only what jobs write.
     Output(Mark),
     /// An output to which someone has added this name.
-    Added(String),
+    Added {
+        name: String,
+        has_manifest: bool,
+    },
     Other,
 }
 
 impl Occupant {
+    /// The value of `REPLACES` that stands for it.
+    pub fn version(&self) -> &str {
+        if let Self::Output(mark) = self { &mark.version } else { NOTHING }
+    }
+
     /// For the commit. The job's start has passed `check`.
     pub fn check_again(&self, output: &Location, overwrite: &Overwrite) -> Result<()> {
         ensure!(
@@ -117,9 +130,10 @@ impl Occupant {
                 "another job has written {output} since this one was submitted, so it is not replaced\n\
                  hint: to replace that result too, submit this job again"
             ),
-            Self::Added(name) => bail!(
-                "Output directory {output} already exists, and holds {name:?}, which no job wrote\n\
-                 hint: --overwrite replaces only a job's own files; move that away, or choose another output"
+            Self::Added { name, has_manifest } => bail!(
+                "Output directory {output} already exists, and holds {name:?}, which no job wrote{}\n\
+                 hint: --overwrite and --resume replace only a job's own files; move that away, or choose another output",
+                if *has_manifest { ", as far as its .mr-manifest tells" } else { "" }
             ),
             Self::Output(mark) => (
                 format!(
@@ -127,7 +141,7 @@ impl Occupant {
                     if mark.is_whole {
                         "a finished job's result"
                     } else {
-                        "part of a result that a job began to replace"
+                        "part of a result, which --resume would finish"
                     },
                     OVERWRITE.key()
                 ),
@@ -136,7 +150,7 @@ impl Occupant {
             // It may be the user's only copy of something, so `rm` is to ask first.
             Self::Other => (
                 format!(
-                    "it is not a finished job's result, a folder with only {SUCCESS} and part files, so --overwrite does not replace it; choose a name that is free"
+                    "it is not a finished job's result, a folder with only {SUCCESS} and part files, so neither --overwrite nor --resume replaces it; choose a name that is free"
                 ),
                 "or if none of it is needed: rm -ri",
             ),
@@ -146,6 +160,31 @@ impl Occupant {
             _ => advice,
         };
         bail!("Output directory {output} already exists\nhint: {hint}")
+    }
+}
+
+/// What is in an output's place. All but `occupant` is empty unless that is a job's output.
+pub struct Contents {
+    pub(crate) occupant: Occupant,
+    /// With no code, it vouches for nothing.
+    pub manifest: Manifest,
+    /// The size of each, besides `_SUCCESS` and the manifest.
+    pub files: HashMap<String, u64>,
+}
+
+impl From<Occupant> for Contents {
+    fn from(occupant: Occupant) -> Self {
+        Self { occupant, manifest: Manifest::default(), files: HashMap::new() }
+    }
+}
+
+impl Contents {
+    pub fn exists(&self) -> bool {
+        self.occupant != Occupant::Nothing
+    }
+
+    pub fn is_whole(&self) -> bool {
+        matches!(self.occupant, Occupant::Output(Mark { is_whole: true, .. }))
     }
 }
 

@@ -9,9 +9,10 @@ use mr_core::ids::{AttemptId, ContainerId};
 use mr_core::location::Location;
 use mr_core::properties::{OVERWRITE, Properties, REPLACES};
 
+use crate::commit::Commit;
 use crate::file_system::{Committer, Writer, names};
 use crate::mount::mount;
-use crate::output::{Manifest, NOTHING, Occupant, Overwrite, files_are_gone};
+use crate::output::{Contents, Occupant, Overwrite, files_are_gone};
 
 #[derive(Clone)]
 pub struct Staging {
@@ -36,13 +37,17 @@ pub fn check_output(output: &Location, settings: &Properties) -> Result<()> {
 /// Lets the job replace only the output that is there now, which is submission.
 pub fn replace_only_current(output: &Location, settings: &mut Properties) -> Result<()> {
     if settings.get(&OVERWRITE) {
-        let version = match committer(output, settings)?.occupant(output.path())? {
-            Occupant::Output(mark) => mark.version,
-            _ => NOTHING.into(),
-        };
-        settings.set(REPLACES.key(), version)?;
+        settings.set(REPLACES.key(), committer(output, settings)?.occupant(output.path())?.version())?;
     }
     Ok(())
+}
+
+/// As `check_output`. Also gives the value of `REPLACES` that lets the job replace only what is there now.
+pub fn look_at_output(output: &Location, settings: &Properties) -> Result<(Contents, String)> {
+    let contents = committer(output, settings)?.contents(output.path())?;
+    contents.occupant.check(output, &Overwrite::new(settings))?;
+    let version = contents.occupant.version().into();
+    Ok((contents, version))
 }
 
 /// Whether this local folder is a job's output to which nothing has been added, and so may be replaced.
@@ -52,7 +57,7 @@ pub fn holds_only_output(path: &std::path::Path) -> bool {
 }
 
 impl Staging {
-    /// Begins with `check_output`.
+    /// Begins with `check_output`, which a job that resumes may leave to its planning.
     pub fn create(output: &Location, master: ContainerId, settings: &Properties) -> Result<Self> {
         let this = Self::at(output, settings)?;
         let path = this
@@ -108,22 +113,22 @@ impl Staging {
         Ok(StagedFile { writer: self.committer.create_file(self.location.path(), attempt, name)?, len: 0 })
     }
 
-    /// Makes `output` hold `files` and `_SUCCESS`, under the rule of `check_output`. After a crash at
+    /// Makes `output` hold what the commit says, under the rule of `check_output`. After a crash at
     /// any step, each of which ends with a call of `on_step`, calling it again finishes the work.
-    pub fn publish(&self, files: &Manifest, output: &Location, on_step: &mut dyn FnMut()) -> Result<()> {
-        self.committer.publish(self.location.path(), files, output.path(), &self.overwrite, on_step)
+    pub fn publish(&self, commit: &Commit, output: &Location, on_step: &mut dyn FnMut()) -> Result<()> {
+        self.committer.publish(self.location.path(), commit, output.path(), &self.overwrite, on_step)
     }
 
     /// For a job whose staged files are gone: either they have become the output, or they are lost.
     pub fn check_published(
-        files: &Manifest,
+        commit: &Commit,
         output: &Location,
         master: ContainerId,
         settings: &Properties,
     ) -> Result<()> {
         let this = Self::at(output, settings)?;
         ensure!(
-            this.committer.is_published(files, output.path(), master, &this.overwrite)?,
+            this.committer.is_published(commit, output.path(), master, &this.overwrite)?,
             files_are_gone(output)
         );
         Ok(())

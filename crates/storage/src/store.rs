@@ -6,11 +6,12 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use mr_core::job::JobSpec;
 use mr_core::location::Location;
-use mr_core::properties::{OVERWRITE, Properties};
+use mr_core::properties::Properties;
 use mr_core::text::shell_word;
 
 use crate::file_system::{Entry, FileSystem, Kind, is_hidden};
 use crate::glob::glob;
+use crate::output::may_replace;
 use crate::s3::Bucket;
 use crate::staging::replace_only_current;
 use crate::store_folder::{StoreFolder, not_plain};
@@ -64,9 +65,9 @@ impl Root {
             ensure!(path.file_name().is_some(), "the output is the whole store\nhint: name a folder in it");
             match self.fs.stat(path)? {
                 Some(Entry { kind: Kind::Other, .. }) => return Err(not_plain(path)),
-                Some(_) if !spec.properties.get(&OVERWRITE) => bail!(
+                Some(_) if !may_replace(&spec.properties) => bail!(
                     "Output directory {} already exists\n\
-                     hint: choose another -o, pass --overwrite, or remove it with `mr-client fs rm -r {}`",
+                     hint: choose another -o, pass --overwrite or --resume, or remove it with `mr-client fs rm -r {}`",
                     uri(path),
                     shell_word(&uri(path).to_string())
                 ),

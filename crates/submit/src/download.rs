@@ -17,7 +17,7 @@ use mr_os::modes;
 use mr_os::process::now;
 use mr_os::stop::Stop;
 use mr_storage::store::uri;
-use mr_storage::{FileSystem, Kind, MANIFEST, Staging};
+use mr_storage::{Commit, FileSystem, Kind, MANIFEST, Staging};
 
 use crate::cluster::Cluster;
 use crate::kept::state_folder;
@@ -44,8 +44,10 @@ impl Download {
     /// Fails unless the output is free, and may be written. It gets no other permission bits than `allowed`.
     pub fn prepare(fetch: Fetch, job: &Properties, allowed: u32) -> Result<Self> {
         let umask = format!("{:03o}", (job.get(&UMASK) | !allowed) & modes::OPEN);
-        let mut settings =
-            Properties::new([(OVERWRITE.key(), job.get(&OVERWRITE).to_string()), (UMASK.key(), umask)])?;
+        let mut settings = Properties::new([
+            (OVERWRITE.key(), mr_storage::may_replace(job).to_string()),
+            (UMASK.key(), umask),
+        ])?;
         mr_storage::replace_only_current(&fetch.to, &mut settings)?;
         let mut download = Self { fetch, settings, note: None };
         download.stage()?.remove()?;
@@ -97,7 +99,7 @@ impl Download {
         let hint = fetch_hint(&self.fetch, rm);
         let copied = stop.run_blocking(move |stop| self.copy(&*store, stop).map(|()| self.forget())).await;
         copied.map_err(|error| {
-            anyhow!("the job succeeded, but its output was not fetched: {error:#}\nhint: {hint}")
+            anyhow!("the job has ended, but its output was not fetched: {error:#}\nhint: {hint}")
         })
     }
 
@@ -118,8 +120,14 @@ impl Download {
         let top = store.stat(from)?.with_context(gone)?;
         let mut parts = mr_storage::walk(store, top, |entry| entry.path != from.join(MANIFEST))?;
         parts.retain(|entry| entry.kind != Kind::Folder);
-        let mark = parts
-            .remove(parts.iter().position(|entry| entry.path == from.join("_SUCCESS")).with_context(gone)?);
+        let (manifest, success) =
+            (mr_storage::read_manifest(store, from)?.unwrap_or_default(), from.join("_SUCCESS"));
+        let is_partial = !parts.iter().any(|entry| entry.path == success);
+        ensure!(!is_partial || !manifest.code.is_empty(), gone());
+        let mark = store
+            .stat(&if is_partial { from.join(MANIFEST) } else { success.clone() })?
+            .with_context(gone)?;
+        parts.retain(|entry| entry.path != success);
         let staging = self.stage()?;
         let publish = || {
             staging.close_to(modes::readers(mark.mode_for(modes::own_group())))?;
@@ -133,7 +141,9 @@ impl Download {
                 files.push((attempt, name.to_owned()));
             }
             stop.check()?;
-            staging.publish(&files, to, &mut || ())
+            let commit =
+                Commit { code: manifest.code, units: manifest.units, is_partial, ..Commit::of(files) };
+            staging.publish(&commit, to, &mut || ())
         };
         publish().and(staging.remove())?;
         // Before the note goes: a `wait` that found no note, and the output still in the store, would report it
@@ -143,7 +153,7 @@ impl Download {
     }
 }
 
-/// For `wait`, once the job has succeeded: its output is then in its place, or this fails.
+/// For `wait`, once the job has an output: that is then in its place, or this fails.
 pub async fn fetch_output(cluster: &Cluster, fetch: Fetch, stop: &Stop) -> Result<()> {
     let (store, wanted) = (Remote::of(cluster), fetch.clone());
     if let Some(download) = stop.run_blocking(move |_| Download::from_note(&wanted)).await? {
@@ -163,7 +173,7 @@ pub async fn fetch_output(cluster: &Cluster, fetch: Fetch, stop: &Stop) -> Resul
     });
     ensure!(
         !is_left.await?,
-        "the job succeeded, but the client that submitted it has not fetched its output\nhint: {}",
+        "the job has ended, but the client that submitted it has not fetched its output\nhint: {}",
         fetch_hint(&fetch, cluster.rm())
     );
     Ok(())

@@ -4,6 +4,7 @@
 
 mod by_hand;
 mod cluster;
+mod code;
 mod download;
 mod fetch;
 pub mod files;
@@ -28,6 +29,7 @@ use mr_os::stop::Stop;
 use mr_proto::JobReport;
 
 pub use cluster::Cluster;
+pub use code::record_code;
 pub use download::fetch_output;
 pub use fetch::{Fetched, fetch};
 pub use job::Job;

@@ -5,17 +5,18 @@ use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use mr_core::client_view::Fetch;
 use mr_core::job::JobSpec;
 use mr_core::location::Location;
-use mr_core::properties::{INPUT_NAMES, OVERWRITE, Properties};
+use mr_core::properties::{INPUT_NAMES, KEEP_GOING, OVERWRITE, Properties};
+use mr_core::resume::{is_recorded, keeps_going, resumes};
 use mr_core::task::InputFile;
 use mr_core::text::{self, count};
 use mr_os::process::now;
 use mr_os::stop::Stop;
 use mr_storage::store::{UPLOADS, uri};
-use mr_storage::{FileSystem, Kind};
+use mr_storage::{Entry, FileSystem, Kind, Local, ORIGINS, Origin};
 
 use crate::by_hand::{commands, input_names};
 use crate::cluster::Cluster;
@@ -45,7 +46,7 @@ pub(crate) struct Upload {
 }
 
 /// Files of one folder with rising names, which keep their order in a copy of it.
-type Batch = Vec<InputFile>;
+type Batch = Vec<(InputFile, Origin)>;
 
 impl Upload {
     /// Copies the inputs that the nodes do not share.
@@ -81,7 +82,7 @@ impl Upload {
         }
         let folder = temporary_folder();
         let batches = redirect_inputs(&mut spec, &unshared.inputs, &folder.join("in"), observer)?;
-        let bytes = batches.iter().flatten().map(|file| file.len).sum();
+        let bytes = batches.iter().flatten().map(|(file, _)| file.len).sum();
         let files =
             format!("{} ({})", count(batches.iter().flatten().count() as u64, "file"), text::bytes(bytes));
         if bytes > MAX_UNASKED_BYTES && !job.upload {
@@ -96,11 +97,30 @@ impl Upload {
         if !batches.is_empty() {
             steps.push(format!("uploading {files} to the cluster's store"));
         }
-        let mut download = None;
+        let (mut download, mut old_output) = (None, Vec::new());
         if let Some(to) = spec.output.take_if(|_| unshared.output) {
             steps.push(format!("fetching the output to {to} at the end"));
             let fetch = Fetch { from: folder.join("out"), to };
             download = Some(Download::prepare(fetch.clone(), &spec.properties, unshared.readers)?);
+            let is_whole = Local.stat(&fetch.to.path().join("_SUCCESS"))?.is_some();
+            match Local.stat(fetch.to.path())? {
+                // The job then resumes a copy, which the client brings back as it would any output.
+                Some(top) if resumes(&spec.properties) => {
+                    old_output = mr_storage::walk(&Local, top, |_| true)?
+                }
+                // The job cannot see the whole output that only a whole one may replace.
+                _ if is_whole && keeps_going(&spec.properties) => {
+                    spec.properties.set(KEEP_GOING.key(), "false")?
+                }
+                _ => {}
+            }
+            let bytes = old_output.iter().map(|entry| entry.len).sum();
+            ensure!(
+                bytes <= MAX_UNASKED_BYTES || job.upload,
+                "the nodes do not share the output, so --resume would copy its {} there and back\n\
+                 hint: pass --upload, or keep it in the cluster's store, with -o cluster:///NAME",
+                text::bytes(bytes)
+            );
             (spec.output, spec.client.fetch) = (Some(uri(&fetch.from)), Some(fetch));
         }
         let cause = if job.upload { "" } else { "the nodes do not share these paths: " };
@@ -109,12 +129,13 @@ impl Upload {
         let originals = batches.iter().enumerate().flat_map(|(number, batch)| {
             let folder = folder.join("in").join(number.to_string());
             let copy = move |file: &InputFile| folder.join(file.location.file_name()).display().to_string();
-            batch.iter().map(move |file| (copy(file), file.location.clone()))
+            batch.iter().map(move |(file, _)| (copy(file), file.location.clone()))
         });
         let originals = originals.collect();
         let upload = Self { store: store.clone(), originals, folder: Some(folder.clone()), spec, download };
         let settings = job.spec.properties.clone();
-        let work = move |stop: &Stop| send(store, &folder, batches, unshared.readers, &settings, stop);
+        let work =
+            move |stop: &Stop| send(store, &folder, batches, &old_output, unshared.readers, &settings, stop);
         match stop.run_blocking(work).await {
             Ok(()) => Ok(upload),
             Err(error) => {
@@ -124,7 +145,7 @@ impl Upload {
         }
     }
 
-    /// For a job that has succeeded. If only the fetch fails, the result stays in the store.
+    /// For a job that has an output. If only the fetch fails, the result stays in the store.
     pub async fn finish(mut self, rm: &Rm, stop: &Stop) -> Result<()> {
         if let Some(download) = self.download.take() {
             download.run(self.store.clone(), rm, stop).await?;
@@ -186,17 +207,18 @@ fn redirect_inputs(
             start_batch(&mut batches);
         }
         for file in listing.files {
-            let last = batches.last().and_then(|batch| batch.last());
+            let last = batches.last().and_then(|batch| batch.last()).map(|(last, _)| last);
             let follows = |last: &InputFile| {
                 last.location.file_name() < file.location.file_name() && parent(last) == parent(&file)
             };
             if !last.is_none_or(follows) {
                 start_batch(&mut batches);
             }
-            batches.last_mut().expect("a batch was started").push(file);
+            let origin = Origin::of(&file, &input);
+            batches.last_mut().expect("a batch was started").push((file, origin));
         }
     }
-    let mut folders = batches.iter().map(|batch| batch.first().and_then(parent));
+    let mut folders = batches.iter().map(|batch| parent(&batch.first()?.0));
     let copied_from =
         spec.inputs.iter().map(|input| input.is_within(&uri(folder)).then(|| folders.next()?).flatten());
     spec.client.copied_from = copied_from.collect();
@@ -215,6 +237,7 @@ fn send(
     store: Arc<dyn FileSystem>,
     folder: &Path,
     batches: Vec<Batch>,
+    old_output: &[Entry],
     mode: u32,
     settings: &Properties,
     stop: &Stop,
@@ -226,11 +249,20 @@ fn send(
             // S3 has no empty folders, and jobs skip such a name.
             writer.add(&folder.join("_empty"), Kind::File, mode)?;
         }
-        for file in batch {
+        if is_recorded(settings) {
+            writer.add(&folder.join(ORIGINS), Kind::File, mode)?;
+            writer.append(mr_storage::describe_origins(batch.iter().map(|(_, origin)| origin)).as_bytes())?;
+        }
+        for (file, _) in batch {
             writer.add(&folder.join(file.location.file_name()), Kind::File, mode)?;
             stop.copy(mr_storage::open(file, 0..file.len, settings)?, &mut *writer)?;
             mr_storage::check_unchanged(file, settings)?;
         }
+    }
+    for file in old_output.iter().filter(|entry| entry.kind == Kind::File) {
+        let below = file.path.strip_prefix(&old_output[0].path)?;
+        writer.add(&Path::new("out").join(below), Kind::File, mode & file.mode)?;
+        stop.copy(Local.read(file, 0..file.len)?, &mut *writer)?;
     }
     writer.finish()
 }

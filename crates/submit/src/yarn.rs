@@ -12,9 +12,7 @@ use mr_core::properties::UBER;
 use mr_core::resources::Resources;
 use mr_os::process::user;
 use mr_os::stop::Stop;
-use mr_proto::{
-    Empty, FileChunk, JobFile, JobRef, JobReport, JobState, KillRequest, NodeState, Recipe, Submission,
-};
+use mr_proto::{Empty, FileChunk, JobFile, JobRef, JobReport, KillRequest, NodeState, Recipe, Submission};
 use tokio::io::AsyncReadExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
@@ -44,7 +42,7 @@ struct Shipped {
     map_slots: Option<u64>,
 }
 
-/// The job has succeeded, but its output could not be brought to this machine.
+/// The job has an output, which could not be brought to this machine.
 #[derive(Debug, thiserror::Error)]
 #[error("{1:#}")]
 pub struct Unfetched(pub JobReport, pub anyhow::Error);
@@ -77,7 +75,10 @@ pub(crate) async fn run(job: &Job, rm: &Rm, observer: &dyn Observer, stop: &Stop
     };
     match &end {
         // A request that came too late for the job does not take its output away either.
-        Ok(report) if report.state() == JobState::Succeeded => {
+        Ok(report) if report.progress.as_ref().is_some_and(|progress| progress.is_up_to_date) => {
+            upload.remove().await
+        }
+        Ok(report) if report.has_output() => {
             upload.finish(rm, &stop.later()).await.map_err(|error| Unfetched(report.clone(), error))?
         }
         // The job may still run.

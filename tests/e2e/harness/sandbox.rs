@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -56,6 +57,22 @@ impl Sandbox {
     #[track_caller]
     pub fn output(&self, output: &str) -> String {
         String::from_utf8(self.parts(output).concat()).unwrap()
+    }
+
+    /// Every file below a folder, hidden ones too, with its text. An empty folder counts as a file with none.
+    pub fn tree(&self, folder: &str) -> BTreeMap<String, String> {
+        let mut tree = BTreeMap::new();
+        for name in names_in(&self.path(folder)) {
+            let path = format!("{folder}/{name}");
+            match fs::read(self.path(&path)) {
+                Ok(bytes) => drop(tree.insert(name, bytes.escape_ascii().to_string())),
+                Err(_) if names_in(&self.path(&path)).is_empty() => drop(tree.insert(name, String::new())),
+                Err(_) => tree.extend(
+                    self.tree(&path).into_iter().map(|(below, text)| (format!("{name}/{below}"), text)),
+                ),
+            }
+        }
+        tree
     }
 
     /// What the current folder holds, hidden names too.

@@ -146,7 +146,11 @@ impl Replay<'_> {
     /// `map` is its number in the new plan.
     fn map(&self, map: u32, narrows: bool) -> Result<()> {
         let split = &self.tasks.job.plan.splits[map as usize];
-        say(&self.inputs.as_named(&format!("replaying map {}{}", self.task.index, describe(split))));
+        say(&self.inputs.as_named(&format!(
+            "replaying map {}{}",
+            self.task.index,
+            describe(split, self.tasks.job.spec)
+        )));
         let stderr = if narrows { Stderr::Hidden } else { Stderr::Shown };
         let whole = self.tasks.map(map, ALL_RECORDS, stderr)?;
         match whole.result {
@@ -220,7 +224,10 @@ impl Replay<'_> {
     }
 }
 
-fn describe(split: &Split) -> String {
+fn describe(split: &Split, spec: &JobSpec) -> String {
+    if let Some(line) = spec.line_of(split) {
+        return format!(" on {line}");
+    }
     let mut pieces = split.pieces();
     let Some((file, range)) = pieces.next() else { return String::new() };
     let part = if range == (0..file.len) {

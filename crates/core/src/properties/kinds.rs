@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use crate::schema::{self, Schema};
 
@@ -267,6 +268,59 @@ impl Kind for Framework {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resume {
+    No,
+    Yes,
+    /// Even if the code has changed.
+    Anyway,
+}
+
+impl Kind for Resume {
+    type Value = Self;
+
+    fn describe() -> String {
+        "true, false or anyway".into()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let otherwise = || text.trim().eq_ignore_ascii_case("anyway").then_some(Self::Anyway);
+        Flag::parse(text).map(|is_on| if is_on { Self::Yes } else { Self::No }).or_else(otherwise)
+    }
+}
+
+/// A number alone is refused, since Hadoop's are milliseconds and those of `timeout` are seconds.
+pub struct Span;
+
+impl Kind for Span {
+    type Value = Duration;
+
+    fn describe() -> String {
+        "a time with its unit, such as 45s, 1h30m or 2d".into()
+    }
+
+    fn parse(text: &str) -> Option<Duration> {
+        let (text, mut seconds) = (text.to_ascii_lowercase(), 0.0);
+        let is_number = |c: char| c.is_ascii_digit() || c == '.';
+        let mut rest = text.trim();
+        while !rest.is_empty() {
+            let (number, after) = rest.split_at(rest.find(|c| !is_number(c))?);
+            let unit;
+            (unit, rest) = after.split_at(after.find(is_number).unwrap_or(after.len()));
+            seconds += number.parse::<f64>().ok()?
+                * match unit.trim() {
+                    "ms" => 0.001,
+                    "s" | "sec" | "second" | "seconds" => 1.0,
+                    "m" | "min" | "minute" | "minutes" => 60.0,
+                    "h" | "hour" | "hours" => 3600.0,
+                    "d" | "day" | "days" => 86400.0,
+                    _ => return None,
+                };
+        }
+        (0.001..1e9).contains(&seconds).then(|| Duration::from_secs_f64(seconds))
+    }
+}
+
 impl Kind for Schema {
     type Value = Self;
 
@@ -381,6 +435,7 @@ mod tests {
         assert_eq!(["64M", "64 mb", "67108864"].map(Bytes::<1>::parse), [Some(64 << 20); 3]);
         assert_eq!(Framework::parse("YARN"), Some(Framework::Yarn));
         assert_eq!(Ports::parse("5 - 7"), Some(5..=7));
+        assert_eq!(["90m", "1.5H", " 1h 30 min"].map(Span::parse), [Some(Duration::from_secs(5400)); 3]);
         assert_eq!(["027", " 27", "u=rwx,g=r-x,o="].map(Umask::parse), [Some(0o27); 3]);
         assert_eq!(
             Variables::parse("A=1=2, B=,"),
@@ -394,6 +449,7 @@ mod tests {
         assert_eq!(["0", "M", "1.5M", "99999999999T", "1Q"].map(Bytes::<1>::parse), [None; 5]);
         assert_eq!(["1.1", "-0.1", "NaN"].map(Fraction::parse), [None; 3]);
         assert_eq!(Ports::parse("7-5"), None);
+        assert_eq!(["", "60", "0s", "-1h", "h", "1h30", "2w", "1e99d"].map(Span::parse), [None; 8]);
         assert_eq!(["8", "1000", "u=q"].map(Umask::parse), [None; 3]);
         assert_eq!(Variables::parse("A=1,2"), None);
     }

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 pub use definition::{Definition, Property};
 pub use error::{MAX_PROPERTIES, MAX_PROPERTY_BYTES, PropertyError};
 use kinds::Kind;
-pub use secrets::{is_s3_credential, is_secret, looks_secret};
+pub use secrets::{is_credential, is_s3_credential, is_secret, looks_secret};
 pub use table::*;
 
 /// The properties that were set, under their current keys. Every known one holds a valid value;

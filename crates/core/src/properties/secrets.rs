@@ -41,6 +41,14 @@ pub fn is_secret<'a>(key: &str, all: impl Fn(&str) -> Option<&'a str>) -> bool {
         || all(REDACTED.key()).is_some_and(|list| list.split(',').any(|listed| listed.trim() == key))
 }
 
+/// Whether a name is sure to be that of a credential, which may be renewed with no effect on a job's result.
+/// `looks_secret` also takes in the doubtful ones, such as `SORT_KEY`.
+pub fn is_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase().replace(['.', '-'], "_");
+    ["token", "credential", "credentials", "passphrase"].iter().any(|ending| name.ends_with(ending))
+        || ["secret", "passw", "access_key", "api_key", "apikey"].iter().any(|part| name.contains(part))
+}
+
 /// These are for mr's own S3 client, so a task's commands do not get them.
 pub fn is_s3_credential(key: &str) -> bool {
     key.starts_with("fs.s3a.") && S3_CREDENTIALS.iter().any(|ending| key.ends_with(ending))

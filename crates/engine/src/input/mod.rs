@@ -104,7 +104,8 @@ impl<'a> Input<'a> {
         control: &'a Control,
     ) -> Result<Self> {
         // A command should not start on input that has gone.
-        split.file.iter().try_for_each(|file| mr_storage::check_unchanged(file, layout.settings))?;
+        let mut first = split.file.iter().filter(|_| split.line.is_none());
+        first.try_for_each(|file| mr_storage::check_unchanged(file, layout.settings))?;
         let mut pieces: Vec<_> =
             split.pieces().map(|(file, range)| (Source::new(file, layout, control), range)).collect();
         pieces.reverse();
@@ -188,7 +189,12 @@ impl<'a> Input<'a> {
         else {
             return Ok(false);
         };
-        match (formats::open(source, range), self.layout.scratch.as_ref().filter(|_| member.is_none())) {
+        let reader = self
+            .split
+            .line
+            .as_deref()
+            .map_or_else(|| formats::open(source, range), |line| Ok(text::open_line(line)));
+        match (reader, self.layout.scratch.as_ref().filter(|_| member.is_none())) {
             (Err(error), Some(scratch)) if Holds::of(&error) == Some(Holds::Archive) => {
                 let (members, folder) = archive::unpack(source, scratch)?;
                 self.archive = Some((members.into_iter(), folder));
@@ -216,7 +222,7 @@ impl<'a> Input<'a> {
                 }
             }
             Some((source, loaded @ (Loaded::Plain(_) | Loaded::Joined(_))))
-                if self.layout.settings.get(&WITH_FILE_NAME) =>
+                if self.layout.settings.get(&WITH_FILE_NAME) && self.split.line.is_none() =>
             {
                 let name = format!("{}\t", source.name());
                 for (record, mark) in self.records_of(loaded) {
@@ -313,20 +319,26 @@ impl<'a> Input<'a> {
         self.split.more.is_empty() && self.archive.is_none()
     }
 
+    /// Where a record of the batch is.
+    pub(crate) fn place(&self, number: u64) -> Result<Place> {
+        let place = |file, unit, number| Ok(Place { file, unit, number, after_byte: None });
+        match (&self.current, &self.split.line) {
+            (None, _) => place(None, "record", self.split.start + number + 1),
+            (_, Some(line)) => place(self.file(), "line", line.number),
+            (Some(Current { places, reader, first, .. }), None) => {
+                places.of(reader.position((number - self.loaded.start) as usize, number - first))
+            }
+        }
+    }
+
     /// Where a record of the batch is, and what it holds.
     pub fn find(&self, number: u64) -> Result<(Place, Vec<u8>)> {
-        let Some(current) = &self.current else {
-            return Ok((
-                Place { file: None, unit: "record", number: self.split.start + number + 1, after_byte: None },
-                Vec::new(),
-            ));
-        };
         let (index, mut record) = ((number - self.loaded.start) as usize, Vec::new());
         match self.batch() {
             Loaded::Rows(selection, batch) => Row { selection, batch, index }.write_json(&mut record),
             batch => record.extend(self.records_of(batch).nth(index).unwrap_or_default().0),
         }
-        Ok((current.places.of(current.reader.position(index, number - current.first))?, record))
+        Ok((self.place(number)?, record))
     }
 
     /// Whether `--max-errors` is set.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use anyhow::Result;
 use mr_core::properties::ENCODING;
 use mr_core::properties::classes::InputFormat as Class;
+use mr_core::resume::Line;
 use mr_core::task::InputFile;
 
 use super::blocks::Plain;
@@ -122,6 +123,12 @@ impl InputFormat for WholeFileFormat {
             source.check_unchanged().map(|()| Some(Mark::default()))
         }))
     }
+}
+
+/// The one record of a map of `--each-line`.
+pub(super) fn open_line(line: &Line) -> Box<dyn RecordReader + '_> {
+    let mut unread = Some(&line.text);
+    Appending::of(0, move |bytes| Ok(unread.take().map(|text| bytes.extend(text)).map(|()| Mark::default())))
 }
 
 /// The records that a function appends, one at a time.

@@ -28,6 +28,7 @@ pub(crate) fn stage_side_files(context: &Context) -> Result<()> {
             Some(name)
                 if below.starts_with("_SUCCESS")
                     || name.starts_with(".mr-")
+                    || name == mr_storage::FAILURES
                     || parts.iter().any(|part| part == name) =>
             {
                 return refuse("has a name that mr gives to one of its own");

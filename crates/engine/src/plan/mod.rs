@@ -3,6 +3,7 @@
 mod cutting;
 mod growing;
 mod sampling;
+mod units;
 
 use std::path::Path;
 
@@ -11,11 +12,13 @@ use mr_core::ids::JobId;
 use mr_core::job::{JobSpec, MAX_MAPS};
 use mr_core::properties::classes::{InputFormat, OutputFormat};
 use mr_core::properties::*;
+use mr_core::resume;
 use mr_core::schema::{Schema, Type};
 use mr_core::task::{InputFile, Plan, Split};
 use mr_os::modes;
 
-use crate::input::{Layout, Source, columns_of};
+pub use self::units::digest_of;
+use crate::input::{Layout, Source, columns_of, split_of};
 use crate::logic::{is_in_total_order, layout_of};
 use crate::{Control, Format, Logic, catch_panic};
 
@@ -28,6 +31,16 @@ const MAX_FILES_ASKED: usize = 32;
 /// Fails if the job's settings for its input and output do not go together.
 pub fn check_formats(records: Format, settings: &Properties) -> Result<()> {
     Layout::new(records, settings).check()?;
+    let has_lines = records == Format::Lines
+        && matches!(settings.get(&INPUT_FORMAT), InputFormat::Text | InputFormat::Csv | InputFormat::Parquet);
+    ensure!(
+        has_lines || !settings.get(&EACH_LINE),
+        "--each-line does not apply to this job's input format\nhint: leave it out, or pass --input-format text, csv or parquet"
+    );
+    ensure!(
+        !matches!(records, Format::Rows { .. }) || !settings.get(&NAME_BY_INPUT),
+        "this job reads no files\nhint: leave out --name-by-input"
+    );
     if let Some(column) =
         settings.get(&INPUT_SCHEMA).unwrap_or_default().0.iter().find(|column| column.kind.is_nested())
     {
@@ -43,6 +56,8 @@ pub fn check_formats(records: Format, settings: &Properties) -> Result<()> {
 /// `folder` is the job's, with its files in place. A sample for total order runs the job's mapper.
 pub fn plan(logic: &dyn Logic, spec: &JobSpec, job: JobId, folder: &Path) -> Result<Plan> {
     check_formats(logic.format(), &spec.properties)?;
+    resume::check(&spec.properties)?;
+    let (mut files, is_by_line) = (Vec::new(), spec.properties.get(&EACH_LINE));
     let (mut plan, layout) = (Plan::default(), layout_of(logic, spec, None));
     if let Format::Rows { rows, maps } = logic.format() {
         ensure!(maps as usize <= MAX_MAPS, "a job cannot have {maps} maps\nhint: ask for at most {MAX_MAPS}");
@@ -53,21 +68,30 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec, job: JobId, folder: &Path) -> Res
     } else {
         let mut listing = mr_storage::list(&spec.inputs, spec.named_output(), &spec.properties)?;
         listing.check_not_all_skipped()?;
-        if let Some(output) = spec.named_output().filter(|_| spec.properties.get(&OVERWRITE)) {
-            ensure!(
-                !listing.files.is_empty(),
-                "the input has no files, so nothing is written to {output}\nhint: is a disk not mounted? For an empty output, leave out --overwrite"
-            );
-        }
         plan.warnings.extend(listing.warning());
         if spec.properties.get(&GROWING_INPUT) {
             plan.warnings.extend(growing::keep_whole_records(&mut listing.files, &layout)?);
         }
         plan.umask = modes::OPEN & !listing.readers;
-        let mut splitter = cutting::Splitter::default();
-        splitter.cut(&listing.files, &layout, logic.best_split_bytes())?;
-        plan.splits = splitter.splits;
-        plan.warnings.extend(splitter.warnings);
+        if is_by_line {
+            plan.splits = units::cut_by_line(logic, spec, &listing.files)?;
+        } else if spec.properties.get(&NAME_BY_INPUT) {
+            let whole = |(order, file): (u32, &InputFile)| Split { order, ..split_of(file, 0, file.len) };
+            plan.splits = (0..).zip(&listing.files).map(whole).collect();
+        } else {
+            let mut splitter = cutting::Splitter::default();
+            splitter.cut(&listing.files, &layout, logic.best_split_bytes())?;
+            plan.splits = splitter.splits;
+            plan.warnings.extend(splitter.warnings);
+        }
+        if let Some(output) = spec.named_output().filter(|_| mr_storage::may_replace(&spec.properties)) {
+            ensure!(
+                !(listing.files.is_empty() || is_by_line && plan.splits.is_empty()),
+                "the input has no {}, so nothing is written to {output}\nhint: is a disk not mounted? For an empty output, leave out {}",
+                if listing.files.is_empty() { "files" } else { "lines" },
+                if resume::resumes(&spec.properties) { "--resume" } else { "--overwrite" }
+            );
+        }
         if spec.properties.get(&AUTO_REDUCES) {
             let reduces = listing.files.iter().map(|file| file.len).sum::<u64>().div_ceil(BYTES_PER_REDUCE);
             plan.settings.insert(REDUCES.key().into(), reduces.clamp(1, MAX_AUTO_REDUCES).to_string());
@@ -81,8 +105,19 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec, job: JobId, folder: &Path) -> Res
             plan.boundaries =
                 catch_panic(|| sampling::boundaries(logic, &planned, &listing.files, job, folder))?;
         }
+        files = listing.files;
     }
-    plan.splits.sort_by_key(|split| std::cmp::Reverse(split.size()));
+    if resume::is_recorded(&spec.properties) {
+        units::identify(&mut plan, &files, spec)?;
+    }
+    if !is_by_line {
+        plan.splits.sort_by_key(|split| std::cmp::Reverse(split.size()));
+    }
+    for (number, unit) in plan.splits.iter_mut().filter_map(|split| split.unit.as_mut()).enumerate() {
+        if unit.name.is_empty() {
+            unit.name = format!("{number:05}");
+        }
+    }
     Ok(plan)
 }
 

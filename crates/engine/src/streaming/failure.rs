@@ -207,7 +207,7 @@ impl Failure<'_> {
 
 /// Where a command's input came from, to end a sentence with.
 pub(super) fn place(split: Option<&Split>) -> String {
-    let Some(Split { file: Some(file), start, more, .. }) = split else { return String::new() };
+    let Some(Split { file: Some(file), start, more, line: None, .. }) = split else { return String::new() };
     match (more.len() as u64, start) {
         (0, 0) => format!(" from {}", file.location),
         (0, _) => format!(" from {}, past byte {start}", file.location),

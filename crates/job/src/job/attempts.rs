@@ -15,6 +15,8 @@ use crate::pool::{Priority, Winner};
 const ATTEMPTS_PER_MASTER: u32 = 1000;
 /// The others are only in the events.
 const MAX_RETRIES_KEPT: usize = 20;
+/// Tasks that fail after so many are listed with their error alone.
+const MAX_STDERRS_KEPT: u32 = 10_000;
 
 /// An attempt's end other than success, with its cause.
 pub(super) enum Ending {
@@ -99,7 +101,8 @@ impl Job {
                 let input_records = output.counters.get(read).unwrap_or(0).unsigned_abs();
                 self.actions.push(Action::Reached(attempt, Milestone::Succeeded { input_records }));
                 self.blacklist.count_success(&assigned.node);
-                let completion = Completion { attempt, success: Some((assigned.node.clone(), output)) };
+                let completion =
+                    Completion { attempt, success: Some((assigned.node.clone(), output)), failure: None };
                 pool.time_success(self.now.saturating_sub(assigned.working_since));
                 let place = pool.take_running(attempt).map(|assigned| (assigned.container, assigned.node));
                 self.containers.idle = place.as_ref().map(|(container, _)| *container);
@@ -167,7 +170,11 @@ impl Job {
             ));
         } else {
             let cause = if let Ending::Preempted(_) = ending { Cause::Preemption } else { Cause::Retry };
-            self.start_over(task, kind == TaskKind::Map, (cause, reason));
+            let has_line = kind == TaskKind::Map && !self.config.lines.is_empty();
+            match container.filter(|container| has_line && self.containers.leaving.contains_key(container)) {
+                Some(container) => drop(self.held_back.insert(container, (task, (cause, reason)))),
+                None => drop(self.start_over(task, kind == TaskKind::Map, (cause, reason))),
+            }
         }
     }
 
@@ -180,18 +187,29 @@ impl Job {
         cause: &Diagnostic,
     ) {
         let TaskId { kind, index } = attempt.task;
-        let (pool, config) = (self.pool(kind), &self.config.kinds[kind as usize]);
+        let pool = self.pool(kind);
         let times = match pool.task(attempt.task).failures {
             1 => String::new(),
             failures => format!(" {}, last", count(failures.into(), "time")),
         };
         let name = attempt.name(self.config.own.job);
-        let message = format!("{kind} {index} failed{times} on {node} ({name}): {}", cause.message);
+        let line = self.config.lines.get(index as usize).filter(|_| kind == TaskKind::Map);
+        let line = line.map(|line| format!(", for {line},")).unwrap_or_default();
+        let message = format!("{kind} {index}{line} failed{times} on {node} ({name}): {}", cause.message);
         let failure = Diagnostic { message, ..cause.clone() };
         let place = container.map(|container| (container, node.clone()));
-        if u64::from(pool.failed + 1) * 100 <= u64::from(config.tolerated_percent) * u64::from(config.tasks) {
+        if self.config.keeps_going || self.tolerates(kind, pool.failed + 1) {
+            let cause =
+                if pool.failed < MAX_STDERRS_KEPT { cause.clone() } else { cause.clone().without_stderr() };
             self.actions.push(Action::Note(Note::Tolerated, failure.to_string()));
-            return self.complete(Completion { attempt, success: None }, reason, place);
+            if !self.tolerates(kind, self.failed(kind) + 1) {
+                self.culprit.get_or_insert((attempt, failure));
+            }
+            return self.complete(
+                Completion { attempt, success: None, failure: Some(cause.into()) },
+                reason,
+                place,
+            );
         }
         self.abandon_attempts(attempt.task, "its task has failed");
         self.record(attempt, TaskState::Completed, (Cause::End, reason), place);
@@ -199,6 +217,12 @@ impl Job {
             self.stop(Outcome::Failed(failure.to_string()));
             self.culprit = Some((attempt, failure));
         }
+    }
+
+    /// Whether the job succeeds although so many tasks have failed.
+    pub(super) fn tolerates(&self, kind: TaskKind, failed: u32) -> bool {
+        let config = &self.config.kinds[kind as usize];
+        u64::from(failed) * 100 <= u64::from(config.tolerated_percent) * u64::from(config.tasks)
     }
 
     /// The first attempt to get here stands, and its twin is stopped.
@@ -224,7 +248,7 @@ impl Job {
     /// Makes this the task's result, and gives the one that it replaces.
     pub(super) fn adopt_result(
         &mut self,
-        Completion { attempt, success }: &Completion,
+        Completion { attempt, success, failure }: &Completion,
     ) -> Option<Box<Winner>> {
         let earlier = self.drop_result(attempt.task);
         if let (TaskKind::Map, Some((_, output))) = (attempt.task.kind, success) {
@@ -242,6 +266,7 @@ impl Job {
                 .as_ref()
                 .map(|(_, output)| self.tally.add(&output.counters))
                 .unwrap_or_default(),
+            failure: failure.clone(),
             lost_at: None,
         };
         let pool = self.pool_mut(attempt.task.kind);

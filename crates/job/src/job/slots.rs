@@ -149,6 +149,9 @@ impl Job {
         if let Some(Some(kind)) = self.containers.leaving.remove(&container) {
             self.containers.freeing[kind as usize] -= 1;
         }
+        if let Some((task, reason)) = self.held_back.remove(&container).filter(|_| self.is_running()) {
+            self.start_over(task, true, reason);
+        }
         let slot = self.containers.slots.remove(&container);
         if slot.is_some() || self.containers.take_request(container).is_some() {
             self.actions.push(Action::Release(container));

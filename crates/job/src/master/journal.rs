@@ -30,9 +30,14 @@ impl Journal {
                     .into_iter()
                     .try_for_each(|split| split.try_into().map(|split| splits.push(split)))?;
             }
-            (Some(Record::Completion(mr_proto::Completion { attempt, node, output })), _) => {
+            (Some(Record::Completion(mr_proto::Completion { attempt, node, output, failure })), _) => {
                 let success = output.map(|output| (NodeId::new(&node), output.into()));
-                self.completions.push(Completion { attempt: attempt.unwrap_or_default().into(), success });
+                let failure = failure.map(TryInto::try_into).transpose()?.map(Box::new);
+                self.completions.push(Completion {
+                    attempt: attempt.unwrap_or_default().into(),
+                    success,
+                    failure,
+                });
             }
             (None | Some(Record::Splits(_)), _) => {}
         }
@@ -41,17 +46,26 @@ impl Journal {
 
     /// `None` if no AM has stored a whole plan. A job is never planned twice, as its input may have changed.
     pub fn into_parts(self) -> Option<(Plan, Vec<Completion>)> {
-        let (PlanStart { maps, boundaries, warnings, settings }, splits) = self.plan?;
-        let settings = settings.into_iter().collect();
-        (splits.len() == maps as usize)
-            .then_some((Plan { splits, boundaries, warnings, settings, ..Plan::default() }, self.completions))
+        let (PlanStart { maps, boundaries, warnings, settings, resumption }, splits) = self.plan?;
+        let (settings, resumption) = (settings.into_iter().collect(), resumption.unwrap_or_default().into());
+        (splits.len() == maps as usize).then_some((
+            Plan { splits, boundaries, warnings, settings, resumption, ..Plan::default() },
+            self.completions,
+        ))
     }
 }
 
 pub fn plan_records(plan: &Plan) -> impl Iterator<Item = Vec<u8>> {
     let (boundaries, warnings) = (plan.boundaries.clone(), plan.warnings.clone());
-    let settings = plan.settings.clone().into_iter().collect();
-    let start = Record::Plan(PlanStart { maps: plan.splits.len() as u32, boundaries, warnings, settings });
+    let (settings, resumption) =
+        (plan.settings.clone().into_iter().collect(), Some(plan.resumption.clone().into()));
+    let start = Record::Plan(PlanStart {
+        maps: plan.splits.len() as u32,
+        boundaries,
+        warnings,
+        settings,
+        resumption,
+    });
     let mut left = plan.splits.iter().map(mr_proto::Split::from).peekable();
     let pages = std::iter::from_fn(move || {
         let mut splits = vec![left.next()?];
@@ -65,12 +79,13 @@ pub fn plan_records(plan: &Plan) -> impl Iterator<Item = Vec<u8>> {
     std::iter::once(start).chain(pages).map(encode)
 }
 
-pub fn completion_record(Completion { attempt, success }: Completion) -> Vec<u8> {
+pub fn completion_record(Completion { attempt, success, failure }: Completion) -> Vec<u8> {
     let (node, output) = success.map(|(node, output)| (node.to_string(), output.into())).unzip();
     encode(Record::Completion(mr_proto::Completion {
         attempt: Some(attempt.into()),
         node: node.unwrap_or_default(),
         output,
+        failure: failure.map(|failure| (*failure).into()),
     }))
 }
 
@@ -104,7 +119,14 @@ mod tests {
             input: 1,
         };
         let more = vec![Piece { file: file.clone(), start: 2, len: 3 }; 200];
-        let split = |order| Split { order, file: Some(file.clone()), start: 0, len: 1, more: more.clone() };
+        let split = |order| Split {
+            order,
+            file: Some(file.clone()),
+            start: 0,
+            len: 1,
+            more: more.clone(),
+            ..Split::default()
+        };
         let splits: Vec<_> = (0..5).map(split).collect();
         let plan = Plan { splits: splits.clone(), boundaries: vec![b"m".into()], ..Plan::default() };
         let records: Vec<_> = plan_records(&plan).collect();
@@ -112,8 +134,11 @@ mod tests {
         assert!((0..records.len()).all(|len| read(&records[..len]).is_none()));
 
         let success = Some((NodeId::new("a:1"), TaskOutput { digest: 7, ..TaskOutput::default() }));
-        let completions =
-            [success, None].map(|success| Completion { attempt: TaskId::map(1).attempt(2), success });
+        let completions = [success, None].map(|success| Completion {
+            attempt: TaskId::map(1).attempt(2),
+            success,
+            failure: None,
+        });
         let after_a_torn_one =
             [&records[..2], &records, &completions.clone().map(completion_record)].concat();
         let (recovered, completed) = read(&after_a_torn_one).unwrap();

@@ -10,17 +10,18 @@ use std::mem;
 
 use mr_core::Millis;
 use mr_core::diagnostic::Diagnostic;
-use mr_core::ids::{AttemptId, ContainerId, NodeId};
+use mr_core::ids::{ContainerId, NodeId, TaskId};
 use mr_core::job::JobSpec;
 use mr_core::properties::TASK_TIMEOUT;
-use mr_core::task::Plan;
+use mr_core::resume::{KEPT_ATTEMPT, keeps_going};
+use mr_core::task::{Completion, PartColumns, Plan, Split, TaskOutput};
 use mr_proto::master_command::Command;
 use mr_proto::master_message::Message;
 use mr_proto::{Entry, Event, Finish, JobState, entry};
 
 use crate::config::Config;
 use crate::job::Job;
-use crate::messages::{Action, Input, Outcome, Recovered};
+use crate::messages::{Action, Input, Outcome, Recovered, Results};
 pub use journal::Journal;
 use link::Link;
 use report::Report;
@@ -43,8 +44,8 @@ enum Stage {
     Planning,
     Launching,
     Running(Box<Job>),
-    /// With the files to publish, if it has proposed success.
-    Proposing(Option<Vec<(AttemptId, String)>>),
+    /// With what there is to publish.
+    Proposing(Option<Results>),
     Publishing(Finish),
     CleaningUp(Finish),
     Finishing(Finish),
@@ -99,12 +100,12 @@ impl Master {
         if let Stage::Running(job) = &self.stage { Some(job) } else { None }
     }
 
-    /// When `Input::Tick` is next due.
     /// The requests that it has withdrawn, of which the RM will hear with the next report.
     pub fn unsent_releases(&self) -> &[u32] {
         self.link.unsent_releases()
     }
 
+    /// When `Input::Tick` is next due.
     pub fn next_deadline(&self) -> Option<Millis> {
         let of_job =
             self.job().and_then(Job::next_deadline).map(|due| self.now + due.saturating_sub(self.job_time));
@@ -142,13 +143,22 @@ impl Master {
             (Command::Headroom(headroom), _) => self.on_input(Input::Headroom(headroom.into()), now),
             (Command::NodeLost(node), _) => self.on_input(Input::NodeLost(NodeId::new(&node)), now),
             (Command::Kill(reason), _) => self.on_input(Input::Kill(reason), now),
+            // Also if a kill has overtaken a proposal of success.
+            (Command::Verdict(verdict), Stage::Proposing(Some(results)))
+                if !verdict.is_success() && keeps_going(&self.spec().properties) =>
+            {
+                self.begin(
+                    Stage::Publishing(verdict),
+                    Step::Publish(Results { is_partial: true, ..results.clone() }),
+                )
+            }
             (Command::Verdict(verdict), Stage::Proposing(_)) if !verdict.is_success() => {
                 self.begin(Stage::CleaningUp(verdict), Step::CleanUp)
             }
             // Only in answer to a proposal of success. After a failure to publish, a new stream may still repeat the
             // success that the RM had stored before, and that must not start the publishing again.
-            (Command::Verdict(verdict), Stage::Proposing(Some(files))) => {
-                self.begin(Stage::Publishing(verdict), Step::Publish(files.clone()))
+            (Command::Verdict(verdict), Stage::Proposing(Some(results))) if !results.is_partial => {
+                self.begin(Stage::Publishing(verdict), Step::Publish(results.clone()))
             }
             (Command::FinishStored(_), Stage::Finishing(verdict)) => self.exit(Ok(verdict.clone())),
             (Command::Attached(_) | Command::Verdict(_) | Command::FinishStored(_), _) => {}
@@ -186,10 +196,9 @@ impl Master {
             (Stage::TakingOver(None), Ok(Done::TakenOver(journal))) => {
                 self.begin(Stage::Staging(journal), Step::Stage)
             }
-            (Stage::TakingOver(Some(verdict)), Ok(Done::TakenOver(journal))) => match verdict.state() {
-                JobState::Succeeded => self.resume_commit(journal),
-                _ => self.propose(verdict, None),
-            },
+            (Stage::TakingOver(Some(verdict)), Ok(Done::TakenOver(journal))) => {
+                self.finish_for_predecessor(verdict, journal)
+            }
             // The verdict stands, so this AM may not fail the job.
             (Stage::TakingOver(Some(_)), Err(error)) => self.exit(Err(error.to_string())),
             (Stage::Staging(journal), Ok(Done::Staged)) => match (journal.into_parts(), self.early_kill()) {
@@ -208,6 +217,15 @@ impl Master {
                 self.begin(Stage::Launching, Step::Launch(Vec::new()));
             }
             (Stage::Launching, Ok(Done::Launched(launch))) => self.start_job(launch),
+            (Stage::Publishing(verdict), result) if !verdict.is_success() => {
+                let progress = self.report.progress();
+                progress.is_partial = result.is_ok();
+                progress
+                    .warnings
+                    .extend(result.err().map(|error| format!("the finished work is not kept: {error}")));
+                self.send_report();
+                self.begin(Stage::CleaningUp(verdict), Step::CleanUp)
+            }
             (Stage::Publishing(verdict), Ok(Done::Published)) => {
                 self.begin(Stage::CleaningUp(verdict), Step::CleanUp)
             }
@@ -231,6 +249,8 @@ impl Master {
     fn adopt(&mut self, plan: Plan) {
         let spec = self.spec.as_mut().expect("a job is planned after it is described");
         plan.apply_to(&mut spec.properties).expect("planning has tried its settings");
+        self.report.kept = plan.splits.iter().filter_map(Split::kept).count() as u32;
+        self.report.input_bytes = plan.splits.iter().map(Split::input_bytes).sum();
         self.plan = plan;
     }
 
@@ -255,7 +275,26 @@ impl Master {
     }
 
     fn config(&self) -> Config {
-        Config::new(self.own, self.plan.splits.len() as u32, &self.spec().properties)
+        let lines = self.plan.splits.iter().map_while(|split| self.spec().line_of(split)).collect();
+        Config::new(self.own, self.plan.splits.len() as u32, &self.spec().properties).with_lines(lines)
+    }
+
+    /// The maps that earlier jobs have run count as recovered, before those of this job's earlier AMs.
+    fn with_kept(&self, recovered: impl IntoIterator<Item = Recovered>) -> Vec<Recovered> {
+        let kept = (0..).zip(&self.plan.splits).filter_map(|(map, split)| {
+            let kept = split.kept()?;
+            let columns = kept.schema.clone().map(|schema| PartColumns { order: split.order, schema });
+            let output = TaskOutput {
+                files: kept.files.clone(),
+                counters: kept.counters.clone(),
+                columns,
+                ..TaskOutput::default()
+            };
+            let (attempt, success) =
+                (TaskId::map(map).attempt(KEPT_ATTEMPT), Some((NodeId::new(""), output)));
+            Some(Recovered { completion: Completion { attempt, success, failure: None }, is_intact: true })
+        });
+        kept.chain(recovered).collect()
     }
 
     fn start_job(&mut self, Launch { recovered, mode, reason, uber_conditions, slots }: Launch) {
@@ -264,6 +303,9 @@ impl Master {
             "mode",
             format!("{}: {reason}", mode.name().unwrap_or_default()),
         ));
+        if !self.plan.resumption.note.is_empty() {
+            self.add_event(Event::of_job(self.now, "resume", &self.plan.resumption.note));
+        }
         let progress = self.report.progress();
         (progress.mode, progress.mode_reason, progress.uber_conditions) =
             (mode.into(), reason, uber_conditions);
@@ -277,7 +319,7 @@ impl Master {
             Slots::Threads(node, threads) => config = config.in_one_process(node, threads),
             Slots::Containers(address) => self.effects.push(Effect::Send(self.link.listen(address))),
         }
-        let job = Job::new(config, recovered, mem::take(&mut self.early), self.job_time);
+        let job = Job::new(config, self.with_kept(recovered), mem::take(&mut self.early), self.job_time);
         (self.stage, self.report_due) = (Stage::Running(job.into()), Some(self.now));
         self.follow_job();
     }
@@ -320,7 +362,7 @@ impl Master {
 
     fn send_report(&mut self) {
         if let Stage::Running(job) = &self.stage {
-            self.report.read_progress(job, &self.plan.splits);
+            self.report.read_progress(job, &self.plan);
         }
         self.effects.extend(self.link.allocate(true).map(Effect::Send));
         let messages = self.link.report(mem::take(&mut self.unreported), self.report.progress.as_ref());
@@ -328,30 +370,47 @@ impl Master {
         self.report_due = None;
     }
 
-    /// For a job whose commit was cut off. The journal is complete, as the verdict followed it.
-    fn resume_commit(&mut self, journal: Journal) {
+    /// The journal has all that an AM may have begun to publish, as the verdict followed it.
+    fn finish_for_predecessor(&mut self, verdict: Finish, journal: Journal) {
         let incomplete = || Err("the job's journal does not hold all its tasks".into());
-        let Some((plan, completions)) = journal.into_parts() else { return self.exit(incomplete()) };
-        self.adopt(plan);
+        let completions = journal.into_parts().map(|(plan, completions)| {
+            self.adopt(plan);
+            completions
+        });
+        let Some(completions) =
+            completions.filter(|_| verdict.is_success() || keeps_going(&self.spec().properties))
+        else {
+            return if verdict.is_success() { self.exit(incomplete()) } else { self.propose(verdict, None) };
+        };
         let recovered = completions.into_iter().map(|completion| Recovered { completion, is_intact: true });
-        match Job::new(self.config(), recovered.collect(), Vec::new(), 0).take_actions().pop() {
+        let stop = Vec::from_iter((!verdict.is_success()).then(|| Input::Kill(String::new())));
+        let mut job = Job::new(self.config(), self.with_kept(recovered), stop, 0);
+        match job.take_actions().pop() {
+            _ if !verdict.is_success() => {
+                // That the output is partial is told with the progress, so there must be one.
+                self.report.read_progress(&job, &self.plan);
+                self.propose(verdict, job.results(false))
+            }
+            Some(Action::Finish(Outcome::Succeeded)) => self.propose(verdict, job.results(true)),
             Some(Action::Finish(outcome)) => self.conclude(outcome),
             _ => self.exit(incomplete()),
         }
     }
 
     fn conclude(&mut self, outcome: Outcome) {
-        match outcome {
-            Outcome::Succeeded(files) => self.propose(Finish::new(JobState::Succeeded, ""), Some(files)),
-            Outcome::Killed(reason) => self.propose(Finish::new(JobState::Killed, reason), None),
-            Outcome::Failed(message) => self.propose(Finish::new(JobState::Failed, message), None),
-        }
+        let results = self.job().and_then(|job| job.results(outcome == Outcome::Succeeded));
+        let proposal = match outcome {
+            Outcome::Succeeded => Finish::new(JobState::Succeeded, ""),
+            Outcome::Killed(reason) => Finish::new(JobState::Killed, reason),
+            Outcome::Failed(message) => Finish::new(JobState::Failed, message),
+        };
+        self.propose(proposal, results)
     }
 
-    /// The entries go first: once the RM has stored a success, the next AM publishes from the journal alone.
-    fn propose(&mut self, proposal: Finish, files: Option<Vec<(AttemptId, String)>>) {
+    /// The entries go first: once the RM has stored the verdict, the next AM publishes from the journal alone.
+    fn propose(&mut self, proposal: Finish, results: Option<Results>) {
         self.send_report();
-        self.stage = Stage::Proposing(files);
+        self.stage = Stage::Proposing(results);
         self.effects.push(Effect::Send(self.link.propose(proposal)));
     }
 }

@@ -4,7 +4,7 @@ use mr_core::Millis;
 use mr_core::counters::{self, Counters};
 use mr_core::events::Note;
 use mr_core::ids::{AttemptId, ContainerId, TaskKind};
-use mr_core::task::{Completion, Split, add_warning};
+use mr_core::task::{Completion, Plan, add_warning};
 use mr_proto::{AttemptMilestone, Culprit, Event, Mode, Progress, TaskChange, TaskCounts, event};
 
 use crate::job::Job;
@@ -17,6 +17,9 @@ const MAX_WARNINGS: usize = 5;
 pub struct Report {
     /// None in an AM that only finishes the job, so that its predecessor's stands.
     pub progress: Option<Progress>,
+    /// Maps that an earlier job has run.
+    pub kept: u32,
+    pub input_bytes: u64,
     tolerated: usize,
 }
 
@@ -67,11 +70,14 @@ impl Report {
         }
     }
 
-    pub fn read_progress(&mut self, job: &Job, splits: &[Split]) {
+    pub fn read_progress(&mut self, job: &Job, Plan { splits, resumption, .. }: &Plan) {
+        let (kept, input_bytes) = ([self.kept, 0], self.input_bytes);
         let progress = self.progress();
+        (progress.resume_note, progress.is_up_to_date) = (resumption.note.clone(), resumption.is_up_to_date);
         [progress.maps, progress.reduces] = [TaskKind::Map, TaskKind::Reduce].map(|kind| {
             let Counts { total, pending, scheduled, assigned, completed } = job.counts(kind);
-            Some(TaskCounts { total, pending, scheduled, assigned, completed, progress: job.progress(kind) })
+            let (progress, failed, kept) = (job.progress(kind), job.failed(kind), kept[kind as usize]);
+            Some(TaskCounts { total, pending, scheduled, assigned, completed, progress, failed, kept })
         });
         progress.waiting_for = job.waiting_for().unwrap_or_default();
         progress.retries = (job.retries().iter())
@@ -85,9 +91,10 @@ impl Report {
             failure: Some(failure.into()),
             attempt: Some(attempt.into()),
             order: splits.get(attempt.task.index as usize).map_or(0, |split| split.order),
-            input_bytes: splits.iter().map(Split::input_bytes).sum(),
+            input_bytes,
         });
         let mut totals = job.counters();
+        totals.merge(&resumption.counters);
         if progress.mode() == Mode::Uber {
             add_uber_counters(&mut totals);
         }

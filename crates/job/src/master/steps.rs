@@ -1,12 +1,12 @@
 //! What the AM's state machine asks of its shell, and what the shell answers.
 
-use mr_core::ids::{AttemptId, NodeId};
+use mr_core::ids::NodeId;
 use mr_core::task::{Completion, Plan};
 use mr_proto::master_message::Message;
 use mr_proto::{Condition, Event, Finish, Mode};
 
 use super::journal::Journal;
-use crate::messages::{Action, Recovered};
+use crate::messages::{Action, Recovered, Results};
 
 /// To be done in order.
 #[derive(Debug)]
@@ -29,11 +29,11 @@ pub enum Step {
     TakeOver,
     /// Make the staging folder, unless there is one.
     Stage,
-    /// List the input and cut it into splits.
+    /// List the input, cut it into splits, and find those whose results the output has.
     Plan,
     /// Look whether these tasks' files are still staged, and choose where the rest will run.
     Launch(Vec<Completion>),
-    Publish(Vec<(AttemptId, String)>),
+    Publish(Results),
     CleanUp,
 }
 

@@ -1,7 +1,6 @@
 //! Each attempt writes files of its own into a hidden folder beside the output. The job's commit gathers the
 //! winners' files, and moves them in with one rename.
 
-use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,10 +12,13 @@ use mr_core::properties::{FRAMEWORK, Properties, UMASK};
 use mr_os::modes::{GROUP, OPEN, OWNER, SETGID, readers};
 
 use super::folders::{Folders, parent};
-use crate::file_system::{Committer, Entry, Kind, Writer, unless};
-use crate::manifest::{self, MANIFEST};
-use crate::occupant::occupant;
-use crate::output::{Manifest, Mark, Occupant, Overwrite, PREFIX, SUCCESS, files_are_gone, staged_name};
+use super::in_place::InPlace;
+use crate::commit::{Commit, FAILURES};
+use crate::file_system::{Committer, Kind, Writer, unless};
+use crate::manifest::MANIFEST;
+use crate::occupant::{contents, manifest_file, mark_of};
+use crate::output::{Contents, Mark, Occupant, Overwrite, PREFIX, SUCCESS, files_are_gone, staged_name};
+use crate::update;
 
 /// In the staging folder. It is empty until the commit, and gone after it.
 const GATHERED: &str = "output";
@@ -28,9 +30,15 @@ fn staging_in(folder: &Path, job: JobId, master_attempt: u32) -> PathBuf {
     folder.join(format!("{PREFIX}{job}-{master_attempt}"))
 }
 
+fn job_of(staging: &Path) -> &str {
+    let name = staging.file_name().and_then(|name| name.to_str()?.strip_prefix(PREFIX));
+    name.and_then(|name| name.rsplit_once('-')).unwrap_or_default().0
+}
+
 impl Committer for RenamingCommitter {
-    fn occupant(&self, output: &Path) -> Result<Occupant> {
-        occupant(&*self.0, output, || self.mark(output)).map_err(|error| self.cannot_write(output, &error))
+    fn contents(&self, output: &Path) -> Result<Contents> {
+        let success = || Ok(self.0.stat(&output.join(SUCCESS))?.map(|file| mark_of(file, true)));
+        contents(&*self.0, output, success).map_err(|error| self.cannot_write(output, &error))
     }
 
     fn start(
@@ -40,13 +48,15 @@ impl Committer for RenamingCommitter {
         settings: &Properties,
         check: &dyn Fn(Occupant) -> Result<()>,
     ) -> Result<PathBuf> {
-        check(self.occupant(output)?)?;
+        if !mr_core::resume::resumes(settings) {
+            check(self.occupant(output)?)?;
+        }
         let staging = staging_in(self.0.nearest_ancestor(output), master.job, master.master_attempt);
         let mode = if settings.get(&FRAMEWORK) == Framework::Yarn { OWNER | GROUP } else { OWNER };
         let prepare = || {
             // The group is that of the tasks if `--run-as` lets it write, or the store hands it down.
-            if self.entry(&staging)?.mode & (0o020 | SETGID) == 0 {
-                self.clear_bits(&staging, OWNER)?;
+            if self.0.entry(&staging)?.mode & (0o020 | SETGID) == 0 {
+                self.0.clear_bits(&staging, OWNER)?;
             }
             self.0.new_folder(&staging.join(GATHERED), OPEN)?;
             self.close_to(&staging, !settings.get(&UMASK))
@@ -80,8 +90,8 @@ impl Committer for RenamingCommitter {
 
     /// The folder that becomes the output holds the mode, for its files too, and so for a later AM.
     fn close_to(&self, staging: &Path, allowed: u32) -> Result<()> {
-        let tasks_group = self.entry(staging)?.mode & GROUP;
-        self.clear_bits(&staging.join(GATHERED), allowed | OWNER | tasks_group)
+        let tasks_group = self.0.entry(staging)?.mode & GROUP;
+        self.0.clear_bits(&staging.join(GATHERED), allowed | OWNER | tasks_group)
     }
 
     fn has_file(&self, staging: &Path, attempt: AttemptId, name: &str) -> Result<bool> {
@@ -100,7 +110,7 @@ impl Committer for RenamingCommitter {
     fn publish(
         &self,
         staging: &Path,
-        files: &Manifest,
+        commit: &Commit,
         output: &Path,
         overwrite: &Overwrite,
         on_step: &mut dyn FnMut(),
@@ -108,10 +118,18 @@ impl Committer for RenamingCommitter {
         let (fs, gathered, shown) = (&self.0, staging.join(GATHERED), self.0.location(output));
         let cannot_publish = || format!("cannot publish the output {shown}");
         let is_staged = |(attempt, name): &(_, String)| fs.exists(&staging.join(staged_name(*attempt, name)));
+        if !commit.kept.is_empty() {
+            let mode = self.0.entry(&gathered).map_or(OWNER, |folder| folder.mode);
+            let check = || {
+                self.mark(output)?.map_or(Occupant::Other, Occupant::Output).check_again(&shown, overwrite)
+            };
+            let in_place = InPlace { fs: &**fs, staging, output, mode };
+            return in_place.commit(job_of(staging), commit, check, on_step).with_context(cannot_publish);
+        }
         if self.exchange_note(staging, output).is_ok_and(|note| fs.exists(&note)) {
             self.set_replaced_aside(staging).with_context(cannot_publish)?;
-        } else if fs.exists(&gathered) || files.iter().any(is_staged) {
-            self.gather(staging, files, output, on_step).with_context(cannot_publish)?;
+        } else if fs.exists(&gathered) || commit.staged.iter().any(is_staged) {
+            self.gather(staging, commit, output, on_step).with_context(cannot_publish)?;
             fs.make_folders(fs.nearest_ancestor(output), parent(output), OPEN)
                 .with_context(cannot_publish)?;
             if unless(AlreadyExists, fs.rename(&gathered, output)).with_context(cannot_publish)?.is_none() {
@@ -121,19 +139,23 @@ impl Committer for RenamingCommitter {
             }
             on_step();
         }
-        ensure!(self.is_new_and_whole(files, output, overwrite), files_are_gone(&shown));
+        ensure!(self.is_new_and_complete(commit, output, overwrite), files_are_gone(&shown));
         fs.sync_down(parent(staging), parent(output))
             .with_context(|| format!("the output {shown} is there, whole, but may not survive a power cut"))
     }
 
     fn is_published(
         &self,
-        files: &Manifest,
+        commit: &Commit,
         output: &Path,
         _: ContainerId,
         overwrite: &Overwrite,
     ) -> Result<bool> {
-        Ok(self.is_new_and_whole(files, output, overwrite))
+        if commit.kept.is_empty() {
+            Ok(self.is_new_and_complete(commit, output, overwrite))
+        } else {
+            update::is_done(&*self.0, output, commit)
+        }
     }
 
     fn remove(&self, staging: &Path) -> Result<()> {
@@ -150,27 +172,23 @@ impl RenamingCommitter {
         )
     }
 
-    fn entry(&self, path: &Path) -> Result<Entry> {
-        self.0.stat(path)?.ok_or_else(|| NotFound.error(format!("{} is gone", self.0.location(path))))
-    }
-
     fn mark(&self, output: &Path) -> Result<Option<Mark>> {
-        Ok(self.0.stat(&output.join(SUCCESS))?.map(|file| Mark {
-            modified: file.modified_ms,
-            version: file.version,
-            is_whole: true,
-        }))
+        Ok(match self.0.stat(&output.join(SUCCESS))? {
+            Some(file) => Some(mark_of(file, true)),
+            None => manifest_file(&*self.0, output)?.map(|file| mark_of(file, false)),
+        })
     }
 
-    fn is_new_and_whole(&self, files: &Manifest, output: &Path, overwrite: &Overwrite) -> bool {
-        self.mark(output).is_ok_and(|mark| mark.is_some_and(|mark| !overwrite.has_seen(&mark)))
-            && files.iter().all(|(_, name)| self.0.exists(&output.join(name)))
+    fn is_new_and_complete(&self, commit: &Commit, output: &Path, overwrite: &Overwrite) -> bool {
+        let is_ours = |mark: Mark| mark.is_whole != commit.is_partial && !overwrite.has_seen(&mark);
+        self.mark(output).is_ok_and(|mark| mark.is_some_and(is_ours))
+            && commit.names().all(|name| self.0.exists(&output.join(name)))
     }
 
     fn gather(
         &self,
         staging: &Path,
-        files: &Manifest,
+        commit: &Commit,
         output: &Path,
         on_step: &mut dyn FnMut(),
     ) -> Result<()> {
@@ -180,36 +198,37 @@ impl RenamingCommitter {
             fs.new_folder(&gathered, OPEN)?;
             self.close_to(staging, OWNER)?;
         }
-        if let (Ok(old), Ok(parts)) = (self.entry(output), fs.list(output, &|_| true)) {
-            let group = self.entry(&gathered)?.group.unwrap_or_default();
+        if let (Ok(old), Ok(parts)) = (self.0.entry(output), fs.list(output, &|_| true)) {
+            let group = self.0.entry(&gathered)?.group.unwrap_or_default();
             self.close_to(
                 staging,
                 parts.iter().fold(old.mode_for(group), |all, part| all & readers(part.mode_for(group))),
             )?;
         }
-        let mode = self.entry(&gathered)?.mode;
-        for (attempt, name) in files {
+        let mode = self.0.entry(&gathered)?.mode;
+        for (attempt, name) in &commit.staged {
             let path = gathered.join(name);
             fs.make_folders(&gathered, parent(&path), mode)?;
             match fs.rename(&staging.join(staged_name(*attempt, name)), &path) {
                 Err(error) if DiagnosticKind::of(&error) == NotFound && fs.exists(&path) => {}
                 moved => moved?,
             }
-            self.clear_bits(&path, mode)?;
+            fs.clear_bits(&path, mode)?;
             on_step();
         }
-        if let Some(text) = manifest::text(files.iter().map(|(_, name)| name.as_str())) {
+        // An earlier AM may have had another verdict.
+        fs.remove(&gathered.join(SUCCESS))?;
+        let failures = Some(commit.failures.clone()).filter(|text| !text.is_empty());
+        let success = (!commit.is_partial).then(String::new);
+        for (name, text) in [(FAILURES, failures), (MANIFEST, commit.manifest()), (SUCCESS, success)] {
+            let (Some(text), path) = (text, gathered.join(name)) else { continue };
             // An earlier AM may have written half of it.
-            let path = gathered.join(MANIFEST);
             fs.remove(&path)?;
-            let mut file = fs.new_file(&path, mode & OPEN)?;
-            file.append(text.as_bytes()).and_then(|()| file.finish())?;
+            fs.make_folders(&gathered, parent(&path), mode)?;
+            fs.write(&path, &text, mode)?;
             on_step();
         }
-        self.touch(&gathered.join(SUCCESS))?;
-        self.clear_bits(&gathered.join(SUCCESS), mode)?;
-        on_step();
-        let tree = crate::tree::walk(&**fs, self.entry(&gathered)?, |entry| entry.kind == Kind::Folder)?;
+        let tree = crate::tree::walk(&**fs, self.0.entry(&gathered)?, |entry| entry.kind == Kind::Folder)?;
         tree.iter().try_for_each(|folder| fs.sync(&folder.path))
     }
 
@@ -221,7 +240,7 @@ impl RenamingCommitter {
             self.0.exchange(&gathered, output)
         };
         // With no inodes, the note would name the old output too.
-        if self.entry(&gathered)?.inode == 0 || !exchange()? {
+        if self.0.entry(&gathered)?.inode == 0 || !exchange()? {
             return self.0.replace_in_two_steps(&gathered, output, &staging.join(REPLACED));
         }
         on_step();
@@ -230,7 +249,7 @@ impl RenamingCommitter {
 
     /// Names the new output by its inode, so that an exchange is not made twice, and thus undone.
     fn exchange_note(&self, staging: &Path, folder: &Path) -> Result<PathBuf> {
-        Ok(staging.join(format!("new-output-is-{}", self.entry(folder)?.inode)))
+        Ok(staging.join(format!("new-output-is-{}", self.0.entry(folder)?.inode)))
     }
 
     /// The old output must not be taken for the new one, even by a commit that follows half a clean-up.
@@ -241,20 +260,5 @@ impl RenamingCommitter {
 
     fn touch(&self, path: &Path) -> Result<()> {
         unless(AlreadyExists, self.0.new_file(path, OPEN))?.map_or(Ok(()), Writer::finish)
-    }
-
-    /// Takes away the permission bits that are not allowed.
-    fn clear_bits(&self, path: &Path, allowed: u32) -> Result<()> {
-        let mode = self.entry(path)?.mode;
-        if mode & OPEN & !allowed == 0 {
-            return Ok(());
-        }
-        self.0.set_mode(path, mode & (allowed | !OPEN)).or_else(|error| {
-            match error.downcast_ref().map(io::Error::kind) {
-                // A file system with no modes, such as FAT. Or another node's user made the file, and its folder closes it.
-                Some(ErrorKind::PermissionDenied | ErrorKind::Unsupported) => Ok(()),
-                _ => Err(error),
-            }
-        })
     }
 }

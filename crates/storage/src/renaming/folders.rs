@@ -1,12 +1,14 @@
 //! The steps from which the writer and the committer are made.
 
 use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use anyhow::Result;
-use mr_core::diagnostic::DiagnosticKind::AlreadyExists;
+use mr_core::diagnostic::DiagnosticKind::{AlreadyExists, NotFound};
+use mr_os::modes::OPEN;
 
-use crate::file_system::{FileSystem, Writer, unless};
+use crate::file_system::{Entry, FileSystem, Writer, unless};
 
 pub(crate) trait Folders: FileSystem {
     /// These two show at once. They fail with `NotFound` if the parent is missing, and with `AlreadyExists`.
@@ -31,6 +33,32 @@ pub(crate) trait Folders: FileSystem {
 impl dyn Folders {
     pub fn exists(&self, path: &Path) -> bool {
         self.stat(path).is_ok_and(|found| found.is_some())
+    }
+
+    pub fn entry(&self, path: &Path) -> Result<Entry> {
+        self.stat(path)?.ok_or_else(|| NotFound.error(format!("{} is gone", self.location(path))))
+    }
+
+    /// A new file, with no other permission bits than `mode`.
+    pub fn write(&self, path: &Path, text: &str, mode: u32) -> Result<()> {
+        let mut file = self.new_file(path, mode & OPEN)?;
+        file.append(text.as_bytes()).and_then(|()| file.finish())?;
+        self.clear_bits(path, mode)
+    }
+
+    /// Takes away the permission bits that are not allowed.
+    pub fn clear_bits(&self, path: &Path, allowed: u32) -> Result<()> {
+        let mode = self.entry(path)?.mode;
+        if mode & OPEN & !allowed == 0 {
+            return Ok(());
+        }
+        self.set_mode(path, mode & (allowed | !OPEN)).or_else(|error| {
+            match error.downcast_ref().map(io::Error::kind) {
+                // A file system with no modes, such as FAT. Or another node's user made the file, and its folder closes it.
+                Some(ErrorKind::PermissionDenied | ErrorKind::Unsupported) => Ok(()),
+                _ => Err(error),
+            }
+        })
     }
 
     /// Where to put what is to become `path`, so that a failure leaves no new parents behind.

@@ -2,6 +2,7 @@
 
 mod committer;
 mod folders;
+mod in_place;
 mod writer;
 
 pub(crate) use committer::RenamingCommitter;

@@ -21,13 +21,15 @@ use super::claim::Claim;
 use super::client::{Client, block_on};
 use super::requests::{Depth, Multipart, REQUESTS_AT_ONCE, STAMP};
 use super::upload::Upload;
+use crate::commit::{Commit, FAILURES, manifest_of};
 use crate::file_system::{Committer, FileSystem, Kind, Writer};
-use crate::manifest::{self, MANIFEST};
-use crate::occupant::occupant;
+use crate::manifest::MANIFEST;
+use crate::occupant::contents;
 use crate::output::{
-    Manifest, Mark, Occupant, Overwrite, PREFIX, REPLACING, SUCCESS, files_are_gone, is_task_file,
+    Contents, Mark, Occupant, Overwrite, PREFIX, REPLACING, SUCCESS, files_are_gone, is_task_file,
     is_written_by_jobs, staged_name,
 };
+use crate::update::{self, Change};
 
 /// Ends the folder's name. The number is the format's version.
 const SUFFIX: &str = "-uploads1";
@@ -86,7 +88,7 @@ impl MultipartCommitter {
 }
 
 impl Committer for MultipartCommitter {
-    fn occupant(&self, output: &Path) -> Result<Occupant> {
+    fn contents(&self, output: &Path) -> Result<Contents> {
         let mark = || {
             let Some(success) = block_on(self.client.head(key(&output.join(SUCCESS))))? else {
                 let kept = block_on(self.client.get_text(key(&output.join(REPLACING))))?;
@@ -117,11 +119,11 @@ impl Committer for MultipartCommitter {
                 output.file_name().is_some(),
                 "it is a whole bucket\nhint: add a folder's name, as in s3://BUCKET/out"
             );
-            let found = occupant(&*self.fs, output, mark)?;
+            let found = contents(&*self.fs, output, mark)?;
             // An empty object of the folder's name only marks it.
-            let is_marker = found == Occupant::Other
+            let is_marker = found.occupant == Occupant::Other
                 && self.fs.stat(output)?.is_none_or(|it| it.kind == Kind::File && it.len == 0);
-            Ok(if is_marker { Occupant::Nothing } else { found })
+            Ok(if is_marker { Occupant::Nothing.into() } else { found })
         };
         look().with_context(|| self.cannot_write(output))
     }
@@ -183,7 +185,7 @@ impl Committer for MultipartCommitter {
     fn publish(
         &self,
         staging: &Path,
-        files: &Manifest,
+        commit: &Commit,
         output: &Path,
         overwrite: &Overwrite,
         on_step: &mut dyn FnMut(),
@@ -197,13 +199,26 @@ impl Committer for MultipartCommitter {
                 return Ok(());
             }
             let records: Vec<_> =
-                stream::iter(files).map(read).buffered(REQUESTS_AT_ONCE).try_collect().await?;
-            uploads.with_claim(output, uploads.commit(&records, output, overwrite, on_step)).await
+                stream::iter(&commit.staged).map(read).buffered(REQUESTS_AT_ONCE).try_collect().await?;
+            if commit.code.is_empty() {
+                uploads.with_claim(output, uploads.commit(&records, commit, output, overwrite, on_step)).await
+            } else {
+                uploads.with_claim(output, uploads.update(&records, commit, output, overwrite, on_step)).await
+            }
         };
         block_on(publish).with_context(|| format!("cannot publish the output {shown}"))
     }
 
-    fn is_published(&self, _: &Manifest, output: &Path, master: ContainerId, _: &Overwrite) -> Result<bool> {
+    fn is_published(
+        &self,
+        commit: &Commit,
+        output: &Path,
+        master: ContainerId,
+        _: &Overwrite,
+    ) -> Result<bool> {
+        if commit.is_partial {
+            return update::is_done(&*self.fs, output, commit);
+        }
         block_on(self.beside(output, master).is_published(key(output)))
     }
 
@@ -307,14 +322,16 @@ impl Uploads {
     async fn commit(
         &self,
         uploads: &[Multipart],
+        commit: &Commit,
         output: &str,
         overwrite: &Overwrite,
         on_step: &mut dyn FnMut(),
     ) -> Result<()> {
         let (committer, path, success) =
             (self.committer.clone(), PathBuf::from(output), format!("{output}/{SUCCESS}"));
-        let occupant = tokio::task::spawn_blocking(move || committer.occupant(&path)).await??;
-        let has_mark = matches!(occupant, Occupant::Output(_) | Occupant::Added(_));
+        let Contents { occupant, files, .. } =
+            tokio::task::spawn_blocking(move || committer.contents(&path)).await??;
+        let has_mark = matches!(occupant, Occupant::Output(_) | Occupant::Added { .. });
         // A commit that was cut off leaves what looks like no job's output.
         if has_mark || self.client.get(&self.note(COMMITTING)).await?.is_none() {
             occupant.check_again(&self.location(output), overwrite)?;
@@ -323,31 +340,21 @@ impl Uploads {
             on_step();
         }
         let (prefix, manifest) = (format!("{output}/"), format!("{output}/{MANIFEST}"));
-        let ours: BTreeSet<_> =
-            uploads.iter().filter_map(|upload| upload.key.strip_prefix(&prefix)).collect();
-        let mut old = Vec::new();
+        let ours: BTreeSet<_> = commit.names().collect();
+        let old: Vec<_> = files.into_keys().filter(|name| name != REPLACING).collect();
         if let Occupant::Output(mark) = &occupant {
+            self.put(output, REPLACING, &mark.version).await?;
             // Should this commit fail, the next job must know the files of both outputs.
-            old = self.files_of(output).await?;
-            if let Some(both) = manifest::text(old.iter().map(String::as_str).chain(ours.iter().copied())) {
-                self.check_owner().await?;
-                self.client.put(&manifest, &both, Vec::new()).await?;
-                on_step();
+            match manifest_of(old.iter().map(String::as_str).chain(ours.iter().copied())) {
+                Some(both) => self.client.put(&manifest, &both, Vec::new()).await?,
+                None => self.client.delete([manifest.clone()]).await?,
             }
+            on_step();
             self.check_owner().await?;
-            self.client.put(&format!("{output}/{REPLACING}"), &mark.version, Vec::new()).await?;
-            self.client.delete([success.clone()]).await?;
+            self.client.delete([success]).await?;
             on_step();
         }
-
-        let complete = async |upload: &Multipart| {
-            let completed = self.client.complete(upload, self.job()).await;
-            completed.with_context(|| format!("cannot complete {}", self.location(&upload.key)))
-        };
-        let mut completions = stream::iter(uploads).map(complete).buffered(REQUESTS_AT_ONCE);
-        while completions.try_next().await?.is_some() {
-            on_step();
-        }
+        self.complete(uploads, on_step).await?;
         if overwrite.is_allowed {
             let mut stale = self.client.keys(&prefix, Depth::Children).await?;
             stale.retain(|key| key.strip_prefix(&prefix).is_some_and(is_written_by_jobs));
@@ -362,28 +369,67 @@ impl Uploads {
             self.client.delete(last.into_iter().chain([manifest.clone()])).await?;
             on_step();
         }
-        if let Some(text) = manifest::text(ours.iter().copied()) {
-            self.check_owner().await?;
-            self.client.put(&manifest, &text, vec![(STAMP, self.job().into())]).await?;
-            on_step();
+        let failures = Some(commit.failures.clone()).filter(|text| !text.is_empty());
+        for (name, text) in
+            [(FAILURES, failures), (MANIFEST, commit.manifest()), (SUCCESS, Some(String::new()))]
+        {
+            if let Some(text) = text {
+                self.put(output, name, &text).await?;
+                on_step();
+            }
         }
-        self.check_owner().await?;
-        self.client.put(&success, "", vec![(STAMP, self.job().into())]).await?;
-        on_step();
         Ok(())
     }
 
-    /// Those that the manifest of an output lists or, if it has none, its parts.
-    async fn files_of(&self, output: &str) -> Result<Vec<String>> {
-        let (fs, output) = (self.committer.fs.clone(), PathBuf::from(output));
-        let list = move || match fs.stat(&output.join(MANIFEST))? {
-            Some(file) => Ok(manifest::read(&*fs, &file)?.into_iter().collect()),
-            None => {
-                let parts = fs.list(&output, &|name| name.to_str().is_some_and(is_task_file))?;
-                Ok(parts.iter().map(|part| part.name().to_string_lossy().into()).collect())
-            }
+    /// For an output that can be resumed. Nothing is taken back if it fails, since the manifest accounts for every file.
+    async fn update(
+        &self,
+        uploads: &[Multipart],
+        commit: &Commit,
+        output: &str,
+        overwrite: &Overwrite,
+        on_step: &mut dyn FnMut(),
+    ) -> Result<()> {
+        let has_moved_in = self.is_ours(&format!("{output}/{MANIFEST}")).await?;
+        let (this, path, commit, overwrite) =
+            (self.clone(), PathBuf::from(output), commit.clone(), overwrite.clone());
+        let changes = move || {
+            let old_files = |_| {
+                let found = this.committer.contents(&path)?;
+                found.occupant.check_again(&this.location(key(&path)), &overwrite)?;
+                Ok(found.files.into_keys().collect())
+            };
+            update::changes((&*this.committer.fs, &path), this.job(), &commit, old_files, || has_moved_in)
         };
-        tokio::task::spawn_blocking(list).await?
+        for change in tokio::task::spawn_blocking(changes).await?? {
+            match change {
+                Change::Put(name, text) => self.put(output, name, &text).await?,
+                Change::Remove(names) => {
+                    self.check_owner().await?;
+                    self.client.delete(names.iter().map(|name| format!("{output}/{name}"))).await?
+                }
+                Change::MoveIn => self.complete(uploads, on_step).await?,
+            }
+            on_step();
+        }
+        Ok(())
+    }
+
+    async fn put(&self, output: &str, name: &str, text: &str) -> Result<()> {
+        self.check_owner().await?;
+        self.client.put(&format!("{output}/{name}"), text, vec![(STAMP, self.job().into())]).await
+    }
+
+    async fn complete(&self, uploads: &[Multipart], on_step: &mut dyn FnMut()) -> Result<()> {
+        let complete = async |upload: &Multipart| {
+            let completed = self.client.complete(upload, self.job()).await;
+            completed.with_context(|| format!("cannot complete {}", self.location(&upload.key)))
+        };
+        let mut completions = stream::iter(uploads).map(complete).buffered(REQUESTS_AT_ONCE);
+        while completions.try_next().await?.is_some() {
+            on_step();
+        }
+        Ok(())
     }
 
     async fn is_published(&self, output: &str) -> Result<bool> {
@@ -407,9 +453,10 @@ impl Uploads {
         };
         let started = keys.iter().filter(|key| key.starts_with(&self.note(STARTED)) && !key.ends_with('/'));
         stream::iter(started).map(undo).buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>().await?;
-        let manifest = format!("{output}/{MANIFEST}");
-        if is_half_done && self.is_ours(&manifest).await? {
-            self.client.delete([manifest]).await?;
+        for key in [FAILURES, MANIFEST].map(|name| format!("{output}/{name}")) {
+            if is_half_done && self.is_ours(&key).await? {
+                self.client.delete([key]).await?;
+            }
         }
         // These hold no data, and not every key may list them, so a failure must not stop the clean-up.
         let _ = self.abort_unnoted(&output).await;

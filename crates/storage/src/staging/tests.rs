@@ -45,7 +45,7 @@ fn only_the_winners_files_are_published() {
     let path = root.path().join("new/out");
     let output = Location::File(path.clone());
     let staging = staged(&output);
-    staging.publish(&winner(), &output, &mut || ()).unwrap();
+    staging.publish(&Commit::of(winner()), &output, &mut || ()).unwrap();
     staging.remove().unwrap();
     assert_eq!(names_in(root.path()), ["new"]);
     assert_eq!(names_in(&path), ["_SUCCESS", "part-00000"]);
@@ -69,7 +69,11 @@ fn an_output_that_appeared_meanwhile_is_not_replaced() {
     let staging = staged(&output);
     fs::create_dir(&path).unwrap();
     assert!(
-        staging.publish(&winner(), &output, &mut || ()).unwrap_err().to_string().contains("already exists")
+        staging
+            .publish(&Commit::of(winner()), &output, &mut || ())
+            .unwrap_err()
+            .to_string()
+            .contains("already exists")
     );
     assert_eq!(names_in(&path), [""; 0]);
 }
@@ -83,11 +87,11 @@ fn f13_an_am_that_was_replaced_can_change_nothing() {
 
     assert!(take_over(&output, 2).is_none());
     assert!(first.create_file(TaskId::reduce(0).attempt(2), "part-00000").is_err());
-    assert!(first.publish(&winner(), &output, &mut || ()).is_err());
+    assert!(first.publish(&Commit::of(winner()), &output, &mut || ()).is_err());
     first.remove().unwrap();
     assert!(!root.path().join("new").exists());
 
-    third.publish(&winner(), &output, &mut || ()).unwrap();
+    third.publish(&Commit::of(winner()), &output, &mut || ()).unwrap();
     assert_eq!(fs::read_to_string(root.path().join("new/out/part-00000")).unwrap(), "winner");
 }
 
@@ -113,12 +117,17 @@ fn another_jobs_success_is_not_taken_for_ours() {
     fs::create_dir(&path).unwrap();
     File::create(path.join("_SUCCESS")).unwrap();
     assert!(
-        Staging::check_published(&winner(), &output, ContainerId::master(JOB, 1), &Properties::default())
-            .is_err()
+        Staging::check_published(
+            &Commit::of(winner()),
+            &output,
+            ContainerId::master(JOB, 1),
+            &Properties::default()
+        )
+        .is_err()
     );
-    assert!(staging.publish(&winner(), &output, &mut || ()).is_err());
+    assert!(staging.publish(&Commit::of(winner()), &output, &mut || ()).is_err());
     fs::remove_dir_all(&path).unwrap();
-    staging.publish(&winner(), &output, &mut || ()).unwrap();
+    staging.publish(&Commit::of(winner()), &output, &mut || ()).unwrap();
     assert_eq!(names_in(&path), ["_SUCCESS", "part-00000"]);
 }
 
@@ -148,10 +157,11 @@ fn an_overwrite_cut_off_at_any_step_ends_in_the_new_output() {
             steps += 1;
             assert!(steps < last_step, "the crash");
         };
-        let first = std::panic::AssertUnwindSafe(|| staging.publish(&winner(), &output, &mut crash));
+        let first =
+            std::panic::AssertUnwindSafe(|| staging.publish(&Commit::of(winner()), &output, &mut crash));
         assert!(std::panic::catch_unwind(first).is_err() && path.join("_SUCCESS").exists());
         for _ in 0..2 {
-            staging.publish(&winner(), &output, &mut || ()).unwrap();
+            staging.publish(&Commit::of(winner()), &output, &mut || ()).unwrap();
             assert_eq!(names_in(&path), ["_SUCCESS", "part-00000"]);
             assert_eq!(fs::read_to_string(path.join("part-00000")).unwrap(), "new");
         }
@@ -189,7 +199,7 @@ fn a_folder_that_stopped_being_an_output_is_not_overwritten() {
     let path = root.path().join("out");
     let staging = staged_over_an_old_output(&path);
     fs::remove_file(path.join("_SUCCESS")).unwrap();
-    assert!(staging.publish(&winner(), &Location::File(path.clone()), &mut || ()).is_err());
+    assert!(staging.publish(&Commit::of(winner()), &Location::File(path.clone()), &mut || ()).is_err());
     staging.remove().unwrap();
     assert_eq!(names_in(&path), ["part-00000", "part-00001"]);
 }
@@ -200,7 +210,13 @@ fn only_the_output_that_stood_there_at_submission_is_replaced() {
     let (path, output) = (root.path().join("out"), Location::File(root.path().join("out")));
     let staging = staged_over_an_old_output(&path);
     fs::write(path.join(SUCCESS), "a later job's").unwrap();
-    assert!(staging.publish(&winner(), &output, &mut || ()).unwrap_err().to_string().contains("another job"));
+    assert!(
+        staging
+            .publish(&Commit::of(winner()), &output, &mut || ())
+            .unwrap_err()
+            .to_string()
+            .contains("another job")
+    );
     assert_eq!(fs::read_to_string(path.join("part-00000")).unwrap(), "old");
 
     for (submitted, is_replaced) in [(1_000_000, false), (u64::MAX / 2, true)] {
@@ -216,7 +232,7 @@ fn the_old_output_is_not_taken_for_ours_when_the_staged_files_are_lost() {
     let path = root.path().join("out");
     let staging = staged_over_an_old_output(&path);
     staging.remove().unwrap();
-    assert!(staging.publish(&winner(), &Location::File(path), &mut || ()).is_err());
+    assert!(staging.publish(&Commit::of(winner()), &Location::File(path), &mut || ()).is_err());
 }
 
 #[test]

@@ -26,6 +26,7 @@ mod formats;
 mod job;
 mod node_manager;
 mod resource_manager;
+mod resume;
 mod security;
 mod storage;
 mod streaming;
@@ -38,6 +39,7 @@ pub use formats::*;
 pub use job::*;
 pub use node_manager::*;
 pub use resource_manager::*;
+pub use resume::*;
 pub use security::*;
 pub use storage::*;
 pub use streaming::*;
@@ -48,6 +50,7 @@ pub static SECTIONS: &[(&str, &[&Definition])] = &[
     ("Failed and slow tasks", attempts::ROWS),
     ("Splits and sorting", engine::ROWS),
     ("Input and output formats", formats::ROWS),
+    ("Sweeps and resuming", resume::ROWS),
     ("Streaming", streaming::ROWS),
     ("Storage", storage::ROWS),
     ("ResourceManager", resource_manager::ROWS),
@@ -57,8 +60,33 @@ pub static SECTIONS: &[(&str, &[&Definition])] = &[
 
 /// Whether a job's result may depend on the property, which is given by its current key.
 pub fn shapes_result(key: &str) -> bool {
-    let mut rows = [formats::ROWS, streaming::ROWS, storage::ROWS].into_iter().flatten();
+    let mut rows = [formats::ROWS, streaming::ROWS, storage::ROWS, resume::ROWS].into_iter().flatten();
     key == INPUT_RECURSIVE.key() || rows.any(|row| row.key == key)
+}
+
+/// Whether a job that succeeds may write other bytes for another value of the property. The key is a known one.
+pub fn decides_bytes(key: &str) -> bool {
+    let others = [
+        REDUCES.key(),
+        AUTO_REDUCES.key(),
+        SPLIT_SIZE.key(),
+        MIN_SPLIT_SIZE.key(),
+        MAPS.key(),
+        PACK_FILES.key(),
+        EACH_LINE.key(),
+        NAME_BY_INPUT.key(),
+    ];
+    // These are what one raises after a failure, or they are about the shuffle.
+    let limits = [
+        MAX_ERRORS.key(),
+        CSV_ROW_BYTES.key(),
+        LINGER.key(),
+        MAY_STOP_EARLY.key(),
+        COMPRESS_MAP_OUTPUT.key(),
+        MAP_OUTPUT_CODEC.key(),
+    ];
+    let mut rows = [formats::ROWS, streaming::ROWS].into_iter().flatten();
+    others.contains(&key) || !limits.contains(&key) && rows.any(|row| row.key == key)
 }
 
 pub fn definitions() -> impl Iterator<Item = &'static Definition> {

@@ -215,7 +215,10 @@ impl Harness {
     /// The attempts whose files the job has published.
     fn winners(&mut self) -> Vec<String> {
         match self.outcome() {
-            Some(Outcome::Succeeded(files)) => files.iter().map(|(attempt, _)| attempt.to_string()).collect(),
+            Some(Outcome::Succeeded) => {
+                let tasks = self.job.results(true).unwrap().tasks;
+                tasks.iter().flat_map(|task| task.files.iter().map(|_| task.attempt.to_string())).collect()
+            }
             other => panic!("the job has not succeeded: {other:?}"),
         }
     }

@@ -84,3 +84,14 @@ fn maps_beyond_the_limit_stay_pending_until_their_turn_and_no_reduce_overtakes_t
         (7, "scheduled 0, assigned 0, completed 0")
     );
 }
+
+#[test]
+fn a_line_runs_again_only_once_its_earlier_container_is_gone() {
+    let config = config(1, 1, 0, &[("mr.input.each-line", "true")]).with_lines(vec!["line 1".into()]);
+    let mut test = Harness::of(Job::new(config, Vec::new(), Vec::new(), 0));
+    let container = test.start(M0, "a");
+    test.fail(container, DiagnosticKind::Failed);
+    assert_eq!(test.states(M0), "scheduled 0, assigned 0");
+    test.answer_releases();
+    assert_eq!(test.states(M0), "scheduled 0, assigned 0, scheduled 1");
+}

@@ -104,7 +104,8 @@ function noJobs(cluster, page) {
 /** @param {any} page */
 function jobTable(page) {
   const progress = (/** @type {any} */ job, /** @type {any} */ tasks, /** @type {number} */ total) => total
-    ? [`${number(tasks.completed)} / ${number(total)}`, bar(100, { [job.state]: tasks.percent })]
+    ? [`${number(tasks.completed - tasks.failed)} / ${number(total)}${tasks.failed ? `, ${number(tasks.failed)} failed` : ""}`,
+      bar(100, { [job.state]: tasks.percent })]
     : h("span", { class: "muted" }, "–");
   return table(page.jobs, (job) => job.id, [
     ["Job", (job) => [

@@ -117,9 +117,10 @@ function waitsAndWarnings(job) {
 /** @param {string} title @param {number} total @param {Record<string, number>} counts */
 function tasks(title, total, counts) {
   const { completed, assigned, scheduled, percent } = counts;
+  const notes = ["kept", "failed"].filter((what) => counts[what]).map((what) => ` · ${number(counts[what])} ${what}`).join("");
   return h("section", { class: "card", "aria-label": title },
     h("div", { class: "row spread" }, h("h2", {}, title),
-      h("span", { class: "muted" }, total ? `${count(total, "task")} · ${Math.floor(percent)}% done` : "none")),
+      h("span", { class: "muted" }, total ? `${count(total, "task")} · ${Math.floor(percent)}% done${notes}` : "none")),
     bar(total, { completed, assigned, scheduled }),
     h("dl", { class: "states" }, TASK_STATES.map((state) =>
       h("div", { class: state }, h("dt", {}, state), h("dd", { class: !counts[state] && "muted" }, number(counts[state]))))));

@@ -1,0 +1,48 @@
+//! What a job makes of its output.
+
+use mr_core::ids::AttemptId;
+
+use crate::manifest::{self, UnitRecord};
+use crate::output::is_task_file;
+
+/// Lists the tasks that have failed for good.
+pub const FAILURES: &str = "_errors/failed.jsonl";
+
+/// All its names are paths below the output.
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    /// Each with the attempt that won.
+    pub staged: Vec<(AttemptId, String)>,
+    /// They are in the output already.
+    pub kept: Vec<String>,
+    /// The content of `FAILURES`, or nothing.
+    pub failures: String,
+    /// These two are for the manifest, and empty unless the output can be resumed.
+    pub code: String,
+    pub units: Vec<UnitRecord>,
+    /// It gets no `_SUCCESS`.
+    pub is_partial: bool,
+}
+
+impl Commit {
+    pub fn of(staged: impl Into<Vec<(AttemptId, String)>>) -> Self {
+        Self { staged: staged.into(), ..Self::default() }
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        let files = self.staged.iter().map(|(_, name)| name).chain(&self.kept).map(String::as_str);
+        files.chain((!self.failures.is_empty()).then_some(FAILURES))
+    }
+
+    pub(crate) fn manifest(&self) -> Option<String> {
+        if self.code.is_empty() {
+            return manifest_of(self.names());
+        }
+        Some(manifest::text(self.names(), &self.code, self.units.iter().collect(), ""))
+    }
+}
+
+/// For an output that cannot be resumed. None if all of these are parts.
+pub(crate) fn manifest_of<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Option<String> {
+    (!names.clone().all(is_task_file)).then(|| manifest::text(names, "", Vec::new(), ""))
+}
