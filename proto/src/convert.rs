@@ -342,14 +342,16 @@ impl From<wire::Unit> for Unit {
 }
 
 impl From<Resumption> for wire::Resumption {
-    fn from(Resumption { note, inputs, is_up_to_date, counters }: Resumption) -> Self {
-        Self { note, inputs, is_up_to_date, counters: encode_counters(&counters) }
+    fn from(Resumption { note, inputs, has_output, is_up_to_date, counters }: Resumption) -> Self {
+        Self { note, inputs, has_output, is_up_to_date, counters: encode_counters(&counters) }
     }
 }
 
 impl From<wire::Resumption> for Resumption {
-    fn from(wire::Resumption { note, inputs, is_up_to_date, counters }: wire::Resumption) -> Self {
-        Self { note, inputs, is_up_to_date, counters: decode_counters(&counters) }
+    fn from(
+        wire::Resumption { note, inputs, has_output, is_up_to_date, counters }: wire::Resumption,
+    ) -> Self {
+        Self { note, inputs, has_output, is_up_to_date, counters: decode_counters(&counters) }
     }
 }
 

@@ -339,7 +339,8 @@ fn a_tolerated_failure_is_left_out_with_a_warning() {
         let job =
             format!("--mapper 'grep good' -i in -o {} -D mapreduce.map.failures.maxpercent=50", mode.name());
         cluster.submit(mode, &job).ok().says(&["the output lacks", "in/b"]);
-        assert_eq!(cluster.output(mode.name()), "good\n");
+        let output = cluster.tree(mode.name());
+        assert!(output["part-00000"] == "good\\n" && output["_errors/failed.jsonl"].contains("in/b"));
     }
 }
 

@@ -164,12 +164,15 @@ fn changed_code_runs_it_all_and_never_leaves_less_than_a_whole_output() {
     let runs = |flags: &str, note| {
         (sandbox.client(&format!("{job} {flags}")).ok().says(&[note]), started(&sandbox).len()).1
     };
-    assert_eq!(runs("--resume --env API_TOKEN=hush", "no output yet"), 2);
+    assert_eq!(runs("--resume --env API_TOKEN=0123456789abcdef", "no output yet"), 2);
     assert_eq!(
-        runs("--resume --env API_TOKEN=renewed --name x -D mapreduce.map.memory.mb=512", "up to date"),
+        runs(
+            "--resume --env API_TOKEN=fedcba9876543210 --name x -D mapreduce.map.memory.mb=512",
+            "up to date"
+        ),
         0
     );
-    assert_eq!(runs("--resume --env SORT_KEY=1", "its variables have changed"), 2);
+    assert_eq!(runs("--resume --env EOS_TOKEN=1", "its variables have changed"), 2);
     assert_eq!(runs("--resume-anyway", "although the code has changed"), 0);
     assert_eq!(runs("--resume-anyway --compress gzip", "settings have changed"), 2);
     assert_eq!(runs("--resume", "settings have changed"), 2);
@@ -185,7 +188,7 @@ fn changed_code_runs_it_all_and_never_leaves_less_than_a_whole_output() {
 
     // It is not shipped.
     let job = format!(
-        "submit --resume -r 0 -i lines -o other --mapper 'bash {}'",
+        "submit --resume -r 0 -i lines -o other --mapper 'timeout 60 bash -e {}'",
         sandbox.path("own.sh").display()
     );
     for (script, note) in [("cat", "no output yet"), ("cat", "up to date"), ("tac", "its files have changed")]

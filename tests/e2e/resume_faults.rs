@@ -152,3 +152,27 @@ fn a_manifest_that_does_not_fit_its_output_is_named_and_nothing_is_removed() {
         assert_eq!(sandbox.tree("out"), before, "{damage}");
     }
 }
+
+#[test]
+fn slips_cost_no_finished_work_and_never_get_a_false_success() {
+    let sandbox = Sandbox::new();
+    let run = |lines: &str, mapper: &str| {
+        sandbox.write("lines", lines.replace(' ', "\n"));
+        sandbox.client(&format!("submit --each-line --resume -i lines -o out --mapper '{mapper}'"))
+    };
+    run("a b", "grep a").exits(3);
+    let partial = sandbox.tree("out");
+    run("a b", "gerp a").exits(1);
+    assert_eq!(sandbox.tree("out"), partial);
+
+    let removing = format!("cat; rm -f {}", sandbox.path("out/part-00000").display());
+    run("a b", &removing).ok();
+    run("a b c", &removing).exits(1).says(&["\"part-00000\" was removed"]);
+    assert!(!sandbox.path("out/_SUCCESS").exists());
+    run("a b c", &removing).ok().says(&["keeping the results of 2 lines"]);
+
+    let numbered = "cat >$mapreduce_task_output_dir/plot-$mapreduce_task_partition";
+    run("a b", numbered).ok();
+    run("z a b", numbered).ok();
+    assert_eq!(sandbox.shell("cat out/plot-*"), "z\na\nb\n");
+}

@@ -307,7 +307,7 @@ fn what_a_failed_commit_has_left_is_replaced_by_the_next_run() {
     s3.put(&finished().unwrap(), &format!("{}/out/part-00000\nno-such-upload\netag", s3.folder));
     cluster.open_gate("go");
     client.finish().exits(1).says(&["cannot complete"]);
-    cluster.submit(Mode::Local, &format!("{job} cat")).exits(1).says(&["began to replace", "--overwrite"]);
+    cluster.submit(Mode::Local, &format!("{job} cat")).exits(1).says(&["part of a result", "--overwrite"]);
     cluster.submit(Mode::Local, &format!("--overwrite {job} cat")).ok();
     s3.assert_holds_only(&TWO_PARTS);
 }
@@ -506,7 +506,7 @@ fn partitions_side_files_and_parquet_are_written_read_and_replaced() {
     remote.put("out/day%3D4/mine", "x");
     let plain = remote.job("wordcount -i good -o @/out --overwrite");
     cluster.submit(Mode::Local, &plain).exits(1).says(&["day=4/mine"]);
-    remote.curl(&format!("/{}/out/day=4/mine", remote.folder), "-X DELETE");
+    remote.curl(&format!("/{}/out/day%3D4/mine", remote.folder), "-X DELETE");
     cluster.submit(Mode::Local, &plain).ok();
     remote.assert_holds_only(&["out/_SUCCESS", "out/part-00000"]);
 }

@@ -53,9 +53,8 @@ pub fn commit_of(
     }
     if !plan.resumption.inputs.is_empty() {
         let files = commit.staged.iter().map(|(_, name)| name.clone()).collect();
-        commit
-            .units
-            .push(UnitRecord { identity: plan.resumption.inputs.clone(), ..record(files, &counters) });
+        let (identity, failed) = (plan.resumption.inputs.clone(), !commit.failures.is_empty());
+        commit.units.push(UnitRecord { identity, failed, ..record(files, &counters) });
     }
     commit
 }

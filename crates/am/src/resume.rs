@@ -3,11 +3,13 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use anyhow::{Result, ensure};
-use mr_core::counters::Counters;
+use mr_core::counters::{BAD_RECORDS, Counters};
 use mr_core::properties::kinds::Resume;
-use mr_core::properties::{CODE, EACH_LINE, NAME_BY_INPUT, OUTPUT_BASE_NAME, Properties, REDUCES, RESUME};
+use mr_core::properties::{
+    CODE, EACH_LINE, MAX_ERRORS, NAME_BY_INPUT, OUTPUT_BASE_NAME, Properties, REDUCES, RESUME,
+};
 use mr_core::resume::{Kept, Unit};
-use mr_core::task::Plan;
+use mr_core::task::{Plan, Split};
 use mr_core::text::count;
 use mr_storage::{MANIFEST, Manifest, UnitRecord};
 
@@ -29,7 +31,7 @@ pub type Copy = (String, String);
 pub fn keep(plan: &mut Plan, found: &Found, settings: &Properties) -> Result<Vec<(u32, Copy)>> {
     let changed = changed_parts(&found.manifest.code, &settings.get(&CODE));
     let is_waived = settings.get(&RESUME) == Resume::Anyway && !changed.contains(&SETTINGS.into());
-    let has_reducers = settings.get(&REDUCES) > 0;
+    let (has_reducers, mut copies) = (settings.get(&REDUCES) > 0, Vec::new());
     if found.manifest.code.is_empty() {
         plan.resumption.note = "running all of it, since the output has no record of what made it".into();
     } else if !changed.is_empty() && !is_waived {
@@ -40,9 +42,22 @@ pub fn keep(plan: &mut Plan, found: &Found, settings: &Properties) -> Result<Vec
     } else if has_reducers {
         keep_all(plan, found)?;
     } else {
-        return keep_units(plan, found, settings, changed.is_empty());
+        copies = keep_units(plan, found, settings, changed.is_empty())?;
     }
-    Ok(Vec::new())
+    let counters = plan
+        .splits
+        .iter()
+        .filter_map(Split::kept)
+        .map(|kept| &kept.counters)
+        .chain([&plan.resumption.counters]);
+    let (bad, limit) =
+        (counters.filter_map(|counters| counters.get(BAD_RECORDS)).sum::<i64>(), settings.get(&MAX_ERRORS));
+    ensure!(
+        bad <= limit.into(),
+        "the finished work has set {} aside, and --max-errors allows {limit}\nhint: raise it, or mend what _errors/ of the output lists",
+        count(bad as u64, "bad record")
+    );
+    Ok(copies)
 }
 
 /// Each code is a list of `NAME=DIGEST`.
@@ -90,6 +105,7 @@ fn leave_as_it_is(plan: &mut Plan, found: &Found) {
 fn keep_all(plan: &mut Plan, found: &Found) -> Result<()> {
     let cause = match &found.manifest.units[..] {
         [all] if all.identity != plan.resumption.inputs => "the input has changed, and it has reducers",
+        [all] if all.failed => "some of its tasks had failed",
         [all] if is_settled(found) && is_there(all, found)? => {
             leave_as_it_is(plan, found);
             return Ok(());
@@ -117,7 +133,8 @@ fn keep_units(
         let tally = match unclaimed.get_mut(&unit.identity).and_then(VecDeque::pop_front) {
             None if !unit.input.is_empty() && old_inputs.contains(&unit.input) => &mut changed,
             None => &mut new,
-            Some(old) if old.failed => &mut failed,
+            // The new code may cope with what the old one set aside.
+            Some(old) if old.failed || !is_same_code && has_bad_records(old) => &mut failed,
             Some(old) if !is_there(old, found)? => &mut missing,
             // Its bad record is listed with the line's old number, and a path is in the names of too many files.
             Some(old) if has_set_names && old.name != unit.name && (!is_by_line || has_bad_records(old)) => {
@@ -218,8 +235,6 @@ fn number_the_rest(plan: &mut Plan) {
 
 #[cfg(test)]
 mod tests {
-    use mr_core::task::Split;
-
     use super::*;
 
     /// Each letter is a line, and a capital one has failed.

@@ -91,6 +91,7 @@ impl Steps {
         let settings = &self.spec.properties;
         let (contents, version) = mr_storage::look_at_output(output, settings)?;
         let (exists, is_whole) = (contents.exists(), contents.is_whole());
+        plan.resumption.has_output = exists;
         if resumes(settings) {
             plan.settings.insert(REPLACES.key().into(), version);
             plan.resumption.note = "running all of it, since there is no output yet".into();
@@ -120,7 +121,7 @@ impl Steps {
         if is_whole && runs_all && keeps_going(settings) {
             // It would lose whatever it went on to finish.
             plan.settings.insert(KEEP_GOING.key().into(), "false".into());
-            let rule = "a whole output is replaced only by a whole one, so a failure stops the job";
+            let rule = "a whole output is replaced only by a whole one, so a failure stops the job; to keep partial results, choose a new output";
             plan.resumption.note += &if resumes(settings) { format!("; {rule}") } else { rule.into() };
         }
         Ok(())

@@ -86,7 +86,6 @@ fn conclude(report: &JobReport, output: Option<&Location>, rm: Option<&Rm>, show
     } else {
         String::new()
     };
-    bail!(Partial(format!(
-        "{cause}\nhint: the output has all that succeeded{failures}; --resume runs the rest"
-    )))
+    let rest = if maps.completed - maps.failed < maps.total { "; --resume runs the rest" } else { "" };
+    bail!(Partial(format!("{cause}\nhint: the output has all that succeeded{failures}{rest}")))
 }

@@ -51,6 +51,8 @@ pub struct Resumption {
     pub note: String,
     /// For a job with reducers, which is kept only as a whole: a digest of all that it reads.
     pub inputs: String,
+    /// There is an output, which is not to give way to one that holds only failures.
+    pub has_output: bool,
     /// Then no task runs, and these are the counters of the jobs that made the output.
     pub is_up_to_date: bool,
     pub counters: Counters,

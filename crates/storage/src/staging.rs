@@ -4,18 +4,20 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use mr_core::ids::{AttemptId, ContainerId};
 use mr_core::location::Location;
 use mr_core::properties::{OVERWRITE, Properties, REPLACES};
 
 use crate::commit::Commit;
-use crate::file_system::{Committer, Writer, names};
+use crate::file_system::{Committer, FileSystem, Writer, names};
 use crate::mount::mount;
 use crate::output::{Contents, Occupant, Overwrite, files_are_gone};
+use crate::update::first_missing;
 
 #[derive(Clone)]
 pub struct Staging {
+    fs: Arc<dyn FileSystem>,
     committer: Arc<dyn Committer>,
     location: Location,
     overwrite: Overwrite,
@@ -82,6 +84,7 @@ impl Staging {
     pub fn at(location: &Location, settings: &Properties) -> Result<Self> {
         Ok(Self {
             committer: committer(location, settings)?,
+            fs: mount(location, settings)?,
             location: location.clone(),
             overwrite: Overwrite::new(settings),
         })
@@ -116,7 +119,18 @@ impl Staging {
     /// Makes `output` hold what the commit says, under the rule of `check_output`. After a crash at
     /// any step, each of which ends with a call of `on_step`, calling it again finishes the work.
     pub fn publish(&self, commit: &Commit, output: &Location, on_step: &mut dyn FnMut()) -> Result<()> {
-        self.committer.publish(self.location.path(), commit, output.path(), &self.overwrite, on_step)
+        let mut publish = |commit| {
+            self.committer.publish(self.location.path(), commit, output.path(), &self.overwrite, on_step)
+        };
+        match first_missing(&*self.fs, output.path(), commit)?.filter(|_| !commit.is_partial) {
+            None => publish(commit),
+            Some(name) => {
+                publish(&Commit { is_partial: true, ..commit.clone() })?;
+                bail!(
+                    "{name:?} was removed from {output} while the job ran, so that has no _SUCCESS\nhint: resume again, and only that is made"
+                )
+            }
+        }
     }
 
     /// For a job whose staged files are gone: either they have become the output, or they are lost.

@@ -4,13 +4,16 @@
 //! stay as they are. Then `_SUCCESS` goes, the files change, and the last manifest and `_SUCCESS` follow. So wherever
 //! the job dies, a later resume knows every file, and trusts none that is in doubt.
 
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::Result;
+use mr_core::diagnostic::DiagnosticKind::NotFound;
 
 use crate::commit::{Commit, FAILURES};
-use crate::file_system::FileSystem;
+use crate::file_system::{FileSystem, join, unless};
 use crate::manifest::{self, MANIFEST, Manifest, UnitRecord};
 use crate::occupant::manifest_bytes;
 use crate::output::SUCCESS;
@@ -57,6 +60,34 @@ pub(crate) fn changes(
     changes.extend((!commit.failures.is_empty()).then(|| Change::Put(FAILURES, commit.failures.clone())));
     changes.extend([Change::Put(MANIFEST, last)].into_iter().chain(success));
     Ok(changes)
+}
+
+/// A user who removes a file to have it made again may do so while a job runs. That job then leaves a partial output.
+pub(crate) fn first_missing<'c>(
+    fs: &dyn FileSystem,
+    output: &Path,
+    commit: &'c Commit,
+) -> Result<Option<&'c str>> {
+    let mut folders = BTreeMap::<_, Vec<_>>::new();
+    commit
+        .kept
+        .iter()
+        .for_each(|name| folders.entry(name.rsplit_once('/').unwrap_or_default().0).or_default().push(name));
+    for (folder, names) in folders {
+        // The names alone are far cheaper than the entries.
+        let found = RefCell::new(HashSet::new());
+        let note = |name: &OsStr| {
+            found.borrow_mut().insert(name.to_owned());
+            false
+        };
+        unless(NotFound, fs.list(&join(output, folder.as_ref()), &note))?;
+        let is_missing =
+            |name: &&String| !found.borrow().contains(Path::new(name).file_name().unwrap_or_default());
+        if let Some(name) = names.into_iter().find(is_missing) {
+            return Ok(Some(name));
+        }
+    }
+    Ok(None)
 }
 
 pub(crate) fn is_done(fs: &dyn FileSystem, output: &Path, commit: &Commit) -> Result<bool> {

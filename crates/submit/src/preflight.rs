@@ -54,23 +54,8 @@ pub(crate) fn check(job: &Job, observer: &dyn Observer) -> Result<()> {
     Ok(())
 }
 
-/// The files of this machine that its commands run without their being shipped.
-pub(crate) fn scripts_in_place(job: &Job) -> Vec<&str> {
-    let mut scripts = Vec::new();
-    for (line, _) in lines(&job.spec) {
-        for words in line.stages() {
-            let script =
-                words[1..].iter().find(|word| !word.starts_with('-')).filter(|_| is_interpreter(words[0]));
-            let is_seen = |name: &&str| name.starts_with('/') || sees_callers_file(job, line, name);
-            scripts.extend([*script.unwrap_or(&words[0])].into_iter().filter(is_seen));
-        }
-    }
-    scripts.retain(|name| Path::new(name).is_file() && std::fs::File::open(name).is_ok());
-    scripts
-}
-
 /// Each command that may run, and whether the job cannot succeed without it.
-fn lines(spec: &JobSpec) -> Vec<(CommandLine<'_>, bool)> {
+pub(crate) fn lines(spec: &JobSpec) -> Vec<(CommandLine<'_>, bool)> {
     let Program::Streaming(commands) = &spec.program else { return Vec::new() };
     let is_strict = spec.properties.get(&EXIT_IS_FAILURE);
     let roles = [
@@ -109,7 +94,7 @@ fn is_interpreter(program: &str) -> bool {
 }
 
 /// Whether a task has it with no flag, as the engine arranges.
-fn sees_callers_file(job: &Job, line: CommandLine, name: &str) -> bool {
+pub(crate) fn sees_callers_file(job: &Job, line: CommandLine, name: &str) -> bool {
     job.rm.is_none() && !line.uses_shell && is_below(name)
 }
 

@@ -18,10 +18,10 @@ pub struct ResumeFlags {
     #[arg(long)]
     keep_going: bool,
     /// Bring the output up to date: run only what failed, is new or has changed, or all if the code has changed
-    #[arg(long)]
+    #[arg(long, conflicts_with = "overwrite")]
     resume: bool,
     /// Like --resume, but keep finished work although the code has changed
-    #[arg(long)]
+    #[arg(long, conflicts_with = "overwrite")]
     resume_anyway: bool,
     /// Kill the job once this long has passed since its submission, such as 90m or 2h
     #[arg(long, value_name = "TIME")]

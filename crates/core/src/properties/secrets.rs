@@ -43,9 +43,11 @@ pub fn is_secret<'a>(key: &str, all: impl Fn(&str) -> Option<&'a str>) -> bool {
 
 /// Whether a name is sure to be that of a credential, which may be renewed with no effect on a job's result.
 /// `looks_secret` also takes in the doubtful ones, such as `SORT_KEY`.
-pub fn is_credential(name: &str) -> bool {
+pub fn is_credential(name: &str, value: &str) -> bool {
     let name = name.to_ascii_lowercase().replace(['.', '-'], "_");
-    ["token", "credential", "credentials", "passphrase"].iter().any(|ending| name.ends_with(ending))
+    // A language model's `EOS_TOKEN` is shorter.
+    name.ends_with("token") && value.len() >= 16
+        || ["credential", "credentials", "passphrase"].iter().any(|ending| name.ends_with(ending))
         || ["secret", "passw", "access_key", "api_key", "apikey"].iter().any(|part| name.contains(part))
 }
 

@@ -174,6 +174,11 @@ fn check_names(units: &[Unit]) -> Result<()> {
     for unit in units {
         let paths = Path::new(&unit.name).ancestors().filter_map(|path| names.get_key_value(path.to_str()?));
         if let Some((name, other)) = paths.into_iter().find(|(_, other)| !std::ptr::eq(**other, unit)) {
+            ensure!(
+                unit.input != other.input,
+                "the input {:?} is named twice\nhint: name it once",
+                unit.input
+            );
             bail!(
                 "the inputs {:?} and {:?} would both have the name {name:?} in the output\n\
                  hint: a name is the path below -i, so name a folder above both or quote a glob; or rename one",

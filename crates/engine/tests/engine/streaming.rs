@@ -162,7 +162,7 @@ fn nothing_is_left_running_but_a_late_writer_is_heard() {
 fn a_daemon_that_lets_go_of_the_output_is_not_waited_for() {
     let job = TestJob::new(&[]).input("in", "a\n");
     let daemon = format!(
-        "setsid sh -c 'while [ -e {} ]; do sleep 0.1; done' >/dev/null & echo $!",
+        "setsid sh -c ': >up; while [ -e {} ]; do sleep 0.1; done' >/dev/null & until [ -e up ]; do sleep 0.01; done; echo $!",
         job.path("in").display()
     );
     let pid = job.text(&mapper(&daemon));

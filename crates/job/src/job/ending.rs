@@ -1,10 +1,11 @@
 //! What must hold of all tasks together before the job succeeds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mr_core::counters::BAD_RECORDS;
 use mr_core::events::Cause;
 use mr_core::ids::{AttemptId, TaskKind};
+use mr_core::resume::KEPT_ATTEMPT;
 use mr_core::task::MAX_OUTPUT_FILES;
 use mr_core::text::count;
 
@@ -17,6 +18,9 @@ impl Job {
     pub(super) fn finish_or_align_parts(&mut self) {
         // An earlier AM may have died between a task's end and the failure that follows from it.
         self.check_bad_records();
+        if self.is_running() && self.rerun_kept_that_clash() {
+            return;
+        }
         let results = || self.pools.iter().flat_map(Pool::results);
         let parts = results().filter_map(|one| one.columns.clone()).collect();
         let odd = match check_names(&self.files()).and_then(|()| self.schemas.agree(parts)) {
@@ -35,6 +39,23 @@ impl Job {
                 "other parts have more columns or wider types; with --output-schema it would run once";
             self.start_over(task, false, (Cause::Retry, reason.into()));
         }
+    }
+
+    /// A side file may be named after its map's number, which another map has now. Tells whether there was one.
+    fn rerun_kept_that_clash(&mut self) -> bool {
+        let (kept, new): (Vec<_>, Vec<_>) =
+            self.files().into_iter().partition(|(attempt, _)| attempt.number == KEPT_ATTEMPT);
+        let new: BTreeSet<_> = new.into_iter().map(|(_, name)| name).filter(|_| !kept.is_empty()).collect();
+        let tasks: BTreeSet<_> =
+            kept.iter().filter(|(_, name)| new.contains(name)).map(|(attempt, _)| attempt.task).collect();
+        for task in &tasks {
+            self.start_over(
+                *task,
+                false,
+                (Cause::Retry, "another map has written a file of the same name".into()),
+            );
+        }
+        !tasks.is_empty()
     }
 
     fn outcome(&self) -> Outcome {

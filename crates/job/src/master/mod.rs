@@ -389,7 +389,7 @@ impl Master {
             _ if !verdict.is_success() => {
                 // That the output is partial is told with the progress, so there must be one.
                 self.report.read_progress(&job, &self.plan);
-                self.propose(verdict, job.results(false))
+                self.propose(verdict, self.results_of(&job, false))
             }
             Some(Action::Finish(Outcome::Succeeded)) => self.propose(verdict, job.results(true)),
             Some(Action::Finish(outcome)) => self.conclude(outcome),
@@ -397,8 +397,15 @@ impl Master {
         }
     }
 
+    /// A typo in the command fails every map, and that must not cost the results that there are.
+    fn results_of(&self, job: &Job, has_succeeded: bool) -> Option<Results> {
+        let is_worth_it = |results: &Results| results.tasks.iter().any(|task| !task.has_failed);
+        job.results(has_succeeded)
+            .filter(|results| has_succeeded || !self.plan.resumption.has_output || is_worth_it(results))
+    }
+
     fn conclude(&mut self, outcome: Outcome) {
-        let results = self.job().and_then(|job| job.results(outcome == Outcome::Succeeded));
+        let results = self.job().and_then(|job| self.results_of(job, outcome == Outcome::Succeeded));
         let proposal = match outcome {
             Outcome::Succeeded => Finish::new(JobState::Succeeded, ""),
             Outcome::Killed(reason) => Finish::new(JobState::Killed, reason),

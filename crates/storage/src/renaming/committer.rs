@@ -166,7 +166,7 @@ impl Committer for RenamingCommitter {
 impl RenamingCommitter {
     fn cannot_write(&self, output: &Path, error: &Error) -> Error {
         anyhow!(
-            "cannot write the output {}: {}\nhint: choose another -o",
+            "cannot write the output {}: {}\nhint: choose another -o, or if that exists and none of it is needed, remove it",
             self.0.location(output),
             error.root_cause()
         )
