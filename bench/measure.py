@@ -139,13 +139,13 @@ def digest_of(parts: list[Path], merge: bool) -> str:
     if not any(part.stat().st_size for part in parts):
         raise BenchError("the last command wrote no output")
     digest = hashlib.sha256()
-    with ExitStack() as stack:
-        files = [stack.enter_context(part.open("rb")) for part in parts]
-        if merge and len(files) > 1:
-            for line in heapq.merge(*files):
+    if merge and len(parts) > 1:
+        with ExitStack() as stack:
+            for line in heapq.merge(*(stack.enter_context(part.open("rb")) for part in parts)):
                 digest.update(line)
-        else:
-            for file in files:
+    else:
+        for part in parts:
+            with part.open("rb") as file:
                 while block := file.read(1 << 20):
                     digest.update(block)
     return digest.hexdigest()
