@@ -21,6 +21,7 @@ import cluster
 import cluster_workloads
 import memory
 import prepare
+import python_workloads
 import report
 import resume_workloads
 import scheduler
@@ -31,7 +32,11 @@ from measure import runner_for
 from prepare import CACHE, BenchError
 
 WORKLOADS = (
-    workloads.WORKLOADS | table_workloads.WORKLOADS | resume_workloads.WORKLOADS | cluster_workloads.WORKLOADS
+    workloads.WORKLOADS
+    | table_workloads.WORKLOADS
+    | resume_workloads.WORKLOADS
+    | python_workloads.WORKLOADS
+    | cluster_workloads.WORKLOADS
 )
 NAMES = [*WORKLOADS, scheduler.NAME]
 

@@ -49,12 +49,12 @@ def floor() -> Path:
     return program
 
 
-def python_with(package: str, version: str) -> Path:
+def python_with(package: str, version: str, *more: str) -> Path:
     """An interpreter that can import this package of PyPI."""
     venv = CACHE / f"{package}-{version}"
     python, installed = venv / "bin/python", venv / "installed"
     if not (installed.exists() and python.exists()):
         run_step([sys.executable, "-m", "venv", "--clear", venv])
-        run_step([python, "-m", "pip", "install", "--quiet", f"{package}=={version}"])
+        run_step([python, "-m", "pip", "install", "--quiet", f"{package}=={version}", *more])
         installed.touch()
     return python

@@ -10,7 +10,7 @@ use mr_core::client_view::{ClientView, Fetch, SharedFolder};
 use mr_core::counters::Counters;
 use mr_core::events::Cause;
 use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
-use mr_core::job::{Commands, JobSpec, Program};
+use mr_core::job::{Commands, JobSpec, Program, Worker};
 use mr_core::location::Location;
 use mr_core::properties::{Properties, is_secret, looks_secret};
 use mr_core::resources::Resources;
@@ -157,6 +157,10 @@ impl From<&JobSpec> for wire::JobSpec {
             Program::Streaming(Commands { mappers, combiner, reducer, after_reduce }) => {
                 WireProgram::Streaming(wire::Commands { mappers, combiner, reducer, after_reduce })
             }
+            Program::Worker(Worker { command, readings }) => {
+                let readings = readings.into_iter().map(|properties| wire::Reading { properties }).collect();
+                WireProgram::Worker(wire::Worker { command, readings })
+            }
         };
         Self {
             program: Some(program),
@@ -244,6 +248,10 @@ impl TryFrom<wire::JobSpec> for JobSpec {
             WireProgram::Streaming(wire::Commands { mappers, combiner, reducer, after_reduce }) => {
                 Program::Streaming(Commands { mappers, combiner, reducer, after_reduce })
             }
+            WireProgram::Worker(wire::Worker { command, readings }) => Program::Worker(Worker {
+                command,
+                readings: readings.into_iter().map(|one| one.properties).collect(),
+            }),
         };
         Ok(Self {
             program,

@@ -1,7 +1,7 @@
 //! Errors across the wire: in messages, and as the status of a call that is refused.
 
 use anyhow::{Error, Result, bail};
-use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
+use mr_core::diagnostic::{BadRecord, Diagnostic, DiagnosticKind};
 use prost::Message;
 use tonic::{Code, Status};
 
@@ -11,7 +11,7 @@ use crate::generated as wire;
 const MAX_REFUSAL_BYTES: usize = 1500;
 
 impl From<Diagnostic> for wire::Diagnostic {
-    fn from(Diagnostic { kind, message, hint, stderr, exit_status }: Diagnostic) -> Self {
+    fn from(Diagnostic { kind, message, hint, stderr, exit_status, record }: Diagnostic) -> Self {
         let (kind, map) = match kind {
             DiagnosticKind::Failed => (wire::DiagnosticKind::Failed, None),
             DiagnosticKind::Permanent => (wire::DiagnosticKind::Permanent, None),
@@ -20,7 +20,9 @@ impl From<Diagnostic> for wire::Diagnostic {
             DiagnosticKind::AlreadyExists => (wire::DiagnosticKind::AlreadyExists, None),
             DiagnosticKind::BadMapOutput(map) => (wire::DiagnosticKind::BadMapOutput, Some(map.into())),
         };
-        Self { kind: kind.into(), message, hint, stderr, map, exit_status }
+        let record =
+            record.map(|record| wire::BadRecord { file: record.file, line: record.line, text: record.text });
+        Self { kind: kind.into(), message, hint, stderr, map, exit_status, record }
     }
 }
 
@@ -37,8 +39,9 @@ impl TryFrom<wire::Diagnostic> for Diagnostic {
             (wire::DiagnosticKind::BadMapOutput, Some(map)) => DiagnosticKind::BadMapOutput(map.into()),
             _ => bail!("an error is of the unknown kind {}", diagnostic.kind),
         };
-        let wire::Diagnostic { message, hint, stderr, exit_status, .. } = diagnostic;
-        Ok(Self { kind, message, hint, stderr, exit_status })
+        let wire::Diagnostic { message, hint, stderr, exit_status, record, .. } = diagnostic;
+        let record = record.map(|wire::BadRecord { file, line, text }| BadRecord { file, line, text }.into());
+        Ok(Self { kind, message, hint, stderr, exit_status, record })
     }
 }
 

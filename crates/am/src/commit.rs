@@ -2,8 +2,8 @@
 
 use mr_core::counters::{BAD_RECORDS, BUILT_IN, BYTES_WRITTEN, Counters};
 use mr_core::ids::TaskKind;
-use mr_core::job::{JobSpec, original};
-use mr_core::properties::CODE;
+use mr_core::job::{JobSpec, Program, original};
+use mr_core::properties::{CODE, FOUND_COLUMNS};
 use mr_core::resume::{KEPT_ATTEMPT, is_recorded};
 use mr_core::task::{Plan, Split};
 use mr_job::{Results, TaskSummary};
@@ -50,6 +50,9 @@ pub fn commit_of(
     }
     if is_recorded(&spec.properties) {
         commit.code = spec.properties.get(&CODE);
+        if let Program::Worker(_) = spec.program {
+            commit.columns = spec.properties.text(FOUND_COLUMNS.key()).unwrap_or_default().into();
+        }
     }
     if !plan.resumption.inputs.is_empty() {
         let files = commit.staged.iter().map(|(_, name)| name.clone()).collect();
@@ -74,13 +77,8 @@ fn record(files: Vec<String>, counters: &Counters) -> UnitRecord {
 
 /// A line of JSON, with the members that a bad record has, and more.
 fn describe_failure(task: &TaskSummary, split: Option<&Split>, spec: &JobSpec) -> String {
-    let files = split
-        .into_iter()
-        .flat_map(Split::pieces)
-        .map(|(file, _)| original(file, &spec.client.copied_from).to_bytes());
-    let files: Vec<_> = files
-        .map(|uri| String::from_utf8_lossy(uri.strip_prefix(b"file:").unwrap_or(&uri)).into_owned())
-        .collect();
+    let pieces = split.into_iter().flat_map(Split::pieces);
+    let files: Vec<_> = pieces.map(|(file, _)| original(file, &spec.client.copied_from).to_text()).collect();
     let (line, failure) = (split.and_then(|split| split.line.as_ref()), task.failure.as_ref());
     let mut entry = json!({
         "file": files.first(),

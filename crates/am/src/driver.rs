@@ -182,6 +182,10 @@ impl Driver {
             let mode = if decision.is_uber() { Mode::Uber } else { Mode::Containers };
             (mode, decision.reason(), decision.0.to_vec(), decision.is_uber().then_some([1, 1]))
         };
+        if threads.is_none() {
+            // One may be left from sampling.
+            steps.logic()?.end_workers();
+        }
         let job =
             Arc::new(JobContext { id: self.own.job, logic: steps.logic()?, spec, maps, boundaries, staging });
         let umbilical = Umbilical {

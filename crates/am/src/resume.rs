@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use mr_core::counters::{BAD_RECORDS, Counters};
 use mr_core::properties::kinds::Resume;
 use mr_core::properties::{
-    CODE, EACH_LINE, MAX_ERRORS, NAME_BY_INPUT, OUTPUT_BASE_NAME, Properties, REDUCES, RESUME,
+    CODE, EACH_LINE, MAX_ERRORS, NAME_BY_INPUT, OUTPUT_BASE_NAME, PARTS_IN_ORDER, Properties, REDUCES, RESUME,
 };
 use mr_core::resume::{Kept, Unit};
 use mr_core::task::{Plan, Split};
@@ -15,6 +15,9 @@ use mr_storage::{MANIFEST, Manifest, UnitRecord};
 
 /// The part of a job's code that no flag waives: it says what the files hold, and how they are named.
 const SETTINGS: &str = "settings";
+
+/// Python's digest of the files that its whole pipeline reads. Here each file counts by itself.
+const INPUTS: &str = "inputs";
 
 /// An output that a job has made.
 pub struct Found {
@@ -29,7 +32,8 @@ pub type Copy = (String, String);
 
 /// Marks what `plan` need not run. Gives the files to copy, each with its map.
 pub fn keep(plan: &mut Plan, found: &Found, settings: &Properties) -> Result<Vec<(u32, Copy)>> {
-    let changed = changed_parts(&found.manifest.code, &settings.get(&CODE));
+    let mut changed = changed_parts(&found.manifest.code, &settings.get(&CODE));
+    changed.retain(|part| part != INPUTS);
     let is_waived = settings.get(&RESUME) == Resume::Anyway && !changed.contains(&SETTINGS.into());
     let (has_reducers, mut copies) = (settings.get(&REDUCES) > 0, Vec::new());
     if found.manifest.code.is_empty() {
@@ -123,7 +127,8 @@ fn keep_units(
     is_same_code: bool,
 ) -> Result<Vec<(u32, Copy)>> {
     let (is_by_line, base) = (settings.get(&EACH_LINE), settings.get(&OUTPUT_BASE_NAME));
-    let has_set_names = is_by_line || settings.get(&NAME_BY_INPUT);
+    let is_numbered_in_order = is_by_line || settings.get(&PARTS_IN_ORDER);
+    let has_set_names = is_numbered_in_order || settings.get(&NAME_BY_INPUT);
     let mut unclaimed = HashMap::<_, VecDeque<_>>::with_capacity(found.manifest.units.len());
     found.manifest.units.iter().for_each(|old| unclaimed.entry(&old.identity).or_default().push_back(old));
     let old_inputs: HashSet<_> = found.manifest.units.iter().map(|old| &old.input).collect();
@@ -137,7 +142,11 @@ fn keep_units(
             Some(old) if old.failed || !is_same_code && has_bad_records(old) => &mut failed,
             Some(old) if !is_there(old, found)? => &mut missing,
             // Its bad record is listed with the line's old number, and a path is in the names of too many files.
-            Some(old) if has_set_names && old.name != unit.name && (!is_by_line || has_bad_records(old)) => {
+            Some(old)
+                if has_set_names
+                    && old.name != unit.name
+                    && (settings.get(&NAME_BY_INPUT) || has_bad_records(old)) =>
+            {
                 &mut changed
             }
             Some(old) => {
@@ -162,7 +171,7 @@ fn keep_units(
         && copies.is_empty()
         && kept_files == found.files.len()
         && is_settled(found)
-        && is_same_code
+        && found.manifest.code == settings.get(&CODE)
     {
         leave_as_it_is(plan, found);
         return Ok(Vec::new());
@@ -179,7 +188,7 @@ fn keep_units(
         .collect();
     let noun = if is_by_line {
         "line"
-    } else if has_set_names {
+    } else if settings.get(&NAME_BY_INPUT) {
         "file"
     } else {
         "map"

@@ -118,7 +118,8 @@ fn compute_and_clear(attempt: &Attempt, gathered: Option<Gathered>) -> (TaskResu
     let compute = || {
         let (result, mut is_spent) = (compute(attempt, gathered), false);
         if let Some(own) = &attempt.host.own_children {
-            is_spent = !process_tree::kill_children(|child| own.contains(&child));
+            let workers = attempt.job.logic.idle_workers();
+            is_spent = !process_tree::kill_children(|child| own.contains(&child) || workers.contains(&child));
         }
         (result, is_spent | mr_os::removal::remove_tree(&attempt.scratch()).is_err())
     };

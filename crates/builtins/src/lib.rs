@@ -15,7 +15,7 @@ use mr::{AnyJob, Format, Result, anyhow, bail, ensure};
 use mr_core::job::{Commands, JobSpec, MAX_MAPS, Program};
 use mr_core::properties::classes::Partitioner;
 use mr_core::properties::{AUTO_REDUCES, MAPS, PARTITIONER, REDUCES};
-use mr_engine::{Logic, Streaming};
+use mr_engine::{Logic, Streaming, Workers};
 
 /// For `submit --help`.
 pub const HELP: &str = "\
@@ -127,11 +127,12 @@ fn streaming_needs(commands: &Commands) -> Result<(&'static str, Needs)> {
     Ok((name, Needs { input: true, output: true, reducers: fewest..=u32::MAX }))
 }
 
-/// The code of a streaming or built-in job.
+/// The code of a job that is no Rust program of a user's.
 pub fn resolve(spec: &JobSpec) -> Result<Arc<dyn Logic>> {
     match &spec.program {
         Program::Streaming(commands) => Ok(Arc::new(Streaming::new(commands, &spec.properties)?)),
         Program::Native { name, args } => Ok(Builtin::from_words(name, args)?.job(spec)?.logic()),
+        Program::Worker(worker) => Ok(Arc::new(Workers::new(worker))),
     }
 }
 
@@ -140,6 +141,7 @@ pub fn prepare(spec: &mut JobSpec) -> Result<()> {
     let (name, needs) = match &spec.program {
         Program::Streaming(commands) => streaming_needs(commands)?,
         Program::Native { name, args } => (name.as_str(), Builtin::from_words(name, args)?.needs()),
+        Program::Worker(_) => ("the job", Needs { input: true, output: true, reducers: 0..=u32::MAX }),
     };
     spec.check_paths(name, needs.input, needs.output)?;
     let (reducers, fewest) = (spec.reduces(), *needs.reducers.start());
@@ -178,6 +180,9 @@ pub fn prepare(spec: &mut JobSpec) -> Result<()> {
             let job = builtin.job(spec)?;
             job.check_formats(spec).and_then(|()| job.set_defaults(spec))
         }
+        Program::Worker(worker) => (0..worker.readings.len().max(1)).try_for_each(|reading| {
+            mr_engine::check_formats(Format::Lines, &spec.for_reading(reading)?.properties)
+        }),
     }
 }
 

@@ -174,6 +174,9 @@ pub enum Command {
         #[arg(value_name = "DIR")]
         folder: Option<PathBuf>,
     },
+    /// Run the jobs of a driver in another language, which speaks JSON on standard input and output
+    #[command(hide = true)]
+    Drive,
     /// Print the script that lets a shell complete this program's commands and flags
     #[command(after_help = "Examples:
   source <(mr-client completions bash)

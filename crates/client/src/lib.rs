@@ -94,6 +94,7 @@ async fn run(command: Command, program_flags: Vec<String>) -> Result<(), Failure
         }
         Command::Ui { job, rm } => ui::run(&connect(&rm).await?, job).await?,
         Command::Completions { shell } => stream(arguments::completions(shell)).map(drop)?,
+        Command::Drive => mr_command::drive(mr_builtins::resolve, mr_builtins::prepare).await?,
         Command::Fs(flags) => fs::run(flags).await?,
         Command::HadoopHome { folder } => hadoop::home::run(folder)?,
         Command::Logs(flags) => logs::run(&flags).await?,

@@ -1,6 +1,7 @@
 //! The command line that `mr-client` and Rust jobs share: flags, signals, progress and exit statuses around
 //! `mr-submit`. Internal: only `mr-sdk` is a public API.
 
+mod drive;
 mod failure;
 pub mod flags;
 mod progress;
@@ -10,6 +11,7 @@ mod submit;
 pub mod summary;
 mod target;
 
+pub use drive::drive;
 pub use failure::Failure;
 pub use progress::{Console, ProgressLines, warn_of_delays};
 pub use replay::{ReplayFlags, replay};

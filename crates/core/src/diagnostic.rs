@@ -19,6 +19,18 @@ pub struct Diagnostic {
     pub stderr: String,
     /// That of the task's command, if its exit is the cause.
     pub exit_status: Option<i32>,
+    /// The one that the message blames.
+    pub record: Option<Box<BadRecord>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BadRecord {
+    /// Empty if it comes from no file.
+    pub file: String,
+    /// From 1, if that is known.
+    pub line: Option<u64>,
+    /// Its start.
+    pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +51,14 @@ impl Diagnostic {
     /// `text` is the cause, and then any fix on a line that starts with `hint: `.
     pub fn new(kind: DiagnosticKind, text: impl AsRef<str>) -> Self {
         let (message, hint) = text.as_ref().split_once(HINT).unwrap_or((text.as_ref(), ""));
-        Self { kind, message: message.into(), hint: hint.into(), stderr: String::new(), exit_status: None }
+        Self {
+            kind,
+            message: message.into(),
+            hint: hint.into(),
+            stderr: String::new(),
+            exit_status: None,
+            record: None,
+        }
     }
 
     pub fn first_line(&self) -> &str {

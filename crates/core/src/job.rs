@@ -1,5 +1,7 @@
 //! The description of a job, as the client submits it and every task sees it.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::{Component, Path};
 use std::time::Duration;
 
@@ -41,6 +43,16 @@ pub enum Program {
         args: Vec<String>,
     },
     Streaming(Commands),
+    Worker(Worker),
+}
+
+/// Code in another language, which a long-lived child of each slot runs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Worker {
+    /// Starts that child, in the folder of the shipped files.
+    pub command: Vec<String>,
+    /// Properties for reading some of the inputs. `INPUT_NAMES` gives each input its place in this list.
+    pub readings: Vec<BTreeMap<String, String>>,
 }
 
 /// Shell commands. A missing mapper or reducer passes its lines through.
@@ -113,6 +125,35 @@ impl JobSpec {
         (is_one || tells_first).then(|| original(first, &self.client.copied_from))
     }
 
+    /// For each input of a worker's job, its place in `readings`. One that is left out has the first.
+    pub fn reading_numbers(&self) -> Vec<usize> {
+        let Program::Worker(_) = self.program else { return Vec::new() };
+        self.properties
+            .get(&properties::INPUT_NAMES)
+            .split(',')
+            .filter_map(|name| name.parse().ok())
+            .collect()
+    }
+
+    pub fn reading_of(&self, split: &Split) -> usize {
+        split
+            .file
+            .as_ref()
+            .and_then(|file| self.reading_numbers().get(file.input as usize).copied())
+            .unwrap_or(0)
+    }
+
+    /// The job as the inputs with that reading see it.
+    pub fn for_reading(&self, number: usize) -> Result<Cow<'_, Self>> {
+        let (mut spec, Program::Worker(worker)) = (Cow::Borrowed(self), &self.program) else {
+            return Ok(Cow::Borrowed(self));
+        };
+        for (key, value) in worker.readings.get(number).into_iter().flatten() {
+            spec.to_mut().properties.set(key, value)?;
+        }
+        Ok(spec)
+    }
+
     /// For messages: the line that a map of `--each-line` gets, with its place.
     pub fn line_of(&self, split: &Split) -> Option<String> {
         let (line, file) = (split.line.as_ref()?, self.input_file(split)?);
@@ -122,7 +163,7 @@ impl JobSpec {
     pub fn is_chain(&self) -> bool {
         match &self.program {
             Program::Streaming(commands) => commands.mappers.len() > 1 || !commands.after_reduce.is_empty(),
-            Program::Native { .. } => self.properties.get(&properties::IS_CHAIN),
+            Program::Native { .. } | Program::Worker(_) => self.properties.get(&properties::IS_CHAIN),
         }
     }
 
@@ -147,6 +188,7 @@ impl JobSpec {
         self.properties.get(&properties::JOB_NAME).unwrap_or_else(|| match &self.program {
             Program::Native { name, .. } => name.clone(),
             Program::Streaming(_) => "streaming".into(),
+            Program::Worker(_) => "worker".into(),
         })
     }
 }

@@ -73,6 +73,12 @@ impl Location {
         }
     }
 
+    /// As `Display` shows it, but with nothing escaped: for JSON and for users' code.
+    pub fn to_text(&self) -> String {
+        let uri = self.to_bytes();
+        String::from_utf8_lossy(uri.strip_prefix(b"file:").unwrap_or(&uri)).into()
+    }
+
     /// Within its file system.
     pub fn path(&self) -> &Path {
         match self {
@@ -114,10 +120,7 @@ impl Location {
 
 impl Display for Location {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let uri = self.to_bytes();
-        f.write_str(&crate::text::one_line(&String::from_utf8_lossy(
-            uri.strip_prefix(b"file:").unwrap_or(&uri),
-        )))
+        f.write_str(&crate::text::one_line(&self.to_text()))
     }
 }
 

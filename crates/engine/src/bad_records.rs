@@ -8,12 +8,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
+use mr_core::diagnostic::{BadRecord, Diagnostic, DiagnosticKind};
 use mr_core::location::Location;
 use mr_core::text::excerpt;
 use serde_json::json;
 
 pub(crate) const FOLDER: &str = "_errors";
+const MAX_BLAMED_BYTES: usize = 4096;
 
 /// Where a record is.
 #[derive(Clone, Debug)]
@@ -26,6 +27,16 @@ pub struct Place {
     pub number: u64,
     /// Set if the number counts from here, since the file's start is too far away.
     pub after_byte: Option<u64>,
+}
+
+impl Place {
+    pub(crate) fn blame(&self, record: &[u8]) -> Box<BadRecord> {
+        Box::new(BadRecord {
+            file: self.file.as_ref().map(Location::to_text).unwrap_or_default(),
+            line: Some(self.number).filter(|_| self.after_byte.is_none()),
+            text: String::from_utf8_lossy(&record[..record.len().min(MAX_BLAMED_BYTES)]).into(),
+        })
+    }
 }
 
 impl Display for Place {
@@ -57,14 +68,15 @@ impl BadRecords {
                 ),
             };
             let hint = if hint.is_empty() { advice.into() } else { format!("{hint}; {advice}") };
-            return Err(DiagnosticKind::Permanent
-                .error(format!("{place} is bad{cause}: {message}: {}\nhint: {hint}", excerpt(record))));
+            let text = format!("{place} is bad{cause}: {message}: {}\nhint: {hint}", excerpt(record));
+            return Err(Diagnostic {
+                record: Some(place.blame(record)),
+                ..Diagnostic::new(DiagnosticKind::Permanent, text)
+            }
+            .into());
         }
         let Some(path) = &self.file else { return Ok(()) };
-        let file = place.file.as_ref().map(|file| {
-            let uri = file.to_bytes();
-            String::from_utf8_lossy(uri.strip_prefix(b"file:").unwrap_or(&uri)).into_owned()
-        });
+        let file = place.file.as_ref().map(Location::to_text);
         let line = Some(place.number).filter(|_| place.after_byte.is_none());
         let mut entry = json!({ "file": file, "line": line, "record": String::from_utf8_lossy(record), "error": message });
         if let Some(byte) = place.after_byte {

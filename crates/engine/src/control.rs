@@ -128,6 +128,11 @@ impl Control {
         self.shared().process_groups.extract_if(.., |known| *known == group).for_each(kill_group);
     }
 
+    /// For a worker that outlives the task.
+    pub(crate) fn release_group(&self, group: Pid) {
+        self.shared().process_groups.retain(|known| *known != group);
+    }
+
     fn shared(&self) -> MutexGuard<'_, Shared> {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -31,9 +31,11 @@ mod segment;
 mod silence;
 mod sort;
 mod standalone;
+mod stderr;
 mod streaming;
 mod survey;
 mod task;
+mod worker;
 mod writable;
 
 pub use bad_records::Place;
@@ -57,3 +59,4 @@ pub use standalone::Standalone;
 pub use streaming::{CommandLine, Keys, Script, Streaming, is_below, refuse_key_fields, set_by_properties};
 pub use survey::Survey;
 pub use task::{Segment, run_map, run_reduce};
+pub use worker::Workers;

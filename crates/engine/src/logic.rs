@@ -55,6 +55,14 @@ pub trait Logic: Send + Sync {
     fn sample(&self, _context: &Context, _input: &mut Input, _keys: &mut dyn Sink) -> Result<()> {
         Ok(())
     }
+
+    /// The ids of the child processes that wait for the next attempt. Any other is a stray.
+    fn idle_workers(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
+    /// For a process that will run no more of the job's code.
+    fn end_workers(&self) {}
 }
 
 /// By its own code, or by `--total-order`.

@@ -4,6 +4,7 @@ use anyhow::Result;
 use mr_core::counters::Counter;
 use mr_core::ids::TaskKind;
 use mr_core::properties::OUTPUT_BASE_NAME;
+use mr_core::schema::Schema;
 use mr_rows::Row;
 
 use crate::Context;
@@ -104,6 +105,12 @@ impl<'a> Part<'a> {
             unreachable!("only a reduce passes its part on")
         };
         format.write_rows(&mut rows.inspect(|_| self.records += 1), is_only_file)
+    }
+
+    /// As `OutputFormat::declare`.
+    pub(crate) fn declare(&mut self, columns: &Schema) -> Result<()> {
+        self.flush()?;
+        if let Target::Format(format) = &mut self.target { format.declare(columns) } else { Ok(()) }
     }
 
     pub(crate) fn write_counted_elsewhere(&mut self, records: Vec<u8>) -> Result<()> {

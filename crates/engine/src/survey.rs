@@ -41,7 +41,8 @@ impl Survey<'_> {
         window: Range<u64>,
         read: impl FnOnce(&mut Input) -> Result<T>,
     ) -> Result<T> {
-        let layout = layout_of(self.logic, self.spec, Some(self.scratch));
+        let spec = self.spec.for_reading(self.spec.reading_of(split))?;
+        let layout = layout_of(self.logic, &spec, Some(self.scratch));
         read(&mut Input::open(split, window, &layout, self.control)?)
     }
 }

@@ -41,7 +41,8 @@ pub fn run_map(
         task.control.start_progress(split.size());
         context.input_bytes.set(split.input_bytes());
         context.order.set(split.order);
-        let mut layout = layout_of(logic, task.spec, Some(task.scratch_dir));
+        let spec = task.spec.for_reading(task.spec.reading_of(split))?;
+        let mut layout = layout_of(logic, &spec, Some(task.scratch_dir));
         if let Some(unit) = &split.unit {
             context.name.replace(unit.name.clone());
         }

@@ -4,6 +4,7 @@ pub mod csv;
 mod deserialize;
 pub mod hive;
 pub mod json;
+mod msgpack;
 #[cfg(feature = "parquet")]
 pub mod parquet;
 #[cfg(not(feature = "parquet"))]

@@ -17,8 +17,9 @@ pub struct Commit {
     pub kept: Vec<String>,
     /// The content of `FAILURES`, or nothing.
     pub failures: String,
-    /// These two are for the manifest, and empty unless the output can be resumed.
+    /// These three are for the manifest, and empty unless the output can be resumed.
     pub code: String,
+    pub columns: String,
     pub units: Vec<UnitRecord>,
     /// It gets no `_SUCCESS`.
     pub is_partial: bool,
@@ -38,11 +39,11 @@ impl Commit {
         if self.code.is_empty() {
             return manifest_of(self.names());
         }
-        Some(manifest::text(self.names(), &self.code, self.units.iter().collect(), ""))
+        Some(manifest::text(self.names(), [&self.code, &self.columns], self.units.iter().collect(), ""))
     }
 }
 
 /// For an output that cannot be resumed. None if all of these are parts.
 pub(crate) fn manifest_of<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Option<String> {
-    (!names.clone().all(is_task_file)).then(|| manifest::text(names, "", Vec::new(), ""))
+    (!names.clone().all(is_task_file)).then(|| manifest::text(names, [""; 2], Vec::new(), ""))
 }

@@ -29,7 +29,7 @@ pub use input::{Listing, as_input, check_unchanged, list, open};
 pub use local::Local;
 pub use manifest::{MANIFEST, Manifest, UnitRecord};
 pub use mount::mount;
-pub use occupant::read_manifest;
+pub use occupant::{contents_of, read_manifest};
 pub use origins::{ORIGINS, Origin, describe_origins, origins};
 pub use output::{Contents, may_replace, replace_only_before};
 pub use staging::{

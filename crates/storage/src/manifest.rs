@@ -20,6 +20,9 @@ pub struct Manifest {
     /// Digests of what made the units. Empty if the output cannot be resumed.
     #[serde(default)]
     pub code: String,
+    /// For Python, which keeps their types: the columns of the input.
+    #[serde(default)]
+    pub columns: String,
     /// Paths below the output, besides those of the units.
     files: BTreeSet<String>,
     #[serde(default)]
@@ -54,6 +57,8 @@ struct Written<'a> {
     committing: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
     code: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    columns: &'a str,
     files: BTreeSet<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     units: Vec<&'a UnitRecord>,
@@ -62,14 +67,15 @@ struct Written<'a> {
 /// `names` may repeat those of the units.
 pub(crate) fn text<'a>(
     names: impl Iterator<Item = &'a str>,
-    code: &str,
+    [code, columns]: [&str; 2],
     units: Vec<&UnitRecord>,
     committing: &str,
 ) -> String {
     let of_units: HashSet<_> = units.iter().flat_map(|unit| &unit.files).map(String::as_str).collect();
     let files = names.filter(|name| !of_units.contains(name)).collect();
-    let mut text = serde_json::to_string(&Written { version: VERSION, committing, code, files, units })
-        .expect("it holds only numbers and strings");
+    let mut text =
+        serde_json::to_string(&Written { version: VERSION, committing, code, columns, files, units })
+            .expect("it holds only numbers and strings");
     text.pop();
     let checksum = crc32fast::hash(text.as_bytes());
     text + &format!("{CHECKSUM}{checksum}}}\n")
@@ -103,7 +109,7 @@ mod tests {
     #[test]
     fn a_manifest_reads_back_and_no_damaged_one_is_believed() {
         let unit = UnitRecord { name: CHECKSUM.into(), files: vec!["a/é".into()], ..UnitRecord::default() };
-        let written = text(["a/é", "b"].into_iter(), "code", vec![&unit], "");
+        let written = text(["a/é", "b"].into_iter(), ["code", ""], vec![&unit], "");
         let read = Manifest::parse(written.as_bytes()).unwrap();
         assert_eq!((Vec::from_iter(read.names()), &read.units[..]), (vec!["b", "a/é"], &[unit][..]));
         for at in 0..written.len() - 1 {
@@ -115,7 +121,7 @@ mod tests {
         }
         for name in ["../a", "/a", "a/../../b", ""] {
             assert!(
-                Manifest::parse(text([name].into_iter(), "", Vec::new(), "").as_bytes()).is_err(),
+                Manifest::parse(text([name].into_iter(), [""; 2], Vec::new(), "").as_bytes()).is_err(),
                 "{name}"
             );
         }

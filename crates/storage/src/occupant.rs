@@ -33,6 +33,11 @@ pub fn read_manifest(fs: &dyn FileSystem, output: &Path) -> Result<Option<Manife
     manifest_bytes(fs, output)?.map(|bytes| Manifest::parse(&bytes)).transpose()
 }
 
+/// For any file system, though it may not tell what a commit has left half done.
+pub fn contents_of(fs: &dyn FileSystem, output: &Path) -> Result<Contents> {
+    contents(fs, output, || Ok(fs.stat(&output.join(SUCCESS))?.map(|file| mark_of(file, true))))
+}
+
 /// `mark` reads its `_SUCCESS`.
 pub(crate) fn contents(
     fs: &dyn FileSystem,

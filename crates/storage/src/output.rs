@@ -149,9 +149,7 @@ impl Occupant {
             ),
             // It may be the user's only copy of something, so `rm` is to ask first.
             Self::Other => (
-                format!(
-                    "it is not a finished job's result, so neither --overwrite nor --resume replaces it; choose a name that is free"
-                ),
+                "it is not a finished job's result, so neither --overwrite nor --resume replaces it; choose a name that is free".into(),
                 "or if none of it is needed: rm -ri",
             ),
         };

@@ -52,7 +52,12 @@ pub(crate) fn changes(
     let staged: HashSet<_> = commit.staged.iter().map(|(_, name)| name).collect();
     let stays = |unit: &&UnitRecord| !unit.files.iter().any(|name| staged.contains(name));
     let both = commit.names().chain(stale.iter().map(String::as_str));
-    let meanwhile = manifest::text(both, &commit.code, commit.units.iter().filter(stays).collect(), job);
+    let meanwhile = manifest::text(
+        both,
+        [&commit.code, &commit.columns],
+        commit.units.iter().filter(stays).collect(),
+        job,
+    );
 
     let mut changes = vec![Change::Put(MANIFEST, meanwhile), Change::Remove(vec![SUCCESS.into()])];
     changes.extend((!stale.is_empty()).then_some(Change::Remove(stale)));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use mr_core::job::Program;
-use mr_core::properties::{CODE, decides_bytes, definition, is_credential};
+use mr_core::properties::{CODE, Properties, decides_bytes, definition, is_credential};
 use mr_engine::digest_of;
 
 use crate::files::digest;
@@ -27,6 +27,8 @@ pub fn record_code(job: &mut Job) -> Result<()> {
         return Ok(());
     }
     let commands = match &job.spec.program {
+        // Its driver knows its code.
+        Program::Worker(_) => return Ok(()),
         Program::Native { name, args } => digest_of([name].into_iter().chain(args)),
         Program::Streaming(all) => digest_of(
             [&all.mappers[..], all.combiner.as_slice(), all.reducer.as_slice(), &all.after_reduce]
@@ -40,18 +42,26 @@ pub fn record_code(job: &mut Job) -> Result<()> {
     for (name, path) in shipped.chain(in_place).chain(crate::program::own().map(|own| ("", own.content()))) {
         files.extend([name.into(), digest(path).with_context(|| format!("cannot read {path:?}"))?]);
     }
+    let code = format!(
+        "commands={commands},files={},{}",
+        digest_of(files),
+        code_of_settings(settings, &job.spec.env)
+    );
+    Ok(job.spec.properties.set(CODE.key(), code)?)
+}
+
+/// The last two parts of a job's code.
+pub fn code_of_settings(settings: &Properties, env: &[(String, String)]) -> String {
     // A credential may be renewed, and even its digest is kept out of the output.
     let (known, own): (Vec<_>, Vec<_>) = settings.iter().partition(|(key, _)| definition(key).is_some());
     let own = own.into_iter().filter(|(key, _)| !OF_THE_CLUSTER.iter().any(|start| key.starts_with(start)));
-    let variables = job.spec.env.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(own);
+    let variables = env.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(own);
     let variables =
         digest_of(variables.filter(|(name, value)| !is_credential(name, value)).flat_map(<[_; 2]>::from));
     let is_default = |key, value: &str| definition(key).is_some_and(|row| row.default == value);
     let known = known.into_iter().filter(|(key, value)| decides_bytes(key) && !is_default(key, value));
     let known = digest_of(known.flat_map(<[_; 2]>::from));
-    let code =
-        format!("commands={commands},files={},variables={variables},settings={known}", digest_of(files));
-    Ok(job.spec.properties.set(CODE.key(), code)?)
+    format!("variables={variables},settings={known}")
 }
 
 /// The code on this machine that its commands name without its being shipped. Other files are data, and may be written to.

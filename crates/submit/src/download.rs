@@ -141,8 +141,13 @@ impl Download {
                 files.push((attempt, name.to_owned()));
             }
             stop.check()?;
-            let commit =
-                Commit { code: manifest.code, units: manifest.units, is_partial, ..Commit::of(files) };
+            let commit = Commit {
+                code: manifest.code,
+                columns: manifest.columns,
+                units: manifest.units,
+                is_partial,
+                ..Commit::of(files)
+            };
             staging.publish(&commit, to, &mut || ())
         };
         publish().and(staging.remove())?;

@@ -29,7 +29,7 @@ use mr_os::stop::Stop;
 use mr_proto::JobReport;
 
 pub use cluster::Cluster;
-pub use code::record_code;
+pub use code::{code_of_settings, record_code};
 pub use download::fetch_output;
 pub use fetch::{Fetched, fetch};
 pub use job::Job;

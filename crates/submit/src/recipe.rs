@@ -57,15 +57,21 @@ pub(crate) fn with_replay_hint(mut report: JobReport, rm: Option<&Rm>) -> JobRep
             }
             TaskKind::Reduce => "run this reduce again on this machine, after the maps that feed it",
         };
-        report.diagnostics = format!(
-            "{}\nhint: {what}:\n  {} replay {} {}{}{}",
-            report.diagnostics.trim_end(),
-            program::command(),
-            report.id,
-            task.kind.letter(),
-            task.index,
-            rm.map(|rm| format!(" {}", rm.flags())).unwrap_or_default()
-        );
+        let command = replay_command(&report, rm).unwrap_or_default();
+        report.diagnostics = format!("{}\nhint: {what}:\n  {command}", report.diagnostics.trim_end());
     }
     report
+}
+
+/// None unless a task has failed the job.
+pub fn replay_command(report: &JobReport, rm: Option<&Rm>) -> Option<String> {
+    let (TaskId { kind, index }, flags) =
+        (culprit(report.progress.as_ref()?)?, rm.map(|rm| format!(" {}", rm.flags())));
+    Some(format!(
+        "{} replay {} {}{index}{}",
+        program::command(),
+        report.id,
+        kind.letter(),
+        flags.unwrap_or_default()
+    ))
 }

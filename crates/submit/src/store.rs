@@ -42,6 +42,15 @@ pub async fn open(rm: Option<&Rm>) -> Result<Arc<dyn FileSystem>> {
     })
 }
 
+/// The file system of any location. Its calls block too.
+pub async fn mount(
+    location: &Location,
+    rm: Option<&Rm>,
+    settings: &Properties,
+) -> Result<Arc<dyn FileSystem>> {
+    if let Location::Store(_) = location { open(rm).await } else { mr_storage::mount(location, settings) }
+}
+
 /// The store of local jobs.
 pub fn user_folder() -> Option<PathBuf> {
     dirs::data_dir().map(|data| data.join("mr/store"))

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use mr_core::properties::classes::OutputFormat as Class;
 use mr_core::properties::{OUTPUT_FORMAT, PARTITION_BY, Properties};
+use mr_core::schema::Schema;
 use mr_rows::Row;
 
 /// How an output takes its records.
@@ -39,6 +40,11 @@ pub(crate) trait OutputFormat {
             lines.push(b'\n');
         }
         self.write(&lines)
+    }
+
+    /// The objects that follow have these columns, so no type need be guessed from their JSON.
+    fn declare(&mut self, _: &Schema) -> Result<()> {
+        Ok(())
     }
 
     /// Adds its files to the attempt's output.

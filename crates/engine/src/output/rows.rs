@@ -35,6 +35,8 @@ pub(super) struct RowOutput<'a> {
     is_declared: bool,
     /// Those that `--output-schema` types, or else the input's that keep their type.
     kept: Schema,
+    /// A worker says which columns its rows have. Text then holds the value of the one column, and not the object.
+    is_told: bool,
     direct: Option<RowFile<'a>>,
     waiting: Option<Sorter<'a>>,
 }
@@ -62,8 +64,18 @@ impl<'a> RowOutput<'a> {
         let (class, partitions) =
             (settings.get(&OUTPUT_FORMAT), settings.get(&PARTITION_BY).unwrap_or_default());
         let (is_declared, schema) = (declared.is_some(), Schema::default());
-        let mut output =
-            Self { context, name, class, partitions, schema, is_declared, kept, direct: None, waiting: None };
+        let mut output = Self {
+            context,
+            name,
+            class,
+            partitions,
+            schema,
+            is_declared,
+            kept,
+            is_told: false,
+            direct: None,
+            waiting: None,
+        };
         let passes_rows = context.task.spec.program == Program::Streaming(Commands::default());
         let known = declared.or_else(|| Schema::parse(context.task.schema)).or(passes_rows.then_some(found));
         output.schema = output.for_files(&known.unwrap_or_default());
@@ -175,7 +187,7 @@ impl<'a> RowOutput<'a> {
         if self.is_declared && self.partitions.is_empty() {
             return self.direct()?.write_object(&fields, &[]);
         }
-        if !self.is_declared && self.class != Class::Text {
+        if !self.is_declared && !self.is_told && self.class != Class::Text {
             self.infer(&fields)?;
         }
         self.put_waiting(line, &fields)
@@ -188,7 +200,12 @@ impl<'a> RowOutput<'a> {
             if self.class == Class::Text {
                 let (mut file, mut text) = (OutputFile::compressed(self.context, &name)?, Vec::new());
                 while let Some(line) = groups.next_value(&folder)? {
-                    text.extend(line.iter().chain(b"\n"));
+                    let fields = if self.is_told { parse(line)? } else { Fields::new() };
+                    let value = fields
+                        .iter()
+                        .find(|(name, _)| self.schema.type_of(name).is_some())
+                        .and_then(|(_, json)| json::text(json));
+                    text.extend(value.as_ref().map_or(line, |value| value.as_bytes()).iter().chain(b"\n"));
                     if text.len() >= 256 << 10 {
                         file.write(&std::mem::take(&mut text))?;
                     }
@@ -235,6 +252,11 @@ impl OutputFormat for RowOutput<'_> {
             }
         }
         Ok(())
+    }
+
+    fn declare(&mut self, columns: &Schema) -> Result<()> {
+        self.is_told = true;
+        if self.is_declared { Ok(()) } else { self.merge(&self.for_files(columns)) }
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {

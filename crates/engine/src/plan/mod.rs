@@ -23,7 +23,6 @@ use crate::logic::{is_in_total_order, layout_of};
 use crate::{Control, Format, Logic, catch_panic};
 
 /// For `-r auto`.
-const BYTES_PER_REDUCE: u64 = 256 << 20;
 const MAX_AUTO_REDUCES: u64 = 1000;
 /// So many files, evenly spread, are asked for their columns.
 const MAX_FILES_ASKED: usize = 32;
@@ -73,16 +72,24 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec, job: JobId, folder: &Path) -> Res
             plan.warnings.extend(growing::keep_whole_records(&mut listing.files, &layout)?);
         }
         plan.umask = modes::OPEN & !listing.readers;
+        let readings = by_reading(spec, &listing.files);
         if is_by_line {
             plan.splits = units::cut_by_line(logic, spec, &listing.files)?;
         } else if spec.properties.get(&NAME_BY_INPUT) {
             let whole = |(order, file): (u32, &InputFile)| Split { order, ..split_of(file, 0, file.len) };
             plan.splits = (0..).zip(&listing.files).map(whole).collect();
         } else {
-            let mut splitter = cutting::Splitter::default();
-            splitter.cut(&listing.files, &layout, logic.best_split_bytes())?;
-            plan.splits = splitter.splits;
-            plan.warnings.extend(splitter.warnings);
+            for (reading, files) in &readings {
+                let (own, mut splitter) = (spec.for_reading(*reading)?, cutting::Splitter::default());
+                splitter.cut(files, &layout_of(logic, &own, None), logic.best_split_bytes())?;
+                let numbered = (plan.splits.len() as u32..).zip(splitter.splits);
+                plan.splits.extend(numbered.map(|(order, split)| Split { order, ..split }));
+                plan.warnings.extend(splitter.warnings);
+            }
+            ensure!(
+                plan.splits.len() <= MAX_MAPS,
+                "the input would make over {MAX_MAPS} maps\nhint: pass a larger --split-size"
+            );
         }
         if let Some(output) = spec.named_output().filter(|_| mr_storage::may_replace(&spec.properties)) {
             ensure!(
@@ -93,24 +100,31 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec, job: JobId, folder: &Path) -> Res
             );
         }
         if spec.properties.get(&AUTO_REDUCES) {
-            let reduces = listing.files.iter().map(|file| file.len).sum::<u64>().div_ceil(BYTES_PER_REDUCE);
+            let reduces = listing
+                .files
+                .iter()
+                .map(|file| file.len)
+                .sum::<u64>()
+                .div_ceil(spec.properties.get(&BYTES_PER_REDUCE));
             plan.settings.insert(REDUCES.key().into(), reduces.clamp(1, MAX_AUTO_REDUCES).to_string());
         }
-        plan.settings.extend(
-            find_columns(&listing.files, &layout)?.map(|columns| (FOUND_COLUMNS.key().into(), columns)),
-        );
+        let mut found = spec.properties.get(&FOUND_COLUMNS).unwrap_or_default();
+        for (reading, files) in &readings {
+            let own = find_columns(files, &layout_of(logic, &*spec.for_reading(*reading)?, None))?;
+            add_columns(&mut found, own);
+        }
+        plan.settings.extend(columns_text(found)?.map(|columns| (FOUND_COLUMNS.key().into(), columns)));
         let mut planned = spec.for_tasks();
         plan.apply_to(&mut planned.properties)?;
         if is_in_total_order(logic, &spec.properties) && planned.reduces() > 1 {
-            plan.boundaries =
-                catch_panic(|| sampling::boundaries(logic, &planned, &listing.files, job, folder))?;
+            plan.boundaries = catch_panic(|| sampling::boundaries(logic, &planned, &readings, job, folder))?;
         }
         files = listing.files;
     }
     if resume::is_recorded(&spec.properties) {
         units::identify(&mut plan, &files, spec)?;
     }
-    if !is_by_line {
+    if !is_by_line && !spec.properties.get(&PARTS_IN_ORDER) {
         plan.splits.sort_by_key(|split| std::cmp::Reverse(split.size()));
     }
     for (number, unit) in plan.splits.iter_mut().filter_map(|split| split.unit.as_mut()).enumerate() {
@@ -121,26 +135,40 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec, job: JobId, folder: &Path) -> Res
     Ok(plan)
 }
 
+/// Each run of files that are read alike, with the number of its reading.
+fn by_reading<'f>(spec: &JobSpec, files: &'f [InputFile]) -> Vec<(usize, &'f [InputFile])> {
+    let numbers = spec.reading_numbers();
+    let reading = |file: &InputFile| numbers.get(file.input as usize).copied().unwrap_or(0);
+    files
+        .chunk_by(|one, other| reading(one) == reading(other))
+        .map(|files| (reading(&files[0]), files))
+        .collect()
+}
+
+fn add_columns(found: &mut Schema, more: Schema) {
+    for (likely, column) in more.0.into_iter().enumerate() {
+        match found.place_of(&column.name, likely) {
+            // Two inputs of a join may use one name for different things.
+            Some(place) if !found.0[place].kind.widen(&column.kind) => found.0[place].kind = Type::String,
+            Some(_) => {}
+            None => found.0.push(column),
+        }
+    }
+}
+
 /// The input's columns, for a job that reads or writes rows. They give every task the same order and types.
-fn find_columns(files: &[InputFile], layout: &Layout) -> Result<Option<String>> {
+fn find_columns(files: &[InputFile], layout: &Layout) -> Result<Schema> {
     let (settings, control) = (layout.settings, &Control::default());
     let writes_rows = matches!(
         settings.get(&OUTPUT_FORMAT),
         OutputFormat::Csv | OutputFormat::Excel | OutputFormat::Parquet
     );
     if !writes_rows && !matches!(layout.format, InputFormat::Csv | InputFormat::Parquet) {
-        return Ok(None);
+        return Ok(Schema::default());
     }
     let (mut found, ask) = (Schema::default(), |file| columns_of(Source::new(file, layout, control)));
     for file in files.iter().step_by(files.len().div_ceil(MAX_FILES_ASKED).max(1)) {
-        for (likely, column) in ask(file).unwrap_or_default().0.into_iter().enumerate() {
-            match found.place_of(&column.name, likely) {
-                // Two inputs of a join may use one name for different things.
-                Some(place) if !found.0[place].kind.widen(&column.kind) => found.0[place].kind = Type::String,
-                Some(_) => {}
-                None => found.0.push(column),
-            }
-        }
+        add_columns(&mut found, ask(file).unwrap_or_default());
     }
     let typed = settings.get(&INPUT_SCHEMA).unwrap_or_default();
     let is_in_no_file = |name: &&str| {
@@ -157,6 +185,10 @@ fn find_columns(files: &[InputFile], layout: &Layout) -> Result<Option<String>> 
             mr_core::text::one_line(&names)
         );
     }
+    Ok(found)
+}
+
+fn columns_text(mut found: Schema) -> Result<Option<String>> {
     if found.to_string().len() + FOUND_COLUMNS.key().len() > MAX_PROPERTY_BYTES {
         found.0.retain(|column| column.kind != Type::String);
     }

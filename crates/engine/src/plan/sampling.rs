@@ -25,7 +25,7 @@ const RECORDS_PER_PLACE: u64 = 64;
 pub(super) fn boundaries(
     logic: &dyn Logic,
     spec: &JobSpec,
-    files: &[InputFile],
+    readings: &[(usize, &[InputFile])],
     job: JobId,
     folder: &Path,
 ) -> Result<Vec<Vec<u8>>> {
@@ -33,10 +33,22 @@ pub(super) fn boundaries(
     let key_bytes = (MAX_BOUNDARIES_BYTES / reducers).min(MAX_BOUNDARY_BYTES);
     let (control, scratch, files_dir) =
         (&Control::default(), tempfile::tempdir()?, &JobDir(folder.into()).files());
-    let (mut keys, mut layout) = (Vec::<Vec<u8>>::new(), layout_of(logic, spec, Some(scratch.path())));
-    // Those past the limit are left to the maps.
-    layout.bad_records.limit = if layout.bad_records.limit > 0 { u64::MAX } else { 0 };
-    for (number, (split, places)) in sample_places(files, &layout, reducers as u64)?.into_iter().enumerate() {
+    let total: u64 = readings.iter().flat_map(|(_, files)| *files).map(|file| file.len).sum();
+    let places = (reducers as u64 * PLACES_PER_REDUCER).clamp(MIN_PLACES, MAX_PLACES);
+    let (stride, mut samples, mut keys) =
+        ((total / places).max(MIN_BYTES_BETWEEN_PLACES), Vec::new(), Vec::<Vec<u8>>::new());
+    for (reading, files) in readings {
+        samples.extend(sample_places(
+            files,
+            &layout_of(logic, &*spec.for_reading(*reading)?, Some(scratch.path())),
+            stride,
+        )?);
+    }
+    for (number, (split, places)) in samples.into_iter().enumerate() {
+        let own = spec.for_reading(spec.reading_of(&split))?;
+        let mut layout = layout_of(logic, &own, Some(scratch.path()));
+        // Those past the limit are left to the maps.
+        layout.bad_records.limit = if layout.bad_records.limit > 0 { u64::MAX } else { 0 };
         let (scratch_dir, log) = (&scratch.path().join(number.to_string()), &scratch.path().join("log"));
         let attempt = TaskId::map(0).attempt(0);
         let task = Task {
@@ -72,9 +84,7 @@ pub(super) fn boundaries(
 }
 
 /// For some files, the pieces to sample the start of, and the number of places that those stand for. A compressed file is one piece.
-fn sample_places(files: &[InputFile], layout: &Layout, reducers: u64) -> Result<Vec<(Split, u64)>> {
-    let places = (reducers * PLACES_PER_REDUCER).clamp(MIN_PLACES, MAX_PLACES);
-    let stride = (files.iter().map(|file| file.len).sum::<u64>() / places).max(MIN_BYTES_BETWEEN_PLACES);
+fn sample_places(files: &[InputFile], layout: &Layout, stride: u64) -> Result<Vec<(Split, u64)>> {
     let (mut samples, mut before, control) = (Vec::new(), 0u64, &Control::default());
     for file in files {
         let count = (before + file.len).div_ceil(stride) - before.div_ceil(stride);

@@ -86,7 +86,7 @@ pub(super) fn identify(plan: &mut Plan, files: &[InputFile], spec: &JobSpec) -> 
             let (location, origin) = origin_of(file);
             let path = location.to_bytes();
             if pieces.is_empty() {
-                unit.input = String::from_utf8_lossy(path.strip_prefix(b"file:").unwrap_or(&path)).into();
+                unit.input = location.to_text();
                 unit.name = by_input
                     .as_ref()
                     .map(|rule| rule.name(location, origin))

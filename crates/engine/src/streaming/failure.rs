@@ -33,7 +33,8 @@ impl Failure<'_> {
     pub fn into_error(self, message: String) -> anyhow::Error {
         let kind = if self.never_ran() { DiagnosticKind::Permanent } else { DiagnosticKind::Failed };
         let (hint, stderr) = (self.hint().unwrap_or_default(), self.stderr.unwrap_or_default().into());
-        Diagnostic { kind, message, hint, stderr, exit_status: self.stderr.and(self.code) }.into()
+        Diagnostic { kind, message, hint, stderr, exit_status: self.stderr.and(self.code), record: None }
+            .into()
     }
 
     fn hint(&self) -> Option<String> {

@@ -19,7 +19,6 @@ mod records;
 mod script;
 mod selection;
 mod setup;
-mod stderr;
 #[cfg(test)]
 mod tests;
 mod typed_bytes;

@@ -24,11 +24,12 @@ use super::failure::{CANNOT_RUN, Failure, NOT_FOUND, place};
 use super::launch::{has_cut_off_stage, launch};
 use super::pace::Pace;
 use super::pipe_size::{MAX_PIPE_BYTES, PipeSize};
-use super::stderr::Stderr;
+use crate::errors::is_transient;
 use crate::input::{Filled, RecordBuffer};
 use crate::limits::too_long;
 use crate::permanent;
 use crate::scan::count_lines;
+use crate::stderr::Stderr;
 
 /// How often a silent command is checked for having exited while something else holds its pipes.
 const EXIT_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
@@ -155,6 +156,7 @@ impl<'a> Process<'a> {
             hint,
             stderr: self.stderr.tail(),
             exit_status: None,
+            record: None,
         }
         .into())
     }
@@ -378,8 +380,4 @@ impl Drop for Process<'_> {
             let _ = self.reap();
         }
     }
-}
-
-fn is_transient(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
 }

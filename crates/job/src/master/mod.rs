@@ -11,8 +11,8 @@ use std::mem;
 use mr_core::Millis;
 use mr_core::diagnostic::Diagnostic;
 use mr_core::ids::{ContainerId, NodeId, TaskId};
-use mr_core::job::JobSpec;
-use mr_core::properties::TASK_TIMEOUT;
+use mr_core::job::{JobSpec, Program};
+use mr_core::properties::{FOUND_COLUMNS, TASK_TIMEOUT};
 use mr_core::resume::{KEPT_ATTEMPT, keeps_going};
 use mr_core::task::{Completion, PartColumns, Plan, Split, TaskOutput};
 use mr_proto::master_command::Command;
@@ -305,6 +305,10 @@ impl Master {
         ));
         if !self.plan.resumption.note.is_empty() {
             self.add_event(Event::of_job(self.now, "resume", &self.plan.resumption.note));
+        }
+        if let Program::Worker(_) = self.spec().program {
+            self.report.progress().columns =
+                self.spec().properties.text(FOUND_COLUMNS.key()).unwrap_or_default().into();
         }
         let progress = self.report.progress();
         (progress.mode, progress.mode_reason, progress.uber_conditions) =

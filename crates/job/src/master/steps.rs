@@ -10,6 +10,7 @@ use crate::messages::{Action, Recovered, Results};
 
 /// To be done in order.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "few exist at once, and each is matched on at once")]
 pub enum Effect {
     /// It may be lost, since `greeting` says all that matters again.
     Send(Message),

@@ -23,6 +23,8 @@ use crate::reports::{FollowedJob, find_reports};
 use crate::rm::Rm;
 
 const MAX_LISTED_JOBS: usize = 200;
+/// Starts the tag that the jobs of one Python pipeline share.
+const PIPELINE_TAG: &str = "pipeline-";
 
 pub fn routes() -> Router<Rm> {
     Router::new()
@@ -77,6 +79,7 @@ async fn cluster(State(rm): State<Rm>, headers: HeaderMap) -> Json<Value> {
 struct Search {
     q: String,
     state: String,
+    tag: Option<String>,
     offset: usize,
     limit: Option<usize>,
 }
@@ -86,6 +89,7 @@ async fn jobs(State(rm): State<Rm>, Query(search): Query<Search>) -> Answer {
     let matches = |job: &JobReport| {
         let fields = [&job.id, &job.application_id(), &job.name, &job.user, &job.queue];
         (search.state.is_empty() || search.state == job.state().name())
+            && search.tag.as_ref().is_none_or(|tag| job.tags.contains(tag))
             && fields.iter().any(|field| field.to_lowercase().contains(&text))
     };
     let (found, known) = find_reports(&rm, matches).await?;
@@ -103,6 +107,7 @@ async fn job(mut job: FollowedJob) -> Json<Value> {
         culprit.failure.and_then(|failure| Diagnostic::try_from(failure).ok()).filter(|_| has_failed);
     object["diagnostics_without_stderr"] = failure.map(|failure| failure.without_stderr().to_string()).into();
     object["now_ms"] = now().into();
+    object["pipeline"] = report.tags.into_iter().find(|tag| tag.starts_with(PIPELINE_TAG)).into();
     object["culprit"] = culprit.attempt.map(|attempt| AttemptId::from(attempt).name(job.id)).into();
     object["uber_conditions"] =
         progress.uber_conditions.iter().map(|one| json!({ "holds": one.holds, "text": one.text })).collect();
@@ -119,10 +124,12 @@ async fn job(mut job: FollowedJob) -> Json<Value> {
 async fn settings(FollowedJob { rm, id, .. }: FollowedJob) -> Answer {
     let submission = rm.read(move |database| database.submission(id)).await?;
     let spec = fit_to_show(submission.and_then(|submission| submission.spec).unwrap_or_default());
+    let quoted = |words: &mut dyn Iterator<Item = &String>| {
+        Vec::from_iter(words.map(|word| mr_core::text::shell_word(word))).join(" ")
+    };
     let commands = match spec.program {
         Some(Program::Native(native)) => {
-            let words = [&native.name].into_iter().chain(&native.args);
-            vec![("job", words.map(|word| mr_core::text::shell_word(word)).collect::<Vec<_>>().join(" "))]
+            vec![("job", quoted(&mut [&native.name].into_iter().chain(&native.args)))]
         }
         Some(Program::Streaming(commands)) => {
             (commands.mappers.into_iter().map(|command| ("mapper", command)))
@@ -131,6 +138,7 @@ async fn settings(FollowedJob { rm, id, .. }: FollowedJob) -> Answer {
                 .chain(commands.after_reduce.into_iter().map(|command| ("mapper", command)))
                 .collect()
         }
+        Some(Program::Worker(worker)) => vec![("worker", quoted(&mut worker.command.iter()))],
         None => Vec::new(),
     };
     let property = |(key, value): (&String, &String)| {

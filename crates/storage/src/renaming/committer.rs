@@ -16,7 +16,7 @@ use super::in_place::InPlace;
 use crate::commit::{Commit, FAILURES};
 use crate::file_system::{Committer, Kind, Writer, unless};
 use crate::manifest::MANIFEST;
-use crate::occupant::{contents, manifest_file, mark_of};
+use crate::occupant::{contents_of, manifest_file, mark_of};
 use crate::output::{Contents, Mark, Occupant, Overwrite, PREFIX, SUCCESS, files_are_gone, staged_name};
 use crate::update;
 
@@ -37,8 +37,7 @@ fn job_of(staging: &Path) -> &str {
 
 impl Committer for RenamingCommitter {
     fn contents(&self, output: &Path) -> Result<Contents> {
-        let success = || Ok(self.0.stat(&output.join(SUCCESS))?.map(|file| mark_of(file, true)));
-        contents(&*self.0, output, success).map_err(|error| self.cannot_write(output, &error))
+        contents_of(&*self.0, output).map_err(|error| self.cannot_write(output, &error))
     }
 
     fn start(

@@ -32,7 +32,7 @@ properties! {
     COLUMNS: Optional<Names> = "mr.input.columns", "";
     /// Types for some columns of CSV, or of folders named `column=value`. `--input-schema` sets it.
     INPUT_SCHEMA: Optional<Schema> = "mr.input.schema", "";
-    /// The columns that planning found in the input. The AM sets it.
+    /// The columns that planning found in the input, after any that Python has carried over from earlier jobs.
     FOUND_COLUMNS: Optional<Schema> = "mr.input.found-columns", "";
     /// What parts the fields of CSV. `--csv-separator` sets it. Unset, each file's first rows tell.
     CSV_SEPARATOR: Optional<CsvSeparator> = "mr.input.csv.separator", "";
@@ -65,6 +65,8 @@ properties! {
     /// What stands between a key and its value in the output.
     OUTPUT_SEPARATOR: Text = "mapreduce.output.textoutputformat.separator", "\t",
         old ["mapred.textoutputformat.separator"];
+    /// Number the maps, and so their parts, in the order of the input, and not by their size.
+    PARTS_IN_ORDER: Flag = "mr.output.input-order", "false";
     /// Write no part that would be empty.
     LAZY_OUTPUT: Flag = "mr.output.lazy", "false";
     /// Compress the parts. `--compress` sets this and the next two. Unset, only Parquet is compressed, with Snappy.

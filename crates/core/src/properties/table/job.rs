@@ -17,11 +17,13 @@ properties! {
     QUEUE: Word = "mapreduce.job.queuename", "default", old ["mapred.job.queue.name"];
     /// Number of reduce tasks. With 0, the output of the maps is the output of the job.
     REDUCES: Whole<0, 100_000> = "mapreduce.job.reduces", "1", old ["mapred.reduce.tasks"];
-    /// In place of that number, have a reduce for each 256 MiB of input, and at most 1,000. `-r auto` sets it.
+    /// In place of that number, have a reduce for each so many bytes of input, and at most 1,000. `-r auto` sets it.
     AUTO_REDUCES: Flag = "mr.reduces.auto", "false";
+    /// How many bytes those are.
+    BYTES_PER_REDUCE: Bytes<1> = "mr.reduces.auto.bytes", "256M";
     /// Keys of properties to treat as secret, parted by commas, besides those whose names say so.
     REDACTED: Text = "mapreduce.job.redacted-properties", "";
-    /// Set by the SDK: the name of each input, for a job with a mapper for each.
+    /// Set by the SDK and by Python: the name of each input, for a job with a mapper for each.
     INPUT_NAMES: Text = "mr.job.input.names", "";
     /// Set by the SDK for a job with chained mappers, which is never uber.
     IS_CHAIN: Flag = "mr.job.chain", "false";

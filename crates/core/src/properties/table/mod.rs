@@ -69,6 +69,7 @@ pub fn decides_bytes(key: &str) -> bool {
     let others = [
         REDUCES.key(),
         AUTO_REDUCES.key(),
+        BYTES_PER_REDUCE.key(),
         SPLIT_SIZE.key(),
         MIN_SPLIT_SIZE.key(),
         MAPS.key(),

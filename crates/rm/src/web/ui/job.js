@@ -3,7 +3,7 @@ import { get, poll, request } from "./api.js";
 import { h, patch } from "./dom.js";
 import { count, duration, memory, moment, number } from "./format.js";
 import { logUrl, readEnd } from "./log.js";
-import { badge, bar, card, isActive, jobApi, notice, table } from "./parts.js";
+import { badge, bar, card, isActive, jobApi, jobUrl, notice, table } from "./parts.js";
 import { createTimeline } from "./timeline.js";
 
 /** @typedef {{text: string, isRead: boolean}} Stderr The text is the error if the log was not read. */
@@ -29,9 +29,10 @@ export async function jobPage(main, id) {
     const job = await get(jobApi(id));
     // The rest of the page is worth showing even if the RM cannot read the job's settings.
     settings ??= await get(`${jobApi(id)}/settings`).catch((error) => (error.status ? { error } : Promise.reject(error)));
+    const siblings = job.pipeline && await get(`/api/jobs?tag=${encodeURIComponent(job.pipeline)}`);
     timeline ??= createTimeline(job.id);
     const draw = (/** @type {Stderr | undefined} */ stderr = undefined) => {
-      patch(above, heading(job, dialog), cause(job, stderr), waitsAndWarnings(job), h("div", { class: "columns" },
+      patch(above, heading(job, dialog), cause(job, stderr), waitsAndWarnings(job), pipeline(job, siblings), h("div", { class: "columns" },
         tasks("Maps", job.maps, job.map_tasks), tasks("Reduces", job.reduces, job.reduce_tasks)));
       patch(below, h("div", { class: "columns" }, mode(job), program(settings)),
         logs(job, timeline.logs()), counters(job), properties(settings));
@@ -112,6 +113,15 @@ function waitsAndWarnings(job) {
     isActive(job) && job.waiting_for && notice("waiting", "Waiting for", h("p", {}, job.waiting_for)),
     job.warnings.length > 0 && notice("warning", "Warnings", job.warnings.map((text) => h("p", {}, text))),
   ];
+}
+
+/** @param {any} job @param {any} page The jobs with its tag, newest first. */
+function pipeline(job, page) {
+  return page && card("Pipeline", table([...page.jobs].reverse(), (one) => one.id, [
+    ["Steps", (one) => (one.id === job.id ? h("strong", {}, one.name) : h("a", { href: jobUrl(one.id) }, one.name))],
+    ["State", (one) => badge(one.state)],
+    ["Time", (one) => duration((one.finished_ms ?? page.now_ms) - one.submitted_ms), "wide"],
+  ]));
 }
 
 /** @param {string} title @param {number} total @param {Record<string, number>} counts */

@@ -1,4 +1,4 @@
-//! A command's standard error: counters and status for us, and the rest for the log.
+//! The standard error of a command or a worker: counters and status for us, and the rest for the log.
 
 use anyhow::Result;
 use mr_core::properties::{HADOOP_COMPATIBLE, REPORTER_PREFIX};
@@ -14,7 +14,7 @@ const TAIL_BYTES: usize = 8192;
 const TAIL_LINES: usize = 40;
 
 #[derive(Default)]
-pub(super) struct Stderr {
+pub(crate) struct Stderr {
     unfinished: Vec<u8>,
     tail: Vec<u8>,
 }
