@@ -40,7 +40,7 @@ services:
     build:
       context: .
       dockerfile: deploy/Dockerfile
-      args: [MR_RUST_IMAGE, MR_DEBIAN_IMAGE, MR_PREBUILT]
+      args: [MR_RUST_IMAGE, MR_DEBIAN_IMAGE, MR_PYTHON, MR_PREBUILT]
     command: [mr-compose, setup]
     network_mode: none
     # SELinux would otherwise keep it from this folder.

@@ -1,6 +1,9 @@
 # The image of docker-compose.yml. Its context is the project's root.
 ARG MR_RUST_IMAGE=rust:1.95-slim-bookworm
-ARG MR_DEBIAN_IMAGE=debian:bookworm-slim
+# With none, the image has Debian's own Python, which is 3.11.
+ARG MR_PYTHON
+ARG PYTHON_IMAGE=${MR_PYTHON:+python:${MR_PYTHON}-slim-bookworm}
+ARG MR_DEBIAN_IMAGE=${PYTHON_IMAGE:-debian:bookworm-slim}
 
 FROM $MR_RUST_IMAGE AS build
 WORKDIR /source
@@ -12,11 +15,17 @@ RUN if [ -n "$MR_PREBUILT" ]; then install -D -t /out/bin deploy/prebuilt/mr-*; 
  && install deploy/mr-compose /out/bin/
 
 FROM $MR_DEBIAN_IMAGE
-# Add here what your mappers and reducers need. mrjob's tasks import distutils.
+# Add here what your mappers and reducers need. mrjob's tasks import distutils, which setuptools has.
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-    bash ca-certificates mawk python3 python3-distutils \
+    bash ca-certificates mawk $(command -v python3 >/dev/null || echo python3 python3-pip) \
  && apt-get clean && rm -rf /var/lib/apt/lists/*
+COPY pyproject.toml /tmp/
+RUN sed -n 's/^dependencies = \[\(.*\)\]$/\1/p' /tmp/pyproject.toml | tr -d , \
+  | PIP_BREAK_SYSTEM_PACKAGES=1 xargs python3 -m pip install --quiet --no-cache-dir setuptools
+COPY python/mr /opt/mr/python/mr
+RUN python3 -m compileall -q /opt/mr/python \
+ && echo /opt/mr/python >"$(python3 -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/mr.pth"
 # The RM and the tasks are two users, who share only the store. A new volume takes its folder's owner and mode.
 RUN groupadd --gid 10000 mr \
  && useradd --uid 10001 --gid mr --create-home mr-rm \

@@ -11,7 +11,8 @@ from pathlib import Path
 FENCE = re.compile(
     r"^(?:<!-- not run: (?P<why>[^\n]+) -->\n)?```(?P<language>.*)\n(?P<code>(?s:.*?))^```$", re.M
 )
-NOT_SHELL = {"mermaid", "rust", "rust,no_run", "toml"}
+# The tests of the Python package run the blocks of Python.
+NOT_SHELL = {"mermaid", "python", "rust", "rust,no_run", "toml"}
 
 
 @dataclass
