@@ -11,7 +11,7 @@ import pickle
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cached_property, lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -19,6 +19,7 @@ import cloudpickle
 
 from mr._fingerprint import fingerprint
 from mr._modules import all_code, imported_by
+from mr._outcomes import JobError
 
 
 @dataclass
@@ -44,6 +45,13 @@ class Needs:
         return buffer.getvalue()
 
 
+_CACHED: Any = type(lru_cache(print))
+
+
+def _with_cache(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return lru_cache(**parameters)(function)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, needs: Needs) -> None:
         super().__init__(file)
@@ -53,6 +61,20 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, ModuleType | FunctionType | type):
             module = value.__name__ if isinstance(value, ModuleType) else value.__module__
             self.needs.modules.add(str(module).partition(".")[0])
+        if isinstance(value, _CACHED) and (
+            value.__module__ == "__main__" or "<locals>" in value.__qualname__
+        ):
+            return _with_cache, (value.__wrapped__, value.cache_parameters())
+        if (
+            isinstance(value, type)
+            and hasattr(value, "__struct_fields__")
+            and (value.__module__ == "__main__" or "<locals>" in value.__qualname__)
+        ):
+            # cloudpickle would make a class with no fields of it.
+            raise JobError(
+                f"the Struct {value.__name__} cannot be sent to the tasks\n"
+                "hint: define it in a module of your own, and import that"
+            )
         if isinstance(value, type) and value.__module__ == "__main__":
             if id(getattr(sys.modules["__main__"], value.__qualname__, None)) == id(value):
                 self.needs.classes[value.__qualname__] = value
@@ -73,21 +95,20 @@ class Code:
     pickled: bytes
     name: str
     digest: str
-    # A class whose instances are called. Each worker makes one.
+    # A class whose instances are called. Each worker makes one for each step.
     is_class: bool
     needs: Needs = field(compare=False)
 
     def load(self) -> Any:
-        return _load(self.pickled, self.is_class)
+        return self._loaded
+
+    @cached_property
+    def _loaded(self) -> Any:
+        value = pickle.loads(self.pickled)
+        return value() if self.is_class else value
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Code, (self.pickled, self.name, self.digest, self.is_class, Needs())
-
-
-@cache
-def _load(pickled: bytes, is_class: bool) -> Any:
-    value = pickle.loads(pickled)
-    return value() if is_class else value
 
 
 def capture(function: Callable[..., object], role: str) -> Code:

@@ -40,7 +40,8 @@ def simplify(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, datetime | time):
-        return value
+        # The NaT of pandas.
+        return value if value == value else None
     for kinds, convert in [
         (tuple | set | frozenset | list, list),
         (Mapping, dict),
@@ -57,7 +58,7 @@ def simplify(value: Any) -> Any:
 
 def to_json(value: Any) -> Any:
     """For what msgspec does not know."""
-    return to_text(value) if isinstance(value, datetime | time) else simplify(value)
+    return to_text(value) if isinstance(value, datetime | time) and value == value else simplify(value)
 
 
 @cache

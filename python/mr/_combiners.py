@@ -46,7 +46,11 @@ class Combining(Shuffle):
         records, stretch, size = iter(records), 4, 0
         for first in records:
             before = len(table)
-            self.add(table, chain([first], islice(records, stretch - 1)))
+            some = chain([first], islice(records, stretch - 1))
+            if task.is_tolerant:
+                self._add_or_reject(table, some, task)
+            else:
+                self.add(table, some)
             if len(table) > before:
                 newest = next(reversed(table.items()))
                 pickled = len(blaming(dump_all, [newest])[0])
@@ -58,6 +62,14 @@ class Combining(Shuffle):
                 self._send_table(table, task)
                 size = 0
         self._send_table(table, task)
+
+    def _add_or_reject(self, table: Table, records: Iterable[Any], task: Task) -> None:
+        for record in records:
+            try:
+                self.add(table, [record])
+            except Exception as error:
+                if not task.reject(error, record, task.is_at_input):
+                    raise
 
     def _send_table(self, table: Table, task: Task) -> None:
         def take(entries: list[tuple[Any, Any]]) -> int:
@@ -153,10 +165,12 @@ class Aggregating(Combining):
             for place, one in enumerate(self.aggregates.values())
         ]
         for key, record in selected(records, self.key):
-            states = _state_of(table, key) or table.setdefault(key, [None] * len(parts))
+            # A copy, so that a bad record changes none.
+            states = list(_state_of(table, key) or [None] * len(parts))
             for place, value_of, add in parts:
                 if (value := value_of(record)) is not None:
                     states[place] = add(states[place], value)
+            table[key] = states
 
     def reduce(self, groups: Groups, task: Task) -> Iterator[Any]:
         merges = [FOLDS[one.kind][1] for one in self.aggregates.values()]

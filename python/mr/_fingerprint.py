@@ -12,6 +12,8 @@ from functools import cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import cloudpickle
+
 from mr._modules import files_of, imported_by, is_own, names_in, with_all_imports
 
 _SCALARS = {type(None), bool, int, float, complex, str, bytes, type(...), range}
@@ -37,6 +39,13 @@ def fingerprint(value: object) -> str:
         # It will never be taken for unchanged.
         return os.urandom(16).hex()
     return hasher.digest.hexdigest()[:32]
+
+
+def fingerprint_of_modules(names: set[str]) -> str:
+    """Of the user's own among them, as their files are now."""
+    hasher = _Hasher()
+    hasher.add_modules(names)
+    return hasher.digest.hexdigest()
 
 
 def digest_of_file(path: str) -> str:
@@ -98,6 +107,7 @@ class _Hasher:
             self.add_function(value)
         elif isinstance(value, type):
             members: Mapping[str, object] = vars(value)
+            self.note(members.get("__annotations__") or None)
             self.add(
                 (
                     value.__name__,
@@ -141,7 +151,9 @@ class _Hasher:
 
     def add_state(self, value: Any, kind: type) -> None:
         try:
-            reduced = value.__reduce_ex__(4)
+            # Patterns, NumPy's functions and more are pickled through this table.
+            reduce = cloudpickle.Pickler.dispatch_table.get(kind)
+            reduced = reduce(value) if reduce else value.__reduce_ex__(4)
         except Exception:
             # Such as a lock or a connection, which a module holds. A task makes its own.
             self.note(kind.__qualname__)

@@ -124,6 +124,9 @@ def _span(tag: bytes, span: timedelta, holder: object = None) -> bytes:
 
 
 def _datetime(moment: datetime) -> bytes:
+    if moment != moment:
+        # The NaT of pandas.
+        return _NONE
     if moment.utcoffset() is None:
         return _span(_DATETIME, datetime.__sub__(moment, datetime.min), moment)
     return _span(_INSTANT, datetime.__sub__(moment, datetime.min.replace(tzinfo=timezone.utc)), moment)

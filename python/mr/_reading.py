@@ -11,6 +11,7 @@ from mr._plan import Node, Read
 from mr._runnable import absolute
 from mr._settings import StrPath
 from mr._sources import Source
+from mr._steps import list_of
 
 T = TypeVar("T")
 Paths = StrPath | Iterable[StrPath]
@@ -32,6 +33,11 @@ def _read(
     typed = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not typed:
         raise ValueError(f"{name} was given no path\nhint: did a glob match nothing?")
+    if deep := [path for path in typed if "**" in path.split("/")]:
+        raise ValueError(
+            f"a glob cannot have **, as {deep[0]} has\n"
+            "hint: name a folder, which is read with all below it, or pass Path(folder).rglob(pattern)"
+        )
     label = f"{name}({typed[0]}{', ...' * (len(typed) > 1)})"
     given = {key: value for key, value in properties.items() if value is not None}
     return Dataset(
@@ -160,4 +166,4 @@ def from_items(items: Iterable[T]) -> Dataset[T]:
     >>> mr.from_items(range(3)).collect()
     [0, 1, 2]
     """
-    return Dataset(Node(Read("from_items", Source("records"), items=list(items))))
+    return Dataset(Node(Read("from_items", Source("records"), items=list_of(items))))

@@ -6,7 +6,7 @@ from typing import Any
 
 from mr._client import Client, Message
 from mr._code import Code
-from mr._fingerprint import digest_of_file, fingerprint
+from mr._fingerprint import digest_of_file, fingerprint, fingerprint_of_modules
 from mr._packages import PYTHON, files_in
 from mr._plan import Node, Read, Write, in_order
 from mr._settings import Settings
@@ -41,7 +41,11 @@ class Reuse:
                 for path in self._settings.files
                 for pair in (files_in(path) if os.path.isdir(path) else [(path, "")])
             ]
+            # The workers import these from the disk, where they may have changed since this process did.
+            modules = {name for one in in_order(node) for name in one.needs.modules}
             around = (
+                fingerprint_of_modules(modules),
+                sorted(self._settings.env.items()),
                 _FORMAT,
                 PYTHON,
                 sorted(requirements_of(self._settings)),

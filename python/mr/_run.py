@@ -128,7 +128,9 @@ class Run:
             "the output" if node is self._last else "the checkpoint",
             self._reuse.objection(node, found),
         )
-        if objection is None and len(found["errors"]) > self._max_errors - self._bad_records:
+        if objection is None and found["errors"] and getattr(self._last.operation, "path", None) is None:
+            say(f"warning: {title} {write.path} lacks the bad records that its _errors/ lists")
+        elif objection is None and len(found["errors"]) > self._max_errors - self._bad_records:
             raise JobError(
                 f"{title} {write.path} lacks {len(found['errors'])} bad records, "
                 "which is more than max_errors allows\n"
@@ -223,6 +225,7 @@ class Run:
         flags += [
             f"-Dmapreduce.{kind}.memory.mb={memory_mb}" for kind in ("map", "reduce") if memory_mb is not None
         ]
+        flags += [f"--env={name}={value}" for name, value in self._settings.env.items()]
         flags += ["--overwrite"] * write.overwrite + ["--resume"] * write.resume
         flags += ["--upload"] * (self._settings.upload and self._store is not None)
         return flags + [f"--compress={write.sink.compress}"] * bool(write.sink.compress)

@@ -143,7 +143,7 @@ class Runnable(Generic[T]):
         """Writes a folder with a line for each record, as `str` gives it. The fields of a tuple are parted by
         tabs.
 
-        The folder appears whole, with `_SUCCESS`, or not at all. The other ways to write take the same
+        Without `resume`, the folder appears whole or not at all. The other ways to write take the same
         arguments.
 
         Args:

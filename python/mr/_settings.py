@@ -13,6 +13,7 @@ class Settings:
     rm: str | None = None
     pip: tuple[str, ...] | None = None
     files: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
     queue: str | None = None
     name: str | None = None
     memory_mb: int | None = None
@@ -50,6 +51,7 @@ def configure(
     rm: str | None = None,
     pip: Iterable[str] | None = None,
     files: Iterable[StrPath] | None = None,
+    env: Mapping[str, str] | None = None,
     queue: str | None = None,
     name: str | None = None,
     memory_mb: int | None = None,
@@ -65,6 +67,7 @@ def configure(
         pip: The packages that your code needs, as pip names them. By default, those in the script's inline
             metadata.
         files: Files or folders that your code opens, by relative paths. They are shipped to the nodes.
+        env: Variables for the tasks. On a cluster, they get none of this process's.
         queue: The queue that the jobs wait in.
         name: How the names of the jobs start. By default it is the script's name.
         memory_mb: The memory of each task on a cluster. The default is 1024.
@@ -85,6 +88,7 @@ def configure(
         "rm": rm,
         "pip": _texts(pip),
         "files": _texts(files),
+        "env": env and dict(env),
         "queue": queue,
         "name": name,
         "memory_mb": memory_mb,

@@ -12,7 +12,7 @@ from mr._keys import encode, encode_all, invert_all
 from mr._pickles import dump_all
 from mr._selectors import Selector, selected
 from mr._sources import Source
-from mr._steps import Ours
+from mr._steps import CHANGEABLE, Ours
 from mr._task import Task, blaming
 
 Groups = Iterator[tuple[Any, Iterator[Any]]]
@@ -119,7 +119,8 @@ class Group(Keyed):
                 if self.kind == "map":
                     yield result
                 else:
-                    yield from list(result) if task.is_tolerant else result
+                    results = (one.copy() if type(one) in CHANGEABLE else one for one in result)
+                    yield from list(results) if task.is_tolerant else results
             except Exception as error:
                 if not task.reject(error, key, is_at_input=False):
                     raise

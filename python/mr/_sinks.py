@@ -1,6 +1,6 @@
 """Turning a task's records into its part of the output."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,6 +56,8 @@ class Sink:
 
 
 def _to_text(record: Any) -> str:
+    if isinstance(record, Iterator):
+        raise TypeError("a record is a generator; for a function that yields, use flat_map")
     if isinstance(record, tuple):
         return "\t".join(_to_text(field) if isinstance(field, bytes) else str(field) for field in record)
     return record.decode(errors="surrogateescape") if isinstance(record, bytes) else str(record)

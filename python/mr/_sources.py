@@ -2,7 +2,6 @@
 
 import json
 import pickle
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
@@ -120,13 +119,20 @@ def groups(task: Task, has_json: bool) -> Iterator[tuple[Any, Iterator[Any]]]:
             yield task.track(values)
         yield task.track(values[: starts[0]] if starts else [])
 
+    def then_check(pieces: Iterator[Iterator[Any]], skipped: list[bool]) -> Iterator[Iterator[Any]]:
+        yield from pieces
+        if skipped:
+            raise RuntimeError("a group's records can be read only during the call; keep list(records)")
+
     load()
     while values:
         for start, end in pairwise(starts):
             yield values[start], task.track(values[start:end])
         pieces = last_of_batch(values[starts[-1] :])
-        yield values[starts[-1]], chain.from_iterable(pieces)
-        deque(pieces, maxlen=0)
+        skipped: list[bool] = []
+        # Not `pieces` itself, which would be closed with a reader that is dropped.
+        yield values[starts[-1]], chain.from_iterable(then_check(chain(pieces), skipped))
+        skipped += [True for _ in pieces]
 
 
 def _load_values(pieces: list[bytes], has_json: bool) -> list[Any]:

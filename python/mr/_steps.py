@@ -13,6 +13,9 @@ from mr._keys import encode_all, invert_all
 from mr._selectors import Selector, selected
 from mr._task import Task, blaming
 
+# Records wait to be written in chunks, and meanwhile a generator may change one that it has yielded.
+CHANGEABLE = {dict, list, set}
+
 
 class Step:
     # It takes each record by itself, so a record that fails it can be set aside.
@@ -43,7 +46,11 @@ class Each(Step):
             return (record for record in records if function(record))
         if isinstance(function, FunctionType) or self.code.is_class:
             # Its frame has the record, for the error of a generator.
-            return (one for record in records for one in function(record))
+            return (
+                one.copy() if type(one) in CHANGEABLE else one
+                for record in records
+                for one in function(record)
+            )
         return chain.from_iterable(function(record) for record in records)
 
 
@@ -73,18 +80,16 @@ class Batches(Step):
     def _call(self, record: list[Any]) -> list[Any]:
         """The batch has that name so that an error shows it."""
         result = self.code.load()(_to_arrow(record) if self.format == "arrow" else record)
-        if hasattr(result, "to_pylist"):
-            return list(result.to_pylist())
-        if hasattr(result, "itertuples"):
-            return list(result.to_dict("records"))
         if isinstance(result, Mapping):
+            if texts := [name for name, column in result.items() if isinstance(column, str | bytes)]:
+                raise TypeError(f"the column {texts[0]!r} needs a value for each row, not one text")
             columns = [
                 column.to_pylist() if hasattr(column, "to_pylist") else column for column in result.values()
             ]
             return [dict(zip(result, row, strict=True)) for row in zip(*columns, strict=True)]
         if result is None:
             raise TypeError(f"{self.code.name} returned None, and not the records for its batch")
-        return list(result)
+        return list_of(result)
 
     def _call_or_reject(self, one: Any, task: Task) -> list[Any]:
         try:
@@ -93,6 +98,15 @@ class Batches(Step):
             if not task.reject(error, one, is_at_input=False):
                 raise
             return []
+
+
+def list_of(records: Any) -> list[Any]:
+    """Those of an Arrow table or a DataFrame are its rows."""
+    if hasattr(records, "to_pylist"):
+        return list(records.to_pylist())
+    if hasattr(records, "itertuples"):
+        return list((records.reset_index() if any(records.index.names) else records).to_dict("records"))
+    return list(records)
 
 
 def _to_arrow(rows: list[Any]) -> Any:

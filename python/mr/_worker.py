@@ -1,5 +1,6 @@
 """A worker: it runs one attempt of a job after another, for as long as its slot lives."""
 
+import collections
 import gc
 import io
 import json
@@ -106,6 +107,8 @@ def _explain(error: BaseException, task: Task, parcel: Parcel) -> dict[str, Any]
         failure["hint"] = "use less, or pass a larger memory_mb to mr.configure"
     elif isinstance(error, UnicodeDecodeError) and not failure["traceback"]:
         failure["hint"] = 'pass the file\'s encoding, as in encoding="latin-1"'
+    elif isinstance(error, FileNotFoundError):
+        failure["hint"] = "on a cluster, a task has only the files that mr.configure(files=[...]) names"
     elif task.set_aside:
         failure["hint"] = f"max_errors allows no more than the {task.set_aside} that were set aside before"
     # No code of the user's has run, so the data is at fault.
@@ -123,7 +126,9 @@ def _format(error: BaseException, parcel: Parcel) -> str:
     ahead, has_frames = [summary], False
     while ahead:
         one = ahead.pop()
-        own = [frame for frame in one.stack if not frame.filename.startswith(_OUR_FILES)]
+        own = [
+            frame for frame in one.stack if not frame.filename.startswith((_OUR_FILES, collections.__file__))
+        ]
         one.stack[:] = own
         has_frames |= bool(own)
         ahead += [

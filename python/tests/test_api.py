@@ -1,14 +1,18 @@
 """What each way to read, join and write promises."""
 
 import dataclasses
+import functools
 import gzip
 import json
 import math
+import os
 import re
 from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 
+import msgspec
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -204,6 +208,10 @@ def test_take_reads_no_further_than_it_needs():
             lambda data: data.map(lambda n: {"a": object()}).write_parquet("out"),
             "column 'a', a file cannot hold",
         ),
+        (lambda data: mr.read_text("a/**/b"), "a glob cannot have **"),
+        (lambda data: data.map(lambda n: iter([n])).write_text("out"), "use flat_map"),
+        (lambda data: data.map_batches(lambda ns: {"a": "x"}).count(), "not one text"),
+        (lambda data: data.map(msgspec.defstruct("Row", ["a"], module="__main__")), "define it in a module"),
         (lambda data: mr.read_text("absent").count(), "absent"),
     ],
 )
@@ -211,3 +219,62 @@ def test_a_slip_is_named(slip, message):
     with pytest.raises((TypeError, ValueError, mr.JobError), match=re.escape(message)):
         slip(mr.from_items([1]))
     assert not Path("out").exists()
+
+
+def test_a_generator_may_yield_one_dict_again_and_again():
+    def spread(_, __=None):
+        row = {}
+        for row["n"] in range(9):
+            yield row
+
+    one, expected = mr.from_items([0]), [{"n": n} for n in range(9)]
+    assert one.flat_map(spread).collect() == one.group_by().flat_map(spread).collect() == expected
+
+
+def test_a_group_that_is_read_too_late_says_so():
+    late = mr.from_items([0, 1]).group_by().map(lambda _, records: records)
+    with (
+        mr.configure(properties={"mapreduce.job.reduces": 1}),
+        pytest.raises(mr.JobError, match="only during the call"),
+    ):
+        late.map_batches(lambda groups: [list(group) for group in groups]).collect()
+
+
+def test_each_step_has_an_instance_of_its_own():
+    class IsNew:
+        def __init__(self):
+            self.seen = set()
+
+        def __call__(self, n):
+            return n not in self.seen and not self.seen.add(n)
+
+    assert mr.from_items([1]).filter(IsNew).filter(IsNew).collect() == [1]
+
+
+def test_a_cached_function_and_variables_travel(mode):
+    @functools.cache
+    def fib(n):
+        return n if n < 2 else fib(n - 1) + fib(n - 2)
+
+    with mr.configure(env={"UNIT": "kg"}):
+        assert mr.from_items([80]).map(lambda n: f"{fib(n)} {os.environ['UNIT']}").collect() == [
+            f"{fib(80)} kg"
+        ]
+
+
+def test_pandas():
+    frame = pd.DataFrame({"at": [pd.Timestamp(0), pd.NaT]}, index=pd.Index([1, 2], name="id"))
+    rows = mr.from_items(frame).sort("at")
+    rows.write_json("json"), rows.write_parquet("parquet")
+    assert lines("json")[0] == '{"id":2,"at":null}'
+    assert mr.read_parquet("parquet").collect() == [
+        {"id": 2, "at": None},
+        {"id": 1, "at": datetime(1970, 1, 1)},
+    ]
+
+
+def test_max_errors_covers_what_combines_in_the_map():
+    groups = mr.from_items([{"k": 1, "v": 2}, {"k": 1}]).group_by("k")
+    assert len(groups.agg(rows=mr.count(), total=mr.sum("v")).write_json("agg", max_errors=1).errors) == 1
+    groups.fold(0, lambda total, row: total + row["v"], int.__add__).write_text("fold", max_errors=1)
+    assert (lines("agg"), lines("fold")) == (['{"k":1,"rows":1,"total":2}'], ["1\t2"])

@@ -1,12 +1,15 @@
 """A checkpoint is reused only while its code, its settings and its input are unchanged."""
 
 import json
+import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from harness import lines, python, save
 
 import mr
+from mr._fingerprint import fingerprint
 
 SCRIPT = """
 import mr, helper
@@ -83,3 +86,22 @@ def test_resume_reads_only_new_and_failed_files(mode):
     assert run() == []
     save("in/c", "3")
     assert (run(), lines("out")) == (["3"], ["1", "2", "3"])
+
+
+@pytest.mark.parametrize(
+    "one, other", [(re.compile("a"), re.compile("b")), (np.sqrt, np.square), ({1: 0}.keys(), {2: 0}.keys())]
+)
+def test_values_that_differ_have_other_fingerprints(one, other):
+    assert fingerprint(one) == fingerprint(one) != fingerprint(other)
+
+
+def test_a_module_that_was_edited_after_its_import_is_not_taken_for_the_old_one():
+    save("lib.py", "def step(n): return n + 1")
+    script = """
+        import mr, lib, pathlib
+        data = mr.from_items([0]).map(lib.step).checkpoint("kept")
+        print(data.collect())
+        pathlib.Path("lib.py").write_text("def step(n): return n + 100")
+        print(data.collect())
+        """
+    assert python("-B", save("job.py", script)).stdout == "[1]\n[100]\n"
