@@ -19,6 +19,7 @@ from pathlib import Path
 
 import cluster
 import cluster_workloads
+import hdfs_workloads
 import memory
 import prepare
 import python_workloads
@@ -37,6 +38,7 @@ WORKLOADS = (
     | resume_workloads.WORKLOADS
     | python_workloads.WORKLOADS
     | cluster_workloads.WORKLOADS
+    | hdfs_workloads.WORKLOADS
 )
 NAMES = [*WORKLOADS, scheduler.NAME]
 

@@ -53,7 +53,12 @@ impl From<wire::Resources> for Resources {
 
 impl From<Request> for wire::Request {
     fn from(request: Request) -> Self {
-        Self { number: request.number, priority: request.priority, size: Some(request.size.into()) }
+        Self {
+            number: request.number,
+            priority: request.priority,
+            size: Some(request.size.into()),
+            near: request.near.iter().map(ToString::to_string).collect(),
+        }
     }
 }
 
@@ -63,6 +68,7 @@ impl From<wire::Request> for Request {
             number: request.number,
             priority: request.priority,
             size: request.size.unwrap_or_default().into(),
+            near: request.near.into_iter().map(Into::into).collect(),
         }
     }
 }

@@ -5,8 +5,6 @@ use crate::{JobReport, JobState, NodeState};
 /// The release whose behaviour is matched. Clients choose their flags by it.
 pub const HADOOP_VERSION: &str = "3.4.1";
 pub const APPLICATION_TYPE: &str = "MAPREDUCE";
-/// There are no racks, and this is YARN's name for that.
-pub const RACK: &str = "/default-rack";
 /// Every state that YARN has, in its order. Some never occur here.
 pub const APPLICATION_STATES: [&str; 8] =
     ["NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING", "FINISHED", "FAILED", "KILLED"];

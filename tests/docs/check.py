@@ -4,9 +4,10 @@ import re
 import sys
 from pathlib import Path
 
-from examples import Block, help_pages, markdown_blocks
 from links import broken_links
 from sandbox import Failure, sandbox
+
+from examples import Block, help_pages, markdown_blocks
 
 PROJECT = Path(__file__).resolve().parents[2]
 PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted(PROJECT.glob("docs/*.md"))]

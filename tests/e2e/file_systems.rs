@@ -13,7 +13,7 @@ use mr_os::stop::Stop;
 use mr_storage::store::Root;
 use mr_storage::{Commit, Entry, FileSystem, Kind, Staging, Writer, copy, glob, make_folder, mount, walk};
 
-use crate::harness::{Cluster, Sandbox, TOKEN};
+use crate::harness::{Cluster, Hdfs, Sandbox, TOKEN};
 
 /// A folder that does not exist yet.
 struct Subject(Arc<dyn FileSystem>, PathBuf);
@@ -274,4 +274,13 @@ fn a_bucket() {
 fn a_store_in_a_bucket() {
     let (folder, settings) = on_s3("store");
     is_a_store(Root::open(folder, &settings).unwrap().fs);
+}
+
+#[test]
+#[ignore = "needs a JDK"]
+fn hdfs_and_a_store_in_it() {
+    let (hdfs, settings) = (Hdfs::of(1), Properties::default());
+    let folder = |name| Location::parse(hdfs.spell(name).as_ref()).unwrap();
+    keeps_the_contract_and_commits(&folder("@/contract"), &settings);
+    is_a_store(Root::open(folder("@/mr/store"), &settings).unwrap().fs);
 }

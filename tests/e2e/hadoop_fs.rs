@@ -85,14 +85,13 @@ fn the_default_file_system_gives_a_home_folder() {
     sandbox.write("f", "data\n");
     sandbox.write(
         "conf/core-site.xml",
-        "<configuration><property><name>fs.default.name</name><value>hdfs://nn:9000</value></property></configuration>",
+        "<configuration><property><name>fs.default.name</name><value>hdfs:///</value></property></configuration>",
     );
     let body =
-        "t -ls; t -put f; t -ls -C; t -ls -C /user/ann 'hdfs://nn:9000/../u*/ann'; t -fs file:/// -ls -C conf
-        h -ls hdfs://other/ 2>&1 | grep -c 'not the one in fs.defaultFS'; true";
+        "t -ls; t -put f; t -ls -C; t -ls -C /user/ann 'hdfs:///../u*/ann'; t -fs file:/// -ls -C conf";
     assert_eq!(
         script(&sandbox, "R=unused; export HADOOP_CONF_DIR=conf", body),
-        "f\n/user/ann/f\nhdfs://nn:9000/../user/ann/f\nconf/core-site.xml\n1\n"
+        "f\n/user/ann/f\nhdfs:///../user/ann/f\nconf/core-site.xml\n"
     );
 }
 
@@ -143,8 +142,7 @@ fn tasks_reach_their_jobs_store_in_every_mode() {
     );
     for mode in MODES {
         let output = mode.name();
-        let args =
-            format!("-D fs.defaultFS=hdfs://nn --file map.sh --mapper ./map.sh -r 0 -i in -o {output}");
+        let args = format!("-D fs.defaultFS=hdfs:/// --file map.sh --mapper ./map.sh -r 0 -i in -o {output}");
         cluster.submit(mode, &args).ok();
         let seen = cluster.output(output).replace('\t', "");
         match mode {

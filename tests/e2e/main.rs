@@ -16,6 +16,7 @@ mod hadoop_fs;
 mod hadoop_jar;
 mod hadoop_jobs;
 mod harness;
+mod hdfs;
 mod imports;
 mod leaks;
 mod logging;

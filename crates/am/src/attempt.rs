@@ -84,6 +84,7 @@ impl Attempt {
             activity: self.control.activity() + maps + self.fetched.bytes.load(Relaxed),
             status: self.control.status(),
             silence: self.control.watch_silence().unwrap_or_default(),
+            delay: mr_storage::take_delay(),
             is_shuffling: is_reduce && maps < self.job.maps.into(),
             fetch_failures: std::mem::take(
                 &mut self.fetched.failures.lock().expect("nothing panics under this lock"),

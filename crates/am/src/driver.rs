@@ -182,6 +182,9 @@ impl Driver {
             let mode = if decision.is_uber() { Mode::Uber } else { Mode::Containers };
             (mode, decision.reason(), decision.0.to_vec(), decision.is_uber().then_some([1, 1]))
         };
+        let has_blocks = threads.is_none() && spec.inputs.iter().any(|input| input.is_on_hdfs());
+        let (splits, settings) =
+            (if has_blocks { plan.splits.clone() } else { Vec::new() }, spec.properties.clone());
         if threads.is_none() {
             // One may be left from sampling.
             steps.logic()?.end_workers();
@@ -195,6 +198,9 @@ impl Driver {
             tell: Arc::new(self.tell()),
         };
         let launch = async move {
+            let homes = steps.clone().on_thread(move |_| mr_storage::homes_of(&splits, &settings)).await;
+            let homes =
+                homes.map_err(|error| format!("{error:#}").lines().next().unwrap_or_default().to_owned());
             let recovered = steps
                 .on_thread(|steps| Ok(completions.into_iter().map(|one| steps.inspect(one)).collect()))
                 .await?;
@@ -202,7 +208,7 @@ impl Driver {
                 Some(threads) => Slots::Threads(host.node.clone(), threads),
                 None => Slots::Containers(umbilical.listen(&host).await?),
             };
-            Ok(Done::Launched(Launch { recovered, mode, reason, uber_conditions, slots }))
+            Ok(Done::Launched(Launch { recovered, mode, reason, uber_conditions, slots, homes }))
         };
         Ok(launch.boxed())
     }
@@ -252,11 +258,11 @@ impl Driver {
         match notice {
             Notice::Job(input) => inputs.push(input),
             Notice::Task(task_message::Message::Progress(report)) => {
-                let TaskProgress { fraction, activity, status, silence, is_shuffling, .. } = report;
+                let TaskProgress { fraction, activity, status, silence, delay, is_shuffling, .. } = report;
                 let attempt = report.attempt.unwrap_or_default().into();
                 inputs.push(Input::Progress {
                     attempt,
-                    progress: Progress { fraction, activity, is_shuffling, status, silence },
+                    progress: Progress { fraction, activity, is_shuffling, status, silence, delay },
                 });
                 let failed = |FetchFailure { map, gone, cause }| {
                     Some(Input::FetchFailed { reduce: attempt, map: map?.into(), gone, cause })

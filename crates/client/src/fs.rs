@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use mr_command::{Failure, RmFlags, summary};
 use mr_core::location::Location;
+use mr_core::properties::Properties;
 use mr_core::text;
 use mr_os::output::{print, stream};
 use mr_os::process::now;
@@ -92,6 +93,7 @@ impl Copying {
 }
 
 pub async fn run(FsFlags { verb, rm }: FsFlags) -> Result<(), Failure> {
+    check_not_on_hdfs(&verb, &rm.settings().map_err(Failure::Usage)?).map_err(Failure::Usage)?;
     let store = mr_submit::store::open(rm.typed_or_cluster().map_err(Failure::Usage)?.as_ref()).await?;
     let work = move |stop: &Stop| match verb {
         Verb::Ls { paths, recursive, all, json } => list(&*store, &paths, recursive, all, json),
@@ -101,6 +103,25 @@ pub async fn run(FsFlags { verb, rm }: FsFlags) -> Result<(), Failure> {
         Verb::Rm { paths, recursive, force } => remove(&*store, &paths, recursive, force, stop),
     };
     Ok(transfer::run(work).await?)
+}
+
+/// `hdfs:///` must not mean the store here, and a real HDFS to all other commands.
+fn check_not_on_hdfs(verb: &Verb, settings: &Properties) -> Result<()> {
+    let (Verb::Ls { paths, .. }
+    | Verb::Cat { paths }
+    | Verb::Rm { paths, .. }
+    | Verb::Put(Copying { paths, .. })
+    | Verb::Get(Copying { paths, .. })) = verb;
+    match paths
+        .iter()
+        .filter_map(|path| Location::parse_with(path.as_ref(), settings).ok())
+        .find(Location::is_on_hdfs)
+    {
+        Some(path) => bail!(
+            "{path} is on HDFS, and not in the store\nhint: use `mr-client hadoop fs`, or write cluster:///PATH"
+        ),
+        None => Ok(()),
+    }
 }
 
 /// A bare path is in the store, and starts at its root.

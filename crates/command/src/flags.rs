@@ -12,7 +12,8 @@ use mr_core::client_view::ClientView;
 use mr_core::job::{JobSpec, Program};
 use mr_core::location::Location;
 use mr_core::properties::{
-    AUTO_REDUCES, FRAMEWORK, JOB_NAME, OVERWRITE, QUEUE, REDUCES, RM_ADDRESS, SPLIT_SIZE, UBER, UMASK,
+    AUTO_REDUCES, FRAMEWORK, JOB_NAME, JOB_USER, OVERWRITE, QUEUE, REDUCES, RM_ADDRESS, SPLIT_SIZE, UBER,
+    UMASK,
 };
 use mr_os::modes;
 use mr_rpc::flags::key_and_value;
@@ -102,7 +103,8 @@ impl JobFlags {
         prepare: impl Fn(&mut JobSpec) -> Result<()>,
     ) -> Result<Job, Failure> {
         let mut job = self.prepared(program, prepare).map_err(Failure::Usage)?;
-        let mut shipments = files::parse(&self.file, &self.archive).map_err(Failure::Usage)?;
+        let mut shipments =
+            files::parse(&self.file, &self.archive, &job.spec.properties).map_err(Failure::Usage)?;
         if shipments.iter().any(|shipment| shipment.remote.is_some()) {
             let stop = catch_signals(job.rm.as_ref())?;
             job.fetched =
@@ -122,6 +124,13 @@ impl JobFlags {
             ),
             None => error,
         })?;
+        let JobSpec { inputs, output, properties, .. } = &mut job.spec;
+        // Its tasks may run as another user.
+        if inputs.iter().chain(&*output).any(Location::is_on_hdfs)
+            || Location::default_hdfs(properties).is_some()
+        {
+            properties.set(JOB_USER.key(), mr_storage::hdfs_user(properties))?;
+        }
         mr_core::resume::check(&job.spec.properties)?;
         if mr_core::resume::resumes(&job.spec.properties) {
             // Planning settles which output is replaced.
@@ -186,8 +195,12 @@ impl JobFlags {
         }
         let spec = JobSpec {
             program,
-            inputs: self.input.iter().map(|path| Location::parse(path)).collect::<Result<_>>()?,
-            output: self.output.as_deref().map(Location::parse).transpose()?,
+            inputs: self
+                .input
+                .iter()
+                .map(|path| Location::parse_with(path, &properties))
+                .collect::<Result<_>>()?,
+            output: self.output.as_deref().map(|path| Location::parse_with(path, &properties)).transpose()?,
             env: self.env.clone(),
             properties,
             client: ClientView::default(),

@@ -130,8 +130,16 @@ impl Session {
         let _running = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
         self.stop.check()?;
         let describe = |spec: &mut JobSpec| {
-            spec.inputs = step.inputs.iter().map(|path| Location::parse(path)).collect::<Result<_>>()?;
-            spec.output = step.output.as_deref().map(Location::parse).transpose()?;
+            spec.inputs = step
+                .inputs
+                .iter()
+                .map(|path| Location::parse_with(path, &spec.properties))
+                .collect::<Result<_>>()?;
+            spec.output = step
+                .output
+                .as_deref()
+                .map(|path| Location::parse_with(path, &spec.properties))
+                .transpose()?;
             step.settings.iter().try_for_each(|(key, value)| spec.properties.set(key, value))?;
             prepare(spec)
         };

@@ -3,18 +3,27 @@
 use crate::ids::NodeId;
 use crate::resources::Resources;
 use std::fmt::{self, Display, Formatter};
+use std::sync::Arc;
 
 /// The most containers that one AM may have asked for or hold at once. It keeps the rest back, so
 /// its whole state always fits in one message.
 pub const MAX_OPEN_CONTAINERS: usize = 50_000;
 
+/// That of a node or a DataNode that has been given none, as in Hadoop.
+pub const DEFAULT_RACK: &str = "/default-rack";
+
+/// Hosts, in lower case, and racks, which start with a slash.
+pub type Places = Vec<Arc<str>>;
+
 /// Asks for one container. Numbers only grow within one AM, so a repeated request is recognised.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
     pub number: u32,
     /// Lower is served first.
     pub priority: u32,
     pub size: Resources,
+    /// Where it would best run, if there is room at once.
+    pub near: Places,
 }
 
 /// What the RM tells an AM after each change to its requests or containers, having granted all it can.

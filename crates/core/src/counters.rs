@@ -38,8 +38,15 @@ const FILE_BYTES: [Counter; 2] =
 const S3_BYTES: [Counter; 2] =
     [(FILE_SYSTEMS, "S3A: Number of bytes read"), (FILE_SYSTEMS, "S3A: Number of bytes written")];
 
+const HDFS_BYTES: [Counter; 2] =
+    [(FILE_SYSTEMS, "HDFS: Number of bytes read"), (FILE_SYSTEMS, "HDFS: Number of bytes written")];
+
 pub fn file_system_counters(location: &Location) -> [Counter<'static>; 2] {
-    if let Location::Url { .. } = location { S3_BYTES } else { FILE_BYTES }
+    match location {
+        Location::Url { scheme: "hdfs", .. } => HDFS_BYTES,
+        Location::Url { .. } => S3_BYTES,
+        _ => FILE_BYTES,
+    }
 }
 
 pub const BYTES_READ: Counter = ("File Input Format Counters ", "Bytes Read");
@@ -49,6 +56,9 @@ pub const BYTES_WRITTEN: Counter = ("File Output Format Counters ", "Bytes Writt
 pub const JOB: &str = "Job Counters ";
 pub const LAUNCHED_MAPS: Counter = (JOB, "Launched map tasks");
 pub const LAUNCHED_REDUCES: Counter = (JOB, "Launched reduce tasks");
+pub const DATA_LOCAL_MAPS: Counter = (JOB, "Data-local map tasks");
+pub const RACK_LOCAL_MAPS: Counter = (JOB, "Rack-local map tasks");
+pub const OTHER_LOCAL_MAPS: Counter = (JOB, "Other local map tasks");
 pub const FAILED_MAPS: Counter = (JOB, "Failed map tasks");
 pub const FAILED_REDUCES: Counter = (JOB, "Failed reduce tasks");
 pub const KILLED_MAPS: Counter = (JOB, "Killed map tasks");
@@ -59,12 +69,17 @@ pub const UBER_REDUCES: Counter = (JOB, "NUM_UBER_SUBREDUCES");
 pub const FAILED_UBER_TASKS: Counter = (JOB, "NUM_FAILED_UBERTASKS");
 
 /// These do not count towards `MAX_COUNTERS`.
-pub const BUILT_IN: [Counter; 30] = [
+pub const BUILT_IN: [Counter; 35] = [
     BAD_RECORDS,
     FILE_BYTES[0],
     FILE_BYTES[1],
     S3_BYTES[0],
     S3_BYTES[1],
+    HDFS_BYTES[0],
+    HDFS_BYTES[1],
+    DATA_LOCAL_MAPS,
+    RACK_LOCAL_MAPS,
+    OTHER_LOCAL_MAPS,
     MAP_INPUT_RECORDS,
     MAP_OUTPUT_RECORDS,
     MAP_OUTPUT_BYTES,

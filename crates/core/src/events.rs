@@ -29,6 +29,8 @@ pub enum Note {
     /// Tasks that an earlier AM saw finish need not run again.
     Recovered,
     Blacklist,
+    /// A task waits for a file system.
+    Storage,
 }
 
 impl Note {
@@ -43,6 +45,7 @@ impl Note {
             Self::Skew => "skew",
             Self::Recovered => "recovered",
             Self::Blacklist => "blacklist",
+            Self::Storage => "storage",
         }
     }
 }

@@ -182,6 +182,15 @@ impl NodeId {
     pub fn address(&self) -> &str {
         &self.0
     }
+
+    /// In lower case, with no port and no brackets.
+    pub fn host(&self) -> String {
+        self.0
+            .rsplit_once(':')
+            .map_or(&*self.0, |(host, _)| host)
+            .trim_matches(['[', ']'])
+            .to_ascii_lowercase()
+    }
 }
 
 impl Display for NodeId {

@@ -118,6 +118,12 @@ impl ContainerEnv {
         ]
     }
 
+    /// Whether this process is a container other than its job's first, which has reached the job's storage by then.
+    pub fn is_later_container() -> bool {
+        Self::from_environment()
+            .is_ok_and(|env| !env.container.is_master() || env.container.master_attempt > 1)
+    }
+
     pub fn from_environment() -> Result<Self> {
         let text = |name: &str| env::var(name).with_context(|| format!("{name} is not set"));
         let path = |name: &str| {

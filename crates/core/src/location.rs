@@ -7,8 +7,10 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::properties::{DEFAULT_FS, Properties};
+
 /// The spellings of each remote file system's scheme, and the one that counts.
-const SCHEMES: [(&str, &str); 2] = [("s3", "s3"), ("s3a", "s3")];
+const SCHEMES: [(&str, &str); 3] = [("s3", "s3"), ("s3a", "s3"), ("hdfs", "hdfs")];
 
 /// For input it may be a glob.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,9 +41,10 @@ impl Location {
             {
                 let rest = str::from_utf8(&rest[2..]).with_context(|| format!("{text:?} is not UTF-8"))?;
                 let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
-                Ok(Self::Url { scheme, host: host.into(), path: path.trim_matches('/').into() })
+                let url = Self::Url { scheme, host: host.into(), path: path.trim_matches('/').into() };
+                Ok(if *scheme == "hdfs" { url.with_path(below_root(url.path())) } else { url })
             }
-            Some(scheme @ ("cluster" | "hdfs" | "file")) if has_host => {
+            Some(scheme @ ("cluster" | "file")) if has_host => {
                 bail!("{text:?} names a host\nhint: write three slashes, as in {scheme}:///data/in")
             }
             Some("cluster" | "hdfs") => {
@@ -54,7 +57,9 @@ impl Location {
                 ))
             }
             Some(other) if other != "file" && rest.starts_with(b"//") => {
-                bail!("{text:?} is not supported\nhint: use a path, cluster:///PATH or s3://BUCKET/KEY")
+                bail!(
+                    "{text:?} is not supported\nhint: use a path, cluster:///PATH, hdfs://HOST/PATH or s3://BUCKET/KEY"
+                )
             }
             scheme => {
                 let path = if scheme == Some("file") { path } else { Path::new(typed) };
@@ -62,6 +67,27 @@ impl Location {
                 Ok(Self::File(absolute.components().collect()))
             }
         }
+    }
+
+    /// As `parse`, but `hdfs:///PATH` is on the HDFS that `fs.defaultFS` names, if that has a host.
+    pub fn parse_with(typed: &OsStr, settings: &Properties) -> Result<Self> {
+        let is_hdfs = typed.as_bytes().get(..5).is_some_and(|start| start.eq_ignore_ascii_case(b"hdfs:"));
+        match (Self::parse(typed)?, Self::default_hdfs(settings)) {
+            (Self::Store(path), Some(hdfs)) if is_hdfs => {
+                ensure!(path.to_str().is_some(), "{typed:?} is not UTF-8");
+                Ok(hdfs.with_path(path))
+            }
+            (location, _) => Ok(location),
+        }
+    }
+
+    /// The root of `fs.defaultFS`, if that is a real HDFS.
+    pub fn default_hdfs(settings: &Properties) -> Option<Self> {
+        Some(Self::parse(settings.get(&DEFAULT_FS).as_ref()).ok().filter(Self::is_on_hdfs)?.with_path(""))
+    }
+
+    pub fn is_on_hdfs(&self) -> bool {
+        matches!(self, Self::Url { scheme: "hdfs", .. })
     }
 
     /// The form that messages between processes carry. `parse` reads it back.
@@ -118,6 +144,19 @@ impl Location {
     }
 }
 
+/// With no `.`, and a `..` stops at the root.
+pub fn below_root(path: &Path) -> PathBuf {
+    let mut below = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::Normal(name) => below.push(name),
+            Component::ParentDir => drop(below.pop()),
+            _ => {}
+        }
+    }
+    below
+}
+
 impl Display for Location {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         f.write_str(&crate::text::one_line(&self.to_text()))
@@ -154,6 +193,26 @@ mod tests {
         }
         for typed in ["cluster:///a/../..", "cluster://a", "s3:///k"] {
             assert!(Location::parse(typed.as_ref()).is_err(), "{typed}");
+        }
+    }
+
+    #[test]
+    fn hdfs_with_no_host_is_what_the_default_file_system_says() {
+        let parse = |typed: &str, default| {
+            let settings = Properties::new([(DEFAULT_FS.key(), default)]).unwrap();
+            Location::parse_with(typed.as_ref(), &settings).unwrap().to_string()
+        };
+        for (default, meant) in [
+            ("hdfs://nn:1/", "hdfs://nn:1/a"),
+            ("hdfs:///", "cluster:///a"),
+            ("cluster:///", "cluster:///a"),
+            ("file:///", "cluster:///a"),
+        ] {
+            assert_eq!(parse("HDFS:///a", default), meant);
+            assert_eq!(
+                [parse("cluster:///a", default), parse("hdfs://x/../b//./c/", default)],
+                ["cluster:///a", "hdfs://x/b/c"]
+            );
         }
     }
 

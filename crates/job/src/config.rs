@@ -1,7 +1,7 @@
 //! The properties that a job's decisions depend on.
 
 use mr_core::Millis;
-use mr_core::allocation::MAX_OPEN_CONTAINERS;
+use mr_core::allocation::{MAX_OPEN_CONTAINERS, Places};
 use mr_core::ids::{ContainerId, NodeId, TaskKind};
 use mr_core::job::task_size;
 use mr_core::properties::kinds::Fraction;
@@ -34,6 +34,8 @@ pub struct Config {
     pub(crate) is_recorded: bool,
     /// With `--each-line`, how messages name each map's line.
     pub(crate) lines: Vec<String>,
+    /// By map, where its input lies. It may be empty.
+    pub(crate) homes: Vec<Places>,
     /// For a local or uber job, the node that it runs on.
     pub(crate) own_node: Option<NodeId>,
 }
@@ -74,6 +76,7 @@ impl Config {
             keeps_going: resume::keeps_going(settings),
             is_recorded: resume::is_recorded(settings),
             lines: Vec::new(),
+            homes: Vec::new(),
             policy: Policy::new(settings),
             blacklist: blacklist::Rules::new(settings),
             speculation: speculation::Rules::new(settings),

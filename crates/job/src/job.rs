@@ -2,6 +2,7 @@
 
 mod attempts;
 mod ending;
+mod locality;
 mod outputs;
 mod recovery;
 mod reduces;
@@ -69,6 +70,13 @@ pub struct Job {
     held_back: BTreeMap<u32, (TaskId, Reason)>,
     complaints: BTreeMap<AttemptId, Complaints>,
     blacklist: Blacklist,
+    /// The nodes that it rules out now.
+    blacklisted: Vec<NodeId>,
+    /// The waits for storage that the user has been told of.
+    delays: BTreeSet<String>,
+    racks: BTreeMap<NodeId, String>,
+    /// The nodes that have run out of local maps, and until when each waits.
+    locality_waits: BTreeMap<NodeId, Millis>,
     tally: Tally,
     schemas: Schemas,
     retries: Vec<(AttemptId, Diagnostic)>,
@@ -80,13 +88,16 @@ pub struct Job {
 impl Job {
     /// `recovered` is what earlier AMs of the job remembered, in order. `early` came before there was a job, and counts
     /// for its first decision: no reduce should start on a recovered map whose node is known to be lost.
-    pub fn new(config: Config, recovered: Vec<Recovered>, early: Vec<Input>, now: Millis) -> Self {
+    pub fn new(mut config: Config, recovered: Vec<Recovered>, early: Vec<Input>, now: Millis) -> Self {
         let mut job = Self {
             phase: Phase::Running,
             now,
             next_scan: now + SCAN_INTERVAL,
             next_speculation: now + config.speculation.pause_otherwise,
-            pools: config.kinds.each_ref().map(|kind| Pool::new(kind.tasks)),
+            pools: [
+                Pool::new(config.kinds[0].tasks, std::mem::take(&mut config.homes)),
+                Pool::new(config.kinds[1].tasks, Vec::new()),
+            ],
             skew: Skew::new(config.kinds[0].tasks, config.kinds[1].tasks),
             culprit: None,
             config,
@@ -97,6 +108,10 @@ impl Job {
             held_back: BTreeMap::new(),
             complaints: BTreeMap::new(),
             blacklist: Blacklist::default(),
+            blacklisted: Vec::new(),
+            delays: BTreeSet::new(),
+            racks: BTreeMap::new(),
+            locality_waits: BTreeMap::new(),
             tally: Tally::default(),
             schemas: Schemas::default(),
             retries: Vec::new(),
@@ -127,7 +142,10 @@ impl Job {
         match input {
             Input::ContainerEnded { container, exit } => self.on_container_ended(container, exit),
             _ if !self.is_running() => {}
-            Input::Granted { container, node } => self.on_granted(container, node),
+            Input::Granted { container, node, rack } => {
+                self.racks.insert(node.clone(), rack);
+                self.on_granted(container, node)
+            }
             Input::Headroom(headroom) => self.containers.hear(headroom),
             Input::Progress { attempt, progress } => self.on_progress(attempt, progress),
             Input::FetchFailed { reduce, map, gone, cause } => {

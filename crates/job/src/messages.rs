@@ -15,6 +15,7 @@ pub enum Input {
     Granted {
         container: u32,
         node: NodeId,
+        rack: String,
     },
     Headroom(Headroom),
     Progress {
@@ -55,6 +56,8 @@ pub struct Progress {
     pub status: String,
     /// What its commands have done since `activity` last changed, if that is known.
     pub silence: String,
+    /// Why a file system keeps it waiting, if one does.
+    pub delay: String,
 }
 
 /// A completion that an earlier AM remembered.

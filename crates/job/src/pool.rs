@@ -1,15 +1,19 @@
 //! The tasks of one kind, and the queues that their attempts stand in. It only keeps track; `Job` decides.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use mr_core::Millis;
+use mr_core::allocation::Places;
 use mr_core::diagnostic::Diagnostic;
 use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
 use mr_core::task::TaskState;
 
 use crate::messages::{Counts, Progress};
 use crate::tally::Share;
+
+/// The place of a map whose input is near no node.
+pub(crate) const ANYWHERE: &str = "";
 
 /// Lower is served first. Reduces outrank ordinary maps, which is why ramp-down exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,6 +91,10 @@ pub(crate) struct Pool {
     /// By priority, and then by turn, which is oldest first.
     scheduled: BTreeMap<Priority, BTreeMap<u64, ScheduledAttempt>>,
     turns: u64,
+    /// By task, where its input lies. It may be empty.
+    homes: Vec<Places>,
+    /// The turns at `Priority::Map`, by each place of their homes.
+    by_place: BTreeMap<Arc<str>, BTreeSet<u64>>,
     running: BTreeMap<AttemptId, AssignedAttempt>,
     successes: u64,
     success_time: Millis,
@@ -95,9 +103,9 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub fn new(total: u32) -> Self {
+    pub fn new(total: u32, homes: Vec<Places>) -> Self {
         let tasks = (0..total).map(|_| Task::default()).collect();
-        Self { tasks, by_state: [total, 0, 0, 0], ..Self::default() }
+        Self { tasks, homes, by_state: [total, 0, 0, 0], ..Self::default() }
     }
 
     pub fn counts(&self) -> Counts {
@@ -136,6 +144,33 @@ impl Pool {
     /// Those of each priority, oldest first.
     pub fn queues(&self) -> impl Iterator<Item = impl Iterator<Item = &ScheduledAttempt>> {
         self.scheduled.values().map(BTreeMap::values)
+    }
+
+    pub fn has_homes(&self) -> bool {
+        !self.homes.is_empty()
+    }
+
+    pub fn home_of(&self, task: TaskId) -> &[Arc<str>] {
+        self.homes.get(task.index as usize).map_or(&[], Vec::as_slice)
+    }
+
+    /// The oldest scheduled map whose input lies on this host or in this rack.
+    pub fn first_at(&self, place: &str) -> Option<AttemptId> {
+        Some(self.scheduled.get(&Priority::Map)?[self.by_place.get(place)?.first()?].attempt)
+    }
+
+    fn for_each_place(
+        &mut self,
+        task: TaskId,
+        priority: Priority,
+        change: impl Fn(&mut BTreeSet<u64>) -> bool,
+    ) {
+        let Some(home) = self.homes.get(task.index as usize).filter(|_| priority == Priority::Map) else {
+            return;
+        };
+        for place in home.iter().cloned().chain(home.is_empty().then(|| ANYWHERE.into())) {
+            change(self.by_place.entry(place).or_default());
+        }
     }
 
     pub fn running(&self) -> &BTreeMap<AttemptId, AssignedAttempt> {
@@ -183,13 +218,16 @@ impl Pool {
     pub fn schedule(&mut self, attempt: AttemptId, priority: Priority, since: Millis) {
         self.turns += 1;
         self.scheduled.entry(priority).or_default().insert(self.turns, ScheduledAttempt { attempt, since });
-        self.task_mut(attempt.task).turn = Some((priority, self.turns));
+        let turn = self.turns;
+        self.task_mut(attempt.task).turn = Some((priority, turn));
+        self.for_each_place(attempt.task, priority, |turns| turns.insert(turn));
         self.refresh(attempt.task);
     }
 
     /// Withdraws the task's scheduled attempt, if it has one.
     pub fn unschedule(&mut self, task: TaskId) -> Option<AttemptId> {
         let (priority, turn) = self.task_mut(task).turn.take()?;
+        self.for_each_place(task, priority, |turns| turns.remove(&turn));
         self.refresh(task);
         Some(self.scheduled.get_mut(&priority)?.remove(&turn)?.attempt)
     }

@@ -12,6 +12,7 @@ use mr_proto::{Container, ContainerExit, Launch, Registration};
 
 pub struct Ledger {
     pub node: NodeId,
+    rack: String,
     incarnation: u64,
     pub capacity: Resources,
     problem: Option<String>,
@@ -47,9 +48,10 @@ pub enum Effect {
 
 impl Ledger {
     /// `incarnation` is random.
-    pub fn new(node: NodeId, incarnation: u64, capacity: Resources) -> Self {
+    pub fn new(node: NodeId, rack: &str, incarnation: u64, capacity: Resources) -> Self {
         let (problem, containers, jobs, effects) = Default::default();
-        Self { node, incarnation, capacity, problem, containers, jobs, effects }
+        let rack = format!("/{}", rack.trim().trim_matches('/'));
+        Self { node, rack, incarnation, capacity, problem, containers, jobs, effects }
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
@@ -64,6 +66,7 @@ impl Ledger {
         };
         let registration = Registration {
             node: self.node.to_string(),
+            rack: self.rack.clone(),
             incarnation: self.incarnation,
             capacity: Some(self.capacity.into()),
             containers: self.containers.iter().map(container).collect(),
@@ -185,7 +188,7 @@ mod tests {
     }
 
     fn launched() -> Ledger {
-        let mut ledger = Ledger::new(NodeId::new("a:1"), 7, Resources::ZERO);
+        let mut ledger = Ledger::new(NodeId::new("a:1"), "r", 7, Resources::ZERO);
         assert!(matches!(obey(&mut ledger, launch(TASK))[..], [Effect::Start(TASK, ..)]));
         ledger
     }

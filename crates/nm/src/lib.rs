@@ -111,8 +111,10 @@ async fn run(settings: Settings) -> Result<()> {
     let launcher =
         Launcher::new(program, variables, mark.clone(), limits_memory, cgroups, settings.run_as.clone());
     let health = Health::new(&settings.properties);
-    let (ledger, rm) =
-        (Ledger::new(id, uuid::Uuid::new_v4().as_u64_pair().1, capacity), RmLink::new(settings.rm, token)?);
+    let (ledger, rm) = (
+        Ledger::new(id, &settings.flags.rack, uuid::Uuid::new_v4().as_u64_pair().1, capacity),
+        RmLink::new(settings.rm, token)?,
+    );
     let mut node = Node::new(ledger, rm, work_dir, outputs, cache, launcher, health);
 
     let outcome = tokio::select! {

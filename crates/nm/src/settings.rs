@@ -37,6 +37,9 @@ pub struct Flags {
     /// The name by which other machines reach this one [default: the address listened on]
     #[arg(long, value_name = "HOST", value_parser = checked_host)]
     pub advertise: Option<String>,
+    /// This machine's rack, as HDFS names it
+    #[arg(long, value_name = "RACK", default_value = mr_core::allocation::DEFAULT_RACK)]
+    pub rack: String,
     /// Where to keep job files, map output and logs [default: below mr/nodes in your data folder]
     #[arg(long, value_name = "DIR")]
     pub work_dir: Option<PathBuf>,

@@ -79,8 +79,8 @@ struct Flags {
     state_dir: Option<PathBuf>,
     /// What cluster:/// paths name: a folder that every node mounts at this path, or a prefix in S3
     /// [default: `store` in the state folder, which suits nodes on this machine]
-    #[arg(long, value_name = "PATH|s3://...", value_parser = |typed: &str| Location::parse(typed.as_ref()))]
-    store: Option<Location>,
+    #[arg(long, value_name = "PATH|hdfs://...|s3://...")]
+    store: Option<PathBuf>,
     /// How log lines are written, on stderr. RUST_LOG sets their level
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
     log_format: LogFormat,
@@ -137,7 +137,12 @@ async fn serve(flags: Flags, config: Config, properties: Properties) -> Result<(
         state_dir.context("there is no home folder for the RM's state\nhint: pass --state-dir")?;
     let unusable = |error| anyhow!("cannot use {state_dir:?}: {error}\nhint: pass another --state-dir");
     let _lock = lock(&state_dir).map_err(unusable)?;
-    let place = flags.store.unwrap_or(Location::File(std::path::absolute(state_dir.join("store"))?));
+    let place = match flags.store {
+        Some(typed) => {
+            Location::parse_with(typed.as_os_str(), &properties).context("cannot use that --store")?
+        }
+        None => Location::File(std::path::absolute(state_dir.join("store"))?),
+    };
     let user_store = Root::open(place.clone(), &properties)
         .with_context(|| format!("cannot use {place} as the --store"))?;
     let kept_jobs = properties.get(&MAX_COMPLETED_JOBS);

@@ -130,5 +130,6 @@ pub fn node_report(node: NodeStatus) -> NodeReport {
         problem: node.problem.unwrap_or_default(),
         jobs: node.jobs as u32,
         heard_ms: node.heard,
+        rack: node.rack,
     }
 }

@@ -23,6 +23,9 @@ pub struct CommonFlags {
     /// Settings below all others, which the user did not give to this command.
     #[arg(skip)]
     pub defaults: Vec<(String, String)>,
+    /// Those defaults are Hadoop's site files, so `HADOOP_CONF_DIR` is not looked at again.
+    #[arg(skip)]
+    pub has_site_files: bool,
     /// The keys that the files of those defaults have made final.
     #[arg(skip)]
     pub finals: properties::files::Finals,
@@ -47,6 +50,21 @@ impl IdentityFlags {
     }
 }
 
+/// What the site files in `HADOOP_CONF_DIR` say of HDFS.
+fn hdfs_settings() -> Result<Vec<(String, String)>> {
+    let folder = std::env::var_os("HADOOP_CONF_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let files =
+        folder.iter().flat_map(|folder| ["core-site.xml", "hdfs-site.xml"].map(|name| folder.join(name)));
+    let (mut settings, mut finals) = (Vec::new(), properties::files::Finals::new());
+    for file in files.filter(|file| file.exists()) {
+        settings.extend(properties::files::read(&file, &mut finals)?);
+    }
+    settings.retain(|(key, _)| {
+        properties::is_for_hdfs(key) || properties::current_key(key) == properties::DEFAULT_FS.key()
+    });
+    Ok(settings)
+}
+
 impl CommonFlags {
     /// From the lowest precedence: the defaults, the files, `from_environment`, `-D`, then `from_flags`.
     pub fn properties(
@@ -56,6 +74,9 @@ impl CommonFlags {
     ) -> Result<Properties> {
         let owned = |(key, value): &(&str, String)| (key.to_string(), value.clone());
         let (mut settings, mut finals) = (self.defaults.clone(), self.finals.clone());
+        if !self.has_site_files {
+            settings.extend(hdfs_settings()?);
+        }
         for path in &self.config {
             settings.extend(properties::files::read(path, &mut finals)?);
         }

@@ -158,6 +158,11 @@ impl Scheduler {
             let is_ever = (queue.used_by_masters + request.size).fits_in(queue.config.cap);
             return Err(if is_ever { Obstacle::QueueCap } else { Obstacle::Masters });
         }
+        if let Some(node) =
+            self.nodes.nearest(request, |key| !kept.contains(key) && !attempt.avoided.contains(key))
+        {
+            return Ok(node);
+        }
         // A blacklisted node is still better than waiting for ever.
         let elsewhere = self.pick(application, request.size, kept, |key| !attempt.avoided.contains(&key));
         elsewhere.or_else(|| self.pick(application, request.size, kept, |_| true)).unwrap_or_else(|| {
@@ -228,7 +233,8 @@ impl Scheduler {
     /// youngest AMs in the way of its next request go back to the queue.
     fn clear_masters_for(&mut self, job: JobId, now: Millis) {
         let application = &self.applications[&job];
-        let Some(request) = application.attempt.as_ref().and_then(|attempt| attempt.next_request()) else {
+        let Some(request) = application.attempt.as_ref().and_then(|attempt| attempt.next_request().cloned())
+        else {
             return;
         };
         let queue = &self.queues.all[application.queue];

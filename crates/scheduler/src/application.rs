@@ -102,9 +102,9 @@ impl AppAttempt {
         matches!(self.phase, Phase::Active)
     }
 
-    pub fn next_request(&self) -> Option<Request> {
+    pub fn next_request(&self) -> Option<&Request> {
         let (_, number) = self.request_order.first().filter(|_| self.is_active())?;
-        Some(self.requests[number])
+        Some(&self.requests[number])
     }
 
     /// False if there is no such request.

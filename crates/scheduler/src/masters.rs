@@ -95,9 +95,7 @@ impl Scheduler {
             match (home, heard_of.map(|id| self.nodes.find(&id).filter(|key| self.nodes[*key].is_expected())))
             {
                 (Some(_), Some(_)) => {}
-                (Some(home), None) => {
-                    self.tell_master(job, MasterCommand::Granted(number, self.nodes[home].id.clone()))
-                }
+                (Some(home), None) => self.tell_master(job, self.nodes[home].grant(number)),
                 (None, None) if is_news => self.request(job, request, now),
                 (None, Some(Some(node))) if is_news => {
                     self.inherit(job, number, self.normalise(request.size), node, now)
@@ -130,8 +128,8 @@ impl Scheduler {
             let reason = format!("the job's AM asked for more than {MAX_OPEN_CONTAINERS} containers at once");
             return self.abort(job, Outcome::new(FinalState::Failed, reason), now);
         }
-        attempt.requests.insert(request.number, request);
         attempt.request_order.insert((request.priority, request.number));
+        attempt.requests.insert(request.number, request.clone());
         let application = self.application(job);
         if !application.tasks.iter().any(|task| request.size.fits_in(task.size)) {
             let reason = format!("the job's AM asked for {}, more than the job declared", request.size);
@@ -169,7 +167,7 @@ impl Scheduler {
             attempt.request_order.pop_first().and_then(|(_, number)| attempt.requests.remove(&number));
         let Request { number, size, .. } = request.expect("a job is in line only with a request");
         // The AM should hear of the container before the container calls it.
-        self.tell_master(job, MasterCommand::Granted(number, self.nodes[node].id.clone()));
+        self.tell_master(job, self.nodes[node].grant(number));
         self.start_container(job, number, size, node, now);
     }
 

@@ -33,6 +33,7 @@ pub struct Need {
 #[derive(Clone, Debug)]
 pub struct Registration {
     pub incarnation: u64,
+    pub rack: String,
     pub capacity: Resources,
     pub containers: Vec<(ContainerId, Resources)>,
     pub jobs: Vec<JobId>,
@@ -177,7 +178,8 @@ pub struct Launch {
 pub enum MasterCommand {
     /// With the job's verdict, if it has one.
     Attached(Option<Outcome>),
-    Granted(u32, NodeId),
+    /// With the node's rack.
+    Granted(u32, NodeId, String),
     Ended(u32, Exit),
     Headroom(Headroom),
     Kill(String),
@@ -229,6 +231,7 @@ pub enum Notice {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeStatus {
     pub id: NodeId,
+    pub rack: String,
     pub is_lost: bool,
     pub capacity: Resources,
     pub used: Resources,

@@ -2,14 +2,16 @@
 
 mod protocol;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::Index;
 
 use mr_core::Millis;
+use mr_core::allocation::{DEFAULT_RACK, Request};
 use mr_core::ids::{ContainerId, JobId, NodeId};
 use mr_core::resources::Resources;
 
 use crate::limits::EXPIRY;
+use crate::messages::MasterCommand;
 use crate::room::{NodeKey, Room, RoomIndex};
 
 /// Beyond this many lost nodes, a new node takes the place of the one that was lost first.
@@ -26,6 +28,7 @@ enum Contact {
 
 pub(crate) struct Node {
     pub id: NodeId,
+    rack: String,
     pub capacity: Resources,
     incarnation: u64,
     contact: Contact,
@@ -51,6 +54,15 @@ struct Placed {
 impl Node {
     pub fn deadline(&self) -> Option<Millis> {
         (self.contact != Contact::Lost).then_some(self.heard + EXPIRY)
+    }
+
+    pub fn grant(&self, number: u32) -> MasterCommand {
+        MasterCommand::Granted(number, self.id.clone(), self.rack.clone())
+    }
+
+    /// Its host, and its rack unless that says nothing.
+    fn places(&self) -> impl Iterator<Item = String> + use<> {
+        [self.id.host(), self.rack.clone()].into_iter().filter(|place| place != DEFAULT_RACK)
     }
 
     pub fn is_idle(&self) -> bool {
@@ -128,6 +140,7 @@ pub(crate) struct Nodes {
     /// Only ever looked up, so its order reaches nothing.
     keys: HashMap<NodeId, NodeKey>,
     lost: VecDeque<NodeKey>,
+    by_place: BTreeMap<String, BTreeSet<NodeKey>>,
     /// What can be given now. Nodes with the fewest tasks come first, which spreads a job.
     pub free: RoomIndex,
     pub beside_masters: RoomIndex,
@@ -162,6 +175,32 @@ impl Nodes {
 
     pub fn find_live(&self, id: &NodeId) -> Option<NodeKey> {
         self.find(id).filter(|key| self[*key].contact != Contact::Lost)
+    }
+
+    /// The least busy node with room on one of the request's hosts, or else in one of its racks.
+    pub fn nearest(&self, request: &Request, is_open: impl Fn(&NodeKey) -> bool) -> Option<NodeKey> {
+        let at = |is_rack: bool| {
+            let places = request.near.iter().filter(|place| place.starts_with('/') == is_rack);
+            let nodes = places.filter_map(|place| self.by_place.get(&**place)).flatten().copied();
+            nodes
+                .filter(|key| request.size.fits_in(self[*key].usable()) && is_open(key))
+                .min_by_key(|key| self[*key].tasks)
+        };
+        at(false).or_else(|| at(true))
+    }
+
+    fn set_rack(&mut self, key: NodeKey, rack: String) {
+        self.forget_places(key);
+        self.get_mut(key).rack = rack;
+        self[key].places().for_each(|place| _ = self.by_place.entry(place).or_default().insert(key));
+    }
+
+    fn forget_places(&mut self, key: NodeKey) {
+        for place in self[key].places() {
+            if self.by_place.get_mut(&place).is_some_and(|nodes| nodes.remove(&key) && nodes.is_empty()) {
+                self.by_place.remove(&place);
+            }
+        }
     }
 
     pub fn note_folder(&mut self, key: NodeKey, job: JobId) {
@@ -203,6 +242,7 @@ impl Nodes {
         }
         let node = Node {
             id: id.clone(),
+            rack: DEFAULT_RACK.into(),
             capacity: Resources::ZERO,
             incarnation: 0,
             contact: Contact::Lost,
@@ -217,6 +257,7 @@ impl Nodes {
         };
         let key = if self.lost.len() > MAX_LOST_NODES {
             let key = self.lost[0];
+            self.forget_places(key);
             let forgotten = self.update(key, |old| std::mem::replace(old, node));
             self.keys.remove(&forgotten.id);
             key

@@ -83,7 +83,7 @@ impl Scheduler {
         let attempt = self.attempt(job);
         // The AM never heard of the grant, and has asked again.
         if attempt.withdraw(number) {
-            self.tell_master(job, MasterCommand::Granted(number, self.nodes[node].id.clone()));
+            self.tell_master(job, self.nodes[node].grant(number));
         } else if !attempt.is_inherited || attempt.containers.contains_key(&number) {
             return false;
         }

@@ -37,13 +37,13 @@ impl From<&master_message::Message> for MasterMessage {
         match message {
             Message::Attach(wire::Attachment { address, open, .. }) => {
                 let read = |open: &wire::OpenContainer| OpenContainer {
-                    request: open.request.unwrap_or_default().into(),
+                    request: open.request.clone().unwrap_or_default().into(),
                     node: (!open.node.is_empty()).then(|| NodeId::new(&open.node)),
                 };
                 Self::Attach { address: address.clone(), open: open.iter().map(read).collect() }
             }
             Message::Allocate(wire::Allocation { requests, releases }) => Self::Allocate {
-                requests: requests.iter().copied().map(Into::into).collect(),
+                requests: requests.iter().cloned().map(Into::into).collect(),
                 releases: releases.clone(),
             },
             Message::Listening(address) => Self::Listening(address.clone()),
@@ -64,7 +64,9 @@ impl MasterCommand {
             Self::Attached(verdict) => {
                 Command::Attached(wire::Attached { spec: Some(spec()?), verdict: verdict.map(Into::into) })
             }
-            Self::Granted(number, node) => Command::Granted(wire::Granted { number, node: node.to_string() }),
+            Self::Granted(number, node, rack) => {
+                Command::Granted(wire::Granted { number, node: node.to_string(), rack })
+            }
             Self::Ended(number, exit) => Command::Ended(wire::Ended { number, exit: Some(exit.into()) }),
             Self::Headroom(headroom) => Command::Headroom(headroom.into()),
             Self::Kill(reason) => Command::Kill(reason),
@@ -87,6 +89,7 @@ impl TryFrom<wire::NodeMessage> for NodeMessage {
         Ok(match message.message {
             Some(Message::Register(registration)) => Self::Register(Registration {
                 incarnation: registration.incarnation,
+                rack: registration.rack,
                 capacity: registration.capacity.unwrap_or_default().into(),
                 containers: registration.containers.iter().map(container).collect::<Result<_>>()?,
                 jobs: registration.jobs.iter().map(|job| job.parse()).collect::<Result<_, _>>()?,

@@ -44,6 +44,7 @@ impl Cluster {
         for number in 0..nodes {
             let capacity = CONTAINER * SLOTS_PER_NODE;
             let registration = Registration {
+                rack: String::new(),
                 incarnation: 1,
                 capacity,
                 containers: Vec::new(),
@@ -90,8 +91,12 @@ impl Cluster {
 
     fn ask(&mut self, master: ContainerId, count: u32) {
         let last = &mut self.last_requests[master.job.number as usize];
-        let requests =
-            (1..=count).map(|more| Request { number: *last + more, priority: 20, size: CONTAINER });
+        let requests = (1..=count).map(|more| Request {
+            number: *last + more,
+            priority: 20,
+            size: CONTAINER,
+            near: Vec::new(),
+        });
         let message = MasterMessage::Allocate { requests: requests.collect(), releases: Vec::new() };
         *last += count;
         self.scheduler.on_master(master, message, 0);

@@ -95,7 +95,15 @@ impl Audit {
                         *slot.unwrap_or_else(|| panic!("{attempt} of {master} succeeds without running")).0,
                     );
                 }
-                Action::Start { attempt, container, .. } => {
+                Action::Start { attempt, container, node } => {
+                    let home = self
+                        .plan
+                        .homes
+                        .get(attempt.task.index as usize)
+                        .filter(|_| attempt.task.kind == TaskKind::Map);
+                    if home.is_some_and(|home| home.contains(&node.address().into())) {
+                        tally.count(Seen::LocalMaps);
+                    }
                     self.on_start(*attempt, *container, tally);
                     tally.count(Seen::Attempts);
                 }
@@ -104,7 +112,8 @@ impl Audit {
                     self.task(map.task).has_lost_output = true;
                     tally.count(Seen::MapOutputsLost);
                 }
-                Action::Avoid(nodes) if !nodes.is_empty() => tally.count(Seen::Blacklistings),
+                Action::Avoid(nodes) if !nodes.is_empty() => tally.count(Seen::NodesAvoided),
+                Action::Note(Note::Blacklist, _) => tally.count(Seen::Blacklistings),
                 Action::Note(Note::Tolerated, _) => tally.count(Seen::ToleratedFailures),
                 _ => {}
             }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::scenario::rack_of;
 use mr_core::allocation::{Exit, ExitCause};
 use mr_core::ids::{ContainerId, NodeId};
 use mr_core::resources::Resources;
@@ -16,7 +17,12 @@ impl World {
     /// Does nothing for a node that is up, but connect it.
     pub fn start_node(&mut self, id: NodeId) {
         self.nodes.entry(id.clone()).or_insert_with(|| Node {
-            ledger: Ledger::new(id.clone(), self.rng.u64(..), self.scenario.nodes[&id]),
+            ledger: Ledger::new(
+                id.clone(),
+                rack_of(id.address()),
+                self.rng.u64(..),
+                self.scenario.nodes[&id],
+            ),
             is_cut_off: false,
             outputs: BTreeMap::new(),
         });

@@ -1,9 +1,10 @@
 //! What a seed decides before its run starts: the cluster, the jobs and how bad things get.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use mr_core::Millis;
+use mr_core::allocation::Places;
 use mr_core::ids::{NodeId, TaskId, TaskKind};
 use mr_core::location::Location;
 use mr_core::properties as keys;
@@ -72,6 +73,12 @@ pub struct JobPlan {
     pub doomed_task: Option<TaskId>,
     pub longest_task: Millis,
     pub tuning: Vec<(&'static str, &'static str)>,
+    /// By map, where its input lies. It may be empty.
+    pub homes: Vec<Places>,
+}
+
+pub fn rack_of(host: &str) -> &'static str {
+    if host < "n3" { "/low" } else { "/high" }
 }
 
 impl Scenario {
@@ -137,7 +144,16 @@ impl Scenario {
             (keys::MAP_FAILURES_PERCENT.key(), &["0", "0", "40"]),
             (keys::REDUCE_FAILURES_PERCENT.key(), &["0", "0", "40"]),
         ];
+        let maps_with_homes = if is_uber || rng.bool() { 0 } else { tasks[0] };
+        // Some hosts have no node.
+        let mut home = |_| {
+            let hosts = (0..rng.u32(..3)).map(|_| format!("n{}", rng.usize(..=self.nodes.len())));
+            BTreeSet::from_iter(hosts.flat_map(|host| [rack_of(&host).into(), host.into()]))
+                .into_iter()
+                .collect()
+        };
         JobPlan {
+            homes: (0..maps_with_homes).map(&mut home).collect(),
             queue,
             master,
             sizes,

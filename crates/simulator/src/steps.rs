@@ -80,6 +80,7 @@ impl World {
                     reason: String::new(),
                     uber_conditions: Vec::new(),
                     slots,
+                    homes: Ok(plan.homes.clone()),
                 }))
             }
             Step::Publish(ref results) => {

@@ -18,6 +18,7 @@ seen! {
     Runs, Steps, SettledComparisons,
     JobsSucceeded, JobsFailed, JobsKilled, JobsRefused, UberJobs, AmsQueuedAgain,
     Attempts, SlotsReused, SlotsAskedBack, RampUps, RampDowns, Preemptions, Speculations, Blacklistings,
+    NodesAvoided, LocalMaps,
     TaskFailures, TaskHangs, ToleratedFailures, MapOutputsLost, FinishedReducesRunAgain,
     NodesLost, NodesLeft, Breaks, MessagesDropped, MessagesRepeated,
     AmCrashes, AmPartitions, RmCrashes, RmCrashesBetweenActions, Blackouts, Ambushes,

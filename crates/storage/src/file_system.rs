@@ -50,6 +50,23 @@ pub struct Entry {
     pub mode: u32,
     /// Only on this machine.
     pub group: Option<u32>,
+    pub details: Option<Box<Details>>,
+}
+
+/// What only HDFS tells of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Details {
+    pub owner: String,
+    pub group: String,
+    pub replicas: u32,
+    pub block_bytes: u64,
+}
+
+#[derive(Debug)]
+pub struct Block {
+    pub offset: u64,
+    /// The addresses, names and racks of the hosts that have it.
+    pub places: Vec<String>,
 }
 
 /// Chooses among a folder's names, before their entries are looked at.
@@ -78,6 +95,29 @@ pub trait FileSystem: Send + Sync {
     /// As in Hadoop, it does nothing where times cannot be set.
     fn set_modified(&self, _: &Path, _: Millis) -> Result<()> {
         Ok(())
+    }
+
+    /// These two do nothing where entries have no `details`.
+    fn set_owner(&self, _: &Path, _user: Option<&str>, _group: Option<&str>) -> Result<()> {
+        Ok(())
+    }
+
+    fn set_replicas(&self, _: &Path, _: u32) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gives its new place. None if there is no trash, and then nothing has changed.
+    fn move_to_trash(&self, _: &Path) -> Result<Option<Location>> {
+        Ok(None)
+    }
+
+    /// Those of each file, in order. Empty where files are not kept near any node.
+    fn blocks(&self, _files: &[&Path]) -> Result<Vec<Vec<Block>>> {
+        Ok(Vec::new())
+    }
+
+    fn is_in_safe_mode(&self) -> Result<bool> {
+        Ok(false)
     }
 
     /// Of the disk that holds the path. None if it has no size, as S3 has not.

@@ -1,6 +1,7 @@
 //! A job's input: turning its paths and globs into files, and reading those as they were then.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -28,6 +29,8 @@ const MARK_BYTES: u64 = 4096;
 pub struct Listing {
     /// In input order: by argument, then by name. A file selected twice is here twice.
     pub files: Vec<InputFile>,
+    /// The block size of each file that has one.
+    pub block_bytes: BTreeMap<Location, u64>,
     /// The folders that were read.
     pub folders: Vec<Location>,
     /// The permission bits of those who may read every file and folder.
@@ -43,11 +46,19 @@ pub struct Listing {
 }
 
 pub fn list(inputs: &[Location], output: Option<&Location>, settings: &Properties) -> Result<Listing> {
-    let (files, folders, hidden, hidden_but_named) = Default::default();
+    let (files, block_bytes, folders, hidden, hidden_but_named) = Default::default();
     let group = modes::group_at(if let Some(Location::File(path)) = output { path } else { Path::new("") });
     let output = output.cloned().and_then(without_links);
-    let mut listing =
-        Listing { files, folders, readers: modes::OPEN, group, output, hidden, hidden_but_named };
+    let mut listing = Listing {
+        files,
+        block_bytes,
+        folders,
+        readers: modes::OPEN,
+        group,
+        output,
+        hidden,
+        hidden_but_named,
+    };
     for (number, input) in (0..).zip(inputs) {
         let (listed, cannot_list) = (listing.files.len(), || format!("cannot list the input {input}"));
         let fs = &*mount(input, settings).with_context(cannot_list)?;
@@ -146,6 +157,7 @@ impl Listing {
                     "the input has over {MAX_MAPS} files\nhint: join small files first"
                 );
                 self.files.push(as_input(fs, &entry, settings)?);
+                self.block_bytes.extend(entry.details.map(|details| (location, details.block_bytes.max(1))));
                 return Ok(());
             }
             Kind::Other

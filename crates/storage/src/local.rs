@@ -17,14 +17,13 @@ use rustix::fs::{CWD, FileType, Stat};
 use rustix::io::Errno;
 
 use crate::file_system::{Committer, Entry, FileSystem, Keep, Kind, Writer, check_count, check_not_root};
-use crate::renaming::{Folders, RenamingCommitter, RenamingWriter, is_draft};
+use crate::renaming::{Folders, LOCK_LIMIT, Lock, RenamingCommitter, RenamingWriter, is_draft};
 
 /// How much of a new file may pile up in the page cache before the disk is told to start on it.
 const WRITEBACK_BYTES: u64 = 8 << 20;
 /// No more of a new file stays in the page cache, where it would push out the map output that its task has yet to read.
 const CACHED_BYTES: u64 = 1 << 30;
-/// To replace an output takes a moment, so a job that holds its lock for this long is frozen.
-const LOCK_LIMIT: Duration = Duration::from_secs(10);
+
 const MAX_NAME_BYTES: usize = 255;
 
 pub struct Local;
@@ -132,12 +131,16 @@ impl Folders for Local {
     }
 
     /// Not every file system has locks.
-    fn lock(&self, folder: &Path) -> Option<File> {
-        let (folder, start) = (folder.is_dir().then(|| File::open(folder).ok())??, Instant::now());
-        while matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LOCK_LIMIT {
+    fn lock(&self, folder: &Path) -> Lock {
+        let Some(Ok(folder)) = folder.is_dir().then(|| File::open(folder)) else { return Lock::Unsupported };
+        let start = Instant::now();
+        while matches!(folder.try_lock(), Err(TryLockError::WouldBlock)) {
+            if start.elapsed() > LOCK_LIMIT {
+                return Lock::Taken;
+            }
             std::thread::sleep(Duration::from_millis(1));
         }
-        Some(folder)
+        Lock::Held { _guard: Box::new(folder) }
     }
 }
 

@@ -7,6 +7,7 @@ use mr_core::location::Location;
 use mr_core::properties::Properties;
 
 use crate::file_system::FileSystem;
+use crate::hdfs::Hdfs;
 use crate::local::Local;
 use crate::s3::Bucket;
 
@@ -16,6 +17,9 @@ pub fn mount(location: &Location, settings: &Properties) -> Result<Arc<dyn FileS
         Location::File(_) => Arc::new(Local),
         Location::Url { scheme: "s3", host, .. } => {
             Arc::new(Bucket::open(host, "", location.with_path(""), settings)?)
+        }
+        Location::Url { scheme: "hdfs", host, .. } => {
+            Arc::new(Hdfs::open(host, "", location.with_path(""), settings)?)
         }
         _ => {
             bail!("{location} is in a cluster's store, and this job has none\nhint: pass --rm, or use a path")

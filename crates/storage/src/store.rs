@@ -3,14 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use mr_core::job::JobSpec;
 use mr_core::location::Location;
-use mr_core::properties::Properties;
+use mr_core::properties::{Properties, is_for_hdfs, looks_secret};
 use mr_core::text::shell_word;
 
 use crate::file_system::{Entry, FileSystem, Kind, is_hidden};
 use crate::glob::glob;
+use crate::hdfs::{Hdfs, hdfs_user};
 use crate::output::may_replace;
 use crate::s3::Bucket;
 use crate::staging::replace_only_current;
@@ -25,23 +26,46 @@ pub const UPLOADS: &str = ".mr-uploads";
 pub struct Root {
     pub location: Location,
     pub fs: Arc<dyn FileSystem>,
+    /// What a job needs in order to reach it, such as a name service's NameNodes.
+    settings: Vec<(String, String)>,
 }
 
 impl Root {
     /// Makes the folder if there is none.
-    pub fn open(location: Location, settings: &Properties) -> Result<Self> {
-        let fs: Arc<dyn FileSystem> = match &location {
+    pub fn open(mut location: Location, settings: &Properties) -> Result<Self> {
+        let mut for_jobs = Vec::new();
+        let fs: Arc<dyn FileSystem> = match &mut location {
+            Location::Url { scheme: "hdfs", host, path } => {
+                // All that is in it belongs to one user of HDFS, so the RM and every job can use it.
+                if !host.contains('@') {
+                    *host = format!("{}@{host}", hdfs_user(settings));
+                }
+                let shared =
+                    settings.iter().filter(|(key, value)| is_for_hdfs(key) && !looks_secret(key, value));
+                for_jobs.extend(shared.map(|(key, value)| (key.into(), value.into())));
+                let hdfs = Hdfs::open(host, path, uri("".as_ref()), settings)?;
+                // The caller may be on a runtime, where nothing can wait for another.
+                std::thread::scope(|scope| scope.spawn(|| hdfs.make_root()).join())
+                    .ok()
+                    .context("a thread panicked")??;
+                Arc::new(hdfs)
+            }
             Location::File(path) => Arc::new(StoreFolder::open(path)?),
             Location::Url { scheme: "s3", host, path } => {
                 Arc::new(Bucket::open(host, path, uri("".as_ref()), settings)?)
             }
-            _ => bail!("it must be a folder or s3://BUCKET/PREFIX"),
+            _ => bail!("it must be a folder, hdfs://HOST/PATH or s3://BUCKET/PREFIX"),
         };
-        Ok(Self { location, fs })
+        Ok(Self { location, fs, settings: for_jobs })
     }
 
     /// Replaces the job's paths in the store with the real ones.
     pub fn resolve(&self, spec: &mut JobSpec) -> Result<()> {
+        for (key, value) in &self.settings {
+            if spec.properties.text(key).is_none() {
+                spec.properties.set(key, value)?;
+            }
+        }
         for input in &mut spec.inputs {
             let Location::Store(pattern) = input else { continue };
             let matches = glob(&*self.fs, pattern, "")?;
@@ -50,7 +74,7 @@ impl Root {
                 "Input path does not exist: {}\nhint: `mr-client fs ls` shows the store, and `mr-client fs put` fills it",
                 uri(pattern)
             );
-            // Tasks follow links, so there must be none. S3 has none.
+            // Tasks follow links, so there must be none. Only a folder has any.
             if matches!(self.location, Location::File(_)) {
                 for top in matches {
                     let read = walk(&*self.fs, top, |entry| !is_hidden(entry.name()))?;

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use aws_lc_rs::digest;
 use mr_core::job::{MAX_FILE_BYTES, MAX_FILES, check_file_name};
 use mr_core::location::Location;
+use mr_core::properties::Properties;
 use mr_core::text;
 
 /// How many folders deep a shipped file may lie.
@@ -41,9 +42,9 @@ pub struct Shipment {
     unpack: bool,
 }
 
-pub fn parse(plain: &[PathBuf], archives: &[PathBuf]) -> Result<Vec<Shipment>> {
+pub fn parse(plain: &[PathBuf], archives: &[PathBuf], settings: &Properties) -> Result<Vec<Shipment>> {
     let all = plain.iter().map(|typed| (typed, false)).chain(archives.iter().map(|typed| (typed, true)));
-    all.map(|(typed, unpack)| Shipment::parse(typed, unpack)).collect()
+    all.map(|(typed, unpack)| Shipment::parse(typed, unpack, settings)).collect()
 }
 
 /// Cuts `PATH#NAME`.
@@ -57,9 +58,9 @@ pub fn split_name(typed: &Path) -> (&Path, Option<&OsStr>) {
 }
 
 impl Shipment {
-    fn parse(typed: &Path, unpack: bool) -> Result<Self> {
+    fn parse(typed: &Path, unpack: bool, settings: &Properties) -> Result<Self> {
         let (path, name) = split_name(typed);
-        let (remote, path) = match Location::parse(path.as_os_str())? {
+        let (remote, path) = match Location::parse_with(path.as_os_str(), settings)? {
             Location::File(absolute) if path.as_os_str().as_bytes().starts_with(b"file:/") => {
                 (None, absolute)
             }
@@ -183,7 +184,7 @@ mod tests {
             fs::write(root.path().join(file), file)?;
         }
         let typed: Vec<_> = typed.iter().map(|path| root.path().join(path)).collect();
-        Ok(collect(&parse(&typed, &[])?)?.into_keys().collect())
+        Ok(collect(&parse(&typed, &[], &Properties::default())?)?.into_keys().collect())
     }
 
     #[test]

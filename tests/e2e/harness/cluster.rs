@@ -1,5 +1,4 @@
 use std::ops::Deref;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use serde_json::Value;
 
@@ -55,14 +54,7 @@ impl Cluster {
     pub fn configured(config: &str, sizes: &[(u32, u32)]) -> Self {
         let sandbox = Sandbox::new();
         std::fs::write(sandbox.aside("rm.toml"), config).unwrap();
-        // The port must stay free while the RM restarts, so each cluster has a loopback address of its own.
-        static CLUSTERS: AtomicU8 = AtomicU8::new(1);
-        let [.., high, low] = std::process::id().to_be_bytes();
-        let (rm, address) = start_rm(
-            &sandbox,
-            &format!("127.{}.{low}.{}:0", high | 1, CLUSTERS.fetch_add(1, Relaxed)),
-            "exec",
-        );
+        let (rm, address) = start_rm(&sandbox, &format!("{}:0", super::own_loopback()), "exec");
         let mut cluster = Self { nodes: Vec::new(), sizes: Vec::new(), address, rm, sandbox };
         for size in sizes {
             cluster.add_node(*size);

@@ -1,19 +1,29 @@
 //! A private home for each test, and clusters of real processes inside it.
 
 mod cluster;
+mod hdfs;
 mod process;
 mod relay;
 mod sandbox;
 
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, MODES, Mode};
+pub use hdfs::Hdfs;
 pub use process::{Process, Ran, signal};
 pub use relay::{Link, Relay};
 pub use sandbox::{Sandbox, TOKEN};
 
 /// Only a hang gets here, even on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(90);
+
+/// A server's port must stay free while it restarts, so each has an address of its own.
+fn own_loopback() -> String {
+    static SERVERS: AtomicU8 = AtomicU8::new(1);
+    let [.., high, low] = std::process::id().to_be_bytes();
+    format!("127.{}.{low}.{}", high | 1, SERVERS.fetch_add(1, Relaxed))
+}
 
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

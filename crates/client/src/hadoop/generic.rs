@@ -26,7 +26,7 @@ impl Generic {
             settings.extend(properties::files::read(&file, &mut finals)?);
         }
         let mut generic = Self::of_site(settings);
-        generic.flags.common.finals = finals;
+        (generic.flags.common.finals, generic.flags.common.has_site_files) = (finals, true);
         Ok(generic)
     }
 

@@ -320,7 +320,7 @@ mod tests {
     fn lists_are_cut_at_commas_and_add_up() {
         assert_eq!(split_at_commas("a,b/{c,{d,e}},f}".as_ref()), ["a", "b/{c,{d,e}}", "f}"]);
         let flags = translated("-files a,b#c -file d,e f -fs hdfs://nn:1 -files hdfs://nn:1/g#h").unwrap().0;
-        assert_eq!(flags.file, ["a", "b#c", "cluster:///g#h", "d,e", "f"].map(PathBuf::from));
+        assert_eq!(flags.file, ["a", "b#c", "hdfs://nn:1/g#h", "d,e", "f"].map(PathBuf::from));
     }
 
     #[test]

@@ -42,7 +42,10 @@ const GROUP_CLASSES: [(&str, &str); 5] = [
 ];
 
 /// The Java names that are not just the display name in capitals.
-const IRREGULAR_NAMES: [(&str, Counter); 6] = [
+const IRREGULAR_NAMES: [(&str, Counter); 9] = [
+    ("DATA_LOCAL_MAPS", counters::DATA_LOCAL_MAPS),
+    ("RACK_LOCAL_MAPS", counters::RACK_LOCAL_MAPS),
+    ("OTHER_LOCAL_MAPS", counters::OTHER_LOCAL_MAPS),
     ("TOTAL_LAUNCHED_MAPS", counters::LAUNCHED_MAPS),
     ("TOTAL_LAUNCHED_REDUCES", counters::LAUNCHED_REDUCES),
     ("NUM_FAILED_MAPS", counters::FAILED_MAPS),

@@ -60,9 +60,8 @@ async fn run(name: &str, mut words: &[OsString]) -> Result<ExitCode> {
         }
         ("mapred", "streaming") => jar::run(generic, words).await,
         ("hadoop", "fs" | "dfs") | ("hdfs", "dfs") => fs::run(generic, words).await,
-        // Scripts begin with this, and the store has no safe mode.
         ("hdfs", "dfsadmin") if matches!(words, [flag, verb] if flag == "-safemode" && (verb == "wait" || verb == "get")) => {
-            jobs::answer("Safe mode is OFF")?
+            tell_safe_mode(generic, words[1] == "wait").await?
         }
         ("hdfs", "getconf") => print_setting(generic, words)?,
         ("hadoop" | "mapred", "job") => mapred_job::run(generic, words).await.unwrap_or_else(job_failure),
@@ -83,6 +82,25 @@ async fn run(name: &str, mut words: &[OsString]) -> Result<ExitCode> {
                 _ => bail!("{name} has no command {other:?}\nhint: {known}"),
             }
         }
+    })
+}
+
+/// Scripts begin with this. Only a real HDFS has a safe mode.
+async fn tell_safe_mode(generic: Generic, waits: bool) -> Result<ExitCode> {
+    let settings = generic.flags.settings()?;
+    let ask = move || {
+        let Some(root) = mr_core::location::Location::default_hdfs(&settings) else { return Ok(false) };
+        let hdfs = mr_storage::mount(&root, &settings)?;
+        while waits && hdfs.is_in_safe_mode()? {
+            mr_storage::report_delay(&format!("{root} is in safe mode"));
+            std::thread::sleep(std::time::Duration::from_secs(1));
+        }
+        hdfs.is_in_safe_mode()
+    };
+    jobs::answer(if tokio::task::spawn_blocking(ask).await?? {
+        "Safe mode is ON"
+    } else {
+        "Safe mode is OFF"
     })
 }
 

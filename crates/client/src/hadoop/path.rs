@@ -2,34 +2,27 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use mr_core::layout::SIDE_FILES_VARIABLES;
-use mr_core::location::Location;
+use mr_core::location::{Location, below_root};
 use mr_core::properties::{DEFAULT_FS, Properties};
 
 /// A path with no scheme lies on `fs.defaultFS`.
 pub fn locate(typed: &OsStr, settings: &Properties) -> Result<Location> {
     let default = settings.get(&DEFAULT_FS);
-    let (scheme, authority, _) = parts(default.as_ref()).unwrap_or(("file", "", Path::new("")));
+    let (scheme, ..) = parts(default.as_ref()).unwrap_or(("file", "", Path::new("")));
+    let hdfs = Location::default_hdfs(settings);
+    let below = |root: Location, path: &Path| {
+        ensure!(!root.is_on_hdfs() || path.to_str().is_some(), "{typed:?} is not UTF-8");
+        Ok(root.join(below_root(path)))
+    };
     match parts(typed) {
-        Some(("hdfs", host, path)) => {
-            ensure!(
-                host.is_empty() || (scheme, authority) == ("hdfs", host),
-                "{typed:?} names a host that is not the one in {}, which is {default}\n\
-                 hint: write hdfs:///PATH for the store, or set that property to hdfs://{host}",
-                DEFAULT_FS.key()
-            );
-            Ok(Location::Store(below_root(path)))
-        }
+        Some(("hdfs", "", path)) => below(hdfs.unwrap_or(Location::Store("".into())), path),
         None if scheme != "file" && !typed.is_empty() && !is_side_file(typed) => {
-            let path = below_root(&Path::new("/user").join(mr_os::process::user()).join(typed));
-            if scheme == "hdfs" {
-                Ok(Location::Store(path))
-            } else {
-                Ok(Location::parse(&OsString::from(default))?.join(path))
-            }
+            let user = if hdfs.is_some() { mr_storage::hdfs_user(settings) } else { mr_os::process::user() };
+            below(Location::parse(&OsString::from(default))?, &Path::new("/user").join(user).join(typed))
         }
         _ => Location::parse(typed),
     }
@@ -55,17 +48,4 @@ fn parts(typed: &OsStr) -> Option<(&str, &str, &Path)> {
         None => (&b""[..], rest),
     };
     Some((str::from_utf8(scheme).ok()?, str::from_utf8(authority).ok()?, Path::new(OsStr::from_bytes(path))))
-}
-
-/// `..` stops at the root.
-fn below_root(path: &Path) -> PathBuf {
-    let mut below = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::Normal(name) => below.push(name),
-            Component::ParentDir => drop(below.pop()),
-            _ => {}
-        }
-    }
-    below
 }

@@ -9,7 +9,7 @@ use clap::{ArgGroup, Parser};
 use mr_core::ids::JobId;
 use mr_core::text::one_line;
 use mr_os::output::print;
-use mr_proto::yarn::{APPLICATION_STATES, APPLICATION_TYPE, NODE_STATES, RACK};
+use mr_proto::yarn::{APPLICATION_STATES, APPLICATION_TYPE, NODE_STATES};
 use mr_proto::{JobReport, NodeReport};
 
 use super::generic::Generic;
@@ -224,7 +224,7 @@ fn node_report(node: &NodeReport) -> String {
     let heard = DateTime::from_timestamp_millis(node.heard_ms.cast_signed()).unwrap_or_default();
     let fields = [
         ("Node-Id", one_line(&node.id)),
-        ("Rack", RACK.into()),
+        ("Rack", one_line(&node.rack)),
         ("Node-State", node.state().yarn_name().into()),
         ("Node-Http-Address", UNAVAILABLE.into()),
         ("Last-Health-Update", heard.format("%a %d/%b/%y %I:%M:%S:%3f%Z").to_string()),

@@ -18,7 +18,7 @@ pub(super) async fn identify(flags: &JobFlags) -> Result<Value> {
     let list = async || {
         let mut pieces = Vec::new();
         for typed in &flags.input {
-            let input = Location::parse(typed)?;
+            let input = Location::parse_with(typed, &settings)?;
             let fs = mr_submit::store::mount(&input, rm.as_ref(), &settings).await?;
             let list = move || {
                 let (mut pieces, matches) = (vec![input.to_bytes()], glob(&*fs, input.path(), "")?);
@@ -45,9 +45,10 @@ pub(super) async fn identify(flags: &JobFlags) -> Result<Value> {
 
 /// What is in the output's place, with the objects in its `_errors/`.
 pub(super) async fn look(flags: &JobFlags) -> Result<Value> {
-    let output = Location::parse(flags.output.as_ref().context("there is no output to look at")?)?;
-    let fs =
-        mr_submit::store::mount(&output, flags.target.cluster()?.as_ref(), &flags.target.settings()?).await?;
+    let settings = flags.target.settings()?;
+    let output =
+        Location::parse_with(flags.output.as_ref().context("there is no output to look at")?, &settings)?;
+    let fs = mr_submit::store::mount(&output, flags.target.cluster()?.as_ref(), &settings).await?;
     let look = move || {
         let found = contents_of(&*fs, output.path())?;
         let (manifest, mut errors) = (&found.manifest, Vec::new());

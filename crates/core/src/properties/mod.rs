@@ -104,6 +104,13 @@ fn winners<K: AsRef<str>, V: Into<String>>(
     settings.into_iter().map(|(key, value)| (current_key(key.as_ref()).into(), value.into())).collect()
 }
 
+/// Whether a client of HDFS reads it.
+pub fn is_for_hdfs(key: &str) -> bool {
+    ["dfs.", "ipc.client.", "hadoop.security.auth", "hadoop.security.token.", "hadoop.rpc."]
+        .iter()
+        .any(|start| key.starts_with(start))
+}
+
 /// The key that gives an `fs.s3a.` setting to one bucket alone.
 pub fn bucket_key(key: &str, bucket: &str) -> String {
     key.replacen("fs.s3a.", &format!("fs.s3a.bucket.{bucket}."), 1)

@@ -1,7 +1,10 @@
 //! Cutting files into splits, by the rule of each input format.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
 use mr_core::job::MAX_MAPS;
+use mr_core::location::Location;
 use mr_core::properties::classes::InputFormat;
 use mr_core::properties::*;
 use mr_core::task::{InputFile, Piece, Split};
@@ -39,8 +42,14 @@ pub(super) struct Splitter {
 }
 
 impl Splitter {
-    /// `best` is the job's `best_split_bytes`.
-    pub(super) fn cut(&mut self, files: &[InputFile], layout: &Layout, best: Option<u64>) -> Result<()> {
+    /// `best` is the job's `best_split_bytes`, and `blocks` has the block size of each file on HDFS.
+    pub(super) fn cut(
+        &mut self,
+        files: &[InputFile],
+        layout: &Layout,
+        best: Option<u64>,
+        blocks: &BTreeMap<Location, u64>,
+    ) -> Result<()> {
         let settings = layout.settings;
         let least = if layout.format == InputFormat::SequenceFile { MIN_SEQUENCE_SPLIT } else { 1 };
         let size = split_size(files.iter().map(|file| file.len).sum(), settings, best).max(least);
@@ -51,7 +60,14 @@ impl Splitter {
                 files.iter().try_for_each(|file| self.add(file, 0, file.len, "--split-size"))
             }
             _ => {
-                files.iter().try_for_each(|file| self.cut_by_size(file, layout, size))?;
+                for file in files {
+                    let own = match blocks.get(&file.location).filter(|_| !is_size_chosen(settings)) {
+                        // A job that picks its size gets a whole number of splits from each block.
+                        Some(block) if best.is_some() => block.div_ceil(block.div_ceil(size)),
+                        block => block.copied().unwrap_or(size),
+                    };
+                    self.cut_by_size(file, layout, own.max(least))?;
+                }
                 let may_pack = layout.record_len.is_none() && settings.get(&REDUCES) > 0;
                 if may_pack && files.len() > MAX_UNPACKED_FILES {
                     self.deal_with_small_files(files, size, settings);
@@ -207,9 +223,7 @@ impl Splitter {
 
 /// By Hadoop's rule or, where neither the job nor its user minds, so that the maps fill the slots a whole number of times.
 fn split_size(total: u64, settings: &Properties, best: Option<u64>) -> u64 {
-    let is_chosen =
-        settings.is_set(&SPLIT_SIZE) || settings.is_set(&MIN_SPLIT_SIZE) || settings.is_set(&MAPS);
-    match best.zip(settings.get(&MAP_SLOTS)).filter(|_| !is_chosen) {
+    match best.zip(settings.get(&MAP_SLOTS)).filter(|_| !is_size_chosen(settings)) {
         Some((best, slots)) => {
             let maps = total.div_ceil(best).max(1).next_multiple_of(slots.into());
             total.div_ceil(maps).max(MIN_PICKED_SPLIT)
@@ -218,6 +232,10 @@ fn split_size(total: u64, settings: &Properties, best: Option<u64>) -> u64 {
             .min(settings.get(&SPLIT_SIZE))
             .max(settings.get(&MIN_SPLIT_SIZE)),
     }
+}
+
+fn is_size_chosen(settings: &Properties) -> bool {
+    settings.is_set(&SPLIT_SIZE) || settings.is_set(&MIN_SPLIT_SIZE) || settings.is_set(&MAPS)
 }
 
 fn description_bytes(file: &InputFile) -> usize {
@@ -257,7 +275,7 @@ mod tests {
             let (files, settings) =
                 (Vec::from_iter((0..count).map(file)), Properties::new(settings.iter().copied()).unwrap());
             let mut plan = Splitter::default();
-            plan.cut(&files, &Layout::new(Format::Lines, &settings), None).unwrap();
+            plan.cut(&files, &Layout::new(Format::Lines, &settings), None, &BTreeMap::new()).unwrap();
             assert!(plan.splits.iter().flat_map(Split::pieces).map(|(file, _)| file).eq(&files));
             assert!(plan.splits.iter().zip(0..).all(|(split, order)| split.order == order));
             (plan.splits.len(), plan.warnings.len())

@@ -81,7 +81,12 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec, job: JobId, folder: &Path) -> Res
         } else {
             for (reading, files) in &readings {
                 let (own, mut splitter) = (spec.for_reading(*reading)?, cutting::Splitter::default());
-                splitter.cut(files, &layout_of(logic, &own, None), logic.best_split_bytes())?;
+                splitter.cut(
+                    files,
+                    &layout_of(logic, &own, None),
+                    logic.best_split_bytes(),
+                    &listing.block_bytes,
+                )?;
                 let numbered = (plan.splits.len() as u32..).zip(splitter.splits);
                 plan.splits.extend(numbered.map(|(order, split)| Split { order, ..split }));
                 plan.warnings.extend(splitter.warnings);

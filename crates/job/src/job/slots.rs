@@ -1,7 +1,9 @@
 //! Asking for containers, putting one attempt after another in each, and giving them back.
 //!
 //! A request is for room of a size, and not for an attempt. Whatever room comes, from the RM or from an attempt
-//! that has succeeded, goes to the scheduled attempt that is first in line then.
+//! that has succeeded, goes to the scheduled attempt that is first in line then, or whose input is nearest.
+
+use std::collections::BTreeSet;
 
 use mr_core::allocation::{Exit, ExitCause, Headroom, MAX_OPEN_CONTAINERS, Request};
 use mr_core::counters;
@@ -16,6 +18,9 @@ use super::attempts::Ending;
 use crate::containers::{Containers, Slot};
 use crate::messages::{Action, Progress};
 use crate::pool::{AssignedAttempt, Priority};
+
+/// Later requests name no hosts. By the time that they are granted, their maps have mostly run elsewhere.
+const MAX_REQUESTS_WITH_HOSTS: usize = 2000;
 
 impl Job {
     /// How many more attempts of this kind its limit allows.
@@ -46,10 +51,29 @@ impl Job {
             {
                 self.leave(number, None);
             }
+            let pool = self.pool(kind);
+            let named = if pool.has_homes() && priority == Priority::Map {
+                wanted.min(MAX_REQUESTS_WITH_HOSTS)
+            } else {
+                0
+            };
+            let mut homes = Vec::new().into_iter();
+            if numbers.len() < named {
+                let unasked = pool
+                    .queues()
+                    .flatten()
+                    .skip(pool.scheduled_at(Priority::RerunMap))
+                    .take(named)
+                    .skip(numbers.len());
+                homes =
+                    Vec::from_iter(unasked.map(|map| pool.home_of(map.attempt.task).to_vec())).into_iter();
+            }
             while numbers.len() < wanted && numbers.len() + self.containers.open() < MAX_OPEN_CONTAINERS {
                 let (number, size) = (self.containers.next_number(), self.config.kinds[kind as usize].size);
                 numbers.insert(number);
-                self.actions.push(Action::Request(kind, Request { number, priority: priority as u32, size }));
+                let near = homes.next().unwrap_or_default();
+                self.actions
+                    .push(Action::Request(kind, Request { number, priority: priority as u32, size, near }));
             }
             self.containers.requested.insert(priority, numbers);
         }
@@ -59,9 +83,16 @@ impl Job {
     fn start_threads(&mut self, node: &NodeId) {
         while let Some(kind) = self.next_kind()
             && self.containers.open() < self.config.kinds[kind as usize].max_live
+            && let Some(attempt) = self.choose_attempt(kind, node)
         {
             let number = self.containers.next_number();
-            self.assign(kind, number, node.clone(), self.config.attempts_per_container, "container granted");
+            self.assign(
+                attempt,
+                number,
+                node.clone(),
+                self.config.attempts_per_container,
+                "container granted",
+            );
         }
         // So that a reduce gives up its thread to a map that must run again.
         self.containers.hear(Headroom { is_blocked: self.next_kind().is_some(), ..Headroom::default() });
@@ -75,11 +106,20 @@ impl Job {
         let is_due_back =
             headroom.others_wait || headroom.draining.contains(node) || avoided.contains_key(node);
         // If a reduce of another size is first in line, the RM needs this room in order to place it.
-        match self.next_kind().filter(|kind| size(*kind) == size(attempt.task.kind)) {
-            Some(kind) if self.is_running() && *attempts_left > 0 && !is_due_back => {
-                self.assign(kind, container, node.clone(), *attempts_left, "container reused");
+        let kind = self.next_kind().filter(|kind| size(*kind) == size(attempt.task.kind));
+        let (kind, node, attempts_left) = (
+            kind.filter(|_| self.is_running() && *attempts_left > 0 && !is_due_back),
+            node.clone(),
+            *attempts_left,
+        );
+        match kind.map(|kind| self.choose_attempt(kind, &node)) {
+            Some(Some(next)) => self.assign(next, container, node, attempts_left, "container reused"),
+            Some(None) => {
+                // Before the release, or the RM would grant the room again.
+                self.update_avoided_nodes();
+                self.release(container);
             }
-            _ => self.release(container),
+            None => self.release(container),
         }
     }
 
@@ -113,12 +153,15 @@ impl Job {
         if self.containers.avoided.get(&node).is_some_and(|last_unaware| container <= *last_unaware) {
             return self.leave(container, Some(kind));
         }
-        self.assign(kind, container, node, self.config.attempts_per_container, "container granted");
+        let Some(attempt) = self.choose_attempt(kind, &node) else {
+            self.update_avoided_nodes();
+            return self.leave(container, Some(kind));
+        };
+        self.assign(attempt, container, node, self.config.attempts_per_container, "container granted");
     }
 
-    fn assign(&mut self, kind: TaskKind, container: u32, node: NodeId, attempts_left: u32, reason: &str) {
-        let next = self.pool(kind).queues().flatten().next();
-        let attempt = next.expect("there is a scheduled attempt for each request").attempt;
+    fn assign(&mut self, attempt: AttemptId, container: u32, node: NodeId, attempts_left: u32, reason: &str) {
+        let kind = attempt.task.kind;
         self.attempts_started += 1;
         let assigned = AssignedAttempt {
             container,
@@ -135,6 +178,7 @@ impl Job {
         self.pool_mut(kind).unschedule(attempt.task);
         self.pool_mut(kind).add_running(attempt, assigned);
         self.tally.bump([counters::LAUNCHED_MAPS, counters::LAUNCHED_REDUCES][kind as usize]);
+        self.locality_of(attempt, &node).into_iter().for_each(|counter| self.tally.bump(counter));
         self.record(
             attempt,
             TaskState::Assigned,
@@ -170,20 +214,26 @@ impl Job {
     }
 
     pub(super) fn update_avoided_nodes(&mut self) {
-        let Some(rules) = self.config.blacklist else { return };
-        let nodes = self.blacklist.avoided(rules, self.containers.headroom.nodes);
+        let blacklisted =
+            self.config.blacklist.map(|rules| self.blacklist.avoided(rules, self.containers.headroom.nodes));
+        let blacklisted = Vec::from_iter(blacklisted.into_iter().flatten());
+        if blacklisted != self.blacklisted {
+            let names: Vec<_> = blacklisted.iter().map(NodeId::address).collect();
+            let note = format!(
+                "avoiding {} after failed attempts: [{}]",
+                count(names.len() as u64, "node"),
+                names.join(", ")
+            );
+            self.actions.push(Action::Note(Note::Blacklist, note));
+            self.blacklisted = blacklisted;
+        }
+        let nodes = BTreeSet::from_iter(self.blacklisted.iter().chain(self.waiting_nodes()).cloned());
         if nodes.iter().eq(self.containers.avoided.keys()) {
             return;
         }
         let last_unaware =
             |node| self.containers.avoided.get(node).copied().unwrap_or(self.containers.last_number());
         self.containers.avoided = nodes.iter().map(|node| (node.clone(), last_unaware(node))).collect();
-        let names: Vec<_> = nodes.iter().map(NodeId::address).collect();
-        let note = format!(
-            "avoiding {} after failed attempts: [{}]",
-            count(nodes.len() as u64, "node"),
-            names.join(", ")
-        );
-        self.actions.extend([Action::Note(Note::Blacklist, note), Action::Avoid(nodes)]);
+        self.actions.push(Action::Avoid(nodes.into_iter().collect()));
     }
 }

@@ -10,6 +10,9 @@ use super::attempts::Ending;
 use crate::messages::{Action, Milestone, Progress};
 use crate::pool::AssignedAttempt;
 
+/// Many tasks wait for the same cause.
+const MAX_DELAYS_TOLD: usize = 5;
+
 impl Job {
     pub(super) fn on_progress(&mut self, attempt: AttemptId, progress: Progress) {
         let Some(assigned) = self.pools[attempt.task.kind as usize].running_mut(attempt) else { return };
@@ -20,6 +23,12 @@ impl Job {
         }
         if assigned.progress.is_shuffling && !progress.is_shuffling {
             self.actions.push(Action::Reached(attempt, Milestone::Shuffled));
+        }
+        if !progress.delay.is_empty()
+            && self.delays.len() < MAX_DELAYS_TOLD
+            && self.delays.insert(progress.delay.clone())
+        {
+            self.actions.push(Action::Note(Note::Storage, format!("{}; trying again", progress.delay)));
         }
         let fraction = if progress.fraction > 0.0 { progress.fraction.min(1.0) } else { 0.0 };
         (assigned.progress, assigned.has_reported) = (Progress { fraction, ..progress }, true);

@@ -62,8 +62,10 @@ impl Link {
     }
 
     pub fn request(&mut self, request: Request) {
-        self.open
-            .insert(request.number, OpenContainer { request: Some(request.into()), node: String::new() });
+        self.open.insert(
+            request.number,
+            OpenContainer { request: Some(request.clone().into()), node: String::new() },
+        );
         self.unsent.requests.push(request.into());
         self.is_urgent = true;
     }

@@ -129,7 +129,11 @@ impl Master {
             (Command::Granted(granted), _) => {
                 self.link.granted(granted.number, &granted.node);
                 self.on_input(
-                    Input::Granted { container: granted.number, node: NodeId::new(&granted.node) },
+                    Input::Granted {
+                        container: granted.number,
+                        node: NodeId::new(&granted.node),
+                        rack: granted.rack,
+                    },
                     now,
                 );
             }
@@ -297,7 +301,7 @@ impl Master {
         kept.chain(recovered).collect()
     }
 
-    fn start_job(&mut self, Launch { recovered, mode, reason, uber_conditions, slots }: Launch) {
+    fn start_job(&mut self, Launch { recovered, mode, reason, uber_conditions, slots, homes }: Launch) {
         self.add_event(Event::of_job(
             self.now,
             "mode",
@@ -310,12 +314,18 @@ impl Master {
             self.report.progress().columns =
                 self.spec().properties.text(FOUND_COLUMNS.key()).unwrap_or_default().into();
         }
+        let homes = homes.unwrap_or_else(|cause| {
+            self.plan
+                .warnings
+                .push(format!("maps run with no regard to where their blocks are, since {cause}"));
+            Vec::new()
+        });
         let progress = self.report.progress();
         (progress.mode, progress.mode_reason, progress.uber_conditions) =
             (mode.into(), reason, uber_conditions);
         progress.warnings.clone_from(&self.plan.warnings);
         recovered.iter().for_each(|task| self.report.take_warnings(&task.completion));
-        let mut config = self.config();
+        let mut config = Config { homes, ..self.config() };
         // Its user is watching, and may have a debugger on the mapper.
         config.timeout =
             config.timeout.filter(|_| !self.is_local || self.spec().properties.is_set(&TASK_TIMEOUT));
@@ -336,7 +346,7 @@ impl Master {
                 self.add_event(event);
             }
             match &action {
-                Action::Request(_, request) => self.link.request(*request),
+                Action::Request(_, request) => self.link.request(request.clone()),
                 Action::Release(container) => self.link.release(*container),
                 Action::Avoid(nodes) => self.effects.push(Effect::Send(self.link.avoid(nodes))),
                 Action::Remember(completion) if !self.is_local => {

@@ -38,7 +38,7 @@ impl Report {
                     Note::Tolerated if self.tolerated <= MAX_WARNINGS => {
                         Some(format!("the output lacks the share of a task, since {details}"))
                     }
-                    Note::Skew => Some(details.clone()),
+                    Note::Skew | Note::Storage => Some(details.clone()),
                     Note::Recovered => {
                         Some(format!("the job's AM was replaced (`mr-client events` says why); {details}"))
                     }

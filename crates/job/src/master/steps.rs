@@ -1,5 +1,6 @@
 //! What the AM's state machine asks of its shell, and what the shell answers.
 
+use mr_core::allocation::Places;
 use mr_core::ids::NodeId;
 use mr_core::task::{Completion, Plan};
 use mr_proto::master_message::Message;
@@ -55,6 +56,8 @@ pub struct Launch {
     pub reason: String,
     pub uber_conditions: Vec<Condition>,
     pub slots: Slots,
+    /// By map, where its input lies, or why that is not known. It may be empty.
+    pub homes: Result<Vec<Places>, String>,
 }
 
 #[derive(Debug)]

@@ -13,7 +13,7 @@ use mr_core::resources::Resources;
 use mr_http::Refusal;
 use mr_os::process::now;
 use mr_proto::event::Subject;
-use mr_proto::yarn::{APPLICATION_STATES, APPLICATION_TYPE, HADOOP_VERSION, NODE_STATES, RACK};
+use mr_proto::yarn::{APPLICATION_STATES, APPLICATION_TYPE, HADOOP_VERSION, NODE_STATES};
 use mr_proto::{Event, JobReport, NodeReport, NodeState};
 use mr_scheduler::QueueStatus;
 use serde_json::{Value, json};
@@ -274,7 +274,7 @@ fn describe_node(node: &NodeReport) -> Value {
     let (capacity, used) = (node.capacity.unwrap_or_default(), node.used.unwrap_or_default());
     json!({
         "id": node.id,
-        "rack": RACK,
+        "rack": node.rack,
         "state": node.state().yarn_name(),
         "nodeHostName": node.id.rsplit_once(':').map(|(host, _)| host),
         "nodeHTTPAddress": "",

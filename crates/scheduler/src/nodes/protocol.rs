@@ -93,6 +93,7 @@ impl Scheduler {
     pub fn node_statuses(&self) -> Vec<NodeStatus> {
         let status = |node: &Node| NodeStatus {
             id: node.id.clone(),
+            rack: node.rack.clone(),
             is_lost: node.contact == Contact::Lost,
             capacity: node.capacity,
             used: node.used,
@@ -112,8 +113,9 @@ impl Scheduler {
     }
 
     fn register(&mut self, id: &NodeId, registration: Registration, now: Millis) {
-        let Registration { incarnation, capacity, containers, jobs, problem } = registration;
+        let Registration { incarnation, rack, capacity, containers, jobs, problem } = registration;
         let key = self.nodes.find_or_add(id);
+        self.nodes.set_rack(key, rack);
         self.tell_node(key, NodeCommand::Registered);
         if self.nodes[key].contact != Contact::Lost && self.nodes[key].incarnation != incarnation {
             self.notify(Notice::NodeLost { node: id.clone(), reason: "it was restarted".into() });

@@ -48,8 +48,14 @@ impl Cluster {
 
     fn register(&mut self, node: &str, size: u64, incarnation: u64, running: &[ContainerId]) {
         let containers = running.iter().map(|id| (*id, gb(1))).collect();
-        let registration =
-            Registration { incarnation, capacity: gb(size), containers, jobs: Vec::new(), problem: None };
+        let registration = Registration {
+            incarnation,
+            rack: format!("/{}", &node[..1]),
+            capacity: gb(size),
+            containers,
+            jobs: Vec::new(),
+            problem: None,
+        };
         self.node(node, NodeMessage::Register(registration));
     }
 
@@ -74,7 +80,8 @@ impl Cluster {
     }
 
     fn ask(&mut self, master: ContainerId, numbers: std::ops::Range<u32>, size: Resources) {
-        let requests = numbers.map(|number| Request { number, priority: 20, size }).collect();
+        let requests =
+            numbers.map(|number| Request { number, priority: 20, size, near: Vec::new() }).collect();
         self.master(master, MasterMessage::Allocate { requests, releases: Vec::new() });
     }
 

@@ -33,11 +33,14 @@ fn an_am_that_attaches_again_hears_what_it_missed() {
     let (mut cluster, master) = running();
     cluster.exit("a", master.sibling(2));
     cluster.rm.take_actions();
-    let open = |number| OpenContainer { request: Request { number, priority: 20, size: gb(1) }, node: None };
+    let open = |number| OpenContainer {
+        request: Request { number, priority: 20, size: gb(1), near: Vec::new() },
+        node: None,
+    };
     cluster
         .master(master, MasterMessage::Attach { address: "am:1".into(), open: [2, 3, 4].map(open).into() });
     let ended = MasterCommand::Ended(2, Exit::new(ExitCause::Failed, "status 3"));
-    let granted = |number| MasterCommand::Granted(number, NodeId::new("a"));
+    let granted = |number| MasterCommand::Granted(number, NodeId::new("a"), "/a".into());
     assert_eq!(
         cluster.told_masters(),
         [MasterCommand::Attached(None), ended, granted(3), granted(4), room_for_one(4)]
@@ -106,4 +109,25 @@ fn usage_is_what_a_job_holds_times_how_long() {
         _ => None,
     });
     assert_eq!(ended, [Usage { memory_mb_seconds: 8 * 1024, vcore_seconds: 8, ..Usage::default() }]);
+}
+
+#[test]
+fn a_container_goes_to_its_host_then_to_its_rack_and_then_anywhere() {
+    let mut cluster = Cluster::new(&[], &[("am", 9), ("b1", 1), ("b2", 1), ("c", 9)]);
+    let master = cluster.start(job_of("default", gb(1)));
+    let request = |number| Request {
+        number,
+        priority: 20,
+        size: gb(1),
+        near: vec!["/b".into(), "b2".into(), "gone".into()],
+    };
+    cluster.master(
+        master,
+        MasterMessage::Allocate { requests: (2..5).map(request).collect(), releases: Vec::new() },
+    );
+    let racks = cluster.take(|action| match action {
+        Action::Master(_, MasterCommand::Granted(_, node, rack)) => Some(format!("{node} in {rack}")),
+        _ => None,
+    });
+    assert_eq!((&racks[..2], racks.len()), (&["b2 in /b", "b1 in /b"].map(String::from)[..], 3));
 }

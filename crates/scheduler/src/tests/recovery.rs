@@ -8,7 +8,7 @@ fn with_output() -> Submission {
 
 fn attach(cluster: &mut Cluster, master: ContainerId, open: &[(u32, Option<&str>)]) {
     let open = open.iter().map(|&(number, node)| OpenContainer {
-        request: Request { number, priority: 20, size: gb(1) },
+        request: Request { number, priority: 20, size: gb(1), near: Vec::new() },
         node: node.map(NodeId::new),
     });
     cluster.master(master, MasterMessage::Attach { address: "am:1".into(), open: open.collect() });
@@ -126,7 +126,7 @@ fn containers_are_learnt_again_whether_the_node_or_the_am_calls_first() {
                 Some(format!("launch {}", launch.container.number))
             }
             Action::Node(_, NodeCommand::Stop(container)) => Some(format!("stop {}", container.number)),
-            Action::Master(_, MasterCommand::Granted(number, _)) => Some(format!("grant {number}")),
+            Action::Master(_, MasterCommand::Granted(number, ..)) => Some(format!("grant {number}")),
             Action::Master(_, MasterCommand::Ended(number, _)) => Some(format!("end {number}")),
             _ => None,
         });

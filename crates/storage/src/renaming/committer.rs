@@ -102,7 +102,10 @@ impl Committer for RenamingCommitter {
             let is_unseen = DiagnosticKind::of(&error) == NotFound;
             let hint =
                 if is_unseen { "\nhint: on a cluster, every node must see the output's folder" } else { "" };
-            anyhow!("cannot write the output in {}: {error:#}{hint}", self.0.location(staging))
+            let kind = Some(DiagnosticKind::of(&error))
+                .filter(|kind| *kind == DiagnosticKind::Permanent)
+                .unwrap_or(DiagnosticKind::Failed);
+            kind.error(format!("cannot write the output in {}: {error:#}{hint}", self.0.location(staging)))
         })
     }
 
@@ -164,6 +167,11 @@ impl Committer for RenamingCommitter {
 
 impl RenamingCommitter {
     fn cannot_write(&self, output: &Path, error: &Error) -> Error {
+        let cause = error.root_cause().to_string();
+        if cause.contains("\nhint: ") {
+            return DiagnosticKind::of(error)
+                .error(format!("cannot write the output {}: {cause}", self.0.location(output)));
+        }
         anyhow!(
             "cannot write the output {}: {}\nhint: choose another -o, or if that exists and none of it is needed, remove it",
             self.0.location(output),

@@ -1,14 +1,28 @@
 //! The steps from which the writer and the committer are made.
 
-use std::fs::File;
+use std::any::Any;
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 use mr_core::diagnostic::DiagnosticKind::{AlreadyExists, NotFound};
 use mr_os::modes::OPEN;
 
 use crate::file_system::{Entry, FileSystem, Writer, unless};
+
+/// To replace an output takes a moment, so a job that holds its lock for this long is frozen.
+pub(crate) const LOCK_LIMIT: Duration = Duration::from_secs(10);
+
+pub(crate) enum Lock {
+    /// Until it is dropped.
+    Held {
+        _guard: Box<dyn Any>,
+    },
+    /// By another job, for longer than `LOCK_LIMIT`.
+    Taken,
+    Unsupported,
+}
 
 pub(crate) trait Folders: FileSystem {
     /// These two show at once. They fail with `NotFound` if the parent is missing, and with `AlreadyExists`.
@@ -25,8 +39,8 @@ pub(crate) trait Folders: FileSystem {
     }
 
     /// Of two jobs that replace one output at once, it makes the second see the first's.
-    fn lock(&self, _: &Path) -> Option<File> {
-        None
+    fn lock(&self, _: &Path) -> Lock {
+        Lock::Unsupported
     }
 }
 

@@ -2,13 +2,12 @@
 //! replaced can change nothing.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs::TryLockError;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use mr_core::diagnostic::DiagnosticKind::{self, NotFound};
 
-use super::folders::{Folders, parent};
+use super::folders::{Folders, Lock, parent};
 use crate::commit::Commit;
 use crate::file_system::{Entry, Kind, unless};
 use crate::output::{files_are_gone, staged_name};
@@ -40,10 +39,8 @@ impl InPlace<'_> {
             commit.staged.iter().map(|(attempt, name)| fs.exists(&staging.join(staged_name(*attempt, name))))
         };
         let old_files = |listed: Vec<String>| {
-            let is_taken =
-                lock.as_ref().is_some_and(|lock| matches!(lock.try_lock(), Err(TryLockError::WouldBlock)));
             ensure!(
-                !is_taken,
+                !matches!(lock, Lock::Taken),
                 "another job is writing {shown}\nhint: run this one again when that has ended"
             );
             check()?;

@@ -6,5 +6,5 @@ mod in_place;
 mod writer;
 
 pub(crate) use committer::RenamingCommitter;
-pub(crate) use folders::Folders;
+pub(crate) use folders::{Folders, LOCK_LIMIT, Lock};
 pub(crate) use writer::{RenamingWriter, is_draft};

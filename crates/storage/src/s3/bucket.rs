@@ -12,7 +12,7 @@ use chrono::DateTime;
 use mr_core::location::Location;
 use mr_core::properties::Properties;
 
-use super::client::{Answer, Client, block_on};
+use super::client::{Answer, Client};
 use super::committer::MultipartCommitter;
 use super::reader::Reader;
 use super::requests::{Depth, Page};
@@ -21,6 +21,7 @@ use crate::file_system::{
     Committer, Entry, FileSystem, Keep, Kind, Writer, check_count, check_free, check_not_root, join, names,
 };
 use crate::output::SUCCESS;
+use crate::runtime::block_on;
 
 /// An empty object that stands for a folder with no file. It is never listed.
 const FOLDER_MARK: &str = ".mr-folder";

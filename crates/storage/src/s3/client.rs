@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -19,7 +19,6 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::HeaderMap;
 use reqwest::{Body, Method, NoProxy, Proxy};
 use serde::de::DeserializeOwned;
-use tokio::runtime::Runtime;
 use tokio::sync::{Notify, watch};
 
 use super::access::{Access, is_name};
@@ -37,17 +36,6 @@ const MAX_ANSWER_BYTES: usize = 64 << 20;
 const MAX_CACHED_CLIENTS: usize = 64;
 const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
-
-/// Started by its first use, so that a job without S3 pays nothing.
-pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    builder.worker_threads(2).thread_name("s3").enable_all().build().expect("two threads can be started")
-});
-
-/// For plain threads and those of `spawn_blocking`.
-pub(super) fn block_on<T>(future: impl Future<Output = T>) -> T {
-    RUNTIME.block_on(future)
-}
 
 pub(super) struct Client {
     pub access: Arc<Access>,
@@ -136,9 +124,7 @@ impl Client {
             // To load the system's certificates takes longer than a small job.
             http = http.tls_certs_only([]);
         }
-        // Any container but a job's first comes after the job has reached the service.
-        let is_later = ContainerEnv::from_environment()
-            .is_ok_and(|env| !env.container.is_master() || env.container.master_attempt > 1);
+        let is_later = ContainerEnv::is_later_container();
         let client = Self {
             http: http.http1_only().connect_timeout(CONNECT_TIMEOUT).build()?,
             keys: access.keys()?,

@@ -18,7 +18,7 @@ use mr_core::location::Location;
 use mr_core::properties::Properties;
 
 use super::claim::Claim;
-use super::client::{Client, block_on};
+use super::client::Client;
 use super::requests::{Depth, Multipart, REQUESTS_AT_ONCE, STAMP};
 use super::upload::Upload;
 use crate::commit::{Commit, FAILURES, manifest_of};
@@ -29,6 +29,7 @@ use crate::output::{
     Contents, Mark, Occupant, Overwrite, PREFIX, REPLACING, SUCCESS, files_are_gone, is_task_file,
     is_written_by_jobs, staged_name,
 };
+use crate::runtime::block_on;
 use crate::update::{self, Change};
 
 /// Ends the folder's name. The number is the format's version.

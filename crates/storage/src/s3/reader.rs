@@ -11,8 +11,9 @@ use mr_core::diagnostic::into_io;
 use mr_core::location::Location;
 use tokio::task::JoinHandle;
 
-use super::client::{Client, RUNTIME, Request, block_on, unless_status};
+use super::client::{Client, Request, unless_status};
 use crate::file_system::{Entry, changed};
+use crate::runtime::{RUNTIME, block_on};
 
 /// Ranges start small, for those who want only a few lines, and grow.
 const FIRST_RANGE_BYTES: u64 = 256 << 10;

@@ -9,8 +9,9 @@ use mr_core::properties::S3_PART_SIZE;
 use mr_core::text;
 use tokio::task::JoinHandle;
 
-use super::client::{Client, RUNTIME, block_on};
+use super::client::Client;
 use super::requests::Multipart;
+use crate::runtime::{RUNTIME, block_on};
 
 const MAX_PARTS: usize = 10_000;
 const SMALL_PARTS: usize = 4000;

@@ -74,6 +74,12 @@ pub fn rm(shell: &Shell, paths: &[OsString]) -> Result<()> {
         shell.each_of(&items, |item| {
             ensure!(!item.is_folder() || shell.has("r") || shell.has("R"), IS_FOLDER);
             shell.check_meant(&item.place)?;
+            if !shell.has("skipTrash")
+                && let Some(trash) = item.place.fs.move_to_trash(&item.place.path)?
+            {
+                return stream(format!("Moved: '{}' to trash at: {trash}\n", item.place.location()))
+                    .map(drop);
+            }
             item.place.fs.remove(&item.place.path)?;
             // The rest is removed even if nothing reads this.
             stream(line("Deleted ", &item.place)).map(drop)
@@ -117,11 +123,16 @@ pub fn changed_entries(shell: &Shell, item: &Item) -> Result<Vec<Entry>> {
     Ok(mr_storage::walk(&*item.place.fs, item.entry.clone(), is_plain)?.into_iter().rev().collect())
 }
 
-/// A file has one copy, so this only checks that the paths exist.
+/// Except on HDFS a file has one copy, so there this only checks that the paths exist.
 pub fn setrep(shell: &Shell, operands: &[OsString]) -> Result<()> {
     let said = format!("Replication {} set: ", mr_core::text::one_line(&operands[0].to_string_lossy()));
-    shell.each(
-        &operands[1..],
-        |item| if item.is_folder() { Ok(()) } else { shell.write(line(&said, &item.place)) },
-    )
+    let replicas = operands[0].to_str().and_then(|typed| typed.parse().ok()).filter(|replicas| *replicas > 0);
+    let replicas = replicas.ok_or_else(|| Usage(format!("{:?} is not a number of copies", operands[0])))?;
+    shell.each(&operands[1..], |item| {
+        if item.entry.details.is_some() {
+            let files = item.tree()?.into_iter().filter(|entry| entry.kind == Kind::File);
+            files.into_iter().try_for_each(|file| item.place.fs.set_replicas(&file.path, replicas))?;
+        }
+        if item.is_folder() { Ok(()) } else { shell.write(line(&said, &item.place)) }
+    })
 }

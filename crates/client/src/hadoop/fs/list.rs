@@ -21,13 +21,20 @@ fn modified(entry: &Entry) -> DateTime<Utc> {
     DateTime::from_timestamp_millis(entry.modified_ms as i64).unwrap_or_default()
 }
 
-/// The user and the group. Only this machine has accounts.
+/// The user and the group. Only HDFS and this machine have accounts.
 fn owners(item: &Item) -> [String; 2] {
+    if let Some(details) = &item.entry.details {
+        return [&details.owner, &details.group].map(|name| one_line(name));
+    }
     let local = item.entry.group.and_then(|_| item.entry.path.metadata().ok());
     let Some(file) = local else { return [mr_os::process::user(), "supergroup".into()] };
     let user = uzers::get_user_by_uid(file.uid()).map(|user| user.name().to_string_lossy().into_owned());
     let group = uzers::get_group_by_gid(file.gid()).map(|group| group.name().to_string_lossy().into_owned());
     [user.unwrap_or_else(|| file.uid().to_string()), group.unwrap_or_else(|| file.gid().to_string())]
+}
+
+fn replicas(item: &Item) -> u32 {
+    item.entry.details.as_ref().map_or(u32::from(!item.is_folder()), |details| details.replicas)
 }
 
 pub fn ls(shell: &Shell, paths: &[OsString]) -> Result<()> {
@@ -60,11 +67,11 @@ fn describe(shell: &Shell, item: &Item) -> Result<()> {
     if shell.has("C") {
         return shell.write(line("", &item.place));
     }
-    let (kind, copies) = if item.is_folder() { ('d', '-') } else { ('-', '1') };
+    let (kind, copies) = if item.is_folder() { ('d', "-".into()) } else { ('-', replicas(item).to_string()) };
     let (mode, [user, group], size) =
         (mode::letters(item.entry.mode), owners(item), size(shell, item.entry.len));
     let time = modified(&item.entry).with_timezone(&Local).format("%Y-%m-%d %H:%M");
-    shell.write(line(&format!("{kind}{mode}   {copies} {user} {group} {size:>10} {time} "), &item.place))
+    shell.write(line(&format!("{kind}{mode} {copies:>3} {user} {group} {size:>10} {time} "), &item.place))
 }
 
 pub fn stat(shell: &Shell, operands: &[OsString]) -> Result<()> {
@@ -88,8 +95,12 @@ pub fn stat(shell: &Shell, operands: &[OsString]) -> Result<()> {
                 'F' if entry.kind == Kind::File => "regular file".into(),
                 'F' => "symlink".into(),
                 'n' => one_line(&entry.name().to_string_lossy()),
-                'o' => (u64::from(!item.is_folder()) * BLOCK_BYTES).to_string(),
-                'r' => u8::from(!item.is_folder()).to_string(),
+                'o' => entry
+                    .details
+                    .as_ref()
+                    .map_or(u64::from(!item.is_folder()) * BLOCK_BYTES, |it| it.block_bytes)
+                    .to_string(),
+                'r' => replicas(item).to_string(),
                 'u' => owners(item)[0].clone(),
                 'g' => owners(item)[1].clone(),
                 'x' | 'y' => modified(entry).format("%Y-%m-%d %H:%M:%S").to_string(),

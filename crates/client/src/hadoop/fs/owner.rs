@@ -1,4 +1,4 @@
-//! `-chown` and `-chgrp`. Only this machine's files have owners, so elsewhere they only check that the paths exist.
+//! `-chown` and `-chgrp`. The store and S3 have no owners, so there they only check that the paths exist.
 
 use std::ffi::OsString;
 
@@ -25,7 +25,12 @@ fn change(shell: &Shell, user: &str, group: &str, paths: &[OsString]) -> Result<
         (!name.is_empty()).then(id).transpose()
     };
     shell.each(paths, |item| {
-        if item.entry.group.is_none() {
+        if item.entry.details.is_some() {
+            let [user, group] = [user, group].map(|name| Some(name).filter(|name| !name.is_empty()));
+            return changed_entries(shell, item)?
+                .iter()
+                .try_for_each(|entry| item.place.fs.set_owner(&entry.path, user, group));
+        } else if item.entry.group.is_none() {
             return Ok(());
         }
         shell.check_meant(&item.place)?;

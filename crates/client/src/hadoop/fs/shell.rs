@@ -236,7 +236,7 @@ impl Shell {
         let fs = match &location {
             Location::Store(_) => self.store()?,
             Location::Url { host, .. } => {
-                mr_storage::mount(&location, &super::task::with_bucket_settings(host, &self.settings)?)?
+                mr_storage::mount(&location, &super::task::with_host_settings(host, &self.settings)?)?
             }
             Location::File(_) => mr_storage::mount(&location, &self.settings)?,
         };

@@ -7,24 +7,41 @@ use mr_command::RmFlags;
 use mr_core::layout::ContainerEnv;
 use mr_core::properties::kinds::Text;
 use mr_core::properties::{
-    DEFAULT_FS, FRAMEWORK, Properties, Property, S3_ENCRYPTION, S3_ENCRYPTION_KEY, S3_ENDPOINT, S3_REGION,
-    bucket_key,
+    DEFAULT_FS, FRAMEWORK, JOB_USER, Properties, Property, S3_ENCRYPTION, S3_ENCRYPTION_KEY, S3_ENDPOINT,
+    S3_REGION, bucket_key,
 };
 use mr_submit::Rm;
 
 static S3_SETTINGS: [&Property<Text>; 4] = [&S3_ENDPOINT, &S3_REGION, &S3_ENCRYPTION, &S3_ENCRYPTION_KEY];
 
+const HDFS_SETTINGS: [&str; 7] = [
+    "dfs.blocksize",
+    "dfs.replication",
+    "dfs.client.use.datanode.hostname",
+    "dfs.data.transfer.protection",
+    "dfs.namenode.kerberos.principal",
+    "hadoop.rpc.protection",
+    "hadoop.security.authentication",
+];
+
 /// Call this before any `-D` is read.
 pub fn inherit_settings(flags: &mut RmFlags) {
-    let keys = [DEFAULT_FS.key(), FRAMEWORK.key()].into_iter().chain(S3_SETTINGS.map(Property::key));
+    let keys = [DEFAULT_FS.key(), FRAMEWORK.key(), JOB_USER.key()]
+        .into_iter()
+        .chain(HDFS_SETTINGS)
+        .chain(S3_SETTINGS.map(Property::key));
     flags.common.defines.extend(keys.filter_map(|key| Some((key.to_owned(), of_job(key)?))));
 }
 
-/// Adds the job's settings for one bucket.
-pub fn with_bucket_settings(bucket: &str, settings: &Properties) -> Result<Properties> {
+/// Adds the job's settings for one bucket or name service.
+pub fn with_host_settings(host: &str, settings: &Properties) -> Result<Properties> {
+    let of_buckets =
+        S3_SETTINGS.iter().flat_map(|row| row.definition.old_keys.iter().copied().chain([row.key()]));
+    let name_nodes = format!("dfs.ha.namenodes.{host}");
+    let ids = of_job(&name_nodes).unwrap_or_default();
+    let addresses = ids.split(',').map(|id| format!("dfs.namenode.rpc-address.{host}.{}", id.trim()));
     let mut all = settings.clone();
-    for key in S3_SETTINGS.iter().flat_map(|row| row.definition.old_keys.iter().copied().chain([row.key()])) {
-        let key = bucket_key(key, bucket);
+    for key in of_buckets.map(|key| bucket_key(key, host)).chain(addresses).chain([name_nodes]) {
         if let Some(value) = of_job(&key).filter(|_| settings.text(&key).is_none()) {
             all.set(&key, value)?;
         }

@@ -3,7 +3,7 @@
 use crate::properties::kinds::*;
 
 properties! {
-    /// The size of a map's share of a file. `--split-size` sets it. If this and the next two are unset, `wordcount`, `grep`, `sort` and `terasort` pick a size that uses all cores.
+    /// The size of a map's share of a file. `--split-size` sets it. If this and the next two are unset, `wordcount`, `grep`, `sort` and `terasort` pick a size that uses all cores, and a file on HDFS is cut at its blocks.
     SPLIT_SIZE: Bytes<1> = "fs.local.block.size", "32M";
     /// The least that a split may be, whatever the other settings.
     MIN_SPLIT_SIZE: Bytes<0> = "mapreduce.input.fileinputformat.split.minsize", "0",

@@ -57,7 +57,7 @@ properties! {
     UBER_MAX_REDUCES: Whole<0> = "mapreduce.job.ubertask.maxreduces", "1";
     /// The most input of an uber job. Unset, it is `dfs.blocksize`.
     UBER_MAX_BYTES: Optional<Bytes<0>> = "mapreduce.job.ubertask.maxbytes", "";
-    /// The default of `mapreduce.job.ubertask.maxbytes`, on every kind of storage.
+    /// The block size of new files on HDFS, where the NameNode's holds if it is unset. It is also the default of `mapreduce.job.ubertask.maxbytes`.
     DFS_BLOCK_SIZE: Bytes<1> = "dfs.blocksize", "128M", old ["dfs.block.size"];
     /// The share of maps that must complete before reduces are asked for.
     SLOW_START: Fraction = "mapreduce.job.reduce.slowstart.completedmaps", "0.05",

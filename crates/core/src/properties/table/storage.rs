@@ -1,10 +1,12 @@
-//! Properties that say how to reach S3, and what becomes of an output that exists.
+//! Properties that say how to reach HDFS and S3, and what becomes of an output that exists.
 
 use crate::properties::kinds::*;
 
 properties! {
-    /// For the Hadoop commands: where a path with no scheme lies. `hdfs://...` means the cluster's store.
+    /// Where `hdfs:///` paths lie, and for the Hadoop commands those with no scheme. `hdfs://HOST:PORT` is a real HDFS, and `hdfs:///` the cluster's store.
     DEFAULT_FS: Word = "fs.defaultFS", "file:///", old ["fs.default.name"];
+    /// The user that the job is to HDFS. If empty, the client's `HADOOP_USER_NAME`, or else its own user.
+    JOB_USER: Text = "mapreduce.job.user.name", "";
     /// Replace an earlier job's output, once this job has succeeded.
     OVERWRITE: Flag = "mr.output.overwrite", "false";
     /// Set at submission: which output stood there then. No other is replaced.

@@ -1,5 +1,6 @@
 //! The job's state machine against a stand-in RM that does as each test says.
 
+mod locality;
 mod recovery;
 mod scheduling;
 mod slots;
@@ -66,8 +67,8 @@ impl Harness {
         self.job.handle(input, self.now);
         for action in self.job.take_actions() {
             match action {
-                Action::Request(_, request) => {
-                    self.requests.insert(request.number, request);
+                Action::Request(_, ref request) => {
+                    self.requests.insert(request.number, request.clone());
                     self.last_request = request.number;
                 }
                 Action::Release(container) => {
@@ -118,7 +119,7 @@ impl Harness {
 
     fn grant(&mut self, container: u32, node: &str) -> u32 {
         self.requests.remove(&container).unwrap();
-        self.tell(Input::Granted { container, node: NodeId::new(node) });
+        self.tell(Input::Granted { container, node: NodeId::new(node), rack: format!("/{}", &node[..1]) });
         container
     }
 

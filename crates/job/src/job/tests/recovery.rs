@@ -247,7 +247,7 @@ fn f26_a_repeated_input_changes_nothing() {
     let mut test = Harness::new(2, 1, &[]);
     let container = test.start(M0, "a");
     let inputs = [
-        Input::Granted { container, node: NodeId::new("a") },
+        Input::Granted { container, node: NodeId::new("a"), rack: String::new() },
         Input::AttemptEnded { attempt: M0.attempt(0), result: Ok(TaskOutput::default()) },
         Input::ContainerEnded { container, exit: Exit::new(ExitCause::Failed, "late") },
         Input::NodeLost(NodeId::new("a")),

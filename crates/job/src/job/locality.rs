@@ -1,0 +1,56 @@
+//! Giving a free slot the map whose input is nearest.
+
+use mr_core::Millis;
+use mr_core::counters::{Counter, DATA_LOCAL_MAPS, OTHER_LOCAL_MAPS, RACK_LOCAL_MAPS};
+use mr_core::ids::{AttemptId, NodeId, TaskKind};
+
+use super::Job;
+use crate::pool::{ANYWHERE, Priority};
+
+/// How long a node with no local map is left unused, so that the nodes that hold the others can get to them. It waits once.
+const LOCALITY_WAIT: Millis = 2000;
+
+impl Job {
+    /// For a slot on this node. None if the node is to wait.
+    pub(super) fn choose_attempt(&mut self, kind: TaskKind, node: &NodeId) -> Option<AttemptId> {
+        let pool = self.pool(kind);
+        let first =
+            pool.queues().flatten().next().expect("there is a scheduled attempt for each request").attempt;
+        // A map that runs again holds up the reduces.
+        if !pool.has_homes() || pool.scheduled_at(Priority::RerunMap) > 0 {
+            return Some(first);
+        }
+        if let Some(local) = pool.first_at(&node.host()).or_else(|| pool.first_at(ANYWHERE)) {
+            return Some(local);
+        }
+        let nearest = self.racks.get(node).and_then(|rack| pool.first_at(rack)).unwrap_or(first);
+        let is_home =
+            |other: &NodeId| pool.home_of(nearest.task).iter().any(|place| **place == *other.host());
+        if self.locality_waits.contains_key(node)
+            || !pool.running().values().any(|running| is_home(&running.node))
+        {
+            return Some(nearest);
+        }
+        self.locality_waits.insert(node.clone(), self.now + LOCALITY_WAIT);
+        None
+    }
+
+    pub(super) fn waiting_nodes(&self) -> impl Iterator<Item = &NodeId> {
+        let has_maps = self.pool(TaskKind::Map).scheduled_at(Priority::Map) > 0;
+        self.locality_waits
+            .iter()
+            .filter(move |(_, until)| has_maps && self.now < **until)
+            .map(|(node, _)| node)
+    }
+
+    pub(super) fn locality_of(&self, attempt: AttemptId, node: &NodeId) -> Option<Counter<'static>> {
+        let home = self.pool(attempt.task.kind).home_of(attempt.task);
+        let holds = |place: &str| home.iter().any(|one| **one == *place);
+        match home {
+            [] => None,
+            _ if holds(&node.host()) => Some(DATA_LOCAL_MAPS),
+            _ if self.racks.get(node).is_some_and(|rack| holds(rack)) => Some(RACK_LOCAL_MAPS),
+            _ => Some(OTHER_LOCAL_MAPS),
+        }
+    }
+}
