@@ -62,8 +62,10 @@ impl Splitter {
             _ => {
                 for file in files {
                     let own = match blocks.get(&file.location).filter(|_| !is_size_chosen(settings)) {
-                        // A job that picks its size gets a whole number of splits from each block.
-                        Some(block) if best.is_some() => block.div_ceil(block.div_ceil(size)),
+                        // A job that picks its size gets the nearest that gives a whole number of splits from each block.
+                        Some(block) if best.is_some() => {
+                            block.div_ceil((block.saturating_add(size / 2) / size).max(1))
+                        }
                         block => block.copied().unwrap_or(size),
                     };
                     self.cut_by_size(file, layout, own.max(least))?;
