@@ -12,7 +12,7 @@ from functools import cache
 from contenders import LOCAL, OUTPUT, Setup, Workload
 from figures import Target
 from inputs import generated
-from prepare import BENCH, CACHE, BenchError, run_step
+from prepare import BENCH, CACHE, BenchError, Command, run_step
 from probes import Run
 
 FROM_HDFS = "mr local, from HDFS"
@@ -20,7 +20,7 @@ FROM_HDFS = "mr local, from HDFS"
 
 def start_server(folder: str, *arguments: str) -> None:
     """It runs until the benchmark ends."""
-    command = [BENCH.parent / "tests/hdfs/run", "Server", CACHE / "hdfs" / folder, *arguments]
+    command: Command = [BENCH.parent / "tests/hdfs/run", "Server", CACHE / "hdfs" / folder, *arguments]
     with (CACHE / f"hdfs-{folder}.log").open("w") as log:
         server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
     atexit.register(server.kill)

@@ -232,3 +232,60 @@ fn a_name_node_that_does_not_answer_is_named_with_the_way_to_the_store() {
         .exits(1)
         .says(&said);
 }
+
+#[test]
+#[ignore = "needs a JDK"]
+fn modes_groups_and_sizes_are_those_of_the_site_and_the_files() {
+    let (hdfs, sandbox) = (Hdfs::of(1), Sandbox::new());
+    let (host, port) = hdfs.address.split_once(':').unwrap();
+    site(
+        &sandbox,
+        &[
+            ("nn.port", port),
+            ("fs.defaultFS", &format!("hdfs://{host}:${{nn.port}}")),
+            ("fs.permissions.umask-mode", "027"),
+            ("dfs.server.password", "hunter2"),
+        ],
+    );
+    sandbox.write("in", "a\n");
+    let run = |line: &str| client_after(&sandbox, "umask 022; HADOOP_CONF_DIR=conf", line).ok().stdout;
+    for line in [
+        "-mkdir /team /empty",
+        "-chgrp team /team",
+        "-put in /team",
+        "-cp -p /team/in /kept",
+        "-cp /team/in /copy",
+    ] {
+        run(&format!("hadoop fs {line}"));
+    }
+    run("submit wordcount -i hdfs:///team/in -o hdfs:///team/out");
+    run("submit wordcount -i in -o hdfs:///public");
+    let modes = run("hadoop fs -stat '%a %g' /team/out/part-00000 /public /kept /copy");
+    assert_eq!(modes, "640 team\n750 supergroup\n640 team\n600 supergroup\n");
+    run("submit --mapper env -r 0 -i in -o local");
+    assert!(!sandbox.output("local").contains("hunter2") && sandbox.shell("stat -c %a local") == "755\n");
+    hdfs.admin("-setQuota 10 /empty");
+    assert!(run("hadoop fs -count -q /empty").split_whitespace().take(4).eq(["10", "9", "none", "inf"]));
+    assert_eq!(run("hadoop fs -du /kept"), "2  6  /kept\n");
+    assert!(!run("hadoop fs -df /").contains(&i64::MAX.to_string()));
+}
+
+#[test]
+#[ignore = "needs a JDK"]
+fn a_file_that_is_still_being_written_is_refused() {
+    let (hdfs, sandbox) = (Hdfs::of(1), Sandbox::new());
+    sandbox.write("in", "old\n");
+    sandbox.client(&hdfs.spell("hadoop fs -D dfs.replication=1 -put in @/log")).ok();
+    let client = hdfs.spell(&format!("{} org.apache.hadoop.fs.FsShell -appendToFile - @/log", Hdfs::JAVA));
+    // It holds its own input open.
+    let _writer = sandbox.spawn("bash", &format!("-c 'mkfifo pipe; exec {client} <>pipe'"));
+    wait_until("the file to be opened", || {
+        let read = sandbox.client(&hdfs.spell("hadoop fs -cat @/log"));
+        assert!(read.stdout == "old\n" || read.stderr.contains("is still being written"), "{}", read.stderr);
+        read.stdout.is_empty()
+    });
+    sandbox
+        .client(&hdfs.spell("submit wordcount -i @/log -o out"))
+        .exits(1)
+        .says(&["is still being written"]);
+}

@@ -135,7 +135,20 @@ impl Location {
     }
 
     pub fn is_on_file_system_of(&self, other: &Self) -> bool {
-        self.with_path("") == other.with_path("")
+        // Paths on one HDFS may differ in their user, their case and their naming of the usual port.
+        let root = |location: &Self| match location.with_path("") {
+            Self::Url { scheme: scheme @ "hdfs", host, path } => {
+                let host = host
+                    .rsplit('@')
+                    .next()
+                    .unwrap_or_default()
+                    .trim_end_matches(":8020")
+                    .to_ascii_lowercase();
+                Self::Url { scheme, host, path }
+            }
+            root => root,
+        };
+        root(self) == root(other)
     }
 
     /// Whether it is `other`, or below it.
@@ -214,6 +227,13 @@ mod tests {
                 ["cluster:///a", "hdfs://x/b/c"]
             );
         }
+    }
+
+    #[test]
+    fn one_hdfs_has_several_spellings() {
+        let [inner, outer, other] = ["hdfs://ann@NN:8020/a/b", "hdfs://nn/a", "hdfs://nn:9000/a"]
+            .map(|typed| Location::parse(typed.as_ref()).unwrap());
+        assert!(inner.is_within(&outer) && !inner.is_within(&other));
     }
 
     #[test]

@@ -57,12 +57,13 @@ fn hdfs_settings() -> Result<Vec<(String, String)>> {
         folder.iter().flat_map(|folder| ["core-site.xml", "hdfs-site.xml"].map(|name| folder.join(name)));
     let (mut settings, mut finals) = (Vec::new(), properties::files::Finals::new());
     for file in files.filter(|file| file.exists()) {
-        settings.extend(properties::files::read(&file, &mut finals)?);
+        let read = properties::files::read(&file, &mut finals);
+        settings.extend(read.map_err(|error| {
+            let cause = mr_core::diagnostic::Diagnostic::from(error).message;
+            anyhow::anyhow!("{cause}\nhint: mend that site file, or unset HADOOP_CONF_DIR")
+        })?);
     }
-    settings.retain(|(key, _)| {
-        properties::is_for_hdfs(key) || properties::current_key(key) == properties::DEFAULT_FS.key()
-    });
-    Ok(settings)
+    Ok(properties::files::hdfs_part(settings))
 }
 
 impl CommonFlags {

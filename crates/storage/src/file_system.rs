@@ -62,6 +62,12 @@ pub struct Details {
     pub block_bytes: u64,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Quota {
+    pub limit: u64,
+    pub used: u64,
+}
+
 #[derive(Debug)]
 pub struct Block {
     pub offset: u64,
@@ -114,6 +120,11 @@ pub trait FileSystem: Send + Sync {
     /// Those of each file, in order. Empty where files are not kept near any node.
     fn blocks(&self, _files: &[&Path]) -> Result<Vec<Vec<Block>>> {
         Ok(Vec::new())
+    }
+
+    /// Of a folder's names, and of its bytes with all replicas.
+    fn quotas(&self, _: &Path) -> Result<[Option<Quota>; 2]> {
+        Ok([None; 2])
     }
 
     fn is_in_safe_mode(&self) -> Result<bool> {
@@ -198,10 +209,31 @@ impl Entry {
         self.path.file_name().unwrap_or_default()
     }
 
+    /// A group of HDFS has only a name, which gets a number above those of this machine's.
+    pub(crate) fn group_id(&self) -> Option<u32> {
+        self.group.or_else(|| Some(crc32fast::hash(self.details.as_ref()?.group.as_bytes()) | 1 << 31))
+    }
+
     /// The most that a copy of it may allow, if that belongs to `group`.
     pub fn mode_for(&self, group: u32) -> u32 {
-        modes::for_group(self.mode, self.group, group) & modes::OPEN
+        modes::for_group(self.mode, self.group_id(), group) & modes::OPEN
     }
+}
+
+/// The group that a new file at this path gets.
+pub(crate) fn group_at(fs: &dyn FileSystem, path: &Path) -> Result<u32> {
+    match fs.location(path) {
+        Location::File(path) => return Ok(modes::group_at(&path)),
+        location if location.is_on_hdfs() => {
+            for folder in path.ancestors().skip(1) {
+                if let Some(group) = fs.stat(folder)?.and_then(|folder| folder.group_id()) {
+                    return Ok(group);
+                }
+            }
+        }
+        _ => {}
+    }
+    Ok(modes::own_group())
 }
 
 /// Jobs skip such names, and so does joining an output's parts.

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use mr_core::diagnostic::DiagnosticKind::Permanent;
@@ -16,7 +15,7 @@ use mr_core::task::InputFile;
 use mr_core::text::{count, shell_word};
 use mr_os::modes;
 
-use crate::file_system::{Entry, FileSystem, Kind, MAX_ENTRIES, changed, is_hidden};
+use crate::file_system::{Entry, FileSystem, Kind, MAX_ENTRIES, changed, group_at, is_hidden};
 use crate::glob::glob;
 use crate::mount::mount;
 
@@ -47,7 +46,10 @@ pub struct Listing {
 
 pub fn list(inputs: &[Location], output: Option<&Location>, settings: &Properties) -> Result<Listing> {
     let (files, block_bytes, folders, hidden, hidden_but_named) = Default::default();
-    let group = modes::group_at(if let Some(Location::File(path)) = output { path } else { Path::new("") });
+    let group = match output {
+        Some(Location::Store(_)) | None => modes::own_group(),
+        Some(output) => group_at(&*mount(output, settings)?, output.path())?,
+    };
     let output = output.cloned().and_then(without_links);
     let mut listing = Listing {
         files,

@@ -26,7 +26,9 @@ mod update;
 
 pub use commit::{Commit, FAILURES};
 pub use delays::{report_delay, report_delays_to, take_delay};
-pub use file_system::{Block, Details, Entry, FileSystem, Keep, Kind, MAX_DEPTH, Writer, is_hidden, join};
+pub use file_system::{
+    Block, Details, Entry, FileSystem, Keep, Kind, MAX_DEPTH, Quota, Writer, is_hidden, join,
+};
 pub use glob::{Glob, glob};
 pub use hdfs::hdfs_user;
 pub use homes::homes_of;

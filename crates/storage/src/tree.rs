@@ -8,7 +8,7 @@ use mr_core::diagnostic::DiagnosticKind;
 use mr_os::modes;
 use mr_os::stop::Stop;
 
-use crate::file_system::{Entry, FileSystem, Kind, MAX_DEPTH, check_count, unless};
+use crate::file_system::{Entry, FileSystem, Kind, MAX_DEPTH, check_count, group_at, unless};
 
 /// `top` and the wanted entries below it, each folder before its content, in name order.
 pub fn walk(fs: &dyn FileSystem, top: Entry, is_wanted: impl Fn(&Entry) -> bool) -> Result<Vec<Entry>> {
@@ -37,7 +37,8 @@ pub fn copy(
     replace: bool,
     stop: &Stop,
 ) -> Result<()> {
-    let (top, group) = (entries.first().context("there is nothing to copy")?, modes::own_group());
+    let top = entries.first().context("there is nothing to copy")?;
+    let group = if to.location(target).is_on_hdfs() { group_at(&**to, target)? } else { modes::own_group() };
     // A pipe that is named outright is read like a file.
     let kind = if top.kind == Kind::Folder { Kind::Folder } else { Kind::File };
     let mut writer = to.clone().create(target, kind, top.mode_for(group), replace)?;

@@ -13,6 +13,8 @@ pub struct Hdfs {
 }
 
 impl Hdfs {
+    pub const JAVA: &str = JAVA;
+
     pub fn of(data_nodes: usize) -> Self {
         // Its first use fetches the jars, for which it needs the user's own settings of pip.
         assert!(std::process::Command::new(JAVA).status().unwrap().success());

@@ -11,7 +11,7 @@ pub use text::Finals;
 use text::{MAX_FILE_BYTES, Settings, check_depth, read_text};
 use toml::de::{DeTable, DeValue};
 
-use super::current_key;
+use super::{DEFAULT_FS, HDFS_UMASK, UMASK, current_key, is_for_hdfs, looks_secret};
 
 pub fn read(path: &Path, finals: &mut Finals) -> Result<Settings> {
     let read = |finals| {
@@ -20,6 +20,27 @@ pub fn read(path: &Path, finals: &mut Finals) -> Result<Settings> {
         parse(&read_text(file)?, path, finals)
     };
     read(finals).with_context(|| format!("cannot read the settings in {path:?}"))
+}
+
+/// What site files say of HDFS, with the settings that those quote. Their secrets are the servers', and stay behind.
+pub fn hdfs_part(site: Settings) -> Settings {
+    let (mut kept, mut rest) = (Settings::new(), Settings::new());
+    for (key, value) in site.into_iter().filter(|(key, value)| !looks_secret(key, value)) {
+        match current_key(&key) {
+            // It is not meant for local files.
+            current if current == UMASK.key() => kept.push((HDFS_UMASK.key().into(), value)),
+            current if is_for_hdfs(current) || current == DEFAULT_FS.key() => kept.push((key, value)),
+            _ => rest.push((key, value)),
+        }
+    }
+    let mut looked_at = 0;
+    while let Some((_, value)) = kept.get(looked_at).cloned() {
+        if value.contains("${") {
+            kept.extend(rest.extract_if(.., |(key, _)| value.contains(&format!("${{{key}}}"))));
+        }
+        looked_at += 1;
+    }
+    kept
 }
 
 fn parse(text: &str, path: &Path, finals: &mut Finals) -> Result<Settings> {

@@ -106,7 +106,7 @@ fn winners<K: AsRef<str>, V: Into<String>>(
 
 /// Whether a client of HDFS reads it.
 pub fn is_for_hdfs(key: &str) -> bool {
-    ["dfs.", "ipc.client.", "hadoop.security.auth", "hadoop.security.token.", "hadoop.rpc."]
+    ["dfs.", "mr.hdfs.", "ipc.client.", "hadoop.security.auth", "hadoop.security.token.", "hadoop.rpc."]
         .iter()
         .any(|start| key.starts_with(start))
 }

@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use hdfs_native::HdfsError;
 use hdfs_native::client::FileStatus;
 use mr_core::Millis;
+use mr_core::diagnostic::Diagnostic;
 use mr_core::diagnostic::DiagnosticKind::{self, AlreadyExists};
 use mr_core::location::Location;
 use mr_core::properties::Properties;
+use mr_os::files::Space;
 use mr_os::modes::{GROUP, OPEN, OWNER};
 
 use super::errors::Trouble;
@@ -110,7 +112,7 @@ impl FileSystem for Hdfs {
 
     fn stat(&self, path: &Path) -> Result<Option<Entry>> {
         let found = self.on(path, async |client, path| match client.get_file_info(path).await {
-            Err(error) if matches!(Trouble::of(&error), Trouble::Missing | Trouble::BadName) => Ok(None),
+            Err(error) if Trouble::of(&error) == Trouble::Missing => Ok(None),
             found => found.map(Some),
         });
         Ok(found?.map(|status| entry(path.into(), status)))
@@ -176,6 +178,10 @@ impl FileSystem for Hdfs {
             Err(HdfsError::TrashNotEnabled) => Ok(None),
             moved => moved,
         });
+        let moved = moved.map_err(|error| {
+            let cause = Diagnostic::from(error).message;
+            anyhow!("cannot move it to the trash: {cause}\nhint: -skipTrash removes it for good")
+        });
         Ok(moved?.map(|path| self.location(path.trim_start_matches('/').as_ref())))
     }
 
@@ -197,6 +203,20 @@ impl FileSystem for Hdfs {
 
     fn blocks(&self, files: &[&Path]) -> Result<Vec<Vec<Block>>> {
         rpc::blocks_of(&self.node, files.iter().map(|file| self.absolute(file)).collect::<Result<_>>()?)
+    }
+
+    fn space(&self, _: &Path) -> Result<Option<Space>> {
+        rpc::space(&self.node)
+    }
+
+    fn quotas(&self, path: &Path) -> Result<[Option<Quota>; 2]> {
+        let summary = self.on(path, async |client, path| client.get_content_summary(path).await)?;
+        // None is -1, and the root's is the largest number.
+        let quota = |limit: u64, used| (limit < i64::MAX as u64).then_some(Quota { limit, used });
+        Ok([
+            quota(summary.quota, summary.file_count + summary.directory_count),
+            quota(summary.space_quota, summary.space_consumed),
+        ])
     }
 
     fn is_in_safe_mode(&self) -> Result<bool> {

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Error, Result, ensure};
 use hdfs_native::{Client, ClientBuilder, HdfsError};
 use mr_core::layout::ContainerEnv;
-use mr_core::properties::{JOB_USER, Properties, UMASK, is_for_hdfs};
+use mr_core::properties::{HDFS_UMASK, JOB_USER, Properties, UMASK, is_for_hdfs};
 
 use super::errors::{Trouble, explain};
 use crate::runtime::{RUNTIME, block_on};
 
+const USUAL_UMASK: u32 = 0o022;
 const USUAL_PORT: u16 = 8020;
 /// How long a call is tried again. A NameNode that has never answered is more likely misspelt than away.
 const FIRST_CONTACT: Duration = Duration::from_secs(3);
@@ -58,7 +59,10 @@ impl NameNode {
         let (user, service) = authority
             .rsplit_once('@')
             .map_or_else(|| (hdfs_user(settings), authority), |(user, service)| (user.into(), service));
-        let own = settings.iter().filter(|(key, _)| is_for_hdfs(key) || *key == UMASK.key());
+        let own = settings.iter().filter(|(key, _)| is_for_hdfs(key));
+        let usual = if settings.is_set(&UMASK) { 0 } else { USUAL_UMASK };
+        let umask = format!("{:03o}", settings.get(&HDFS_UMASK).unwrap_or(usual) | settings.get(&UMASK));
+        let own = own.chain([(UMASK.key(), &*umask)]);
         let config =
             DEFAULTS.into_iter().chain(own).map(|(key, value)| (key.into(), value.trim().into())).collect();
         let (mut known, key) =

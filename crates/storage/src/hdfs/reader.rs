@@ -11,16 +11,20 @@ use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use hdfs_native::HdfsError;
 use hdfs_native::file::FileReader;
+use mr_core::diagnostic::DiagnosticKind::Permanent;
 use mr_core::diagnostic::into_io;
 use mr_core::location::Location;
 
 use super::errors::words_of;
 use super::name_node::NameNode;
+use super::rpc;
 use crate::file_system::changed;
 use crate::runtime::block_on;
 
 /// Past what was wanted, a reader mostly needs the rest of one line. Each further request is twice as long.
 const FIRST_EXTRA_BYTES: usize = 64 << 10;
+/// The size of a block is a multiple of this.
+const BLOCK_UNIT: usize = 512;
 /// Before each time that the NameNode is asked again where a block is.
 const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(3)];
 
@@ -42,6 +46,13 @@ impl Reader {
         let file = node
             .call(async |client| client.read(&path).await)
             .with_context(|| format!("cannot read {shown}"))?;
+        // Of an open file, the crate gives only the full blocks, so no other length needs the question.
+        if file.file_length().is_multiple_of(BLOCK_UNIT) && !rpc::is_closed(&node, &path)? {
+            return Err(Permanent.error(format!(
+                "{shown} is still being written\n\
+                 hint: leave it out with a glob, or wait; if its writer has died, Hadoop's `hdfs debug recoverLease` closes it"
+            )));
+        }
         let [position, end] =
             [wanted.start, wanted.end].map(|offset| offset.min(file.file_length() as u64) as usize);
         Ok(Self {

@@ -1,4 +1,4 @@
-//! Two questions to the NameNode that `hdfs-native` has no public call for. The messages have only the fields that we read.
+//! Questions to the NameNode that `hdfs-native` has no public call for. The messages have only the fields that we read.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use hadoop_native::config::Configuration;
 use hadoop_native::rpc::{RpcConnection, RpcConnectionSettings};
 use hadoop_native::security::KerberosServerPrincipal;
 use hdfs_native::HdfsError;
+use mr_os::files::Space;
 use prost::Message;
 
 use super::name_node::{NO_SITE_FILES, NameNode};
@@ -75,9 +76,23 @@ struct SafeModeRequest {
 }
 
 #[derive(Message)]
-struct SafeModeAnswer {
+struct YesOrNo {
     #[prost(bool, tag = 1)]
-    is_on: bool,
+    is_yes: bool,
+}
+
+#[derive(Message)]
+struct PathRequest {
+    #[prost(string, required, tag = 1)]
+    path: String,
+}
+
+#[derive(Message)]
+struct SpaceAnswer {
+    #[prost(uint64, tag = 2)]
+    used: u64,
+    #[prost(uint64, tag = 3)]
+    free: u64,
 }
 
 pub(super) fn blocks_of(node: &NameNode, paths: Vec<String>) -> Result<Vec<Vec<Block>>> {
@@ -97,9 +112,18 @@ pub(super) fn blocks_of(node: &NameNode, paths: Vec<String>) -> Result<Vec<Vec<B
 }
 
 pub(super) fn is_in_safe_mode(node: &NameNode) -> Result<bool> {
-    let answers: Vec<SafeModeAnswer> =
+    let answers: Vec<YesOrNo> =
         ask(node, "setSafeMode", &[SafeModeRequest { action: SAFE_MODE_GET, needs_active: true }])?;
-    Ok(answers.iter().any(|answer| answer.is_on))
+    Ok(answers.iter().any(|answer| answer.is_yes))
+}
+
+pub(super) fn is_closed(node: &NameNode, path: &str) -> Result<bool> {
+    let answers: Vec<YesOrNo> = ask(node, "isFileClosed", &[PathRequest { path: path.into() }])?;
+    Ok(answers.iter().any(|answer| answer.is_yes))
+}
+
+pub(super) fn space(node: &NameNode) -> Result<Option<Space>> {
+    Ok(ask(node, "getFsStats", &[()])?.pop().map(|SpaceAnswer { used, free }| Space { used, free }))
 }
 
 /// Of the first NameNode that answers.

@@ -206,7 +206,7 @@ impl RenamingCommitter {
             self.close_to(staging, OWNER)?;
         }
         if let (Ok(old), Ok(parts)) = (self.0.entry(output), fs.list(output, &|_| true)) {
-            let group = self.0.entry(&gathered)?.group.unwrap_or_default();
+            let group = self.0.entry(&gathered)?.group_id().unwrap_or_default();
             self.close_to(
                 staging,
                 parts.iter().fold(old.mode_for(group), |all, part| all & readers(part.mode_for(group))),

@@ -198,8 +198,16 @@ fn copy_whole(shell: &Shell, source: &Item, target: &Place) -> Result<Vec<Entry>
         if entry.modified_ms > 0 {
             target.fs.set_modified(&path, entry.modified_ms)?;
         }
-        if entry.group.is_some() && matches!(target.location(), Location::File(_)) {
-            target.fs.set_mode(&path, entry.mode_for(modes::own_group()))?;
+        let (location, has_mode) = (target.location(), entry.group.is_some() || entry.details.is_some());
+        // Only HDFS's superuser may give a file away, and only a member may give it to a group.
+        let keeps_group = entry.details.as_ref().is_some_and(|details| {
+            let _ = target.fs.set_owner(&path, Some(&details.owner), None);
+            location.is_on_hdfs() && target.fs.set_owner(&path, None, Some(&details.group)).is_ok()
+        });
+        if has_mode && (location.is_on_hdfs() || matches!(location, Location::File(_))) {
+            target
+                .fs
+                .set_mode(&path, if keeps_group { entry.mode } else { entry.mode_for(modes::own_group()) })?;
         }
     }
     Ok(entries)

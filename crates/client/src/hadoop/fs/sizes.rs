@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use mr_os::files::Space;
-use mr_storage::Kind;
+use mr_storage::{Entry, Kind, Quota};
 
 use super::shell::{Shell, line};
 
@@ -26,22 +26,27 @@ pub fn du(shell: &Shell, paths: &[OsString]) -> Result<()> {
     shell.each(paths, |item| {
         let items = if item.is_folder() && !shell.has("s") { item.children()? } else { vec![item.clone()] };
         shell.each_of(&items, |item| {
-            let bytes = item.tree()?.iter().map(|entry| entry.len).sum();
-            rows.push((size(shell, bytes), item.place.clone()));
+            let tree = item.tree()?;
+            let stored = |entry: &Entry| {
+                entry.len * entry.details.as_ref().map_or(1, |details| details.replicas.into())
+            };
+            let bytes = [tree.iter().map(|entry| entry.len).sum(), tree.iter().map(stored).sum()];
+            rows.push((bytes.map(|bytes| size(shell, bytes)), item.place.clone()));
             Ok(())
         })
     })?;
     let titles = if shell.has("v") { ["SIZE", "DISK_SPACE_CONSUMED_WITH_ALL_REPLICAS"] } else { [""; 2] };
     let [first, second] =
-        titles.map(|title| rows.iter().map(|(size, _)| size.len()).fold(title.len(), usize::max));
+        [0, 1].map(|at| rows.iter().map(|(sizes, _)| sizes[at].len()).fold(titles[at].len(), usize::max));
     if shell.has("v") {
         shell.attempt("".as_ref(), || {
             shell.write(format!("{:first$}  {:second$}  FULL_PATH_NAME\n", titles[0], titles[1]))
         })?;
     }
-    rows.iter().try_for_each(|(size, place)| {
-        shell
-            .attempt(&place.spelled, || shell.write(line(&format!("{size:first$}  {size:second$}  "), place)))
+    rows.iter().try_for_each(|([size, stored], place)| {
+        shell.attempt(&place.spelled, || {
+            shell.write(line(&format!("{size:first$}  {stored:second$}  "), place))
+        })
     })
 }
 
@@ -65,7 +70,17 @@ pub fn count(shell: &Shell, paths: &[OsString]) -> Result<()> {
         let folders = tree.iter().filter(|entry| entry.kind == Kind::Folder).count() as u64;
         let numbers = [folders, tree.len() as u64 - folders, tree.iter().map(|entry| entry.len).sum()];
         let [folders, files, bytes] = numbers.map(|number| size(shell, number));
-        shell.write(line(&columns(["none", "inf", "none", "inf"], [&folders, &files, &bytes]), &item.place))
+        let [[names, names_left], [space, space_left]] =
+            item.place.fs.quotas(&item.place.path)?.map(|quota| match quota {
+                Some(Quota { limit, used }) => {
+                    [limit, limit.saturating_sub(used)].map(|number| size(shell, number))
+                }
+                None => ["none".into(), "inf".into()],
+            });
+        shell.write(line(
+            &columns([&names, &names_left, &space, &space_left], [&folders, &files, &bytes]),
+            &item.place,
+        ))
     })
 }
 

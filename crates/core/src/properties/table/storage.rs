@@ -13,6 +13,8 @@ properties! {
     REPLACES: Text = "mr.output.replaces", "";
     /// Permission bits that the output does not get. For a job on a cluster, the default is the client's umask.
     UMASK: Umask = "fs.permissions.umask-mode", "000", old ["dfs.umaskmode"];
+    /// The same, on HDFS alone. Unset, it is that property in the site files, or else 022.
+    HDFS_UMASK: Optional<Umask> = "mr.hdfs.umask", "";
     /// The S3 service, as a host or a URL. If empty, `AWS_ENDPOINT_URL`, or else Amazon's.
     S3_ENDPOINT: Text = "fs.s3a.endpoint", "";
     /// If empty, `AWS_REGION`, `AWS_DEFAULT_REGION`, or else us-east-1.
