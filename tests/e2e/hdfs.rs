@@ -120,7 +120,7 @@ fn nine_maps_in_ten_run_beside_their_block() {
     let node = |host: u32| {
         let place = format!("--rm {} --listen 127.0.0.{host}:0 --work-dir node-{host}", cluster.address);
         let node = cluster
-            .spawn("mr-nm", &format!("{place} --rack storage --memory-mb 4096 --vcores 2 --log-format json"));
+            .spawn("mr-nm", &format!("{place} --rack storage --memory-mb 8192 --vcores 3 --log-format json"));
         node.logged("registered", "node");
         node
     };

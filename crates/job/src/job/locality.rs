@@ -35,6 +35,12 @@ impl Job {
         None
     }
 
+    /// Whether maps wait whose input is on this host, and none runs there. A reduce would hold the slot until they had run elsewhere.
+    pub(super) fn needs_slot_on(&self, node: &NodeId) -> bool {
+        let (maps, host) = (self.pool(TaskKind::Map), node.host());
+        maps.first_at(&host).is_some() && !maps.running().values().any(|running| running.node.host() == host)
+    }
+
     pub(super) fn waiting_nodes(&self) -> impl Iterator<Item = &NodeId> {
         let has_maps = self.pool(TaskKind::Map).scheduled_at(Priority::Map) > 0;
         self.locality_waits

@@ -106,7 +106,11 @@ impl Job {
         let is_due_back =
             headroom.others_wait || headroom.draining.contains(node) || avoided.contains_key(node);
         // If a reduce of another size is first in line, the RM needs this room in order to place it.
-        let kind = self.next_kind().filter(|kind| size(*kind) == size(attempt.task.kind));
+        let stays_with_maps = attempt.task.kind == TaskKind::Map
+            && self.allowance(TaskKind::Map) > 0
+            && self.needs_slot_on(node);
+        let kind = if stays_with_maps { Some(TaskKind::Map) } else { self.next_kind() };
+        let kind = kind.filter(|kind| size(*kind) == size(attempt.task.kind));
         let (kind, node, attempts_left) = (
             kind.filter(|_| self.is_running() && *attempts_left > 0 && !is_due_back),
             node.clone(),

@@ -5,12 +5,16 @@ use mr_core::counters::{DATA_LOCAL_MAPS, OTHER_LOCAL_MAPS, RACK_LOCAL_MAPS};
 use super::*;
 
 fn with_maps_on(hosts: &[&str]) -> Harness {
+    with_reduces(hosts, 0)
+}
+
+fn with_reduces(hosts: &[&str], reduces: u32) -> Harness {
     let home = |host: &&str| {
         if host.is_empty() { Vec::new() } else { vec![(*host).into(), format!("/{}", &host[..1]).into()] }
     };
     let config = Config {
         homes: hosts.iter().map(home).collect(),
-        ..config(1, hosts.len() as u32, 0, &[(NUM_TASKS, "-1")])
+        ..config(1, hosts.len() as u32, reduces, &[(NUM_TASKS, "-1")])
     };
     Harness::of(Job::new(config, Vec::new(), Vec::new(), 0))
 }
@@ -63,4 +67,16 @@ fn the_wait_ends_with_the_last_map_so_that_reduces_have_the_node() {
     test.succeed(holder);
     test.wait(0);
     assert!(avoided(&test).is_empty());
+}
+
+#[test]
+fn a_reduce_does_not_take_the_last_slot_of_a_host_that_has_maps() {
+    let mut test = with_reduces(&["a1", "b1", "b1", "a1", "a1", "b1"], 1);
+    let [only, one_of_two, _] = ["a1", "b1", "b1"].map(|node| test.grant_next(node));
+    test.succeed(only);
+    test.report_room(10);
+    assert_eq!(test.job.counts(TaskKind::Reduce).scheduled, 1);
+    test.succeed(only);
+    test.succeed(one_of_two);
+    assert_eq!([only, one_of_two].map(|container| test.attempt_in(container).task), [TaskId::map(4), R0]);
 }
