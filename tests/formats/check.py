@@ -194,6 +194,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ.update(XDG_STATE_HOME=folder, SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+        # In the C locale, Spark's JVM cannot spell a name outside ASCII.
+        os.environ["LC_ALL"] = "C.UTF-8"
         os.environ.pop("MR_RM", None)
         for check in checks + [spark_reads_what_mr_writes_and_the_reverse] * ("--spark" in sys.argv):
             check()
