@@ -20,6 +20,7 @@ class Figure:
 
 
 TIME = Figure("time", "{:.3f} s")
+CPU = Figure("CPU", "{:.2f} s")
 MEMORY = Figure("memory", "{:.0f} MB")
 DISK_TRAFFIC = Figure("disk traffic", "{:.1f} GB")
 DISK_RATE = Figure("disk rate", "{:.0f} MB/s", more_is_better=True)

@@ -20,6 +20,7 @@ from pathlib import Path
 import cluster
 import cluster_workloads
 import hdfs_workloads
+import java_workloads
 import memory
 import prepare
 import python_workloads
@@ -39,6 +40,7 @@ WORKLOADS = (
     | python_workloads.WORKLOADS
     | cluster_workloads.WORKLOADS
     | hdfs_workloads.WORKLOADS
+    | java_workloads.WORKLOADS
 )
 NAMES = [*WORKLOADS, scheduler.NAME]
 

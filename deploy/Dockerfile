@@ -18,7 +18,7 @@ FROM $MR_DEBIAN_IMAGE
 # Add here what your mappers and reducers need. mrjob's tasks import distutils, which setuptools has.
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-    bash ca-certificates mawk $(command -v python3 >/dev/null || echo python3 python3-pip) \
+    bash ca-certificates default-jre-headless mawk $(command -v python3 >/dev/null || echo python3 python3-pip) \
  && apt-get clean && rm -rf /var/lib/apt/lists/*
 COPY pyproject.toml /tmp/
 RUN sed -n 's/^dependencies = \[\(.*\)\]$/\1/p' /tmp/pyproject.toml | tr -d , \

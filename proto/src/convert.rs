@@ -10,12 +10,12 @@ use mr_core::client_view::{ClientView, Fetch, SharedFolder};
 use mr_core::counters::Counters;
 use mr_core::events::Cause;
 use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
-use mr_core::job::{Commands, JobSpec, Program, Worker};
+use mr_core::job::{Commands, Java, JobSpec, Program, Worker};
 use mr_core::location::Location;
 use mr_core::properties::{Properties, is_secret, looks_secret};
 use mr_core::resources::Resources;
 use mr_core::resume::{Kept, Line, Resumption, Unit};
-use mr_core::task::{InputFile, Load, PartColumns, Piece, Split, TaskOutput, TaskResult, TaskState};
+use mr_core::task::{InputFile, Load, Opaque, PartColumns, Piece, Split, TaskOutput, TaskResult, TaskState};
 
 use crate::generated as wire;
 use crate::generated::job_spec::Program as WireProgram;
@@ -167,6 +167,16 @@ impl From<&JobSpec> for wire::JobSpec {
                 let readings = readings.into_iter().map(|properties| wire::Reading { properties }).collect();
                 WireProgram::Worker(wire::Worker { command, readings })
             }
+            Program::Java(Java { map_command, reduce_command, has_committer, joins_output, store }) => {
+                let store = store.as_ref().map(Location::to_bytes);
+                WireProgram::Java(wire::Java {
+                    map_command,
+                    reduce_command,
+                    has_committer,
+                    joins_output,
+                    store,
+                })
+            }
         };
         Self {
             program: Some(program),
@@ -258,6 +268,16 @@ impl TryFrom<wire::JobSpec> for JobSpec {
                 command,
                 readings: readings.into_iter().map(|one| one.properties).collect(),
             }),
+            WireProgram::Java(wire::Java {
+                map_command,
+                reduce_command,
+                has_committer,
+                joins_output,
+                store,
+            }) => {
+                let store = store.as_deref().map(decode_location).transpose()?;
+                Program::Java(Java { map_command, reduce_command, has_committer, joins_output, store })
+            }
         };
         Ok(Self {
             program,
@@ -295,7 +315,9 @@ impl TryFrom<wire::InputFile> for InputFile {
 }
 
 impl From<&Split> for wire::Split {
-    fn from(&Split { order, ref file, start, len, ref more, ref line, ref unit }: &Split) -> Self {
+    fn from(
+        &Split { order, ref file, start, len, ref more, ref line, ref unit, ref opaque }: &Split,
+    ) -> Self {
         let piece = |piece: &Piece| wire::Piece {
             file: Some((&piece.file).into()),
             start: piece.start,
@@ -309,6 +331,7 @@ impl From<&Split> for wire::Split {
             more: more.iter().map(piece).collect(),
             line: line.as_ref().map(|line| wire::Line { number: line.number, text: line.text.clone() }),
             unit: unit.as_deref().cloned().map(Into::into),
+            opaque: opaque.as_deref().cloned().map(|Opaque { offset, hosts }| wire::Opaque { offset, hosts }),
         }
     }
 }
@@ -316,14 +339,26 @@ impl From<&Split> for wire::Split {
 impl TryFrom<wire::Split> for Split {
     type Error = Error;
 
-    fn try_from(wire::Split { order, file, start, len, more, line, unit }: wire::Split) -> Result<Self> {
+    fn try_from(
+        wire::Split { order, file, start, len, more, line, unit, opaque }: wire::Split,
+    ) -> Result<Self> {
         let piece = |wire::Piece { file, start, len }| {
             Ok(Piece { file: file.unwrap_or_default().try_into()?, start, len })
         };
         let more = more.into_iter().map(piece).collect::<Result<_>>()?;
         let line = line.map(|wire::Line { number, text }| Line { number, text }.into());
         let unit = unit.map(|unit| Unit::from(unit).into());
-        Ok(Self { order, file: file.map(TryInto::try_into).transpose()?, start, len, more, line, unit })
+        let opaque = opaque.map(|wire::Opaque { offset, hosts }| Opaque { offset, hosts }.into());
+        Ok(Self {
+            order,
+            file: file.map(TryInto::try_into).transpose()?,
+            start,
+            len,
+            more,
+            line,
+            unit,
+            opaque,
+        })
     }
 }
 

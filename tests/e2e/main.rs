@@ -18,6 +18,8 @@ mod hadoop_jobs;
 mod harness;
 mod hdfs;
 mod imports;
+mod java;
+mod java_faults;
 mod leaks;
 mod logging;
 mod machines;

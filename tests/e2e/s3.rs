@@ -537,3 +537,18 @@ fn a_resume_updates_an_output_in_its_place_whichever_step_its_am_dies_at() {
     cluster.submit(Mode::Local, &job).ok().says(&["up to date"]);
     assert_eq!(s3.open_uploads(), [""; 0]);
 }
+
+#[test]
+#[ignore = "needs S3 and a JDK"]
+fn java_jobs_read_and_commit_as_on_a_disk() {
+    let cluster = Cluster::new();
+    let Remote { endpoint, bucket, keys: [id, secret], folder, .. } = Remote::new(&cluster);
+    let setup =
+        format!("-D fs.s3a.endpoint={endpoint} -D fs.s3a.access.key={id} -D fs.s3a.secret.key={secret}");
+    crate::java::same_on(
+        &cluster,
+        &[Mode::Local, Mode::Containers],
+        &setup,
+        &format!("s3a://{bucket}/{folder}/"),
+    );
+}

@@ -19,7 +19,7 @@ pub fn commit_of(
         (task.attempt.task.kind == TaskKind::Map).then(|| &plan.splits[task.attempt.task.index as usize])
     };
     tasks.sort_by_key(|task| split_of(task).map_or(u32::MAX, |split| split.order));
-    let mut commit = Commit { is_partial, ..Commit::default() };
+    let mut commit = Commit { is_partial, is_unlisted: spec.java().is_some(), ..Commit::default() };
     for task in tasks {
         let split = split_of(&task);
         let kept = split.and_then(Split::kept).filter(|_| task.attempt.number == KEPT_ATTEMPT);

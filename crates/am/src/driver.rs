@@ -116,7 +116,7 @@ impl Driver {
 
     fn steps(&mut self) -> Arc<Steps> {
         self.steps
-            .get_or_insert_with(|| Steps::new(self.own, self.master.spec().clone(), self.resolve))
+            .get_or_insert_with(|| Steps::new(self.own, self.master.spec().clone(), self.resolve, &self.host))
             .clone()
     }
 
@@ -135,10 +135,7 @@ impl Driver {
                 .boxed();
             }
             Step::Stage => steps.on_thread(|steps| steps.stage().map(|()| Done::Staged)).boxed(),
-            Step::Plan => {
-                let folder = self.host.job_dir.0.clone();
-                steps.on_thread(move |steps| steps.plan(&folder).map(Done::Planned)).boxed()
-            }
+            Step::Plan => steps.on_thread(|steps| steps.plan().map(Done::Planned)).boxed(),
             Step::Launch(completions) => {
                 self.launch(steps, completions).unwrap_or_else(|error| async { Err(error) }.boxed())
             }
@@ -153,7 +150,9 @@ impl Driver {
                     .on_thread(move |steps| steps.publish(&commit, &settings).map(|()| Done::Published))
                     .boxed()
             }
-            Step::CleanUp => steps.on_thread(|steps| steps.clean_up().map(|()| Done::CleanedUp)).boxed(),
+            Step::CleanUp(verdict) => {
+                steps.on_thread(move |steps| steps.clean_up(verdict).map(|()| Done::CleanedUp)).boxed()
+            }
         };
         done.map(Ok).boxed()
     }
@@ -182,7 +181,8 @@ impl Driver {
             let mode = if decision.is_uber() { Mode::Uber } else { Mode::Containers };
             (mode, decision.reason(), decision.0.to_vec(), decision.is_uber().then_some([1, 1]))
         };
-        let has_blocks = threads.is_none() && spec.inputs.iter().any(|input| input.is_on_hdfs());
+        let has_blocks = threads.is_none()
+            && (spec.java().is_some() || spec.inputs.iter().any(|input| input.is_on_hdfs()));
         let (splits, settings) =
             (if has_blocks { plan.splits.clone() } else { Vec::new() }, spec.properties.clone());
         if threads.is_none() {

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod commit;
+mod committer;
 mod container;
 mod driver;
 mod feed;

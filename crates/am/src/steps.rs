@@ -1,21 +1,24 @@
 //! Doing an AM's steps on shared storage. They run on threads, since that may be slow and the heartbeats must go on.
 
-use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use mr_core::client_view::SharedFolder;
 use mr_core::ids::{AttemptId, ContainerId, TaskId};
 use mr_core::job::JobSpec;
+use mr_core::layout::{JobDir, LogDir};
 use mr_core::location::Location;
 use mr_core::properties::{KEEP_GOING, Properties, REPLACES};
 use mr_core::resume::{KEPT_ATTEMPT, keeps_going, resumes};
 use mr_core::task::{Completion, Plan};
-use mr_engine::{Logic, Resolve};
+use mr_engine::{CommitStep, Logic, Resolve};
 use mr_job::Recovered;
+use mr_proto::JobState;
 use mr_storage::{Commit, Staging};
 
+use crate::attempt::Host;
+use crate::committer::Committer;
 use crate::resume::{self, Copy, Found};
 
 /// In a debug build, makes a job's first AM die after so many steps of its commit.
@@ -28,6 +31,8 @@ pub struct Steps {
     own: ContainerId,
     spec: JobSpec,
     resolve: Resolve,
+    job_dir: JobDir,
+    log_dir: LogDir,
     logic: OnceLock<Arc<dyn Logic>>,
     /// A job with no output has none.
     pub staging: OnceLock<Staging>,
@@ -35,11 +40,13 @@ pub struct Steps {
 }
 
 impl Steps {
-    pub fn new(own: ContainerId, spec: JobSpec, resolve: Resolve) -> Arc<Self> {
+    pub fn new(own: ContainerId, spec: JobSpec, resolve: Resolve, host: &Host) -> Arc<Self> {
         Arc::new(Self {
             own,
             spec,
             resolve,
+            job_dir: host.job_dir.clone(),
+            log_dir: host.log_dir.clone(),
             logic: OnceLock::new(),
             staging: OnceLock::new(),
             commit_steps: 0.into(),
@@ -58,8 +65,23 @@ impl Steps {
         Ok(self.logic.get_or_init(|| logic).clone())
     }
 
+    fn committer(&self) -> Result<Option<Committer>> {
+        Committer::of(&self.spec, self.own, &self.job_dir)
+    }
+
+    fn run_committer(&self, step: CommitStep) -> Result<()> {
+        let log = self.log_dir.file(&format!("committer_{}", self.own));
+        self.committer()?.map_or(Ok(()), |committer| committer.run(step, &*self.logic()?, &self.spec, &log))
+    }
+
+    /// Where mr's own commit puts the winners' files.
+    fn target(&self) -> Result<Option<Location>> {
+        let gathering = self.committer()?.and_then(|committer| committer.gathering);
+        Ok(gathering.map(|gathering| gathering.winners).or(self.spec.output.clone()))
+    }
+
     pub fn take_over(&self) -> Result<()> {
-        let Some(output) = &self.spec.output else { return Ok(()) };
+        let Some(output) = &self.target()? else { return Ok(()) };
         if let Some(taken) = Staging::take_over(output, self.own, &self.spec.properties)? {
             let _ = self.staging.set(taken);
         }
@@ -68,14 +90,14 @@ impl Steps {
 
     pub fn stage(&self) -> Result<()> {
         self.spec.client.shared.iter().try_for_each(SharedFolder::check)?;
-        if let (Some(output), None) = (&self.spec.output, self.staging.get()) {
+        if let (Some(output), None) = (&self.target()?, self.staging.get()) {
             let _ = self.staging.set(Staging::create(output, self.own, &self.spec.properties)?);
         }
-        Ok(())
+        self.run_committer(CommitStep::Setup)
     }
 
-    pub fn plan(&self, job_folder: &Path) -> Result<Plan> {
-        let mut plan = mr_engine::plan(&*self.logic()?, &self.spec, self.own.job, job_folder)?;
+    pub fn plan(&self) -> Result<Plan> {
+        let mut plan = mr_engine::plan(&*self.logic()?, &self.spec, self.own.job, &self.job_dir.0)?;
         if let Some(staging) = self.staging.get().filter(|_| plan.umask != 0) {
             staging.close_to(!plan.umask)?;
         }
@@ -151,7 +173,27 @@ impl Steps {
     /// `settings` include those of the plan.
     pub fn publish(&self, commit: &Commit, settings: &Properties) -> Result<()> {
         self.crash_point();
-        match (&self.spec.output, self.staging.get()) {
+        let Some(committer) = self.committer()? else { return self.publish_winners(commit, settings) };
+        let Some(gathering) = &committer.gathering else { return self.run_committer(CommitStep::Commit) };
+        // The staged files go only once the committer has succeeded, so a later AM that finds none goes on from there.
+        if let Some(staging) = self.staging.get() {
+            self.publish_winners(commit, settings).context(if self.own.master_attempt > 1 {
+                "an earlier AM died while the job's own committer ran, which cannot be repeated"
+            } else {
+                "cannot gather the output"
+            })?;
+            gathering.move_winners(committer.joins_output)?;
+            self.run_committer(CommitStep::Commit)?;
+            staging.remove()?;
+            self.crash_point();
+        } else {
+            ensure!(gathering.has_result()?, "the files staged for the output are gone");
+        }
+        gathering.publish_draft()
+    }
+
+    fn publish_winners(&self, commit: &Commit, settings: &Properties) -> Result<()> {
+        match (&self.target()?, self.staging.get()) {
             (None, _) => Ok(()),
             (Some(output), Some(staging)) => {
                 Staging::at(staging.location(), settings)?.publish(commit, output, &mut || self.crash_point())
@@ -160,8 +202,16 @@ impl Steps {
         }
     }
 
-    pub fn clean_up(&self) -> Result<()> {
-        self.staging.get().map_or(Ok(()), Staging::remove).inspect(|()| self.crash_point())
+    pub fn clean_up(&self, verdict: JobState) -> Result<()> {
+        let aborted = match verdict {
+            JobState::Succeeded => Ok(()),
+            JobState::Killed => self.run_committer(CommitStep::AbortKilled),
+            _ => self.run_committer(CommitStep::AbortFailed),
+        };
+        self.committer()?
+            .and_then(|committer| committer.gathering)
+            .map_or(Ok(()), |gathering| gathering.remove())?;
+        self.staging.get().map_or(Ok(()), Staging::remove).inspect(|()| self.crash_point()).and(aborted)
     }
 
     pub fn crash_point(&self) {

@@ -15,7 +15,7 @@ use mr::{AnyJob, Format, Result, anyhow, bail, ensure};
 use mr_core::job::{Commands, JobSpec, MAX_MAPS, Program};
 use mr_core::properties::classes::Partitioner;
 use mr_core::properties::{AUTO_REDUCES, MAPS, PARTITIONER, REDUCES};
-use mr_engine::{Logic, Streaming, Workers};
+use mr_engine::{Jvms, Logic, Streaming, Workers};
 
 /// For `submit --help`.
 pub const HELP: &str = "\
@@ -133,6 +133,7 @@ pub fn resolve(spec: &JobSpec) -> Result<Arc<dyn Logic>> {
         Program::Streaming(commands) => Ok(Arc::new(Streaming::new(commands, &spec.properties)?)),
         Program::Native { name, args } => Ok(Builtin::from_words(name, args)?.job(spec)?.logic()),
         Program::Worker(worker) => Ok(Arc::new(Workers::new(worker))),
+        Program::Java(java) => Ok(Arc::new(Jvms(java.clone()))),
     }
 }
 
@@ -141,6 +142,8 @@ pub fn prepare(spec: &mut JobSpec) -> Result<()> {
     let (name, needs) = match &spec.program {
         Program::Streaming(commands) => streaming_needs(commands)?,
         Program::Native { name, args } => (name.as_str(), Builtin::from_words(name, args)?.needs()),
+        // Its own formats have checked it.
+        Program::Java(_) => return Ok(()),
         Program::Worker(_) => ("the job", Needs { input: true, output: true, reducers: 0..=u32::MAX }),
     };
     spec.check_paths(name, needs.input, needs.output)?;
@@ -180,6 +183,7 @@ pub fn prepare(spec: &mut JobSpec) -> Result<()> {
             let job = builtin.job(spec)?;
             job.check_formats(spec).and_then(|()| job.set_defaults(spec))
         }
+        Program::Java(_) => Ok(()),
         Program::Worker(worker) => (0..worker.readings.len().max(1)).try_for_each(|reading| {
             mr_engine::check_formats(Format::Lines, &spec.for_reading(reading)?.properties)
         }),

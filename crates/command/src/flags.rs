@@ -213,6 +213,7 @@ impl JobFlags {
         );
         let command_line = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
         Ok(Job {
+            id: None,
             command_line,
             spec,
             files: Files::new(),

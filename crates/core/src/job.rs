@@ -44,6 +44,21 @@ pub enum Program {
     },
     Streaming(Commands),
     Worker(Worker),
+    Java(Java),
+}
+
+/// A job of Hadoop's own, whose tasks run in a JVM beside each slot. Its splits and settings are shipped files.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Java {
+    /// These start that JVM. A bare `java` is the node's own.
+    pub map_command: Vec<String>,
+    pub reduce_command: Vec<String>,
+    /// The job's own committer must run before the first task and after the last.
+    pub has_committer: bool,
+    /// The output exists, and the job's own check has accepted that.
+    pub joins_output: bool,
+    /// What `cluster:///` names in its tasks.
+    pub store: Option<Location>,
 }
 
 /// Code in another language, which a long-lived child of each slot runs.
@@ -163,7 +178,7 @@ impl JobSpec {
     pub fn is_chain(&self) -> bool {
         match &self.program {
             Program::Streaming(commands) => commands.mappers.len() > 1 || !commands.after_reduce.is_empty(),
-            Program::Native { .. } | Program::Worker(_) => self.properties.get(&properties::IS_CHAIN),
+            _ => self.properties.get(&properties::IS_CHAIN),
         }
     }
 
@@ -183,12 +198,17 @@ impl JobSpec {
         }
     }
 
+    pub fn java(&self) -> Option<&Java> {
+        if let Program::Java(java) = &self.program { Some(java) } else { None }
+    }
+
     /// The job's name, or else its program's.
     pub fn name(&self) -> String {
         self.properties.get(&properties::JOB_NAME).unwrap_or_else(|| match &self.program {
             Program::Native { name, .. } => name.clone(),
             Program::Streaming(_) => "streaming".into(),
             Program::Worker(_) => "worker".into(),
+            Program::Java(_) => "java".into(),
         })
     }
 }

@@ -47,6 +47,16 @@ pub struct Split {
     /// In place of the range.
     pub line: Option<Box<Line>>,
     pub unit: Option<Box<Unit>>,
+    /// In place of the file.
+    pub opaque: Option<Box<Opaque>>,
+}
+
+/// A split that only the job's own code can read.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Opaque {
+    /// Where it is described, in a file that the job ships.
+    pub offset: u64,
+    pub hosts: Vec<String>,
 }
 
 impl Split {
@@ -67,7 +77,7 @@ impl Split {
     }
 
     pub fn input_bytes(&self) -> u64 {
-        if self.file.is_some() { self.size() } else { 0 }
+        if self.file.is_some() || self.opaque.is_some() { self.size() } else { 0 }
     }
 }
 

@@ -128,16 +128,20 @@ impl<'a> Collector<'a> {
     fn merge_spills(&self, path: &Path, codec: Option<BlockCodec>) -> Result<Written> {
         let mut writer = SegmentWriter::create(path, codec, self.context.task.control)?;
         for partition in 0..self.reducers {
-            let segment_in = |spill: &Arc<Path>| {
-                let range = File::open(spill)
-                    .and_then(|file| find_segment(&file, partition, self.reducers))
-                    .with_context(|| format!("cannot read the spill {}", spill.display()))?;
-                let data = SegmentData::File { path: spill.clone(), range };
-                Ok(MergeInput { data, origin: Origin::Spill })
-            };
-            let segments = self.spills.iter().map(segment_in).collect::<Result<Vec<_>>>()?;
+            let segments = segments_in(&self.spills, partition, self.reducers)?;
             Merger::open(self.context, segments)?.write_to(&mut writer, self.context)?;
         }
         writer.finish()
     }
+}
+
+/// What each spill has for one reduce.
+pub(crate) fn segments_in(spills: &[Arc<Path>], partition: u32, reducers: u32) -> Result<Vec<MergeInput>> {
+    let segment_in = |spill: &Arc<Path>| {
+        let range = File::open(spill)
+            .and_then(|file| find_segment(&file, partition, reducers))
+            .with_context(|| format!("cannot read the spill {}", spill.display()))?;
+        Ok(MergeInput { data: SegmentData::File { path: spill.clone(), range }, origin: Origin::Spill })
+    };
+    spills.iter().map(segment_in).collect()
 }

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use mr_core::counters::{REDUCE_INPUT_GROUPS, REDUCE_INPUT_RECORDS};
 use mr_core::job::{JobSpec, Program};
+use mr_core::location::Location;
 use mr_core::properties::classes::Partitioner;
 use mr_core::properties::{PARTITIONER, Properties};
+use mr_core::task::Split;
 
 use crate::input::Layout;
+use crate::segment::MergeInput;
 use crate::{Context, Format, Groups, Input, Part, Sink};
 
 /// Finds the code that a job names.
@@ -63,6 +66,32 @@ pub trait Logic: Send + Sync {
 
     /// For a process that will run no more of the job's code.
     fn end_workers(&self) {}
+
+    /// Set for code that splits, reads, sorts and writes by itself. Then `map` and `reduce` are not called.
+    fn whole_tasks(&self) -> Option<&dyn WholeTasks> {
+        None
+    }
+}
+
+/// Tasks for which the engine only keeps the sorted segments, and stages the files that they leave.
+pub trait WholeTasks {
+    /// `files` are the job's shipped ones.
+    fn splits(&self, files: &Path) -> Result<Vec<Split>>;
+
+    fn map(&self, context: &Context, split: &Split, map_output: &Path) -> Result<()>;
+
+    fn reduce(&self, context: &Context, segments: Vec<MergeInput>) -> Result<()>;
+
+    /// Calls the job's own committer, to which `draft` is the output.
+    fn commit(&self, context: &Context, step: CommitStep, draft: Option<&Location>) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommitStep {
+    Setup,
+    Commit,
+    AbortFailed,
+    AbortKilled,
 }
 
 /// By its own code, or by `--total-order`.

@@ -53,6 +53,63 @@ impl Head {
     }
 }
 
+/// Has `merge` write neighbours to disk until one merge can take all that are left, and opens those.
+pub(crate) fn open_in_passes<'a>(
+    context: &Context<'a>,
+    segments: impl IntoIterator<Item = MergeInput>,
+    mut merge: impl FnMut(Vec<SegmentReader<'a>>, &mut SegmentWriter) -> Result<()>,
+) -> Result<Vec<SegmentReader<'a>>> {
+    // The sort buffers' memory is now the merge's.
+    crate::memory::free_spare_buffers();
+    let mut waiting: VecDeque<_> = segments.into_iter().filter(|input| input.data.size() > 0).collect();
+    let mut merged = VecDeque::new();
+    let mut factor = context.limits.merge_factor;
+    loop {
+        let total = merged.len() + waiting.len();
+        if total <= factor || waiting.len() < 2 {
+            merged.append(&mut waiting);
+            std::mem::swap(&mut merged, &mut waiting);
+        }
+        let wanted = if total <= factor { total } else { factor.min(total - factor + 1).min(waiting.len()) };
+        let readers = open_first(context, &mut waiting, wanted)?;
+        if readers.len() == total {
+            return Ok(readers);
+        }
+        if readers.len() < wanted {
+            factor = readers.len();
+        }
+        let path = context.scratch_file()?;
+        let mut writer = SegmentWriter::create(&path, None, context.task.control)?;
+        merge(readers, &mut writer)?;
+        let range = 0..writer.finish()?.bytes;
+        let data = SegmentData::File { path: path.into(), range };
+        merged.push_back(MergeInput { data, origin: Origin::Merge });
+    }
+}
+
+/// Takes `wanted` segments, or as many as memory allows, which is at least two.
+fn open_first<'a>(
+    context: &Context<'a>,
+    segments: &mut VecDeque<MergeInput>,
+    wanted: usize,
+) -> Result<Vec<SegmentReader<'a>>> {
+    let (mut readers, mut memory) = (Vec::new(), 0);
+    while readers.len() < wanted
+        && (memory < context.limits.merge_bytes || readers.len() < 2)
+        && let Some(segment) = segments.pop_front()
+    {
+        let reader = SegmentReader::open(
+            segment,
+            Position::default(),
+            context.limits.record_bytes,
+            context.task.control,
+        )?;
+        memory += reader.memory();
+        readers.push(reader);
+    }
+    Ok(readers)
+}
+
 /// A loser tree.
 pub(crate) struct Merger<'a> {
     readers: Vec<SegmentReader<'a>>,
@@ -62,54 +119,9 @@ pub(crate) struct Merger<'a> {
 }
 
 impl<'a> Merger<'a> {
-    /// Merges neighbours to disk until one merge can take all that are left.
     pub fn open(context: &Context<'a>, segments: impl IntoIterator<Item = MergeInput>) -> Result<Self> {
-        // The sort buffers' memory is now the merge's.
-        crate::memory::free_spare_buffers();
-        let mut waiting: VecDeque<_> = segments.into_iter().filter(|input| input.data.size() > 0).collect();
-        let mut merged = VecDeque::new();
-        let mut factor = context.limits.merge_factor;
-        loop {
-            let total = merged.len() + waiting.len();
-            if total <= factor || waiting.len() < 2 {
-                merged.append(&mut waiting);
-                std::mem::swap(&mut merged, &mut waiting);
-            }
-            let wanted =
-                if total <= factor { total } else { factor.min(total - factor + 1).min(waiting.len()) };
-            let merger = Self::open_first(context, &mut waiting, wanted)?;
-            if merger.readers.len() == total {
-                return Ok(merger);
-            }
-            if merger.readers.len() < wanted {
-                factor = merger.readers.len();
-            }
-            let path = context.scratch_file()?;
-            let mut writer = SegmentWriter::create(&path, None, context.task.control)?;
-            merger.write_to(&mut writer, context)?;
-            let range = 0..writer.finish()?.bytes;
-            let data = SegmentData::File { path: path.into(), range };
-            merged.push_back(MergeInput { data, origin: Origin::Merge });
-        }
-    }
-
-    /// Takes `wanted` segments, or as many as memory allows, which is at least two.
-    fn open_first(context: &Context<'a>, segments: &mut VecDeque<MergeInput>, wanted: usize) -> Result<Self> {
-        let (mut readers, mut memory) = (Vec::new(), 0);
-        while readers.len() < wanted
-            && (memory < context.limits.merge_bytes || readers.len() < 2)
-            && let Some(segment) = segments.pop_front()
-        {
-            let reader = SegmentReader::open(
-                segment,
-                Position::default(),
-                context.limits.record_bytes,
-                context.task.control,
-            )?;
-            memory += reader.memory();
-            readers.push(reader);
-        }
-        Self::of(readers, &[])
+        let merge = |readers, writer: &mut SegmentWriter| Self::of(readers, &[])?.write_to(writer, context);
+        Self::of(open_in_passes(context, segments, merge)?, &[])
     }
 
     /// Starts at the first key that is not below `least`.

@@ -70,9 +70,9 @@ impl SegmentData {
 
 /// A segment, and who is to blame if it cannot be read.
 #[derive(Clone)]
-pub(crate) struct MergeInput {
-    pub data: SegmentData,
-    pub origin: Origin,
+pub struct MergeInput {
+    pub(crate) data: SegmentData,
+    pub(crate) origin: Origin,
 }
 
 #[derive(Clone, Copy)]
@@ -298,6 +298,15 @@ impl<'a> SegmentReader<'a> {
             _ => return Err(self.malformed()),
         }
         Ok(true)
+    }
+
+    /// In place of `advance`, the records of one block after another. There are none at the end.
+    pub fn next_records(&mut self) -> Result<&[u8]> {
+        if self.record.end == self.block_len && !self.next_block()? {
+            return Ok(&[]);
+        }
+        self.record.end = self.block_len;
+        Ok(&self.buffer[..self.block_len])
     }
 
     #[cold]

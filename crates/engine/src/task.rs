@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use mr_core::counters::*;
 use mr_core::ids::AttemptId;
+use mr_core::location::Location;
 use mr_core::task::{Split, TaskResult};
 
 use crate::bad_records;
@@ -16,7 +17,7 @@ use crate::logic::{layout_of, reduce_groups};
 use crate::merge::Merger;
 use crate::output::stage_side_files;
 use crate::segment::{MergeInput, Origin};
-use crate::{Context, Groups, Input, Logic, MapOutput, Part, SegmentData, Task, catch_panic};
+use crate::{CommitStep, Context, Groups, Input, Logic, MapOutput, Part, SegmentData, Task, catch_panic};
 
 /// What one map has for one reduce.
 #[derive(Clone, Debug)]
@@ -41,6 +42,9 @@ pub fn run_map(
         task.control.start_progress(split.size());
         context.input_bytes.set(split.input_bytes());
         context.order.set(split.order);
+        if let Some(whole) = logic.whole_tasks() {
+            return whole.map(context, split, map_output);
+        }
         let spec = task.spec.for_reading(task.spec.reading_of(split))?;
         let mut layout = layout_of(logic, &spec, Some(task.scratch_dir));
         if let Some(unit) = &split.unit {
@@ -90,6 +94,9 @@ pub fn run_reduce(logic: &dyn Logic, task: &Task, mut segments: Vec<Segment>) ->
             .map(|one| MergeInput { data: one.data, origin: Origin::Map(one.map) })
             .collect();
         task.control.start_progress(0);
+        if let Some(whole) = logic.whole_tasks() {
+            return whole.reduce(context, inputs);
+        }
         let mut part = Part::create(context)?;
         if let Some(ranges) = KeyRanges::new(context, logic, &inputs) {
             ranges.reduce(context, logic, &mut part)?;
@@ -100,6 +107,16 @@ pub fn run_reduce(logic: &dyn Logic, task: &Task, mut segments: Vec<Segment>) ->
         }
         part.finish(REDUCE_OUTPUT_RECORDS)
     })
+}
+
+/// For a job with a committer of its own. `task` lends it a folder and a log.
+pub fn run_committer(
+    logic: &dyn Logic,
+    task: &Task,
+    step: CommitStep,
+    draft: Option<&Location>,
+) -> Result<()> {
+    logic.whole_tasks().map_or(Ok(()), |whole| whole.commit(&Context::new(task), step, draft))
 }
 
 fn run(task: &Task, body: impl FnOnce(&Context) -> Result<()>) -> TaskResult {

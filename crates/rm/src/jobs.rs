@@ -44,6 +44,11 @@ impl Jobs for JobsService {
         is_held.then(|| Response::new(Empty {})).ok_or_else(|| Status::not_found("the RM has no such file"))
     }
 
+    async fn reserve(&self, request: Request<Empty>) -> Reply<JobRef> {
+        Caller::of(&request)?.require_owner()?;
+        Ok(Response::new(JobRef { job: self.0.step(|state, _| state.scheduler.reserve()).to_string() }))
+    }
+
     async fn submit(&self, request: Request<wire::Submission>) -> Reply<JobReport> {
         Caller::of(&request)?.require_owner()?;
         let with_url = url_adder(&self.0, &request);
@@ -116,7 +121,7 @@ impl Jobs for JobsService {
         let submission = self.0.read(move |database| database.submission(job)).await?;
         submission.and_then(|submission| submission.recipe).map(Response::new).ok_or_else(|| {
             Status::not_found(format!(
-                "the RM has kept nothing to replay {job} from: it succeeded, or its description is too long\n\
+                "the RM has kept nothing to replay {job} from: it succeeded, it is a Java job, or its description is too long\n\
                  hint: submit the job without --rm to run it on this machine"
             ))
         })

@@ -27,12 +27,18 @@ pub async fn resolve_paths(rm: &Rm, submission: &mut wire::Submission) -> Result
     // One that cannot be read is refused later.
     let spec = submission.spec.clone().and_then(|spec| JobSpec::try_from(spec).ok());
     let Some(mut spec) = spec else { return Ok(()) };
-    if store::is_used_by(&spec) {
+    let is_used = store::is_used_by(&spec);
+    // A Java job's own code may open any path, so it gets the store if the nodes have it.
+    if is_used || spec.java().is_some() {
         let (root, is_written) = (rm.user_store.clone(), matches!(spec.output, Some(Location::Store(_))));
-        if let Location::File(folder) = &root.location {
-            check_nodes_share(rm, folder, is_written).await?;
+        let shared = match &root.location {
+            Location::File(folder) => check_nodes_share(rm, folder, is_written).await,
+            _ => Ok(()),
+        };
+        if is_used || shared.is_ok() {
+            shared?;
+            spec = on_thread(move || root.resolve(&mut spec).map(|()| spec)).await?;
         }
-        spec = on_thread(move || root.resolve(&mut spec).map(|()| spec)).await?;
     }
     mr_storage::replace_only_before(mr_os::process::now(), &mut spec.properties)
         .map_err(|error| Status::invalid_argument(error.to_string()))?;

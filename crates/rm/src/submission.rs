@@ -36,15 +36,29 @@ pub async fn accept(rm: &Rm, mut submission: wire::Submission) -> Result<JobId, 
     if let Some(job) = rm.read(move |database| database.find_nonce(&nonce)).await? {
         return Ok(job);
     }
+    let reserved = Some(&submission.id).filter(|id| !id.is_empty()).map(|id| id.parse::<JobId>());
+    let reserved = reserved.transpose().map_err(|error| Status::invalid_argument(error.to_string()))?;
+    if let Some(job) = reserved
+        && rm
+            .read(move |database| database.record(job))
+            .await?
+            .is_some_and(|old| old.report.state().is_final())
+    {
+        return Err(not_reserved(job));
+    }
     if let Err(refusal) = resolve_paths(rm, &mut submission).await {
         rm.files.index().claim(&submission.files, false);
         log_refusal(&submission.user, &refusal);
         return Err(refusal);
     }
-    let job = rm.step(|state, now| submit(state, &rm.files, submission, now))?;
+    let job = rm.step(|state, now| submit(state, &rm.files, submission, reserved, now))?;
     crate::deadlines::enforce(rm, job);
     rm.stored(0).await?;
     Ok(job)
+}
+
+fn not_reserved(job: JobId) -> Status {
+    Status::invalid_argument(format!("{job} is taken, or is not from this RM\nhint: submit the job again"))
 }
 
 /// Either text may be long, since that can be the cause.
@@ -68,6 +82,7 @@ fn submit(
     State { scheduler, jobs, .. }: &mut State,
     shipped: &ShippedFiles,
     submission: wire::Submission,
+    reserved: Option<JobId>,
     now: Millis,
 ) -> Result<JobId, Status> {
     // A repeat may have overtaken this one while the database was asked.
@@ -75,8 +90,13 @@ fn submit(
         return Ok(job);
     }
     let admitted = crate::descriptors::check_room_for_job()
+        .and_then(|()| {
+            reserved
+                .filter(|job| !scheduler.is_reserved(*job) || jobs.all().contains_key(job))
+                .map_or(Ok(()), |job| Err(not_reserved(job)))
+        })
         .and_then(|()| check(&submission, shipped))
-        .and_then(|spec| Ok((scheduler.submit(needs(&spec), now).map_err(status)?, spec)));
+        .and_then(|spec| Ok((scheduler.submit_as(reserved, needs(&spec), now).map_err(status)?, spec)));
     let wire::Submission { nonce, files, user, .. } = submission.clone();
     shipped.index().claim(&files, admitted.is_ok());
     let (job, spec) = admitted.inspect_err(|refusal| log_refusal(&user, refusal))?;
@@ -115,7 +135,7 @@ fn check(submission: &wire::Submission, shipped: &ShippedFiles) -> Result<JobSpe
 }
 
 fn read_spec(submission: &wire::Submission) -> Result<JobSpec> {
-    let wire::Submission { nonce, spec, files, user, recipe } = submission;
+    let wire::Submission { nonce, spec, files, user, recipe, .. } = submission;
     ensure!(
         submission.encoded_len() - recipe.as_ref().map_or(0, Message::encoded_len) <= MAX_SUBMISSION_BYTES,
         "the job's description is over {MAX_SUBMISSION_BYTES} bytes long\n\

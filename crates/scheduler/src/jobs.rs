@@ -13,6 +13,25 @@ use crate::*;
 
 impl Scheduler {
     pub fn submit(&mut self, submission: Submission, now: Millis) -> Result<JobId, Refusal> {
+        self.submit_as(None, submission, now)
+    }
+
+    pub fn reserve(&mut self) -> JobId {
+        self.last_job.number += 1;
+        self.last_job
+    }
+
+    /// Whether `reserve` may have given it, in this run of the RM or an earlier one.
+    pub fn is_reserved(&self, job: JobId) -> bool {
+        job <= self.last_job && !self.applications.contains_key(&job)
+    }
+
+    pub fn submit_as(
+        &mut self,
+        reserved: Option<JobId>,
+        submission: Submission,
+        now: Millis,
+    ) -> Result<JobId, Refusal> {
         let Some(queue) = self.queues.find(&submission.queue) else {
             let known: Vec<_> = self.queues.all.iter().map(|queue| queue.name.as_str()).collect();
             return Err(Refusal::UnknownQueue { name: submission.queue, known: known.join(", ") });
@@ -23,8 +42,7 @@ impl Scheduler {
         submission.output.iter().try_for_each(|output| self.check_output(output))?;
         let application = self.new_application(submission, queue);
         self.check_sizes(&application)?;
-        self.last_job.number += 1;
-        let job = self.last_job;
+        let job = reserved.unwrap_or_else(|| self.reserve());
         self.add_application(job, application);
         self.line_up(job, now);
         self.allocate(now);

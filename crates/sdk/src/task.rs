@@ -42,7 +42,7 @@ impl<'a> Task<'a> {
     pub fn args(&self) -> &'a [String] {
         match &self.spec.program {
             Program::Native { args, .. } => args,
-            Program::Streaming(_) | Program::Worker(_) => &[],
+            _ => &[],
         }
     }
 

@@ -105,8 +105,8 @@ impl World {
                     }
                 }
             }
-            Step::CleanUp if disk.remove_step(id) => return self.plan_step(id, step),
-            Step::CleanUp => Ok(Done::CleanedUp),
+            Step::CleanUp(_) if disk.remove_step(id) => return self.plan_step(id, step),
+            Step::CleanUp(_) => Ok(Done::CleanedUp),
         };
         self.drive(id, |machine, now| machine.on_step(result, now));
     }

@@ -23,6 +23,8 @@ pub struct Commit {
     pub units: Vec<UnitRecord>,
     /// It gets no `_SUCCESS`.
     pub is_partial: bool,
+    /// Hadoop's drivers list an output and read each file whose name has no `_` in front, so theirs has no manifest.
+    pub is_unlisted: bool,
 }
 
 impl Commit {
@@ -37,7 +39,7 @@ impl Commit {
 
     pub(crate) fn manifest(&self) -> Option<String> {
         if self.code.is_empty() {
-            return manifest_of(self.names());
+            return manifest_of(self.names()).filter(|_| !self.is_unlisted);
         }
         Some(manifest::text(self.names(), [&self.code, &self.columns], self.units.iter().collect(), ""))
     }

@@ -13,7 +13,7 @@ use mr_core::task::Split;
 use crate::file_system::Block;
 use crate::mount::mount;
 
-/// For each split, those of the block that it reads most of. Empty if no file has blocks.
+/// For each split, those of the block that it reads most of. Empty if none has any.
 pub fn homes_of(splits: &[Split], settings: &Properties) -> Result<Vec<Places>> {
     let mut by_file_system: BTreeMap<Location, BTreeSet<&Path>> = BTreeMap::new();
     for (file, _) in splits.iter().filter(|split| split.kept().is_none()).flat_map(Split::pieces) {
@@ -28,14 +28,15 @@ pub fn homes_of(splits: &[Split], settings: &Properties) -> Result<Vec<Places>> 
             paths.iter().map(|path| root.with_path(path)).zip(mount(&root, settings)?.blocks(&paths)?),
         );
     }
-    if blocks.is_empty() {
+    if blocks.is_empty() && splits.iter().flat_map(|split| &split.opaque).all(|own| own.hosts.is_empty()) {
         return Ok(Vec::new());
     }
     // A million splits name the same few hosts.
     let mut names: BTreeMap<&str, Arc<str>> = BTreeMap::new();
     let homes = splits.iter().map(|split| {
+        let of_block = main_block(split, &blocks).into_iter().flat_map(|block| &block.places);
         let places =
-            main_block(split, &blocks).into_iter().flat_map(|block| BTreeSet::from_iter(&block.places));
+            BTreeSet::from_iter(of_block.chain(split.opaque.iter().flat_map(|own| &own.hosts))).into_iter();
         places.map(|place| names.entry(place).or_insert_with(|| place.as_str().into()).clone()).collect()
     });
     Ok(homes.collect())

@@ -5,6 +5,7 @@
 mod commit;
 mod delays;
 mod file_system;
+mod gathering;
 mod glob;
 mod hdfs;
 mod homes;
@@ -29,6 +30,7 @@ pub use delays::{report_delay, report_delays_to, take_delay};
 pub use file_system::{
     Block, Details, Entry, FileSystem, Keep, Kind, MAX_DEPTH, Quota, Writer, is_hidden, join,
 };
+pub use gathering::Gathering;
 pub use glob::{Glob, glob};
 pub use hdfs::hdfs_user;
 pub use homes::homes_of;

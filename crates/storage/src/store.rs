@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use mr_core::job::JobSpec;
+use mr_core::job::{JobSpec, Program};
 use mr_core::location::Location;
 use mr_core::properties::{Properties, is_for_hdfs, looks_secret};
 use mr_core::text::shell_word;
@@ -66,6 +66,9 @@ impl Root {
                 spec.properties.set(key, value)?;
             }
         }
+        if let Program::Java(java) = &mut spec.program {
+            java.store = Some(self.location.clone());
+        }
         for input in &mut spec.inputs {
             let Location::Store(pattern) = input else { continue };
             let matches = glob(&*self.fs, pattern, "")?;
@@ -89,12 +92,17 @@ impl Root {
             ensure!(path.file_name().is_some(), "the output is the whole store\nhint: name a folder in it");
             match self.fs.stat(path)? {
                 Some(Entry { kind: Kind::Other, .. }) => return Err(not_plain(path)),
-                Some(_) if !may_replace(&spec.properties) => bail!(
-                    "Output directory {} already exists\n\
+                Some(_)
+                    if !may_replace(&spec.properties)
+                        && !spec.java().is_some_and(|java| java.joins_output) =>
+                {
+                    bail!(
+                        "Output directory {} already exists\n\
                      hint: choose another -o, pass --overwrite or --resume, or remove it with `mr-client fs rm -r {}`",
-                    uri(path),
-                    shell_word(&uri(path).to_string())
-                ),
+                        uri(path),
+                        shell_word(&uri(path).to_string())
+                    )
+                }
                 _ => {}
             }
             let output = self.location.join(path);

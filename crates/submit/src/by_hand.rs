@@ -60,6 +60,22 @@ pub(crate) fn commands(Job { spec, command_line, .. }: &Job, unshared: &Unshared
     format!("{lines}\n  {program}{}{paths}{}{fetch}", quoted(flags), quoted(rest))
 }
 
+/// For a job whose command line only its own driver understands.
+pub(crate) fn put_commands(spec: &JobSpec, unshared: &Unshared, rm: &Rm) -> String {
+    let place = PathBuf::from(format!("job-{}", now()));
+    let inputs = spec.inputs.iter().zip(&unshared.inputs).filter(|(_, is_unshared)| **is_unshared);
+    let put = |(number, (input, _))| {
+        let folder = uri(&place.join(format!("in{number}")));
+        format!(
+            "\n  mr-client fs put {} {} {folder}/   # and then read {}",
+            rm.flags(),
+            word(input),
+            word(&folder.join("*"))
+        )
+    };
+    inputs.enumerate().map(put).collect()
+}
+
 /// The hint may end in a log that others read. Like the web UI, it shows no variable's value.
 fn without_secrets(mut words: Vec<String>, spec: &JobSpec) -> Vec<String> {
     let variables = spec.env.iter().map(|(name, _)| name.as_str());

@@ -28,7 +28,7 @@ pub fn record_code(job: &mut Job) -> Result<()> {
     }
     let commands = match &job.spec.program {
         // Its driver knows its code.
-        Program::Worker(_) => return Ok(()),
+        Program::Worker(_) | Program::Java(_) => return Ok(()),
         Program::Native { name, args } => digest_of([name].into_iter().chain(args)),
         Program::Streaming(all) => digest_of(
             [&all.mappers[..], all.combiner.as_slice(), all.reducer.as_slice(), &all.after_reduce]

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use mr_core::ids::JobId;
 use mr_core::job::{JobSpec, MAX_MAPS, Program};
 use mr_core::properties::MAP_SLOTS;
 use mr_core::resources::Resources;
@@ -19,6 +20,8 @@ const MAX_KEPT_BYTES: u64 = 256 << 10;
 const MAX_RECIPE_BYTES: usize = 4 << 20;
 
 pub struct Job {
+    /// From `reserve_id`, for a job that must know its own before it is submitted.
+    pub id: Option<JobId>,
     pub spec: JobSpec,
     pub files: Files,
     /// Holds those of the files that came from a store.
@@ -57,8 +60,11 @@ pub(crate) fn with_map_slots(spec: &JobSpec, slots: Option<u64>) -> JobSpec {
 }
 
 impl Job {
-    /// What a replay needs. None for a job whose description is too long.
+    /// What a replay needs. None for a job whose description is too long, and for a Java job, whose files may hold secrets.
     pub(crate) fn recipe(&self, map_slots: Option<u64>) -> Option<Recipe> {
+        if self.spec.java().is_some() {
+            return None;
+        }
         let spec =
             Some(mr_proto::JobSpec { output: None, ..(&with_map_slots(&self.spec, map_slots)).into() });
         let len = |source: &Source| source.path.metadata().map_or(u64::MAX, |metadata| metadata.len());

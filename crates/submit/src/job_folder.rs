@@ -14,7 +14,7 @@ use mr_core::location::Location;
 use mr_core::properties::Properties;
 use mr_os::process_tree::{Mark, Watchdog};
 use mr_os::removal::remove_tree;
-use mr_storage::Staging;
+use mr_storage::{Gathering, Staging};
 
 use crate::files::{Files, Source, check_archive};
 
@@ -94,6 +94,11 @@ impl JobFolder {
         Ok(mark)
     }
 
+    /// Keeps it locked through an `exec`, for a program that will remove it. Should that be killed, a later job does.
+    pub fn keep_locked_after_exec(&self) -> io::Result<()> {
+        Ok(rustix::io::fcntl_setfd(&self.lock, rustix::io::FdFlags::empty())?)
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -136,7 +141,8 @@ fn remove_if_stale(entry: &fs::DirEntry, own: Option<&Location>, settings: &Prop
             }
             let remove = || {
                 let staging = Staging::take_over(&output, ContainerId::master(job, 2), settings)?;
-                staging.map_or(Ok(()), |staging| staging.remove())
+                staging.map_or(Ok(()), |staging| staging.remove())?;
+                Gathering::beside(&output, job, settings)?.remove()
             };
             // The caller's thread may be an async one, on which S3 cannot be waited for.
             mr_os::process::on_plain_thread(remove).map_err(io::Error::other)?;

@@ -24,9 +24,10 @@ mod upload;
 mod yarn;
 
 use anyhow::Result;
+use mr_core::ids::JobId;
 use mr_engine::Resolve;
 use mr_os::stop::Stop;
-use mr_proto::JobReport;
+use mr_proto::{Empty, JobReport};
 
 pub use cluster::Cluster;
 pub use code::{code_of_settings, record_code};
@@ -39,6 +40,13 @@ pub use observer::Observer;
 pub use rm::Rm;
 pub use upload::{REMOVE_LIMIT, temporary_folder};
 pub use yarn::{Unfetched, detach, follow};
+
+/// For `Job::id`.
+pub async fn reserve_id(rm: Option<&Rm>) -> Result<JobId> {
+    let Some(rm) = rm else { return Ok(local::new_job_id()) };
+    let cluster = Cluster::connect_to_submit(rm).await?;
+    Ok(cluster.retry(None, async || cluster.client().reserve(Empty {}).await).await?.job.parse()?)
+}
 
 /// Runs a job to its end, in whichever state. A request to stop kills it, and a second one gives up waiting for that.
 pub async fn run(job: &Job, resolve: Resolve, observer: &dyn Observer, stop: &Stop) -> Result<JobReport> {

@@ -3,14 +3,16 @@
 use anyhow::{Context, Result};
 use mr_am::{LocalJob, run_local};
 use mr_core::ids::JobId;
-use mr_core::job::JobSpec;
+use mr_core::job::{JobSpec, Program};
 use mr_core::layout::{JobDir, LogDir};
+use mr_core::location::Location;
 use mr_core::properties::{OVERWRITE, QUEUE};
 use mr_engine::Resolve;
 use mr_os::process::{now, user};
 use mr_os::process_tree::Mark;
 use mr_os::stop::Stop;
 use mr_proto::{JobReport, JobState, Mode, Progress, Recipe};
+use mr_storage::Gathering;
 use tokio::sync::{oneshot, watch};
 
 use crate::job::{Job, needs_map_slots, with_map_slots};
@@ -37,6 +39,8 @@ pub(crate) async fn run(
     let mut spec = with_map_slots(&job.spec, map_slots);
     if mr_storage::store::is_used_by(&spec) {
         crate::store::of_user()?.resolve(&mut spec)?;
+    } else if let Program::Java(java) = &mut spec.program {
+        java.store = crate::store::user_folder().map(Location::File);
     }
     let install = async {
         let folder = JobFolder::in_temp_dir()?;
@@ -51,11 +55,19 @@ pub(crate) async fn run(
     };
     let abandoned =
         || "hint: its unfinished output may remain, in a hidden folder beside the output folder".into();
-    run_to_end(drive(spec, resolve, folder, recipe, killed, observer), kill, abandoned, observer, stop).await
+    run_to_end(
+        drive(job.id.unwrap_or_else(new_job_id), spec, resolve, folder, recipe, killed, observer),
+        kill,
+        abandoned,
+        observer,
+        stop,
+    )
+    .await
 }
 
 /// Starts the driver, and reports on it until it ends.
 async fn drive(
+    id: JobId,
     mut spec: JobSpec,
     resolve: Resolve,
     mut folder: JobFolder,
@@ -63,7 +75,6 @@ async fn drive(
     killed: oneshot::Receiver<String>,
     observer: &dyn Observer,
 ) -> Result<JobReport> {
-    let id = new_job_id();
     let mut report = JobReport {
         id: id.to_string(),
         name: spec.name(),
@@ -74,7 +85,14 @@ async fn drive(
         ..JobReport::default()
     };
     folder.remove_stale_siblings(spec.output.as_ref(), &spec.properties);
-    let mark = folder.guard(id, spec.output.as_ref()).with_context(|| {
+    let has_committer = spec.java().is_some_and(|java| java.has_committer);
+    let winners = spec
+        .output
+        .as_ref()
+        .filter(|_| has_committer)
+        .map(|output| Gathering::beside(output, id, &spec.properties));
+    let staged = winners.transpose()?.map(|gathering| gathering.winners).or(spec.output.clone());
+    let mark = folder.guard(id, staged.as_ref()).with_context(|| {
         format!("cannot write in {:?}\nhint: set TMPDIR to a folder with room", folder.path())
     })?;
     if let Some(output) = spec.output.clone().filter(|_| spec.properties.get(&OVERWRITE)) {

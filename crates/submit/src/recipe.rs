@@ -49,7 +49,7 @@ pub fn culprit(progress: &Progress) -> Option<TaskId> {
 /// Ends the diagnostics of a job that a task failed with the command that replays it.
 pub(crate) fn with_replay_hint(mut report: JobReport, rm: Option<&Rm>) -> JobReport {
     if report.state() == JobState::Failed
-        && let Some(task) = report.progress.as_ref().and_then(culprit)
+        && let Some(task) = report.progress.as_ref().filter(|progress| !progress.is_java).and_then(culprit)
     {
         let what = match task.kind {
             TaskKind::Map => {
@@ -65,8 +65,10 @@ pub(crate) fn with_replay_hint(mut report: JobReport, rm: Option<&Rm>) -> JobRep
 
 /// None unless a task has failed the job.
 pub fn replay_command(report: &JobReport, rm: Option<&Rm>) -> Option<String> {
-    let (TaskId { kind, index }, flags) =
-        (culprit(report.progress.as_ref()?)?, rm.map(|rm| format!(" {}", rm.flags())));
+    let (TaskId { kind, index }, flags) = (
+        culprit(report.progress.as_ref().filter(|progress| !progress.is_java)?)?,
+        rm.map(|rm| format!(" {}", rm.flags())),
+    );
     Some(format!(
         "{} replay {} {}{index}{}",
         program::command(),

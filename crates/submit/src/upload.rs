@@ -18,7 +18,7 @@ use mr_os::stop::Stop;
 use mr_storage::store::{UPLOADS, uri};
 use mr_storage::{Entry, FileSystem, Kind, Local, ORIGINS, Origin};
 
-use crate::by_hand::{commands, input_names};
+use crate::by_hand::{commands, input_names, put_commands};
 use crate::cluster::Cluster;
 use crate::download::Download;
 use crate::job::Job;
@@ -72,6 +72,13 @@ impl Upload {
         let store = Remote::of(cluster);
         if !unshared.output && !unshared.inputs.contains(&true) {
             return Ok(Self { store, folder: None, spec, download: None, originals: Vec::new() });
+        }
+        if job.spec.java().is_some() && unshared.inputs.contains(&true) {
+            bail!(
+                "the nodes do not share the job's local input, and a Java job's splits name its files\n\
+ hint: put it in the cluster's store, and give the job the new path:{}",
+                put_commands(&job.spec, &unshared, cluster.rm())
+            );
         }
         let by_hand = || commands(job, &unshared, cluster.rm());
         if detach && unshared.output {

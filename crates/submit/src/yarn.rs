@@ -36,6 +36,7 @@ const SILENCE_CHECK: Duration = Duration::from_millis(500);
 const MAX_RESHIPMENTS: usize = 20;
 
 struct Shipped {
+    id: Option<JobId>,
     /// Those that the RM has, each with its path here.
     files: Vec<(JobFile, PathBuf)>,
     recipe: Option<Recipe>,
@@ -133,7 +134,7 @@ impl Cluster {
             shipped.push((self.ship_file(&file, own.content()).await?, own.content().into()));
         }
         let map_slots = self.map_slots(&job.spec).await?;
-        Ok(Shipped { files: shipped, recipe: job.recipe(map_slots), map_slots })
+        Ok(Shipped { id: job.id, files: shipped, recipe: job.recipe(map_slots), map_slots })
     }
 
     /// None for a job that may be uber, which more maps could keep it from.
@@ -150,7 +151,7 @@ impl Cluster {
     }
 
     async fn submit(&self, spec: &JobSpec, shipped: Shipped, observer: &dyn Observer) -> Result<JobReport> {
-        let Shipped { files: shipped, recipe, map_slots } = shipped;
+        let Shipped { id, files: shipped, recipe, map_slots } = shipped;
         let nonce = uuid::Uuid::new_v4().to_string();
         let (files, paths): (_, Vec<_>) = shipped.into_iter().unzip();
         let mut submission = Submission {
@@ -158,6 +159,7 @@ impl Cluster {
             spec: Some((&with_map_slots(spec, map_slots)).into()),
             files,
             user: user(),
+            id: id.map(|id| id.to_string()).unwrap_or_default(),
             recipe,
         };
         let (mut outage, mut reshipments) = (None, 0);

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod hdfs;
+pub mod java;
 mod process;
 mod relay;
 mod sandbox;

@@ -1,7 +1,7 @@
 //! The options that all of Hadoop's commands take, and its site files.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use mr_command::RmFlags;
@@ -16,6 +16,8 @@ pub struct Generic {
     pub flags: RmFlags,
     /// About the site files. Only a job shows them, since clients read all that the other commands print.
     pub warnings: Vec<String>,
+    /// Their folder.
+    pub site: Option<PathBuf>,
 }
 
 impl Generic {
@@ -25,7 +27,8 @@ impl Generic {
         for file in files.filter(|file| file.try_exists().unwrap_or(true)) {
             settings.extend(properties::files::read(&file, &mut finals)?);
         }
-        let mut generic = Self::of_site(settings);
+        let mut generic =
+            Self { site: config_dir.map(std::path::absolute).transpose()?, ..Self::of_site(settings) };
         (generic.flags.common.finals, generic.flags.common.has_site_files) = (finals, true);
         Ok(generic)
     }

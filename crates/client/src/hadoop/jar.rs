@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -16,14 +17,15 @@ use mr_submit::Job;
 use super::generic::Generic;
 use super::jar_log::{JobLog, STREAM_JOB, has_tasks, record};
 use super::jar_options::{HELP, Options};
+use super::java;
 
 const FAILED: u8 = 1;
 const REFUSED: u8 = 5;
 /// Luigi logs what it reads from our pipe only while we run, and the cause of a failure comes last.
 const TIME_TO_LOG: Duration = Duration::from_millis(100);
 
-pub async fn run(generic: Generic, words: &[OsString]) -> ExitCode {
-    let (job, output) = match describe(generic, words).await {
+pub async fn run(generic: Generic, jar: Option<&Path>, words: &[OsString]) -> ExitCode {
+    let (job, output) = match describe(generic, jar, words).await {
         Ok(Some(described)) => described,
         Ok(None) => return ExitCode::SUCCESS,
         Err(error) => return fail(&format!("{error:#}"), FAILED),
@@ -50,10 +52,13 @@ pub async fn run(generic: Generic, words: &[OsString]) -> ExitCode {
 }
 
 /// The job, and its output as it was typed. None if only the help was wanted.
-async fn describe(generic: Generic, words: &[OsString]) -> Result<Option<(Job, String)>> {
+async fn describe(generic: Generic, jar: Option<&Path>, words: &[OsString]) -> Result<Option<(Job, String)>> {
     let Some(mut options) = Options::parse(generic, words)? else {
         return print(format!("{HELP}\n\n{NUMERIC_ORDER_HELP}")).map(|()| None);
     };
+    if let Some(class) = options.java_class()? {
+        return java::run_streaming(&options.generic, jar, &class, words).map(|_| None);
+    }
     let (flags, program) = options.translate()?;
     let mut job = flags
         .job(program, mr_builtins::prepare)

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use mr_command::flag_settings;
 use mr_command::flags::JobFlags;
 use mr_core::job::{Commands, Program};
@@ -15,11 +15,14 @@ use mr_rpc::flags::key_and_value;
 use mr_submit::files::split_name;
 
 use super::generic::Generic;
+use super::java::STREAMING_MAINS;
 use super::path::locate;
 
-pub const HELP: &str = "Usage: hadoop jar JAR OPTIONS, or mapred streaming OPTIONS
+pub const HELP: &str = "Usage: hadoop jar JAR [CLASS] ARGUMENTS, for Java jobs
+       hadoop jar STREAMING_JAR OPTIONS, or mapred streaming OPTIONS
 
-Runs a streaming job: here, or with MR_RM set on a cluster. JAR is not read. Options come in any order.
+Jobs run here, or with MR_RM set on a cluster. A streaming job's options come in any order, and its jar is
+read only if they name a Java class that mr lacks.
 
   -input PATH...           Files, folders or globs; commas part them too (repeats)
   -output DIR              The folder to write, which must not exist
@@ -46,7 +49,7 @@ Runs a streaming job: here, or with MR_RM set on a cluster. JAR is not read. Opt
                            As in `mr-client submit`";
 
 const IDENTITY_MAPPER: &str = "org.apache.hadoop.mapred.lib.IdentityMapper";
-const STREAMING_MAINS: [&str; 3] = ["HadoopStreaming", "StreamJob", "streamjob"];
+
 /// The names that `submit` has for options. They are taken too, so that every hint works as it is worded.
 const ALIASES: [(&str, &str); 5] =
     [("i", "input"), ("o", "output"), ("r", "numReduceTasks"), ("archive", "archives"), ("env", "cmdenv")];
@@ -84,9 +87,7 @@ impl Options {
         if let Some(main) = words.first().filter(is_value) {
             ensure!(
                 STREAMING_MAINS.contains(&class_name(&main.to_string_lossy())),
-                "Java jobs are not supported, so {main:?} cannot run\n\
-                 hint: give commands with -mapper and -reducer (see -help), or use a built-in job, \
-                 as in `mr-client submit wordcount -i IN -o OUT`"
+                "{main:?} is no option of a streaming job\nhint: -help lists those; a Java job is run with `hadoop jar` and its own jar"
             );
             words = &words[1..];
         }
@@ -150,6 +151,45 @@ impl Options {
             .context("the option -output is required\nhint: name a folder that does not exist yet")
     }
 
+    /// The first class that the job names and that only a JVM has.
+    pub fn java_class(&self) -> Result<Option<String>> {
+        let lists = ["files", "cacheFile", "file"].into_iter().flat_map(|option| self.all(option));
+        let shipped = lists.flat_map(split_at_commas).map(|file| split_name(file.as_ref()));
+        let shipped: Vec<_> = shipped.filter_map(|(path, name)| name.or(path.file_name())).collect();
+        for option in ["mapper", "combiner", "reducer"] {
+            if let Some(class) = self
+                .text(option)?
+                .filter(|typed| is_foreign_class(typed) && !shipped.contains(&typed.as_ref()))
+            {
+                return Ok(Some(class));
+            }
+        }
+        let mut settings = [self.generic.flags.common.defines.clone(), self.pairs("jobconf")?].concat();
+        let options = [
+            ("inputformat", INPUT_FORMAT.key()),
+            ("outputformat", OUTPUT_FORMAT.key()),
+            ("partitioner", PARTITIONER.key()),
+            ("inputreader", XML_READER.key()),
+        ];
+        for (option, key) in options {
+            settings.extend(
+                self.text(option)?
+                    .map(|typed| (key.into(), typed.split(',').next().unwrap_or_default().into())),
+            );
+        }
+        let is_class = |key: &str| {
+            current_key(key) == COMPARATOR.key()
+                || options.iter().any(|(_, known)| current_key(key) == *known)
+        };
+        let is_lacking = |(key, class): &(String, String)| {
+            is_class(key)
+                && class.contains('.')
+                && !class.contains("${")
+                && Properties::default().set(key, class).is_err()
+        };
+        Ok(settings.into_iter().find(is_lacking).map(|(_, class)| class))
+    }
+
     pub fn translate(&mut self) -> Result<(JobFlags, Program)> {
         ensure!(self.has("input"), "the option -input is required\nhint: -help lists the options");
 
@@ -193,7 +233,7 @@ impl Options {
         flags.env = self.pairs("cmdenv")?;
         (flags.overwrite, flags.upload) = (self.has("overwrite"), self.has("upload"));
 
-        let command = |option| self.text(option)?.map(|text| self.command(text, &flags.file)).transpose();
+        let command = |option| anyhow::Ok(self.text(option)?.map(|text| self.command(text)));
         let mut commands = Commands::default();
         commands.mappers.push(command("mapper")?.unwrap_or_else(|| IDENTITY_MAPPER.into()));
         if settings.get(&REDUCES) > 0 {
@@ -237,25 +277,15 @@ impl Options {
     }
 
     /// A program that is shipped with `-file` runs from the task's folder, whatever path names it.
-    fn command(&self, typed: String, shipped: &[PathBuf]) -> Result<String> {
-        let is_named = |file: &PathBuf| {
-            let (path, name) = split_name(file);
-            name.or(path.file_name()) == Some(typed.as_ref())
-        };
-        if is_foreign_class(&typed) && !shipped.iter().any(is_named) {
-            bail!(
-                "{typed:?} looks like a Java class, and mr runs no Java\n\
-                 hint: give a command that reads and writes lines, such as 'python3 map.py', and ship it with -files"
-            );
-        }
+    fn command(&self, typed: String) -> String {
         let (program, arguments) = typed.split_at(typed.find(' ').unwrap_or(typed.len()));
         let real = |path: &OsStr| Path::new(path).canonicalize().ok();
         let program = real(program.as_ref()).filter(|_| program.contains('/'));
         let file = self.all("file").find(|file| program.is_some() && real(file) == program);
-        Ok(match file.and_then(|file| Path::new(file).file_name()?.to_str()) {
+        match file.and_then(|file| Path::new(file).file_name()?.to_str()) {
             Some(name) => format!("./{name}{arguments}"),
             None => typed,
-        })
+        }
     }
 }
 
@@ -326,8 +356,7 @@ mod tests {
     #[test]
     fn bad_usage_says_why() {
         for (line, expected) in [
-            ("com.example.Main", "Java jobs are not supported"),
-            ("-mapper com.example.Words", "looks like a Java class"),
+            ("com.example.Main", "is no option of a streaming job"),
             ("-mapper python3 map.py", "quote a command"),
             ("-mapper", "-mapper needs a value"),
             ("-maper cat", "Unrecognized option: -maper"),
@@ -337,8 +366,21 @@ mod tests {
         ] {
             assert!(format!("{:#}", translated(line).unwrap_err()).contains(expected), "{line}");
         }
-        for line in ["-mapper map.R", "-mapper Map.py", "-files x/a.Rmd -mapper a.Rmd"] {
-            assert!(translated(line).is_ok(), "{line}");
+    }
+
+    #[test]
+    fn only_a_class_that_mr_lacks_needs_java() {
+        for (line, class) in [
+            ("-mapper com.example.Words", Some("com.example.Words")),
+            ("-inputformat a.B", Some("a.B")),
+            ("-D mapred.output.key.comparator.class=a.B", Some("a.B")),
+            ("-inputformat org.apache.hadoop.mapred.TextInputFormat", None),
+            ("-mapper map.R -reducer Map.py", None),
+            ("-files x/a.Rmd -mapper a.Rmd", None),
+        ] {
+            let words: Vec<_> = line.split(' ').map(OsString::from).collect();
+            let options = Options::parse(Generic::default(), &words).unwrap().unwrap();
+            assert_eq!(options.java_class().unwrap().as_deref(), class, "{line}");
         }
     }
 }

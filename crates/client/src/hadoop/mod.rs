@@ -6,6 +6,7 @@ pub mod home;
 mod jar;
 mod jar_log;
 mod jar_options;
+mod java;
 mod jobs;
 mod mapred_job;
 mod path;
@@ -46,6 +47,7 @@ async fn run(name: &str, mut words: &[OsString]) -> Result<ExitCode> {
         words = rest;
     }
     let generic = Generic::new(config_dir.as_deref().map(Path::new))?;
+    let typed = words;
     let (command, words) = words.split_first().map_or((None, words), |(first, rest)| (first.to_str(), rest));
     let job_failure = |error| fail(&error, jobs::FAILURE);
     Ok(match (name, command.unwrap_or_default()) {
@@ -54,11 +56,17 @@ async fn run(name: &str, mut words: &[OsString]) -> Result<ExitCode> {
             ExitCode::SUCCESS
         }
         ("hadoop" | "yarn", "jar") => {
-            // The jar is never opened, and an unset variable may have left it out.
-            let jars = words.iter().take(1).filter(|word| !word.as_encoded_bytes().starts_with(b"-"));
-            jar::run(generic, &words[jars.count()..]).await
+            // An unset variable may have left the jar out.
+            let jar = words.first().filter(|word| !word.as_encoded_bytes().starts_with(b"-")).map(Path::new);
+            let words = &words[usize::from(jar.is_some())..];
+            if jar.map_or(Ok(false), |jar| java::is_meant(jar, words))? {
+                return java::run(&generic, jar, words);
+            }
+            jar::run(generic, jar, words).await
         }
-        ("mapred", "streaming") => jar::run(generic, words).await,
+        ("mapred", "streaming") => jar::run(generic, None, words).await,
+        (_, "classpath") => java::print_class_path()?,
+        ("hadoop" | "yarn", class) if java::is_class(class) => java::run(&generic, None, typed)?,
         ("hadoop", "fs" | "dfs") | ("hdfs", "dfs") => fs::run(generic, words).await,
         ("hdfs", "dfsadmin") if matches!(words, [flag, verb] if flag == "-safemode" && (verb == "wait" || verb == "get")) => {
             tell_safe_mode(generic, words[1] == "wait").await?
@@ -70,7 +78,7 @@ async fn run(name: &str, mut words: &[OsString]) -> Result<ExitCode> {
         }
         (_, other) => {
             let commands = match name {
-                "hadoop" => "jar, fs, job and version",
+                "hadoop" => "jar, classpath, fs, job and version",
                 "hdfs" => "dfs, getconf and version",
                 "mapred" => "streaming, job and version",
                 _ => "jar, application, node, logs and version",

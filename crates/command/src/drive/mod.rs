@@ -2,26 +2,34 @@
 //! standard input, and writes what happens and then the answer, each as a line of JSON. docs/workers.md lists them.
 
 mod files;
+mod java;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::io::BufRead;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD as BASE64;
 use clap::Parser;
 use mr_core::diagnostic::Diagnostic;
+use mr_core::ids::{AttemptId, JobId};
 use mr_core::job::{JobSpec, Program, Worker};
-use mr_engine::Resolve;
+use mr_engine::{FileService, Resolve};
 use mr_os::output::print;
-use mr_proto::{JobReport, JobState, json as shapes};
+use mr_os::process_tree::{leaving_no_process, reaping_orphans};
+use mr_os::stop::{Stop, Stopper};
+use mr_proto::{Attempt, JobReport, JobState, NodeState, json as shapes};
 use mr_storage::store::uri;
-use mr_submit::{Observer, REMOVE_LIMIT, Rm, temporary_folder};
+use mr_submit::{Cluster, Job, JobFolder, Observer, REMOVE_LIMIT, Rm, temporary_folder};
 use rustix::process::{Signal, getpid, kill_process};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::mpsc::UnboundedReceiver;
 
+use self::java::JavaJob;
 use crate::failure::Failure;
 use crate::flags::JobFlags;
 use crate::progress::ProgressLines;
@@ -32,6 +40,7 @@ use crate::target::catch_signals;
 struct Request {
     op: Op,
     /// Flags of `submit`.
+    #[serde(default)]
     args: Vec<String>,
     #[serde(default)]
     command: Vec<String>,
@@ -40,6 +49,11 @@ struct Request {
     /// Properties that are taken as they are written, above those of the flags.
     #[serde(default)]
     settings: BTreeMap<String, String>,
+    /// In place of the flags and the command.
+    java: Option<JavaJob>,
+    /// For `file`, in Base64.
+    #[serde(default)]
+    data: String,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +63,13 @@ enum Op {
     Run,
     Identify,
     Look,
+    Reserve,
+    Nodes,
+    Mount,
+    File,
+    /// These two may come while a job runs, and have no answer of their own.
+    Kill,
+    Leave,
 }
 
 #[derive(Parser)]
@@ -64,22 +85,39 @@ struct Driven {
     /// In a cluster's store, for what passes between jobs.
     scratch: Option<(Rm, PathBuf)>,
     has_failed: bool,
+    requests: UnboundedReceiver<Result<Request>>,
+    signals: Stop,
+    is_leaving: bool,
+    files: Option<FileService>,
+    /// Holds the working folders of the JVMs that local jobs share.
+    jvms: Option<JobFolder>,
 }
 
 /// The end of the input kills any job that runs, as Ctrl-C does.
 pub async fn drive(resolve: Resolve, prepare: fn(&mut JobSpec) -> Result<()>) -> Result<()> {
-    let (stop, (sender, mut requests)) = (catch_signals(None)?, tokio::sync::mpsc::unbounded_channel());
+    let (signals, (sender, requests)) = (catch_signals(None)?, tokio::sync::mpsc::unbounded_channel());
     std::thread::spawn(move || {
-        let _ = std::io::stdin().lock().lines().map_while(Result::ok).try_for_each(|line| sender.send(line));
+        let parse = |line: String| serde_json::from_str(&line).context("the driver is of another release");
+        let _ = std::io::stdin()
+            .lock()
+            .lines()
+            .map_while(Result::ok)
+            .try_for_each(|line| sender.send(parse(line)).map_err(drop));
         let _ = kill_process(getpid(), Signal::INT);
     });
-    let mut driven = Driven { resolve, prepare, scratch: None, has_failed: false };
-    while let Some(line) = tokio::select! { line = requests.recv() => line, _ = stop.requested() => None } {
-        tell(match driven.answer(&line).await {
-            Ok(answer) => json!({ "answer": answer }),
-            Err(error) => json!({ "error": describe(error.into()) }),
-        });
-    }
+    let mut driven = Driven {
+        resolve,
+        prepare,
+        scratch: None,
+        has_failed: false,
+        requests,
+        signals,
+        is_leaving: false,
+        files: None,
+        jvms: None,
+    };
+    // The futures of a debug build would fill the stack.
+    leaving_no_process(Box::pin(driven.serve())).await;
     // A job that has failed needs its input for `replay`. The RM removes what is left.
     if let Some((rm, folder)) = driven.scratch.filter(|_| !driven.has_failed) {
         let removal = async move {
@@ -88,7 +126,8 @@ pub async fn drive(resolve: Resolve, prepare: fn(&mut JobSpec) -> Result<()>) ->
         };
         let _ = tokio::time::timeout(REMOVE_LIMIT, removal).await;
     }
-    Ok(())
+    // A file that is still open is given up, which blocks.
+    Ok(tokio::task::spawn_blocking(move || drop(driven.files)).await?)
 }
 
 /// A driver that has gone is noticed by the end of the input.
@@ -102,9 +141,41 @@ fn describe(Diagnostic { message, hint, stderr, exit_status, record, .. }: Diagn
     json!({ "message": message, "hint": hint, "stderr": stderr, "exit_status": exit_status, "record": record })
 }
 
+fn describe_job(report: &JobReport) -> Value {
+    let (mut job, progress) = (shapes::job(report), report.progress.clone().unwrap_or_default());
+    let retried = progress.retries.into_iter().map(|retry| (retry.failed, retry.cause));
+    let culprit = progress.culprit.filter(|_| report.state() == JobState::Failed);
+    let last = culprit.map(|culprit| (culprit.attempt, culprit.failure.unwrap_or_default().message));
+    let name = |attempt: Option<Attempt>| Some(AttemptId::from(attempt?).name(report.id.parse().ok()?));
+    let failed = retried
+        .chain(last)
+        .filter_map(|(attempt, cause)| Some(json!({ "attempt": name(attempt)?, "cause": cause })));
+    job["failed_attempts"] = failed.collect();
+    job
+}
+
 impl Driven {
-    async fn answer(&mut self, line: &str) -> Result<Value> {
-        let request: Request = serde_json::from_str(line).context("the driver is of another release")?;
+    async fn serve(&mut self) {
+        while !self.is_leaving
+            && let Some(request) =
+                tokio::select! { next = self.requests.recv() => next, _ = self.signals.requested() => None }
+        {
+            let answer = match request {
+                Ok(Request { op: Op::Leave, .. }) => return,
+                // The job has ended meanwhile.
+                Ok(Request { op: Op::Kill, .. }) => continue,
+                Ok(request) => self.answer(request).await,
+                Err(error) => Err(error),
+            };
+            match answer {
+                Ok(answer) => tell(json!({ "answer": answer })),
+                Err(_) if self.is_leaving => {}
+                Err(error) => tell(json!({ "error": describe(error.into()) })),
+            }
+        }
+    }
+
+    async fn answer(&mut self, request: Request) -> Result<Value> {
         let flags = Arguments::try_parse_from(&request.args)?.job;
         match request.op {
             Op::Begin => {
@@ -112,7 +183,38 @@ impl Driven {
                 let scratch = self.scratch.as_ref().map(|(_, folder)| uri(folder).to_text());
                 Ok(json!({ "version": mr_core::VERSION, "scratch": scratch }))
             }
-            Op::Run => self.run(request, &flags).await,
+            Op::Run if request.java.is_some() => Box::pin(self.run_java(request)).await,
+            Op::Run => Box::pin(self.run(request, &flags)).await,
+            Op::Reserve => {
+                let rm = java::target(&request.settings).0.cluster()?;
+                Ok(
+                    json!({ "id": mr_submit::reserve_id(rm.as_ref()).await?.to_string(), "is_local": rm.is_none() }),
+                )
+            }
+            Op::Nodes => Ok(match java::target(&request.settings).0.cluster()? {
+                Some(rm) => {
+                    let nodes = Cluster::connect(&rm).await?.nodes().await?;
+                    nodes.iter().filter(|node| node.state() == NodeState::Running).map(shapes::node).collect()
+                }
+                // As Hadoop's local runner answers.
+                None => json!([{ "id": "local", "vcores": 1 }]),
+            }),
+            Op::Mount => {
+                let target = java::target(&request.settings).0;
+                let (rm, runtime) = (target.cluster()?, tokio::runtime::Handle::current());
+                let open_store = move || runtime.block_on(mr_submit::store::open(rm.as_ref()));
+                self.files = Some(FileService::new(Box::new(open_store), target.settings()?));
+                Ok(Value::Null)
+            }
+            Op::File => {
+                let (mut files, data) =
+                    (self.files.take().context("nothing is mounted")?, BASE64.decode(request.data)?);
+                let (answer, files) =
+                    tokio::task::spawn_blocking(move || (files.answer(&data), files)).await?;
+                self.files = Some(files);
+                Ok(BASE64.encode(answer).into())
+            }
+            Op::Kill | Op::Leave => Ok(Value::Null),
             Op::Identify => files::identify(&flags).await,
             Op::Look => files::look(&flags).await,
         }
@@ -129,23 +231,74 @@ impl Driven {
         };
         let job = flags.job(Program::Worker(Worker { command, readings }), prepare).await;
         let job = job.map_err(|(Failure::Failed(error) | Failure::Usage(error))| error)?;
-        let relay = Relay { started: Instant::now(), lines: RefCell::default() };
-        job.warnings.iter().for_each(|warning| relay.warn(warning));
-        let report = crate::submit::run(&job, self.resolve, &relay).await?;
+        let report = crate::submit::run(&job, self.resolve, &Relay::of(&job)).await?;
+        Ok(self.conclude(&job, &report))
+    }
+
+    /// Unlike `run`, it leaves the JVMs of a local job for the next.
+    async fn run_java(&mut self, Request { java, settings, .. }: Request) -> Result<Value> {
+        let job = java.context("there is no job")?.describe(&settings).await?;
+        if job.rm.is_none() && self.jvms.is_none() {
+            let folder = self.jvms.insert(JobFolder::in_temp_dir()?);
+            let mark = folder.guard(JobId::default(), None)?;
+            mr_engine::keep_jvms_in(folder.path(), mark);
+        }
+        let (relay, stopper) = (Relay::of(&job), Stopper::default());
+        let (stop, mut signals) = (stopper.listener(), self.signals.clone());
+        let listen = async {
+            loop {
+                let op = tokio::select! {
+                Some(Ok(request)) = self.requests.recv() => request.op,
+                signal = signals.requested() => {
+                signals = signals.later();
+                stopper.request(signal);
+                continue;
+                }
+                };
+                self.is_leaving |= matches!(op, Op::Leave);
+                match op {
+                    _ if stop.cause().is_some() => {}
+                    // Only this process can bring such an output home.
+                    Op::Leave if relay.has_fetch.get() => {}
+                    Op::Leave if job.rm.is_some() => {
+                        return Err(anyhow!("the job goes on without its driver"));
+                    }
+                    Op::Leave => stopper.request("the end of its driver"),
+                    _ => stopper.request("a request from its driver"),
+                }
+            }
+        };
+        let report = tokio::select! {
+        report = reaping_orphans(mr_submit::run(&job, self.resolve, &relay, &stop)) => report?,
+        left = listen => return left,
+        };
+        Ok(self.conclude(&job, &report))
+    }
+
+    fn conclude(&mut self, job: &Job, report: &JobReport) -> Value {
         self.has_failed = report.state() == JobState::Failed;
-        let (mut answer, progress) = (shapes::job(&report), report.progress.clone().unwrap_or_default());
+        let (mut answer, progress) = (describe_job(report), report.progress.clone().unwrap_or_default());
         let failure = progress.culprit.and_then(|culprit| Diagnostic::try_from(culprit.failure?).ok());
         answer["failure"] = failure.filter(|_| self.has_failed).map(describe).into();
-        answer["replay"] = mr_submit::recipe::replay_command(&report, job.rm.as_ref()).into();
-        answer["logs"] = summary::logs(&report, job.rm.as_ref()).map(|(_, command)| command).into();
+        answer["replay"] = mr_submit::recipe::replay_command(report, job.rm.as_ref()).into();
+        answer["logs"] = summary::logs(report, job.rm.as_ref()).map(|(_, command)| command).into();
         answer["columns"] = progress.columns.into();
-        Ok(answer)
+        answer
     }
 }
 
 struct Relay {
     started: Instant,
     lines: RefCell<ProgressLines>,
+    has_fetch: Cell<bool>,
+}
+
+impl Relay {
+    fn of(job: &Job) -> Self {
+        let relay = Self { started: Instant::now(), lines: RefCell::default(), has_fetch: false.into() };
+        job.warnings.iter().for_each(|warning| relay.warn(warning));
+        relay
+    }
 }
 
 impl Observer for Relay {
@@ -153,7 +306,8 @@ impl Observer for Relay {
         let mut lines = self.lines.borrow_mut();
         lines.update(report, self.started.elapsed());
         lines.new_warnings().iter().for_each(|warning| tell(json!({ "warning": warning })));
-        tell(json!({ "report": shapes::job(report) }));
+        self.has_fetch.set(report.fetch.is_some());
+        tell(json!({ "report": describe_job(report) }));
     }
 
     fn notice(&self, text: &str) {

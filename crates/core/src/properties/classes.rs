@@ -33,8 +33,8 @@ macro_rules! choices {
             }
 
             fn advice(text: &str) -> String {
-                let why = if text.contains('.') { "mr runs no Java, so " } else { "" };
-                format!("{why}it must be {}", Self::describe())
+                let or_java = if text.contains('.') { "; `hadoop jar` runs other classes" } else { "" };
+                format!("it must be {}{or_java}", Self::describe())
             }
         }
     )+};

@@ -88,7 +88,7 @@ impl<'a> SequenceFile<'a> {
         let unknown = |class: &[u8], known: &str| {
             let class = text::excerpt(class);
             permanent(format!(
-                "the input {location} needs the class {class}, and mr runs no Java\nhint: write it with one of {known}"
+                "the input {location} needs the class {class}, which only a Java job can read\nhint: run one with `hadoop jar`, or write it with one of {known}"
             ))
         };
         let printer = |class: &[u8]| {

@@ -10,6 +10,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use mr_core::ids::JobId;
 use mr_core::job::{JobSpec, MAX_MAPS};
+use mr_core::layout::JobDir;
 use mr_core::properties::classes::{InputFormat, OutputFormat};
 use mr_core::properties::*;
 use mr_core::resume;
@@ -54,6 +55,15 @@ pub fn check_formats(records: Format, settings: &Properties) -> Result<()> {
 
 /// `folder` is the job's, with its files in place. A sample for total order runs the job's mapper.
 pub fn plan(logic: &dyn Logic, spec: &JobSpec, job: JobId, folder: &Path) -> Result<Plan> {
+    if let Some(whole) = logic.whole_tasks() {
+        let listings = spec
+            .inputs
+            .iter()
+            .map(|input| mr_storage::list(std::slice::from_ref(input), None, &spec.properties));
+        // Whether an input can be read is for the job's own format to say.
+        let umask = listings.flatten().fold(0, |umask, listing| umask | modes::OPEN & !listing.readers);
+        return Ok(Plan { splits: whole.splits(&JobDir(folder.into()).files())?, umask, ..Plan::default() });
+    }
     check_formats(logic.format(), &spec.properties)?;
     resume::check(&spec.properties)?;
     let (mut files, is_by_line) = (Vec::new(), spec.properties.get(&EACH_LINE));

@@ -22,7 +22,7 @@ mod setup;
 #[cfg(test)]
 mod tests;
 mod typed_bytes;
-mod variables;
+pub(crate) mod variables;
 
 use anyhow::Result;
 use mr_core::properties::HADOOP_COMPATIBLE;

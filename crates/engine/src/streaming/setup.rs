@@ -31,7 +31,7 @@ impl Class {
             "FieldSelectionMapReduce" => Some(Self::Selection),
             "ValueAggregatorReducer" | "ValueAggregatorCombiner" => Some(Self::Aggregate),
             _ => anyhow::bail!(
-                "mr runs no Java, and has nothing built in for the class {command:?}\n\
+                "mr has nothing built in for the class {command:?}\n\
                  hint: give a command, IdentityMapper, IdentityReducer, FieldSelectionMapReduce or aggregate"
             ),
         })

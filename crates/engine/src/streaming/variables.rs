@@ -19,7 +19,7 @@ pub fn set_by_properties(settings: &Properties, kind: TaskKind) -> Vec<(String, 
 }
 
 /// As in Hadoop, a name that is not set gives nothing.
-pub(super) fn expand(value: &str, look_up: impl Fn(&str) -> Option<OsString>) -> OsString {
+pub(crate) fn expand(value: &str, look_up: impl Fn(&str) -> Option<OsString>) -> OsString {
     let mut pieces = value.split('$');
     let mut expanded = OsString::from(pieces.next().unwrap_or_default());
     for piece in pieces {

@@ -3,18 +3,18 @@
 
 mod feed;
 mod keys;
-mod messages;
-mod process;
+pub(crate) mod messages;
+pub(crate) mod process;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context as _, Error, Result, anyhow, bail};
-use mr_core::counters::BAD_RECORDS;
-use mr_core::diagnostic::{BadRecord, Diagnostic, DiagnosticKind};
+
+use mr_core::diagnostic::{BadRecord, Diagnostic};
 use mr_core::job::{Worker, task_size};
 use mr_core::properties::{FOUND_COLUMNS, MAX_ERRORS, RAW_INPUT};
 use mr_core::schema::Schema;
-use mr_core::text::{excerpt, one_line, printable};
+use mr_core::text::{excerpt, one_line};
 
 use self::feed::{MapFeed, ReduceFeed};
 use self::messages::*;
@@ -88,10 +88,20 @@ impl Workers {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn start_worker(&self, context: &Context) -> Result<Process> {
+        let (program, arguments) = self.command.split_first().context("the worker has no command")?;
+        let mut command = std::process::Command::new(program);
+        command
+            .args(arguments)
+            .current_dir(context.task.files_dir)
+            .envs(context.task.spec.env.iter().cloned());
+        Process::start(command, "")
+    }
+
     /// A worker gets another attempt only after a success.
     fn run(&self, context: &Context, kind: &str, mut feed: Feed, mut output: MapOutput) -> Result<()> {
         let warm = self.idle().pop().filter(|worker| !worker.has_exited());
-        let mut worker = warm.map_or_else(|| Process::start(&self.command, context), Ok)?;
+        let mut worker = warm.map_or_else(|| self.start_worker(context), Ok)?;
         context.task.control.adopt_group(worker.id());
         let result = start(&mut worker, context, kind, &feed)
             .and_then(|()| serve(&mut worker, context, &mut feed, &mut output));
@@ -151,33 +161,24 @@ fn serve(worker: &mut Process, context: &Context, feed: &mut Feed, output: &mut 
                 feed.input.reject(number, anyhow!(error))?
             }
             (DONE, ..) => {
-                let Done { counters, bad_records } = serde_json::from_slice(&body)?;
-                counters
-                    .iter()
-                    .try_for_each(|(group, name, amount)| context.add_to_counter(group, name, *amount))?;
-                if bad_records > 0 {
-                    context.count(BAD_RECORDS, bad_records);
-                }
+                serde_json::from_slice::<Done>(&body)?.count(context)?;
                 return worker.close_log(context).map(drop);
             }
             (FAILED, feed, _) => {
-                let failure: Failure = serde_json::from_slice(&body)?;
-                worker.close_log(context)?;
-                context.log(failure.traceback.as_bytes());
-                return Err(explain(failure, feed));
+                return Err(explain(worker.read_failure(&body, context)?, feed));
             }
             (kind, ..) => bail!("the worker sent the frame {:?} out of turn", char::from(kind)),
         }
     }
 }
 
-fn explain(Failure { error, hint, traceback, index, record, is_permanent }: Failure, feed: &Feed) -> Error {
+fn explain(failure: Failure, feed: &Feed) -> Error {
     let found = match feed {
-        Feed::Map(feed) => index.and_then(|index| feed.input.find(feed.number_of(index)?).ok()),
+        Feed::Map(feed) => failure.index.and_then(|index| feed.input.find(feed.number_of(index)?).ok()),
         Feed::Reduce(_) => None,
     };
-    let error = one_line(&error);
-    let (message, record) = match (found, record) {
+    let error = one_line(&failure.error);
+    let (message, record) = match (found, failure.record.clone()) {
         (Some((place, record)), _) => {
             (format!("{error}, on {place}: {}", excerpt(&record)), Some(place.blame(&record)))
         }
@@ -187,7 +188,5 @@ fn explain(Failure { error, hint, traceback, index, record, is_permanent }: Fail
         ),
         (None, None) => (error, None),
     };
-    let kind = if is_permanent { DiagnosticKind::Permanent } else { DiagnosticKind::Failed };
-    Diagnostic { kind, message, hint, stderr: printable(traceback.trim_end()), exit_status: None, record }
-        .into()
+    Diagnostic { message, record, ..failure.into() }.into()
 }

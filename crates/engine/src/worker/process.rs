@@ -14,7 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
-use super::messages::Command;
+use super::messages::{Command, Failure};
 use crate::errors::is_transient;
 use crate::limits::too_long;
 use crate::stderr::Stderr;
@@ -28,7 +28,7 @@ const CANNOT_START: [i32; 2] = [126, 127];
 const LAST_READS: usize = 256;
 
 /// It is killed when dropped, with all of its process group.
-pub(super) struct Process {
+pub(crate) struct Process {
     child: Child,
     socket: UnixStream,
     /// None once it is closed.
@@ -37,16 +37,14 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub fn start(words: &[String], context: &Context) -> Result<Self> {
-        let (program, arguments) = words.split_first().context("the worker has no command")?;
+    /// `if_missing` ends the error for a program that cannot be run.
+    pub fn start(mut command: std::process::Command, if_missing: &str) -> Result<Self> {
         let ((socket, theirs), (output, writer)) = (UnixStream::pair()?, io::pipe()?);
-        let mut command = std::process::Command::new(program);
-        command.args(arguments).current_dir(context.task.files_dir).process_group(0);
-        command.envs(context.task.spec.env.iter().cloned()).env_remove("MR_TOKEN");
+        command.process_group(0).env_remove("MR_TOKEN");
         let child = command.stdin(OwnedFd::from(theirs)).stdout(writer.try_clone()?).stderr(writer).spawn();
         let child = child.map_err(|error| match error.kind() {
             ErrorKind::NotFound | ErrorKind::PermissionDenied => {
-                permanent(format!("cannot run the worker {program:?}: {error}"))
+                permanent(format!("cannot run the worker {:?}: {error}{if_missing}", command.get_program()))
             }
             _ => Error::from(error).context("cannot start a worker"),
         })?;
@@ -147,6 +145,14 @@ impl Process {
         }
         self.stderr.take(&[], context)?;
         Ok(std::mem::take(&mut self.stderr).tail())
+    }
+
+    /// Its traceback ends the attempt's log.
+    pub fn read_failure(&mut self, body: &[u8], context: &Context) -> Result<Failure> {
+        let failure: Failure = serde_json::from_slice(body)?;
+        self.close_log(context)?;
+        context.log(failure.traceback.as_bytes());
+        Ok(failure)
     }
 
     /// For a worker that has gone with no result, which is a failure whatever its status.

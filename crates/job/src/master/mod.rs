@@ -157,7 +157,7 @@ impl Master {
                 )
             }
             (Command::Verdict(verdict), Stage::Proposing(_)) if !verdict.is_success() => {
-                self.begin(Stage::CleaningUp(verdict), Step::CleanUp)
+                self.clean_up(verdict)
             }
             // Only in answer to a proposal of success. After a failure to publish, a new stream may still repeat the
             // success that the RM had stored before, and that must not start the publishing again.
@@ -228,11 +228,9 @@ impl Master {
                     .warnings
                     .extend(result.err().map(|error| format!("the finished work is not kept: {error}")));
                 self.send_report();
-                self.begin(Stage::CleaningUp(verdict), Step::CleanUp)
+                self.clean_up(verdict)
             }
-            (Stage::Publishing(verdict), Ok(Done::Published)) => {
-                self.begin(Stage::CleaningUp(verdict), Step::CleanUp)
-            }
+            (Stage::Publishing(verdict), Ok(Done::Published)) => self.clean_up(verdict),
             (Stage::CleaningUp(verdict), result) => {
                 if let Err(error) = result {
                     // An AM that only finishes the job has no progress. To report one would replace its predecessor's.
@@ -265,6 +263,11 @@ impl Master {
     fn begin(&mut self, stage: Stage, step: Step) {
         self.stage = stage;
         self.effects.push(Effect::Do(step));
+    }
+
+    fn clean_up(&mut self, verdict: Finish) {
+        let step = Step::CleanUp(verdict.state());
+        self.begin(Stage::CleaningUp(verdict), step)
     }
 
     fn exit(&mut self, result: Result<Finish, String>) {
@@ -314,6 +317,7 @@ impl Master {
             self.report.progress().columns =
                 self.spec().properties.text(FOUND_COLUMNS.key()).unwrap_or_default().into();
         }
+        let is_java = self.spec().java().is_some();
         let homes = homes.unwrap_or_else(|cause| {
             self.plan
                 .warnings
@@ -323,6 +327,7 @@ impl Master {
         let progress = self.report.progress();
         (progress.mode, progress.mode_reason, progress.uber_conditions) =
             (mode.into(), reason, uber_conditions);
+        progress.is_java = is_java;
         progress.warnings.clone_from(&self.plan.warnings);
         recovered.iter().for_each(|task| self.report.take_warnings(&task.completion));
         let mut config = Config { homes, ..self.config() };

@@ -4,7 +4,7 @@ use mr_core::allocation::Places;
 use mr_core::ids::NodeId;
 use mr_core::task::{Completion, Plan};
 use mr_proto::master_message::Message;
-use mr_proto::{Condition, Event, Finish, Mode};
+use mr_proto::{Condition, Event, Finish, JobState, Mode};
 
 use super::journal::Journal;
 use crate::messages::{Action, Recovered, Results};
@@ -36,7 +36,8 @@ pub enum Step {
     /// Look whether these tasks' files are still staged, and choose where the rest will run.
     Launch(Vec<Completion>),
     Publish(Results),
-    CleanUp,
+    /// With the verdict.
+    CleanUp(JobState),
 }
 
 #[derive(Debug)]

@@ -139,7 +139,7 @@ async fn settings(FollowedJob { rm, id, .. }: FollowedJob) -> Answer {
                 .collect()
         }
         Some(Program::Worker(worker)) => vec![("worker", quoted(&mut worker.command.iter()))],
-        None => Vec::new(),
+        Some(Program::Java(_)) | None => Vec::new(),
     };
     let property = |(key, value): (&String, &String)| {
         let value = (!is_hidden(key, &spec.properties)).then_some(value.as_str());

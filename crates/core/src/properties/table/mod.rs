@@ -90,6 +90,25 @@ pub fn decides_bytes(key: &str) -> bool {
     others.contains(&key) || !limits.contains(&key) && rows.any(|row| row.key == key)
 }
 
+/// Whether mr reads it in a Java job. Hadoop's own code reads the rest.
+pub fn applies_to_java(key: &str) -> bool {
+    let others = [
+        SORT_MB.key(),
+        MERGE_FACTOR.key(),
+        INPUT_RECURSIVE.key(),
+        COMPRESS_MAP_OUTPUT.key(),
+        MAP_OUTPUT_CODEC.key(),
+        CHILD_ENV.key(),
+    ];
+    let mut rows = [job::ROWS, attempts::ROWS, storage::ROWS, security::ROWS].into_iter().flatten();
+    others.contains(&key)
+        || [MAP_ENV.key(), REDUCE_ENV.key(), "fs.s3a.bucket.", "mr.test."]
+            .iter()
+            .any(|start| key.starts_with(start))
+        || rows.any(|row| row.key == key)
+            && ![OVERWRITE.key(), REPLACES.key(), AUTO_REDUCES.key()].contains(&key)
+}
+
 pub fn definitions() -> impl Iterator<Item = &'static Definition> {
     SECTIONS.iter().flat_map(|(_, rows)| rows.iter().copied())
 }
