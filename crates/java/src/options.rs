@@ -19,6 +19,15 @@ pub(crate) const COMMON: [&str; 9] = [
     "-Dlog4j2.statusLoggerLevel=OFF",
     "-Dorg.apache.logging.log4j.simplelog.level=INFO",
 ];
+/// Compiling is most of a short task's CPU, so the slow compiler waits until code is ten to twenty times as hot as usual.
+pub(crate) const FOR_TASKS: [&str; 6] = [
+    "-XX:Tier4InvocationThreshold=100000",
+    "-XX:Tier4MinInvocationThreshold=12000",
+    "-XX:Tier4CompileThreshold=300000",
+    "-XX:Tier4BackEdgeThreshold=400000",
+    "-XX:+UseTransparentHugePages",
+    "-Dmr.hadoop.log=WARN",
+];
 const DEFAULT_MEMORY_MB: u64 = 1024;
 /// What a container needs beside the heap: the JVM's own memory, and the slot's.
 const OVERHEAD_MB: u64 = 200;

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bridge::{self, CLASS_ARCHIVE, JAR, SOURCES};
 use crate::jars::{Jars, jars_in};
-use crate::options::{self, COMMON, class_path};
+use crate::options::{self, COMMON, FOR_TASKS, class_path};
 
 /// Tells the driver's `mr-client drive` which folder of the cache it is.
 const VARIABLE: &str = "MR_JAVA_RUNTIME";
@@ -154,12 +154,12 @@ impl Runtime {
             Some(shared_archive(&on_node(CLASS_ARCHIVE.as_ref())))
         };
         let own = [
-            "-Dmr.hadoop.log=WARN".into(),
             format!("-Dmr.libraries={}", class_path(self.jars.libraries.iter().map(|jar| place(jar)))?),
             "-cp".into(),
             class_path(self.core().map(|jar| place(&jar)).chain(more.iter().cloned()))?,
         ];
-        let words = [java].into_iter().chain(COMMON.map(Into::into)).chain(archive).chain(own);
+        let fixed = COMMON.into_iter().chain(FOR_TASKS).map(String::from);
+        let words = [java].into_iter().chain(fixed).chain(archive).chain(own);
         Ok(words.chain(options.iter().cloned()).chain(["mr.task.Worker".into()]).collect())
     }
 
