@@ -6,6 +6,11 @@
   <property><name>fs.cluster.impl</name><value>mr.fs.Mounted</value></property>
   <property><name>fs.s3.impl</name><value>mr.fs.Mounted</value></property>
   <property><name>fs.s3a.impl</name><value>mr.fs.Mounted</value></property>
+  <!-- Hadoop's default is a class of hadoop-aws, and mr commits to S3 itself. -->
+  <property>
+    <name>mapreduce.outputcommitter.factory.scheme.s3a</name>
+    <value>org.apache.hadoop.mapreduce.lib.output.FileOutputCommitterFactory</value>
+  </property>
   <property><name>io.file.buffer.size</name><value>65536</value></property>
   <property><name>mapreduce.job.maps</name><value>1</value></property>
   <property><name>mapreduce.job.counters.max</name><value>1100</value></property>
