@@ -55,6 +55,7 @@ services:
     working_dir: /home/mr-rm
     command: [mr-rm, --listen, "0.0.0.0:8032", --http, "0.0.0.0:${MR_HTTP_PORT:-8088}",
               --state-dir, /var/lib/mr/rm, --store, "${MR_STORE:-/var/lib/mr/store}",
+              --config, /etc/mr-settings/rm.toml,
               -D, "mr.web.url=http://${MR_HTTP_BIND:-localhost}:${MR_HTTP_PORT:-8088}"]
     environment:
       <<: *environment
@@ -67,6 +68,7 @@ services:
       - "${MR_HTTP_BIND:-127.0.0.1}:${MR_HTTP_PORT:-8088}:${MR_HTTP_PORT:-8088}"
     volumes:
       - token:/etc/mr:ro
+      - ./deploy:/etc/mr-settings:ro,z
       - state:/var/lib/mr/rm
       - store:/var/lib/mr/store
     healthcheck:

@@ -5,7 +5,10 @@ use mr_core::task::TaskState;
 use serde_json::{Value, json};
 
 use crate::event::Subject;
-use crate::{Attempt, Event, JobReport, NodeReport, TaskCounts, decode_counters};
+use crate::{
+    Account, Attempt, Event, Finding, JobDetails, JobReport, NodeReport, QueueReport, TaskCounts,
+    decode_counters,
+};
 
 pub fn job(report: &JobReport) -> Value {
     let progress = report.progress.clone().unwrap_or_default();
@@ -15,26 +18,75 @@ pub fn job(report: &JobReport) -> Value {
         counters[group][name] = value.into();
     }
     json!({
-        "id": report.id,
-        "name": report.name,
-        "user": report.user,
-        "queue": report.queue,
-        "state": report.state().name(),
-        "mode": progress.mode().name(),
-        "mode_reason": progress.mode_reason,
-        "maps": maps.total,
-        "reduces": reduces.total,
-        "map_tasks": tasks(&maps),
-        "reduce_tasks": tasks(&reduces),
-        "waiting_for": report.waiting_for,
-        "diagnostics": report.diagnostics,
-        "warnings": progress.warnings,
-        "resume": progress.resume_note,
-        "partial": progress.is_partial,
-        "submitted_ms": report.submitted_ms,
-        "finished_ms": report.state().is_final().then_some(report.finished_ms),
-        "url": Some(&report.url).filter(|url| !url.is_empty()),
-        "counters": counters,
+            "id": report.id,
+            "name": report.name,
+            "user": report.user,
+            "queue": report.queue,
+            "state": report.state().name(),
+            "mode": progress.mode().name(),
+            "mode_reason": progress.mode_reason,
+            "maps": maps.total,
+            "reduces": reduces.total,
+            "map_tasks": tasks(&maps),
+            "reduce_tasks": tasks(&reduces),
+            "waiting_for": report.waiting_for,
+            "diagnostics": report.diagnostics,
+            "warnings": progress.warnings,
+            "resume": progress.resume_note,
+            "partial": progress.is_partial,
+            "submitted_ms": report.submitted_ms,
+            "finished_ms": report.state().is_final().then_some(report.finished_ms),
+            "url": Some(&report.url).filter(|url| !url.is_empty()),
+            "counters": counters,
+    "priority": report.priority,
+    "redacted": report.is_redacted,
+    "vcore_seconds": report.usage.map(|usage| usage.vcore_seconds),
+    "memory_mb_seconds": report.usage.map(|usage| usage.memory_mb_seconds),
+    })
+}
+
+pub fn with_details(mut job: Value, details: Option<&JobDetails>) -> Value {
+    let Some(details) = details else { return job };
+    let finding = |Finding { topic, log, node, label, text }: &Finding| json!({ "topic": topic, "log": log, "node": node, "label": label, "text": text });
+    let commands = details.commands.iter().map(|one| json!({ "role": one.role, "command": one.command }));
+    let more = json!({
+        "program": Value::from_iter(commands),
+        "inputs": details.inputs,
+        "may_have_more_inputs": details.may_have_more_inputs,
+        "output": details.output,
+        "phases": Value::from_iter(details.phases.iter().map(|phase| json!({ "name": phase.name, "ms": phase.ms }))),
+        "findings": Value::from_iter(details.findings.iter().map(finding)),
+        "unlisted_findings": details.unlisted,
+        "stragglers": details.stragglers,
+    });
+    more.as_object().into_iter().flatten().for_each(|(key, value)| job[key] = value.clone());
+    job
+}
+
+pub fn queue(queue: &QueueReport) -> Value {
+    let used = queue.used.unwrap_or_default();
+    json!({
+        "name": queue.name,
+        "weight": queue.weight,
+        "share": queue.share,
+        "max_memory_mb": queue.max_memory_mb,
+        "max_vcores": queue.max_vcores,
+        "used_memory_mb": used.memory_mb,
+        "used_vcores": used.vcores,
+        "running_jobs": queue.running_jobs,
+        "waiting_jobs": queue.waiting_jobs,
+        "waiting_users": queue.waiting_users,
+        "users": queue.users,
+        "preempt_after_seconds": queue.preempt_after_seconds,
+    })
+}
+
+pub fn account(account: &Account) -> Value {
+    json!({
+        "name": account.name,
+        "role": account.role().name(),
+        "created_ms": account.created_ms,
+        "expires_ms": account.expires_ms,
     })
 }
 
@@ -62,6 +114,8 @@ pub fn node(node: &NodeReport) -> Value {
         "containers": node.containers,
         "jobs": node.jobs,
         "problem": node.problem,
+        "recent_failures": node.recent_failures,
+        "isolates_jobs": node.isolates_jobs,
     })
 }
 
@@ -72,11 +126,20 @@ pub fn event(event: &Event) -> Value {
     };
     let mut object = match &event.subject {
         Some(Subject::Task(change)) => {
-            of_attempt(change.attempt, "state", TaskState::from(change.state()).name())
+            let mut object = of_attempt(change.attempt, "state", TaskState::from(change.state()).name());
+            if !change.input.is_empty() {
+                object["input"] = change.input.as_str().into();
+            }
+            object
         }
         Some(Subject::Milestone(reached)) => {
             let mut object = of_attempt(reached.attempt, "milestone", reached.milestone().name());
             object["records"] = reached.records.into();
+            if let Some(usage) = reached.usage {
+                object["cpu_ms"] = usage.cpu_ms.into();
+                object["peak_memory_bytes"] = usage.peak_memory_bytes.into();
+                object["first_record_ms"] = usage.first_record_ms.into();
+            }
             object
         }
         Some(Subject::Job(what)) => json!({ "time_ms": event.time_ms, "kind": "job", "event": what }),
@@ -125,8 +188,12 @@ mod tests {
     #[test]
     fn only_a_tasks_event_has_a_task() {
         let attempt = Some(TaskId::reduce(3).attempt(1).into());
-        let subject =
-            Subject::Task(TaskChange { attempt, state: crate::TaskState::Assigned.into(), cause: 0 });
+        let subject = Subject::Task(TaskChange {
+            input: String::new(),
+            attempt,
+            state: crate::TaskState::Assigned.into(),
+            cause: 0,
+        });
         assert_eq!(
             event(&Event { time_ms: 5, subject: Some(subject), node: "n:1".into(), ..Default::default() }),
             json!({"time_ms": 5, "kind": "reduce", "task": 3, "attempt": 1, "state": "assigned", "reason": "", "node": "n:1"})

@@ -66,6 +66,19 @@ impl NodeState {
             Self::Lost => "lost",
             Self::Draining => "draining",
             Self::Unhealthy => "unhealthy",
+            Self::Resting => "resting",
+        }
+    }
+}
+
+impl Role {
+    pub const ALL: [Self; 3] = [Self::User, Self::Viewer, Self::Admin];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Viewer => "viewer",
+            Self::User => "user",
+            Self::Admin => "admin",
         }
     }
 }
@@ -97,6 +110,18 @@ impl Event {
             reason: reason.into(),
             ..Self::default()
         }
+    }
+}
+
+impl From<UserIds> for mr_core::allocation::UserIds {
+    fn from(UserIds { first, count }: UserIds) -> Self {
+        Self { first, count }
+    }
+}
+
+impl From<mr_core::allocation::UserIds> for UserIds {
+    fn from(ids: mr_core::allocation::UserIds) -> Self {
+        Self { first: ids.first, count: ids.count }
     }
 }
 

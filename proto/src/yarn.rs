@@ -73,7 +73,7 @@ impl NodeState {
             Self::Unspecified => "UNKNOWN",
             Self::Lost => "LOST",
             Self::Draining => "DECOMMISSIONING",
-            Self::Unhealthy => "UNHEALTHY",
+            Self::Unhealthy | Self::Resting => "UNHEALTHY",
         }
     }
 }

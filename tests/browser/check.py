@@ -81,15 +81,15 @@ def walk_timeline(page: Page) -> set[str]:
 def the_form_takes_only_the_token(page: Page) -> None:
     page.goto(urljoin(link(), "/cluster"))
     expect(page.get_by_text("mr-client ui")).to_be_visible()
-    page.get_by_label("Cluster token").fill("not the token of this cluster")
+    page.get_by_label("Token").fill("not the token of this cluster")
     page.keyboard.press("Enter")
-    expect(page.get_by_text("not this cluster's token")).to_be_visible()
-    page.get_by_label("Cluster token").fill(os.environ["MR_TOKEN"])
+    expect(page.get_by_text("not a valid token")).to_be_visible()
+    page.get_by_label("Token").fill(os.environ["MR_TOKEN"])
     page.keyboard.press("Enter")
     expect(section(page, "Nodes").get_by_text("healthy")).to_have_count(2)
     expect(section(page, "Jobs")).to_contain_text(f"mr-client submit --rm {os.environ['MR_RM']} ")
     page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_label("Cluster token")).to_be_visible()
+    expect(page.get_by_label("Token")).to_be_visible()
 
 
 def a_link_signs_in_once(page: Page) -> None:
@@ -99,7 +99,7 @@ def a_link_signs_in_once(page: Page) -> None:
     page.context.clear_cookies()
     page.goto(address)
     expect(page.get_by_text("That link has been used")).to_be_visible()
-    expect(page.get_by_label("Cluster token")).to_be_visible()
+    expect(page.get_by_label("Token")).to_be_visible()
 
 
 def a_job_advances_without_a_reload(page: Page) -> None:
@@ -180,7 +180,7 @@ def the_keyboard_kills_a_job(page: Page) -> None:
 def html_stays_text_and_secrets_stay_hidden(page: Page) -> None:
     def shows_as_text(place: Locator, text: str) -> None:
         expect(place).to_contain_text(text)
-        expect(page.locator("main img, main b")).to_have_count(0)
+        expect(page.locator("main img, main b:text('bold')")).to_have_count(0)
 
     mapper = f"echo 'reporter:counter:group {HTML},name {HTML},1' >&2; echo 'said {HTML}' >&2; cat"
     job = submit("html", mapper, "--name", HTML, "-D", f"my.note={HTML}", "-D", "my.db.password=hunter2")
@@ -213,6 +213,41 @@ def the_address_keeps_the_filter_and_the_page(page: Page) -> None:
     expect(section(page, "Jobs")).to_contain_text("No job matches")
 
 
+def the_tasks_sort_by_a_column_and_name_their_inputs(page: Page) -> None:
+    job = submit("sorting", "read -r line; [ $line = a ] || seq 3000000 | sort >/dev/null; echo $line")
+    client("wait", job)
+    page.goto(link(job))
+    expect(section(page, "Timeline")).to_contain_text("in maps")
+    first = section(page, "Tasks").locator("tbody tr").first
+    section(page, "Tasks").get_by_role("button", name="CPU").click()
+    expect(first).to_contain_text("sorting/in/b")
+    for expected in "reduce 0", "map 0":
+        section(page, "Tasks").get_by_role("button", name="Task").click()
+        expect(first).to_contain_text(expected)
+
+
+def a_user_sees_that_anothers_job_runs_and_is_signed_out_when_revoked(page: Page) -> None:
+    job = submit("private", f"echo hush-hush >&2; {gate('never')}")
+    page.goto(urljoin(link(), "/cluster"))
+    page.get_by_label("Token").fill(client("token", "create", "ben"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("signed in as ben")).to_be_visible()
+    titles = page.get_by_role("region").get_by_role("heading").all_inner_texts()
+    assert titles == ["Nodes", "Queues", "Jobs"], titles
+    page.get_by_role("link", name="private").click()
+    expect(section(page, "Another user's job")).to_be_visible()
+    expect(tasks(page, "Maps", "assigned")).to_have_text("2")
+    expect(page.get_by_role("button", name="Kill job")).to_have_count(0)
+    assert "hush-hush" not in page.content()
+    page.goto(urljoin(page.url, f"/cluster/app/{job}/logs/{job.replace('job', 'attempt')}_m_000000_0"))
+    expect(page.get_by_text("only its owner and admins")).to_be_visible()
+    page.goto(urljoin(page.url, "/cluster"))
+    expect(section(page, "Nodes")).to_be_visible()
+    client("token", "revoke", "ben")
+    expect(page.get_by_label("Token")).to_be_visible()
+    client("kill", job)
+
+
 def a_lost_rm_shows_a_banner_until_it_is_back(page: Page) -> None:
     page.goto(link())
     expect(section(page, "Nodes")).to_be_visible()
@@ -234,6 +269,8 @@ CHECKS = {
     the_keyboard_kills_a_job: None,
     html_stays_text_and_secrets_stay_hidden: None,
     the_address_keeps_the_filter_and_the_page: None,
+    the_tasks_sort_by_a_column_and_name_their_inputs: None,
+    a_user_sees_that_anothers_job_runs_and_is_signed_out_when_revoked: "status of 40",
     a_lost_rm_shows_a_banner_until_it_is_back: "ERR_INTERNET_DISCONNECTED",
 }
 

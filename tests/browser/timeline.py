@@ -11,25 +11,23 @@ from playwright.sync_api import expect, sync_playwright
 
 UI = Path(__file__).resolve().parents[2] / "crates/rm/src/web/ui"
 JOB = "job_7_0001"
-FOLD = """async ([job, events, now]) => {
+FOLD = """async ([job, events]) => {
   const { Model } = await import("/timeline-model.js");
-  const { findings } = await import("/timeline-findings.js");
   const model = new Model(job);
   for (const event of events) model.add([event]);
   const lane = ({ node, lane }) => model.nodes.get(node).indexOf(lane);
   return {
     attempts: Object.fromEntries(model.attempts.map((a) => [a.label, { ...a, lane: lane(a) }])),
-    findings: findings(model, now).map(({ topic, attempt }) => [topic, attempt.label]),
     counts: model.counts,
     markers: [model.slowStart, model.lastMapEnd],
   };
 }"""
-SHOW = """async ([job, events, now_ms]) => {
+SHOW = """async ([job, events, now_ms, details]) => {
   const { createTimeline } = await import("/timeline.js");
   window.timeline = createTimeline(job);
   document.body.replaceChildren(timeline.element);
   timeline.add(events);
-  timeline.update({ now_ms, finished_ms: null });
+  timeline.update({ now_ms, finished_ms: null }, details);
 }"""
 
 
@@ -82,12 +80,13 @@ class Timeline(unittest.TestCase):
     def setUp(self):
         self.page.goto("/blank")
 
-    def fold(self, *parts, now=0):
-        return self.page.evaluate(FOLD, [JOB, in_order(parts), now])
+    def fold(self, *parts):
+        return self.page.evaluate(FOLD, [JOB, in_order(parts)])
 
-    def show(self, *parts, now):
+    def show(self, *parts, now, **told):
+        details = {"phases": [], "findings": [], "unlisted_findings": {}, "stragglers": [], **told}
         self.page.add_style_tag(url="/timeline.css")
-        self.page.evaluate(SHOW, [JOB, in_order(parts), now])
+        self.page.evaluate(SHOW, [JOB, in_order(parts), now, details])
 
     def each(self, model, field):
         return [attempt.get(field) for attempt in model["attempts"].values()]
@@ -107,15 +106,12 @@ class Timeline(unittest.TestCase):
         )
         self.assertEqual(self.each(model, "end"), [10, 10, 10, 10, 20, None])
         self.assertEqual(model["attempts"]["map 0, attempt 1"]["name"], "attempt_7_0001_m_000000_1")
-        self.assertEqual(
-            model["findings"],
-            [["Failure", "map 0"], ["Retry", "map 1"], ["Retry", "map 2"], ["Preemption", "reduce 0"]],
-        )
+        
 
     def test_only_a_twin_of_a_running_attempt_is_speculative(self):
         model = self.fold(run("m0", 0, 5, "failed"), run("m0.1", 5, 20, "killed"), run("m0.2", 10, 20))
         self.assertEqual(self.each(model, "isSpeculative"), [False, False, True])
-        self.assertEqual(model["findings"], [["Failure", "map 0"], ["Speculation", "map 0, attempt 2"]])
+        
 
     def test_a_task_whose_twin_waits_counts_once_as_running(self):
         model = self.fold(run("m0", 0), of_task(5, "m0.1", state="scheduled"))
@@ -137,7 +133,7 @@ class Timeline(unittest.TestCase):
         self.assertEqual(self.each(model, "outcome"), ["failed", "succeeded", "killed", "ended", "killed"])
         self.assertEqual(self.each(model, "end"), [10, 5, 10, 30, 30])
         self.assertEqual(self.each(model, "isSpeculative")[-1], False)
-        self.assertEqual(model["findings"], [["Failure", "AM"], ["Retry", "map 1"]])
+        
 
     def test_each_node_reuses_its_first_free_lane(self):
         model = self.fold(
@@ -159,38 +155,6 @@ class Timeline(unittest.TestCase):
         self.assertEqual(model["markers"], [20, 100])
         self.assertEqual(self.each(model, "shuffled"), [None, 150, 100, 120])
 
-    def test_a_straggler_lags_by_a_factor_and_by_seconds(self):
-        for usual, slow, expected in [(3000, 6000, True), (3000, 5999, False), (10, 2009, False)]:
-            others = [run("m0", 0, usual), run("m1", 0, usual)]
-            for last in run("m2", 0, slow), run("m2", 0):
-                with self.subTest(usual=usual, slow=slow, last=last):
-                    found = self.fold(*others, last, now=slow)["findings"]
-                    self.assertEqual(found, [["Straggler", "map 2"]] if expected else [])
-
-    def test_a_slow_twin_is_not_a_second_straggler(self):
-        model = self.fold(run("m0", 0, 1000), run("m1", 0, 9000), run("m1.1", 2000, 9000, "killed"))
-        self.assertEqual(model["findings"], [["Straggler", "map 1"], ["Speculation", "map 1, attempt 1"]])
-
-    def test_a_reduce_is_not_blamed_for_its_wait_for_maps(self):
-        parts = [run("m0", 0, 60_000), run("r0", 1, 61_000), run("r1", 61_000, 62_000)]
-        self.assertEqual(self.fold(*parts)["findings"], [])
-        for last in run("r2", 2, 65_000), run("r2", 2):
-            self.assertEqual(self.fold(*parts, last, now=65_000)["findings"], [["Straggler", "reduce 2"]])
-
-    def test_skew(self):
-        for records, expected in [
-            ([6000, 1000, 1000, 1000, 1000], True),
-            ([5900, 1000, 1000, 1000, 1000], False),
-            ([7000, 1000, 1000, 1000], True),
-            ([7500, 2500], True),
-            ([7400, 2600], False),
-            ([90, 1, 1, 1], False),
-            ([9000], False),
-        ]:
-            with self.subTest(records=records):
-                reduces = [run(f"r{task}", 0, 10, records=count) for task, count in enumerate(records)]
-                self.assertEqual(self.fold(*reduces)["findings"], [["Skew", "reduce 0"]] if expected else [])
-
     def test_keys_move_zoom_and_open_a_log(self):
         self.show(run("m0", 0, 400), run("m1", 400, 900), run("m2", 500, 800, node="b:1"), now=1000)
         canvas, reset = self.page.get_by_role("application"), self.page.get_by_label("Reset zoom")
@@ -205,7 +169,9 @@ class Timeline(unittest.TestCase):
         self.page.wait_for_url(f"**/cluster/app/{JOB}/logs/attempt_7_0001_m_000002_0?node=b*")
 
     def test_a_drag_zooms_and_a_click_opens_the_log_under_the_pointer(self):
-        self.show(run("m0", 0, 600), run("m1", 600, 1000, "failed", reason="<i>why</i>"), now=1000)
+        failure = {"topic": "Failure", "log": "a", "node": "a:1", "label": "map 1", "text": "<i>why</i>"}
+        runs = run("m0", 0, 600), run("m1", 600, 1000, "failed", reason="<i>why</i>")
+        self.show(*runs, now=1000, findings=[failure])
         expect(self.page.locator(".timeline-findings")).to_contain_text("<i>why</i>")
         self.assertEqual([log["label"] for log in self.page.evaluate("timeline.logs()")], ["map 1"])
         canvas, tip = self.page.get_by_role("application"), self.page.locator(".timeline-tip")
@@ -220,9 +186,9 @@ class Timeline(unittest.TestCase):
         self.page.wait_for_url("**/logs/attempt_7_0001_m_000001_0?*")
 
     def test_many_nodes_and_failures_take_bounded_room(self):
-        self.show(*(run(f"m{n}", 0, 10, "failed", node=f"n{n % 200}:1") for n in range(1000)), now=10)
+        self.show(*(run(f"m{n}", 0, 10, "failed", node=f"n{n % 200}:1") for n in range(1000)), now=10, unlisted_findings={"Failure": 996})
         self.assertLess(self.page.get_by_role("application").bounding_box()["height"], 1700)
-        expect(self.page.locator(".timeline-findings li")).to_have_count(4)
+        
         expect(self.page.locator(".timeline-note")).to_contain_text("996 more")
 
 

@@ -233,7 +233,7 @@ async fn a_submission_past_a_limit_is_refused_with_that_limit() {
     }
 }
 
-fn connect_as(
+pub fn connect_as(
     address: &str,
     token: Option<Token>,
 ) -> InterceptedService<Channel, impl Interceptor + Clone + use<>> {

@@ -43,7 +43,11 @@ fn a_job_of_many_tasks_and_retries_is_a_short_story_under_one_id() {
     let of_job = |daemon| events(daemon).into_iter().filter(|event| event["job"] == job).collect::<Vec<_>>();
     for node in &cluster.nodes {
         node.logged("job left", "job");
-        assert_eq!(messages(&of_job(node)), ["job arrived", "job left"]);
+        let told = messages(&of_job(node)).join(", ");
+        assert!(
+            matches!(&*told, "job arrived, job left" | "job arrived, an attempt failed, job left"),
+            "{told:?}"
+        );
     }
     let story = of_job(&cluster.rm);
     let mut chapters = messages(&story);

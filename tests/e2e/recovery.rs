@@ -142,7 +142,8 @@ fn f14_results_and_waiting_jobs_survive_a_restart_of_the_rm() {
     let mut cluster = Cluster::of(&[(4096, 2)]);
     let done = cluster.submit(Mode::Containers, "sleep --maps 2").ok().json();
     let done_id = done["id"].as_str().unwrap();
-    let events = cluster.task_events(done_id);
+    let (status, events) = (cluster.status(done_id), cluster.task_events(done_id));
+    assert!(done.as_object().unwrap().iter().all(|(key, value)| status[key] == *value));
     cluster.nodes[0].signal(Signal::TERM);
     cluster.nodes[0].finish().ok();
     cluster.write("in", "a\n");
@@ -150,7 +151,7 @@ fn f14_results_and_waiting_jobs_survive_a_restart_of_the_rm() {
     let waiting = cluster.detach("--file map.sh --mapper 'sh map.sh' -i in -o out");
 
     cluster.restart_rm();
-    assert_eq!((cluster.status(done_id), cluster.task_events(done_id)), (done.clone(), events));
+    assert_eq!((cluster.status(done_id), cluster.task_events(done_id)), (status, events));
     cluster.restart_node(0);
     cluster.ask(&format!("wait {waiting}")).ok();
     assert_eq!(cluster.output("out"), "a\n");

@@ -9,6 +9,7 @@ use mr_core::job::JobSpec;
 use mr_core::layout::{JobDir, LogDir};
 use mr_core::task::Split;
 use mr_engine::{Control, Logic};
+use mr_os::meter::Meter;
 use mr_proto::{FetchFailure, TaskProgress};
 use mr_rpc::token::Token;
 use mr_shuffle::MapOutputs;
@@ -38,6 +39,8 @@ pub struct Host {
     pub token: Option<Token>,
     /// In a container, which runs one attempt at a time, the children that are no attempt's.
     pub own_children: Option<Vec<u32>>,
+    /// Attempts that run side by side in one process share what it shows.
+    pub meter: Meter,
 }
 
 pub struct Attempt {

@@ -59,6 +59,7 @@ async fn run(env: ContainerEnv, resolve: Resolve) -> Result<()> {
         log_dir: env.log_dir.clone(),
         token: Some(token.clone()),
         own_children: Some(process_tree::children()),
+        meter: Default::default(),
     });
     let work = async {
         if env.container.is_master() {

@@ -274,7 +274,9 @@ impl Driver {
                 result: Some(result),
                 has_log,
                 is_spent,
+                usage,
             })) => {
+                self.master.on_usage(attempt.into(), usage.unwrap_or_default());
                 if has_log {
                     self.master.on_task_logged();
                 }

@@ -47,6 +47,7 @@ pub async fn run_local(
         is_shipped_program: false,
         token: None,
         own_children: None,
+        meter: mr_os::meter::Meter::from_now(),
     };
     let attached = Command::Attached(Attached { spec: Some((&spec).into()), verdict: None });
     let deadline = deadline(&spec.properties);

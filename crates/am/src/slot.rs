@@ -3,7 +3,7 @@
 
 use std::io::Write;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use anyhow::Context;
@@ -14,8 +14,8 @@ use mr_core::layout::ContainerEnv;
 use mr_core::task::{Split, TaskResult};
 use mr_engine::{ALL_RECORDS, Task};
 use mr_os::process_tree;
-use mr_proto::TaskEnd;
 use mr_proto::task_message::Message;
+use mr_proto::{AttemptUsage, TaskEnd};
 use tokio::sync::{oneshot, watch};
 
 use crate::attempt::{Attempt, Host, JobContext};
@@ -61,7 +61,7 @@ pub async fn run(
         let (control, fetched) = Default::default();
         let attempt =
             Arc::new(Attempt { id, job: job.clone(), host: host.clone(), split, schema, control, fetched });
-        let mut released = assignments.clone();
+        let (mut released, start) = (assignments.clone(), Instant::now());
         let work = async {
             let gather = async {
                 let is_map = id.task.kind == TaskKind::Map;
@@ -97,6 +97,7 @@ pub async fn run(
             let mut ticks = mr_rpc::ticks(PROGRESS_INTERVAL);
             loop {
                 ticks.tick().await;
+                host.meter.sample();
                 tell(Message::Progress(attempt.progress()));
             }
         };
@@ -108,8 +109,20 @@ pub async fn run(
             attempt: Some(id.into()),
             result: Some(result.into()),
             has_log: attempt.log().exists(),
+            usage: Some(usage_since(start, &attempt)),
             is_spent,
         }));
+    }
+}
+
+fn usage_since(start: Instant, attempt: &Attempt) -> AttemptUsage {
+    let reading = attempt.host.meter.read(&attempt.job.logic.idle_workers());
+    let ms = |time: Duration| (time.as_micros() as u64 + 500) / 1000;
+    AttemptUsage {
+        cpu_ms: ms(reading.cpu),
+        peak_memory_bytes: reading.peak_memory_kb << 10,
+        first_record_ms: attempt.control.first_record().map(|first| ms(first - start)),
+        elapsed_ms: ms(start.elapsed()),
     }
 }
 

@@ -13,7 +13,9 @@ use mr_rpc::flags::CommonFlags;
 use crate::cluster::ClusterFlags;
 use crate::drain::DrainFlags;
 use crate::fs::FsFlags;
+use crate::list::ListFlags;
 use crate::logs::LogsFlags;
+use crate::tokens::TokenFlags;
 
 const SUBMIT_EXAMPLES: &str = "Examples:
   mr-client submit wordcount -i books/ -o counts
@@ -41,8 +43,17 @@ pub enum Command {
     /// List a cluster's jobs, oldest first
     #[command(after_help = "Examples:
   mr-client list --rm host:8032
-  mr-client list --json | jq -r '.[] | select(.state == \"running\") | .id'")]
-    List {
+  mr-client list --user ana --state failed,killed --since 1d
+  mr-client list --since 1d --json | jq 'map(.vcore_seconds) | add'")]
+    List(ListFlags),
+    /// List a cluster's queues: their shares, what they use, and who waits
+    #[command(after_help = "Examples:
+  mr-client queues --rm host:8032
+  mr-client queues --reload")]
+    Queues {
+        /// First have the RM read its --config files again
+        #[arg(long)]
+        reload: bool,
         /// Print a JSON array
         #[arg(long)]
         json: bool,
@@ -65,7 +76,7 @@ pub enum Command {
   mr-client drain worker3:8041 --rm host:8032
   mr-client drain worker3:8041 --undo")]
     Drain(DrainFlags),
-    /// Show a job's state, what it waits for, or why it failed
+    /// Show a job's state, what it runs, what it waits for, where its time went, or why it failed
     #[command(after_help = "Examples:
   mr-client status job_1766678400000_0001 --rm host:8032
   mr-client status job_1766678400000_0001 --json | jq .counters")]
@@ -155,7 +166,13 @@ pub enum Command {
         #[command(flatten)]
         common: CommonFlags,
     },
-    /// Read the cluster token from standard input, check it, and save it for this RM
+    /// Make, list and revoke the tokens of named users
+    #[command(mut_args = |flag| flag.global(true), after_help = "Examples:
+  mr-client token create ana --rm host:8032
+  mr-client token create prometheus --role viewer --expires 90d
+  mr-client token revoke ana")]
+    Token(TokenFlags),
+    /// Read a token from standard input, check it, and save it for this RM
     #[command(after_help = "Examples:
   mr-client login --rm host:8032
   ssh host cat .config/mr/token | mr-client login --rm host")]

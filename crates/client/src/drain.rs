@@ -49,7 +49,7 @@ pub async fn run(cluster: &Cluster, flags: &DrainFlags) -> Result<()> {
         };
         ensure!(
             now.state() == NodeState::Draining,
-            "{name} is no longer draining: that was undone, or its mr-nm has restarted\nhint: drain it again"
+            "{name} is no longer draining: someone has undone that\nhint: drain it again"
         );
         node = now;
     }

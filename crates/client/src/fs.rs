@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use mr_command::{Failure, RmFlags, summary};
+use mr_command::{Failure, RmFlags};
 use mr_core::location::Location;
 use mr_core::properties::Properties;
 use mr_core::text;
@@ -188,7 +188,7 @@ fn list(store: &dyn FileSystem, paths: &[PathBuf], recursive: bool, all: bool, j
         let size = if entry.kind == Kind::File { text::bytes(entry.len) } else { kind(entry).into() };
         let age = match entry.modified_ms {
             0 => "-".into(),
-            time => summary::duration(now().saturating_sub(time)) + " ago",
+            time => text::duration(now().saturating_sub(time)) + " ago",
         };
         format!("{size:>8}  {age:>17}  {}\n", uri(&entry.path))
     };

@@ -6,11 +6,13 @@ mod daemon;
 mod drain;
 mod fs;
 mod hadoop;
+mod list;
 mod login;
 mod logs;
 #[cfg(test)]
 mod properties_page;
 mod tables;
+mod tokens;
 mod transfer;
 mod ui;
 
@@ -54,10 +56,16 @@ async fn run(command: Command, program_flags: Vec<String>) -> Result<(), Failure
             let job = flags.job(program, mr_builtins::prepare).await?;
             mr_command::submit(&job, &flags, mr_builtins::resolve).await?;
         }
-        Command::List { json, rm } => {
-            let jobs = connect(&rm).await?.jobs().await?;
-            print(if json { array(jobs.iter().map(json::job)) } else { tables::jobs(&jobs, now()) })?;
+        Command::List(flags) => {
+            let mut jobs = connect(&flags.rm).await?.jobs().await?;
+            jobs.retain(|job| flags.admit(job, now()));
+            print(if flags.json { array(jobs.iter().map(json::job)) } else { tables::jobs(&jobs, now()) })?;
         }
+        Command::Queues { reload, json, rm } => {
+            let queues = connect(&rm).await?.queues(reload).await?;
+            print(if json { array(queues.iter().map(json::queue)) } else { tables::queues(&queues) })?;
+        }
+        Command::Token(flags) => tokens::run(&connect(&flags.rm).await?, flags).await?,
         Command::Nodes { json, rm } => {
             let nodes = connect(&rm).await?.nodes().await?;
             print(if json { array(nodes.iter().map(json::node)) } else { tables::nodes(&nodes) })?;
@@ -66,9 +74,10 @@ async fn run(command: Command, program_flags: Vec<String>) -> Result<(), Failure
         Command::Status { job, json, rm } => {
             let cluster = connect(&rm).await?;
             let report = cluster.status(job).await?;
+            let details = if report.is_redacted { None } else { Some(cluster.details(job).await?) };
             print(match json {
-                true => format!("{:#}", json::job(&report)),
-                false => summary::of_status(&report, cluster.rm(), now()),
+                true => format!("{:#}", json::with_details(json::job(&report), details.as_ref())),
+                false => summary::of_status(&report, details.as_ref(), cluster.rm(), now()),
             })?;
         }
         Command::Wait { job, show, rm } => mr_command::wait(&connect(&rm).await?, job, show).await?,

@@ -11,7 +11,7 @@ use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcsetattr
 
 pub async fn run(rm: &Rm) -> Result<()> {
     let token = Token::new(&read_secret(&rm.address).await?, "standard input")?;
-    // Only the cluster's own token may list the nodes.
+    // A job's token may not list the nodes.
     Cluster::connect_with(rm, token.clone()).await?.nodes().await?;
     let path = token.save_for(&rm.address)?;
     say(&format!("logged in to {}; the token is saved in {path:?}", rm.address));

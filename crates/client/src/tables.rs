@@ -1,13 +1,14 @@
 //! Jobs, nodes and events as plain text.
 
+use chrono::{DateTime, Local};
 use console::{Alignment, measure_text_width, pad_str};
-use mr_command::summary::{duration, elapsed};
+use mr_command::summary::elapsed;
 use mr_core::Millis;
 use mr_core::ids::AttemptId;
 use mr_core::task::TaskState;
-use mr_core::text::one_line;
+use mr_core::text::{duration, one_line};
 use mr_proto::event::Subject;
-use mr_proto::{Event, JobReport, NodeReport, TaskCounts};
+use mr_proto::{Account, Event, JobReport, NodeReport, QueueReport, TaskCounts};
 
 pub fn jobs(jobs: &[JobReport], now: Millis) -> String {
     let done = |tasks: Option<TaskCounts>| {
@@ -24,7 +25,9 @@ pub fn jobs(jobs: &[JobReport], now: Millis) -> String {
             progress.and_then(|progress| progress.mode().name()).unwrap_or("-").into(),
             done(progress.and_then(|progress| progress.maps)),
             done(progress.and_then(|progress| progress.reduces)),
+            moment(job.submitted_ms),
             duration(elapsed(job, now)),
+            job.usage.map_or("-".into(), |usage| usage.vcore_seconds.to_string()),
             job.user.clone(),
             job.queue.clone(),
             job.name.clone(),
@@ -32,7 +35,23 @@ pub fn jobs(jobs: &[JobReport], now: Millis) -> String {
         ]
     });
     let wait = if jobs.iter().all(|job| job.waiting_for.is_empty()) { "" } else { "WAITING FOR" };
-    table(["JOB", "STATE", "MODE", "MAPS", "REDUCES", "TIME", "USER", "QUEUE", "NAME", wait], rows)
+    table(
+        [
+            "JOB",
+            "STATE",
+            "MODE",
+            "MAPS",
+            "REDUCES",
+            "SUBMITTED",
+            "TIME",
+            "VCORE-S",
+            "USER",
+            "QUEUE",
+            "NAME",
+            wait,
+        ],
+        rows,
+    )
 }
 
 pub fn nodes(nodes: &[NodeReport]) -> String {
@@ -44,11 +63,66 @@ pub fn nodes(nodes: &[NodeReport]) -> String {
             format!("{}/{}", used.memory_mb, capacity.memory_mb),
             format!("{}/{}", used.vcores, capacity.vcores),
             node.containers.to_string(),
+            node.recent_failures.to_string(),
             node.problem.lines().next().unwrap_or_default().into(),
         ]
     });
     let problem = if nodes.iter().all(|node| node.problem.is_empty()) { "" } else { "PROBLEM" };
-    table(["NODE", "STATE", "MEMORY MB", "VCORES", "CONTAINERS", problem], rows)
+    table(["NODE", "STATE", "MEMORY MB", "VCORES", "CONTAINERS", "FAILED IN 1 H", problem], rows)
+}
+
+pub fn queues(queues: &[QueueReport]) -> String {
+    let of = |used: u64, cap: Option<u64>| cap.map_or(used.to_string(), |cap| format!("{used}/{cap}"));
+    let rows = queues.iter().map(|queue| {
+        let used = queue.used.unwrap_or_default();
+        [
+            queue.name.clone(),
+            queue.weight.to_string(),
+            format!("{:.0}%", 100.0 * queue.share),
+            of(used.memory_mb, queue.max_memory_mb),
+            of(used.vcores, queue.max_vcores),
+            queue.running_jobs.to_string(),
+            queue.waiting_jobs.to_string(),
+            queue.preempt_after_seconds.map_or("-".into(), |seconds| format!("{seconds} s")),
+            if queue.users.is_empty() { "everyone".into() } else { queue.users.join(",") },
+            queue.waiting_users.join(","),
+        ]
+    });
+    let who = if queues.iter().all(|queue| queue.waiting_users.is_empty()) { "" } else { "WHO WAITS" };
+    table(
+        [
+            "QUEUE",
+            "WEIGHT",
+            "SHARE",
+            "MEMORY MB",
+            "VCORES",
+            "RUNNING",
+            "WAITING",
+            "PREEMPTS AFTER",
+            "USERS",
+            who,
+        ],
+        rows,
+    )
+}
+
+pub fn accounts(accounts: &[Account], now: Millis) -> String {
+    let expiry = |ms| format!("{}{}", moment(ms), if ms <= now { " (expired)" } else { "" });
+    let rows = accounts.iter().map(|account| {
+        [
+            account.name.clone(),
+            account.role().name().into(),
+            moment(account.created_ms),
+            account.expires_ms.map_or("never".into(), expiry),
+        ]
+    });
+    table(["NAME", "ROLE", "CREATED", "EXPIRES"], rows)
+}
+
+/// In local time, and as one word, so that the columns after it can be counted.
+fn moment(ms: Millis) -> String {
+    let time = DateTime::from_timestamp_millis(ms as i64).unwrap_or_default();
+    time.with_timezone(&Local).format("%Y-%m-%dT%H:%M:%S").to_string()
 }
 
 /// Its time counts from `start`.
@@ -94,9 +168,9 @@ mod tests {
             ..Default::default()
         };
         assert_eq!(
-            jobs(&[job], 20),
-            "JOB         STATE    MODE  MAPS  REDUCES  TIME   USER  QUEUE  NAME\n\
-             job_1_0001  waiting  -     -     -        20 ms  zoë   q      a\\nb"
+            jobs(&[job], 20).replace(&moment(0), "in any zone of time"),
+            "JOB         STATE    MODE  MAPS  REDUCES  SUBMITTED            TIME   VCORE-S  USER  QUEUE  NAME\n\
+             job_1_0001  waiting  -     -     -        in any zone of time  20 ms  -        zoë   q      a\\nb"
         );
     }
 
@@ -106,8 +180,8 @@ mod tests {
         let node = NodeReport { id: "n:1".into(), state, problem: "disk full".into(), ..Default::default() };
         assert_eq!(
             nodes(&[node]),
-            "NODE  STATE      MEMORY MB  VCORES  CONTAINERS  PROBLEM\n\
-             n:1   unhealthy  0/0        0/0     0           disk full"
+            "NODE  STATE      MEMORY MB  VCORES  CONTAINERS  FAILED IN 1 H  PROBLEM\n\
+             n:1   unhealthy  0/0        0/0     0           0              disk full"
         );
     }
 

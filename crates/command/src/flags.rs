@@ -12,8 +12,8 @@ use mr_core::client_view::ClientView;
 use mr_core::job::{JobSpec, Program};
 use mr_core::location::Location;
 use mr_core::properties::{
-    AUTO_REDUCES, FRAMEWORK, JOB_NAME, JOB_USER, OVERWRITE, QUEUE, REDUCES, RM_ADDRESS, SPLIT_SIZE, UBER,
-    UMASK,
+    AUTO_REDUCES, FRAMEWORK, JOB_NAME, JOB_USER, OVERWRITE, PRIORITY, QUEUE, REDUCES, RM_ADDRESS, SPLIT_SIZE,
+    UBER, UMASK,
 };
 use mr_os::modes;
 use mr_rpc::flags::key_and_value;
@@ -70,6 +70,9 @@ pub struct JobFlags {
     /// The queue to wait in
     #[arg(long)]
     queue: Option<String>,
+    /// Within the queue, a job with a higher number gets room first [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<String>,
     /// Print the job's id and return, leaving it to run on the cluster
     #[arg(long)]
     pub(crate) detach: bool,
@@ -164,6 +167,7 @@ impl JobFlags {
             ("--overwrite", OVERWRITE.key(), &self.overwrite.then(|| "true".into())),
             ("--name", JOB_NAME.key(), &self.name),
             ("--queue", QUEUE.key(), &self.queue),
+            ("--priority", PRIORITY.key(), &self.priority),
         ])?;
         settings.extend(self.formats.settings()?.into_iter().chain(self.resume.settings()?));
         let (mut properties, mut warnings) = (self.target.properties(rm_variable, settings)?, Vec::new());

@@ -15,7 +15,7 @@ use mr_os::process::{block_on, fail, on_plain_thread};
 use mr_os::stop::Stop;
 use mr_proto::decode_counters;
 use mr_storage::store::uri;
-use mr_submit::{JobFolder, REMOVE_LIMIT, Rm, temporary_folder};
+use mr_submit::{JobFolder, REMOVE_LIMIT, Rm};
 
 use crate::failure::Failure;
 use crate::flags::JobFlags;
@@ -82,7 +82,7 @@ impl Session {
         session.stop = catch_signals(rm.as_ref())?;
         let (root, scratch) = match rm {
             Some(rm) => {
-                let folder = temporary_folder();
+                let folder = rm.temporary_folder();
                 (uri(&folder).to_string().into(), Scratch::Store(rm, folder))
             }
             None => {

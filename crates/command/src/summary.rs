@@ -3,8 +3,8 @@
 use mr_core::Millis;
 use mr_core::counters::{self, Counter};
 use mr_core::location::Location;
-use mr_core::text::{self, count, one_line};
-use mr_proto::{JobReport, JobState, Progress, TaskCounts, decode_counters};
+use mr_core::text::{self, count, duration, one_line};
+use mr_proto::{Finding, JobDetails, JobReport, JobState, Progress, TaskCounts, decode_counters};
 use mr_submit::Rm;
 
 /// `--json` has the rest.
@@ -16,16 +16,6 @@ const OWN_GROUPS: [&str; 5] = [
     counters::BYTES_READ.0,
     counters::BYTES_WRITTEN.0,
 ];
-
-/// `12 ms`, `3.4 s`, `2 min 5 s`, `1 h 2 min`.
-pub fn duration(ms: Millis) -> String {
-    match ms / 1000 {
-        0 => format!("{ms} ms"),
-        seconds @ 1..60 => format!("{seconds}.{} s", ms % 1000 / 100),
-        seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
-        seconds => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
-    }
-}
 
 /// From submission to the end, or to `now`.
 pub fn elapsed(report: &JobReport, now: Millis) -> Millis {
@@ -59,14 +49,20 @@ pub(crate) fn of_end(report: &JobReport, output: Option<&Location>, rm: Option<&
 }
 
 /// All that `status` shows.
-pub fn of_status(report: &JobReport, rm: &Rm, now: Millis) -> String {
+pub fn of_status(report: &JobReport, details: Option<&JobDetails>, rm: &Rm, now: Millis) -> String {
+    let priority =
+        if report.priority == 0 { String::new() } else { format!(", with priority {}", report.priority) };
     let mut rows =
-        vec![("user", format!("{}, in queue {}", one_line(&report.user), one_line(&report.queue)))];
+        vec![("user", format!("{}, in queue {}{priority}", one_line(&report.user), one_line(&report.queue)))];
+    rows.extend(details.into_iter().flat_map(program));
     rows.extend(report.progress.as_ref().and_then(mode).map(|mode| ("mode", mode)));
     let note = report.progress.iter().map(|progress| &progress.resume_note).filter(|note| !note.is_empty());
     rows.extend(note.map(|note| ("resume", note.clone())));
     rows.extend((!report.waiting_for.is_empty()).then(|| ("waiting", report.waiting_for.clone())));
     rows.extend(work(report));
+    rows.extend(cost(report));
+    rows.extend(details.into_iter().flat_map(time));
+    rows.extend(report.is_redacted.then(|| ("", "only its owner and admins see more".into())));
     rows.extend(
         report.progress.iter().flat_map(|progress| &progress.warnings).map(|text| ("warning", text.clone())),
     );
@@ -75,7 +71,41 @@ pub fn of_status(report: &JobReport, rm: &Rm, now: Millis) -> String {
     text::printable(&layout(report, now, &rows))
 }
 
-type Row = (&'static str, String);
+type Row<'a> = (&'a str, String);
+
+fn program(details: &JobDetails) -> Vec<Row<'_>> {
+    let commands = details.commands.iter().map(|one| (&*one.role, one_line(&one.command)));
+    let inputs = details.inputs.iter().map(|input| ("input", one_line(input)));
+    let more = details.may_have_more_inputs.then(|| ("", "and perhaps more".into()));
+    commands
+        .chain(inputs)
+        .chain(more)
+        .chain(details.output.iter().map(|output| ("output", one_line(output))))
+        .collect()
+}
+
+fn cost(report: &JobReport) -> Option<Row<'_>> {
+    let usage = report.usage?;
+    let mut parts =
+        vec![count(usage.vcore_seconds, "vcore-second"), count(usage.memory_mb_seconds / 1024, "GB-second")];
+    let all =
+        report.progress.as_ref().map(|progress| decode_counters(&progress.counters)).unwrap_or_default();
+    parts.extend(all.get(counters::CPU_MS).map(|ms| format!("{} of CPU", duration(ms as u64))));
+    let peak = counters::PEAK_MEMORY_BYTES.into_iter().filter_map(|counter| all.get(counter)).max();
+    parts.extend(peak.map(|bytes| format!("{} in the largest task", text::bytes(bytes as u64))));
+    Some(("cost", parts.join(", ")))
+}
+
+fn time(details: &JobDetails) -> Vec<Row<'_>> {
+    let phases =
+        Vec::from_iter(details.phases.iter().map(|phase| format!("{} {}", duration(phase.ms), phase.name)));
+    let finding = |Finding { topic, label, text, .. }: &Finding| {
+        one_line(&format!("{topic}: {}", format!("{label} {text}").trim()))
+    };
+    let unlisted = details.unlisted.iter().map(|(topic, more)| format!("{topic}: and {more} more"));
+    let findings = details.findings.iter().map(finding).chain(unlisted).map(|text| ("", text));
+    [("time", phases.join(", "))].into_iter().chain(findings).collect()
+}
 
 fn layout(report: &JobReport, now: Millis, rows: &[Row]) -> String {
     let state = match report.state() {
@@ -91,13 +121,13 @@ fn layout(report: &JobReport, now: Millis, rows: &[Row]) -> String {
 }
 
 /// A label, and the command that shows the tasks' logs, if there are any.
-pub fn logs(report: &JobReport, rm: Option<&Rm>) -> Option<Row> {
+pub fn logs(report: &JobReport, rm: Option<&Rm>) -> Option<Row<'static>> {
     let flags = rm.map(|rm| format!(" {}", rm.flags())).unwrap_or_default();
     report.progress.as_ref()?.has_task_logs.then(|| ("logs", format!("mr-client logs {}{flags}", report.id)))
 }
 
 /// Tasks, records, bytes and the user's counters, as far as there are any.
-fn work(report: &JobReport) -> Vec<Row> {
+fn work(report: &JobReport) -> Vec<Row<'static>> {
     let Some(progress) = &report.progress else { return Vec::new() };
     let (maps, reduces) = (progress.maps.unwrap_or_default(), progress.reduces.unwrap_or_default());
     let all = decode_counters(&progress.counters);
@@ -121,7 +151,7 @@ fn work(report: &JobReport) -> Vec<Row> {
     let failed: Vec<_> = failed.collect();
     rows.extend((!failed.is_empty()).then(|| ("failed", failed.join(", "))));
     rows.extend(flow("read", counters::MAP_INPUT_RECORDS, counters::BYTES_READ));
-    if report.has_output() {
+    if report.has_output() && !report.is_redacted {
         let bad = all.get(counters::BAD_RECORDS).filter(|bad| *bad > 0);
         rows.extend(bad.map(|bad| {
             ("skipped", format!("{}, kept in _errors/ of the output", count(bad as u64, "bad record")))
@@ -215,7 +245,7 @@ pub(crate) mod tests {
     fn status_shows_task_states_the_wait_and_how_to_reach_the_logs() {
         let rm = Rm { address: "rm:1".into(), origin: "", token_file: Some("my token".into()) };
         let report = JobReport { waiting_for: "room\x1b".into(), ..example(JobState::Running, 1) };
-        let text = of_status(&report, &rm, 126_000);
+        let text = of_status(&report, None, &rm, 126_000);
         for part in
             ["running for 2 min 5 s", "(1 assigned)", "room\\u{1b}", "--rm rm:1 --token-file 'my token'"]
         {

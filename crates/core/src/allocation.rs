@@ -15,6 +15,34 @@ pub const DEFAULT_RACK: &str = "/default-rack";
 /// Hosts, in lower case, and racks, which start with a slash.
 pub type Places = Vec<Arc<str>>;
 
+/// The ids under which a node runs jobs. The last is no job's: the node itself looks at paths with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UserIds {
+    pub first: u32,
+    pub count: u32,
+}
+
+impl UserIds {
+    pub fn last(self) -> u32 {
+        self.first.saturating_add(self.for_jobs())
+    }
+
+    /// How many jobs can each have one.
+    pub fn for_jobs(self) -> u32 {
+        self.count.max(2) - 1
+    }
+
+    pub fn of_job(self, user_number: u32) -> u32 {
+        self.first + user_number % self.for_jobs()
+    }
+}
+
+impl Display for UserIds {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.first, self.last())
+    }
+}
+
 /// Asks for one container. Numbers only grow within one AM, so a repeated request is recognised.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {

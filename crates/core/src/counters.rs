@@ -28,6 +28,13 @@ pub const REDUCE_INPUT_GROUPS: Counter = (FRAMEWORK, "Reduce input groups");
 pub const REDUCE_INPUT_RECORDS: Counter = (FRAMEWORK, "Reduce input records");
 pub const REDUCE_OUTPUT_RECORDS: Counter = (FRAMEWORK, "Reduce output records");
 
+pub const CPU_MS: Counter = (FRAMEWORK, "CPU time spent (ms)");
+/// The sum of the attempts' peaks.
+pub const MEMORY_BYTES: Counter = (FRAMEWORK, "Physical memory (bytes) snapshot");
+/// Of the largest map, and of the largest reduce.
+pub const PEAK_MEMORY_BYTES: [Counter; 2] =
+    [(FRAMEWORK, "Peak Map Physical memory (bytes)"), (FRAMEWORK, "Peak Reduce Physical memory (bytes)")];
+
 /// Ours: those that `--max-errors` has set aside.
 pub const BAD_RECORDS: Counter = (FRAMEWORK, "Bad records");
 
@@ -69,7 +76,11 @@ pub const UBER_REDUCES: Counter = (JOB, "NUM_UBER_SUBREDUCES");
 pub const FAILED_UBER_TASKS: Counter = (JOB, "NUM_FAILED_UBERTASKS");
 
 /// These do not count towards `MAX_COUNTERS`.
-pub const BUILT_IN: [Counter; 35] = [
+pub const BUILT_IN: [Counter; 39] = [
+    CPU_MS,
+    MEMORY_BYTES,
+    PEAK_MEMORY_BYTES[0],
+    PEAK_MEMORY_BYTES[1],
     BAD_RECORDS,
     FILE_BYTES[0],
     FILE_BYTES[1],

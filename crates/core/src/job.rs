@@ -175,6 +175,17 @@ impl JobSpec {
         Some(format!("line {} of {file}, {}", line.number, crate::text::excerpt(&line.text)))
     }
 
+    /// What a map reads, in a few words. Empty if only the job's own code knows.
+    pub fn describe_input(&self, split: &Split) -> String {
+        let Some(first) = &split.file else { return String::new() };
+        let file = original(first, &self.client.copied_from);
+        self.line_of(split).unwrap_or_else(|| match split.more.len() {
+            0 if split.len == first.len => file.to_string(),
+            0 => format!("{file}, bytes {} to {}", split.start, split.start + split.len),
+            more => format!("{file} and {more} more"),
+        })
+    }
+
     pub fn is_chain(&self) -> bool {
         match &self.program {
             Program::Streaming(commands) => commands.mappers.len() > 1 || !commands.after_reduce.is_empty(),

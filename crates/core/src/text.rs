@@ -66,6 +66,16 @@ pub fn shell_word(word: &str) -> String {
     }
 }
 
+/// `12 ms`, `3.4 s`, `2 min 5 s`, `1 h 2 min`.
+pub fn duration(ms: crate::Millis) -> String {
+    match ms / 1000 {
+        0 => format!("{ms} ms"),
+        seconds @ 1..60 => format!("{seconds}.{} s", ms % 1000 / 100),
+        seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

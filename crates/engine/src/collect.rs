@@ -73,6 +73,9 @@ impl<'a> Collector<'a> {
         let partition =
             if self.boundaries.is_some() { 0 } else { self.logic.partition(key, self.reducers)? };
         ensure!(partition < self.reducers, "the partitioner chose reducer {partition} of {}", self.reducers);
+        if self.records == 0 {
+            self.context.task.control.note_record();
+        }
         self.records += count;
         self.bytes += len as u64 * count;
         Ok(partition)

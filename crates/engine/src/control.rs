@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -24,6 +24,7 @@ pub struct Control {
     shared: Mutex<Shared>,
     silence: Mutex<Silence>,
     on_cancel: Condvar,
+    first_record: OnceLock<Instant>,
 }
 
 #[derive(Debug, Default)]
@@ -57,6 +58,16 @@ impl Control {
     /// Grows whenever the task reads or writes, or a command reports.
     pub fn activity(&self) -> u64 {
         self.activity.load(Relaxed)
+    }
+
+    /// When the task's code first gave a record.
+    pub fn first_record(&self) -> Option<Instant> {
+        self.first_record.get().copied()
+    }
+
+    #[cold]
+    pub(crate) fn note_record(&self) {
+        self.first_record.get_or_init(Instant::now);
     }
 
     pub fn status(&self) -> String {

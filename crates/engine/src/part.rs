@@ -74,7 +74,7 @@ impl<'a> Part<'a> {
     #[inline]
     pub fn write_record(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
         fill(&mut self.buffer);
-        self.records += 1;
+        self.count(1);
         if self.buffer.len() >= WRITE_BYTES { self.flush() } else { Ok(()) }
     }
 
@@ -85,7 +85,7 @@ impl<'a> Part<'a> {
 
     /// Writes whole lines, each of which is a record.
     pub(crate) fn write_lines(&mut self, lines: &[u8]) -> Result<()> {
-        self.records += count_lines(lines);
+        self.count(count_lines(lines));
         for piece in lines.chunks(if self.form == Form::Text { WRITE_BYTES } else { usize::MAX }) {
             self.buffer.extend_from_slice(piece);
             if self.buffer.len() >= WRITE_BYTES {
@@ -100,6 +100,7 @@ impl<'a> Part<'a> {
         rows: impl Iterator<Item = Row<'r>>,
         is_only_file: bool,
     ) -> Result<()> {
+        self.context.task.control.note_record();
         self.flush()?;
         let Target::Format(format) = &mut self.target else {
             unreachable!("only a reduce passes its part on")
@@ -123,6 +124,14 @@ impl<'a> Part<'a> {
         self.flush()?;
         self.context.count(counter, self.records);
         if let Target::Format(format) = self.target { format.finish() } else { Ok(()) }
+    }
+
+    #[inline]
+    fn count(&mut self, records: u64) {
+        if self.records == 0 && records > 0 {
+            self.context.task.control.note_record();
+        }
+        self.records += records;
     }
 
     fn flush(&mut self) -> Result<()> {

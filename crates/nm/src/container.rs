@@ -1,6 +1,6 @@
 //! One container, from the start of its process to its exit report.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::convert::Infallible;
 use std::ffi::OsString;
 use std::io::{self, PipeWriter};
@@ -34,15 +34,22 @@ const READ_BYTES: usize = 16 << 10;
 /// The most that a pipe holds, unless the system's limit was raised.
 const MAX_PIPE_BYTES: usize = 1 << 20;
 
+pub struct Container {
+    pub env: ContainerEnv,
+    pub memory_mb: u64,
+    pub user: Option<TaskUser>,
+    /// Its job is a named user's, whose own program must not get the node's keys.
+    pub is_restricted: bool,
+}
+
 pub struct Launcher {
     /// For jobs that have none of their own.
     program: Pinned,
     mark: Mark,
     limits_memory: bool,
     cgroups: Option<Cgroups>,
-    user: Option<TaskUser>,
     variables: Vec<(OsString, OsString)>,
-    first_input: Vec<u8>,
+    s3_variables: BTreeMap<String, String>,
     /// The children that may live. Any other is an orphan of a container that has ended.
     spared: Mutex<HashSet<u32>>,
 }
@@ -54,7 +61,6 @@ impl Launcher {
         mark: Mark,
         limits_memory: bool,
         cgroups: Option<Cgroups>,
-        user: Option<TaskUser>,
     ) -> Self {
         process_tree::adopt_orphans();
         Self {
@@ -62,9 +68,8 @@ impl Launcher {
             mark,
             limits_memory,
             cgroups,
-            user,
             variables,
-            first_input: node_variables::message(),
+            s3_variables: node_variables::for_s3(),
             // The watchdog, and any that a shell has left us, as in `mr-nm 2> >(tee log)`.
             spared: Mutex::new(process_tree::children().into_iter().collect()),
         }
@@ -73,17 +78,15 @@ impl Launcher {
     /// Returns once the container and all its processes are gone. `stop` resolves to stop it.
     pub async fn run(
         &self,
-        env: ContainerEnv,
-
-        memory_mb: u64,
+        container: Container,
         job_is_ready: impl Future<Output = Ready>,
         mut stop: oneshot::Receiver<()>,
     ) -> Exit {
         let not_started = |why| Exit::new(ExitCause::Failed, format!("the container could not start: {why}"));
         let prepare = async {
             let Some(own) = job_is_ready.await.map_err(not_started)? else { return Ok(self.program.path()) };
-            own.checked.get_or_try_init(|| self.check(&own.path, &env)).await.map_err(
-                |unfit| match unfit {
+            own.checked.get_or_try_init(|| self.check(&own.path, &container)).await.map_err(|unfit| {
+                match unfit {
                     Unfit::Machine(error) => not_started(format!("cannot run {:?}: {error}", own.path)),
                     Unfit::Program(cause) => {
                         let name = own.path.file_name().unwrap_or_default();
@@ -92,8 +95,8 @@ impl Launcher {
                             format!("the node cannot run the program {name:?}: {cause}"),
                         )
                     }
-                },
-            )?;
+                }
+            })?;
             Ok(own.path)
         };
         let program = tokio::select! {
@@ -104,15 +107,15 @@ impl Launcher {
                 Err(exit) => return exit,
             },
         };
-        self.supervise(&program, &env, memory_mb, stop)
+        self.supervise(&program, &container, stop)
             .await
             .unwrap_or_else(|error| not_started(format!("{error:#}")))
     }
 
     /// The program is a user's, so it is asked with no more rights than its containers have.
-    async fn check(&self, program: &Path, env: &ContainerEnv) -> Result<(), Unfit> {
+    async fn check(&self, program: &Path, container: &Container) -> Result<(), Unfit> {
         let command = self
-            .command(program, env)
+            .command(program, container)
             .map_err(|error| Unfit::Machine(io::Error::other(format!("{error:#}"))))?;
         let mut spared = None;
         let spawn = |command: &mut Command| {
@@ -126,22 +129,26 @@ impl Launcher {
     async fn supervise(
         &self,
         program: &Path,
-        env: &ContainerEnv,
-        memory_mb: u64,
+        container: &Container,
         stop: oneshot::Receiver<()>,
     ) -> Result<Exit> {
+        let Container { ref env, memory_mb, ref user, is_restricted } = *container;
+        let mut variables = self.s3_variables.clone();
+        if is_restricted && program.starts_with(env.job_dir.program()) {
+            variables.clear();
+        }
         let (output, writer) = io::pipe()?;
         let mut output = pipe::Receiver::from_owned_fd(output.into())?;
         let mut log = CappedLog::new(env.log_dir.container(env.container));
-        let (mut child, spared) = self.spawn(program, env, writer)?;
+        let (mut child, spared) = self.spawn(program, container, writer)?;
         let pid = spared.pid;
         let cgroup = self.cgroups.as_ref().and_then(|all| all.confine(env.container, pid, memory_mb));
-        let mut memory = MemoryWatch::new(pid, memory_mb, self.user.clone());
+        let mut memory = MemoryWatch::new(pid, memory_mb, user.clone());
         let mut lifeline = child.stdin.take().context("the container has no standard input")?;
         let overdue = async {
             let tell = async {
                 // A container that does not read it has exited, and its log says why.
-                let _ = lifeline.write_all(&self.first_input).await;
+                let _ = lifeline.write_all(&node_variables::message(&variables)).await;
                 std::future::pending().await
             };
             tokio::select! {
@@ -176,19 +183,18 @@ impl Launcher {
         Ok(describe_exit(status?, &last_lines))
     }
 
-    fn spawn(&self, program: &Path, env: &ContainerEnv, log: PipeWriter) -> Result<(Child, Spared<'_>)> {
-        let mut command = self.command(program, env)?;
-        command.envs(env.variables()).stdin(Stdio::piped()).stdout(log.try_clone()?).stderr(log);
+    fn spawn(&self, program: &Path, container: &Container, log: PipeWriter) -> Result<(Child, Spared<'_>)> {
+        let mut command = self.command(program, container)?;
+        command.envs(container.env.variables()).stdin(Stdio::piped()).stdout(log.try_clone()?).stderr(log);
         self.start(&mut command).with_context(|| format!("cannot run {program:?}"))
     }
 
     /// Unless the user changes, it uses nothing, such as `pre_exec`, that would make std fork instead of calling `posix_spawn`.
-    fn command(&self, program: &Path, env: &ContainerEnv) -> Result<Command> {
+    fn command(&self, program: &Path, Container { env, user, .. }: &Container) -> Result<Command> {
         let mut command = Command::new(program);
         command.env_clear().envs(self.variables.iter().cloned());
-        if let Some(user) = &self.user {
-            user.admit(env).context("cannot open the job's folders to the user of --run-as")?;
-            user.impose(command.as_std_mut());
+        if let Some(user) = user {
+            user.admit(env, command.as_std_mut()).context("cannot open the job's folders to its user")?;
         }
         command.env(Mark::VARIABLE, self.mark.value());
         command.current_dir(&env.job_dir.0).process_group(0);

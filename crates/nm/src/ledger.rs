@@ -3,7 +3,7 @@
 
 use std::collections::btree_map::{BTreeMap, Entry};
 
-use mr_core::allocation::{Exit, ExitCause};
+use mr_core::allocation::{Exit, ExitCause, UserIds};
 use mr_core::ids::{BadId, ContainerId, JobId, NodeId};
 use mr_core::resources::Resources;
 use mr_proto::node_command::Command;
@@ -15,6 +15,7 @@ pub struct Ledger {
     rack: String,
     incarnation: u64,
     pub capacity: Resources,
+    user_ids: Option<UserIds>,
     problem: Option<String>,
     containers: BTreeMap<ContainerId, (Resources, State)>,
     jobs: BTreeMap<JobId, Job>,
@@ -48,10 +49,16 @@ pub enum Effect {
 
 impl Ledger {
     /// `incarnation` is random.
-    pub fn new(node: NodeId, rack: &str, incarnation: u64, capacity: Resources) -> Self {
+    pub fn new(
+        node: NodeId,
+        rack: &str,
+        incarnation: u64,
+        capacity: Resources,
+        user_ids: Option<UserIds>,
+    ) -> Self {
         let (problem, containers, jobs, effects) = Default::default();
         let rack = format!("/{}", rack.trim().trim_matches('/'));
-        Self { node, rack, incarnation, capacity, problem, containers, jobs, effects }
+        Self { node, rack, incarnation, capacity, user_ids, problem, containers, jobs, effects }
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
@@ -69,6 +76,7 @@ impl Ledger {
             rack: self.rack.clone(),
             incarnation: self.incarnation,
             capacity: Some(self.capacity.into()),
+            user_ids: self.user_ids.map(Into::into),
             containers: self.containers.iter().map(container).collect(),
             jobs: self.jobs().map(|job| job.to_string()).collect(),
             problem: self.problem.clone().unwrap_or_default(),
@@ -82,7 +90,7 @@ impl Ledger {
     /// Any command may come late, or twice.
     pub fn on_command(&mut self, command: Command) -> Result<(), BadId> {
         match command {
-            Command::Registered(_) => {}
+            Command::Registered(_) | Command::Failures(_) | Command::Rest(_) => {}
             Command::Launch(launch) => {
                 let Container { id, size } = launch.container.clone().unwrap_or_default();
                 let (id, size): (ContainerId, _) = (id.parse()?, size.unwrap_or_default().into());
@@ -188,7 +196,7 @@ mod tests {
     }
 
     fn launched() -> Ledger {
-        let mut ledger = Ledger::new(NodeId::new("a:1"), "r", 7, Resources::ZERO);
+        let mut ledger = Ledger::new(NodeId::new("a:1"), "r", 7, Resources::ZERO, None);
         assert!(matches!(obey(&mut ledger, launch(TASK))[..], [Effect::Start(TASK, ..)]));
         ledger
     }

@@ -21,6 +21,7 @@ mod settings;
 mod sharing;
 mod startup;
 mod task_user;
+mod task_users;
 mod work_dir;
 
 use std::process::ExitCode;
@@ -71,7 +72,7 @@ async fn run(settings: Settings) -> Result<()> {
         Some(path) => WorkDir::open(path)?,
         None => WorkDir::open_default(settings.flags.listen.port)?,
     });
-    match &settings.run_as {
+    match settings.users.typical() {
         Some(user) => user.prepare(work_dir.root(), &program.path())?,
         None if rustix::process::geteuid().is_root() => {
             warn!("containers will run as root; pass --run-as USER")
@@ -88,12 +89,12 @@ async fn run(settings: Settings) -> Result<()> {
     let (outputs, cache) = (Outputs::default(), Arc::new(Cache::new(work_dir.cache(), &settings.properties)));
     let data = mr_rpc::service!(
         NodeDataServer,
-        DataService::new(id.clone(), work_dir.clone(), outputs.clone(), settings.run_as.clone()),
+        DataService::new(id.clone(), work_dir.clone(), outputs.clone(), settings.users.typical()),
         mr_rpc::auth::Gate(token.clone())
     );
-    tokio::spawn(http.serve(metrics::routes(token.clone(), capacity)));
+    tokio::spawn(http.serve(metrics::routes(&settings.rm, token.clone(), capacity)?));
     mr_rpc::health::set_serving(false).await;
-    let routes = server::standard_routes(&token)?.add_service(data);
+    let routes = server::standard_routes(mr_rpc::auth::Gate(token.clone()))?.add_service(data);
     let (listener, data_token) = (listener.into_std()?, token.clone());
     let serving = process::data_threads()?.spawn(async move {
         let incoming = server::incoming(tokio::net::TcpListener::from_std(listener)?, &data_token);
@@ -108,14 +109,19 @@ async fn run(settings: Settings) -> Result<()> {
         .and_then(|own| Watchdog::start(&own, &mark))
         .context("cannot start the node's watchdog")?;
     let variables = environment::for_containers(&settings.properties, &token)?;
-    let launcher =
-        Launcher::new(program, variables, mark.clone(), limits_memory, cgroups, settings.run_as.clone());
+    let launcher = Launcher::new(program, variables, mark.clone(), limits_memory, cgroups);
     let health = Health::new(&settings.properties);
     let (ledger, rm) = (
-        Ledger::new(id, &settings.flags.rack, uuid::Uuid::new_v4().as_u64_pair().1, capacity),
+        Ledger::new(
+            id,
+            &settings.flags.rack,
+            uuid::Uuid::new_v4().as_u64_pair().1,
+            capacity,
+            settings.users.ids,
+        ),
         RmLink::new(settings.rm, token)?,
     );
-    let mut node = Node::new(ledger, rm, work_dir, outputs, cache, launcher, health);
+    let mut node = Node::new(ledger, rm, work_dir, outputs, cache, (launcher, settings.users), health);
 
     let outcome = tokio::select! {
         refusal = node.serve() => refusal.map(|never| match never {}),

@@ -1,6 +1,6 @@
 //! The node's event loop: the RM's commands in, containers' exits out.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use mr_core::resources::Resources;
 use mr_core::text::one_line;
 use mr_proto::node_command::Command;
 use mr_proto::node_message::Message;
-use mr_proto::{Empty, Launch};
+use mr_proto::{Empty, Failures, Launch};
 use mr_rpc::link::LinkEvent;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
@@ -23,13 +23,14 @@ use tokio::time::timeout;
 use tracing::{debug, info, warn};
 
 use crate::cache::Cache;
-use crate::container::Launcher;
+use crate::container::{Container, Launcher};
 use crate::data::Outputs;
 use crate::health::{Health, Trigger};
 use crate::job_setup::{FileSource, JobSetup};
 use crate::ledger::{Effect, Ledger};
 use crate::link::RmLink;
 use crate::metrics;
+use crate::task_users::TaskUsers;
 use crate::work_dir::{WorkDir, remove_tree};
 use mr_shuffle::MapOutputs;
 
@@ -48,6 +49,11 @@ pub struct Node {
     ledger: Ledger,
 
     setups: HashMap<JobId, JobSetup>,
+    users: TaskUsers,
+    /// The ids that jobs have here, if each has its own.
+    user_ids: HashMap<u32, JobId>,
+    /// The jobs whose failures the log has told of.
+    failing: HashSet<JobId>,
     /// Dropping a container's entry tells it to stop.
     stoppers: HashMap<ContainerId, oneshot::Sender<()>>,
     containers: JoinSet<(ContainerId, Exit)>,
@@ -61,7 +67,7 @@ impl Node {
         work_dir: Arc<WorkDir>,
         outputs: Outputs,
         cache: Arc<Cache>,
-        launcher: Launcher,
+        (launcher, users): (Launcher, TaskUsers),
         health: Health,
     ) -> Self {
         Self {
@@ -73,6 +79,9 @@ impl Node {
             health,
             ledger,
             setups: HashMap::new(),
+            users,
+            user_ids: HashMap::new(),
+            failing: HashSet::new(),
             stoppers: HashMap::new(),
             containers: JoinSet::new(),
             removals: JoinSet::new(),
@@ -154,6 +163,14 @@ impl Node {
                 info!(node = %self.ledger.node, rm = %self.rm.address, memory_mb, vcores, "registered");
             }
             Command::Launch(_) => self.check_disk(Trigger::StartOrExit),
+            Command::Failures(Failures { job, attempts }) => {
+                metrics::FAILED_ATTEMPTS.fetch_add((*attempts).into(), Relaxed);
+                if job.parse().is_ok_and(|job| self.setups.contains_key(&job) && self.failing.insert(job)) {
+                    warn!(%job, node = %self.ledger.node, "an attempt failed");
+                }
+            }
+            Command::Rest(reason) if reason.is_empty() => info!(node = %self.ledger.node, "working again"),
+            Command::Rest(reason) => warn!(node = %self.ledger.node, reason, "resting"),
             _ => {}
         }
         if let Err(error) = self.ledger.on_command(command) {
@@ -161,7 +178,8 @@ impl Node {
         }
     }
 
-    fn start(&mut self, id: ContainerId, size: Resources, Launch { master_address, files, .. }: Launch) {
+    fn start(&mut self, id: ContainerId, size: Resources, launch: Launch) {
+        let Launch { master_address, files, user_number, is_restricted, .. } = launch;
         metrics::LAUNCHED.fetch_add(1, Relaxed);
         let env = ContainerEnv {
             container: id,
@@ -172,21 +190,38 @@ impl Node {
             job_dir: self.work_dir.job(id.job),
             log_dir: self.work_dir.logs(id.job),
         };
-        let setup = self.setups.entry(id.job).or_insert_with(|| {
+        self.setups.entry(id.job).or_insert_with(|| {
             info!(job = %id.job, node = %self.ledger.node, container = %id, "job arrived");
             self.outputs.lock().insert(id.job, MapOutputs::new(env.job_dir.clone()).into());
             JobSetup::new(env.job_dir.clone(), env.log_dir.clone(), files, self.file_source.clone())
         });
         // After the setup is made, since only a job's first launch here names its files.
-        if let Some(refusal) = self.health.refusal(id) {
+
+        if let Some(refusal) =
+            self.health.refusal(id).or_else(|| self.claim_user_id(id.job, user_number, is_restricted))
+        {
             return self.on_exit(id, Exit::new(ExitCause::Failed, refusal));
         }
         debug!(job = %id.job, container = %id, "launching");
-        let (job_is_ready, launcher) = (setup.ready(), self.launcher.clone());
+        let (job_is_ready, user) =
+            (self.setups.get_mut(&id.job).expect("it was just made").ready(), self.users.of_job(user_number));
+        let (container, launcher) =
+            (Container { env, memory_mb: size.memory_mb, user, is_restricted }, self.launcher.clone());
         let (stopper, stop) = oneshot::channel();
         self.stoppers.insert(id, stopper);
-        self.containers
-            .spawn(async move { (id, launcher.run(env, size.memory_mb, job_is_ready, stop).await) });
+        self.containers.spawn(async move { (id, launcher.run(container, job_is_ready, stop).await) });
+    }
+
+    /// Why the job would not be closed off here, whatever the RM believes.
+    fn claim_user_id(&mut self, job: JobId, user_number: u32, is_restricted: bool) -> Option<String> {
+        let Some(ids) = self.users.ids else {
+            return is_restricted
+                .then(|| "the node has no --run-as-range, which a named user's job needs".into());
+        };
+        let holder = *self.user_ids.entry(ids.of_job(user_number)).or_insert(job);
+        (holder != job).then(|| {
+            format!("{holder} has the same user id on this node\nhint: give mr-nm a larger --run-as-range")
+        })
     }
 
     fn on_exit(&mut self, id: ContainerId, exit: Exit) {
@@ -211,6 +246,8 @@ impl Node {
     }
 
     fn remove_job_folder(&mut self, job: JobId) {
+        self.user_ids.retain(|_, holder| *holder != job);
+        self.failing.remove(&job);
         let setup = self.setups.remove(&job).inspect(|_| info!(%job, node = %self.ledger.node, "job left"));
         let (copies, outputs) = (setup.map(JobSetup::into_copies), self.outputs.lock().remove(&job));
         let (cache, folder, retired) =

@@ -4,12 +4,13 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use mr_core::allocation::UserIds;
 use mr_core::properties::{NODE_MEMORY_MB, NODE_VCORES, Properties, RM_ADDRESS};
 use mr_rpc::address::{RM_PORT, with_port};
 use mr_rpc::flags::{CommonFlags, IdentityFlags};
 use mr_rpc::logging::LogFormat;
 
-use crate::task_user::TaskUser;
+use crate::task_users::{TaskUsers, parse_range};
 
 const NODE_PORT: u16 = 8041;
 pub const HTTP_PORT: u16 = 8042;
@@ -52,6 +53,10 @@ pub struct Flags {
     /// Run containers as this user, who must not be able to read the token. Needs root
     #[arg(long, value_name = "USER")]
     run_as: Option<String>,
+    /// Run each job under a user id of its own, from a range such as 20000-29999 that nothing else on the machine
+    /// uses, and in the groups of --run-as. Named users' jobs run only on such nodes. Needs root
+    #[arg(long, value_name = "FIRST-LAST", value_parser = parse_range)]
+    run_as_range: Option<UserIds>,
     /// How log lines are written, on stderr. RUST_LOG sets their level
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
     pub log_format: LogFormat,
@@ -88,7 +93,7 @@ fn checked_host(typed: &str) -> Result<String> {
 pub struct Settings {
     /// `HOST:PORT`.
     pub rm: String,
-    pub run_as: Option<TaskUser>,
+    pub users: TaskUsers,
     pub flags: Flags,
     pub properties: Properties,
 }
@@ -113,7 +118,7 @@ impl Settings {
         );
         Ok(Self {
             rm: with_port(&properties.get(&RM_ADDRESS), RM_PORT)?,
-            run_as: flags.run_as.as_deref().map(TaskUser::find).transpose()?,
+            users: TaskUsers::find(flags.run_as.as_deref(), flags.run_as_range)?,
             flags,
             properties,
         })

@@ -1,4 +1,4 @@
-//! `--run-as`: containers run as another user, who cannot read the cluster's token.
+//! Running containers as another user, who cannot read the cluster's token.
 
 use std::fs::{self, Permissions};
 use std::io;
@@ -20,16 +20,18 @@ const UMASK: u32 = 0o002;
 #[derive(Clone, Debug)]
 pub struct TaskUser {
     name: String,
-    home: String,
+    /// With none, each job has one in its folder.
+    home: Option<String>,
     pub uid: u32,
     pub gid: u32,
     /// With `gid`.
     groups: Vec<u32>,
+    /// The one of them to which its jobs' folders are open.
+    folder_group: u32,
 }
 
 impl TaskUser {
     pub fn find(name: &str) -> Result<Self> {
-        ensure!(rustix::process::geteuid().is_root(), "--run-as works only for an mr-nm that starts as root");
         let ask = |program: &str, flag: &str| {
             let output = Command::new(program).args([flag, "--", name]).output().ok()?;
             output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
@@ -40,17 +42,19 @@ impl TaskUser {
                 return None;
             };
             let groups = ask("id", "-G")?.split(' ').map(str::parse).collect::<Result<_, _>>().ok()?;
-            Some(Self {
-                name: name.into(),
-                home: home.into(),
-                uid: uid.parse().ok()?,
-                gid: gid.parse().ok()?,
-                groups,
-            })
+            let (uid, gid) = (uid.parse().ok()?, gid.parse().ok()?);
+            Some(Self { name: name.into(), home: Some(home.into()), uid, gid, groups, folder_group: gid })
         };
         find().with_context(|| {
             format!("--run-as names no user: {name:?}\nhint: make one, as with `useradd --system mr-task`")
         })
+    }
+
+    /// It has no account. Its folders are the NM's, so they are opened to it through a group of the same number.
+    pub fn of_job(id: u32, shared: Option<&Self>) -> Self {
+        let groups = shared.iter().flat_map(|shared| shared.groups.iter().copied()).chain([id]).collect();
+        let gid = shared.map_or(id, |shared| shared.gid);
+        Self { name: format!("mr-{id}"), home: None, uid: id, gid, groups, folder_group: id }
     }
 
     /// Fails at the start for what would fail every container.
@@ -62,7 +66,7 @@ impl TaskUser {
             let mut probe = Command::new("test");
             self.impose(probe.arg("-x").arg(path));
             ensure!(
-                probe.status().context("cannot change to the user of --run-as")?.success(),
+                probe.status().context("cannot change to the tasks' user")?.success(),
                 "the user {} cannot {what} {path:?}\nhint: move it, or `chmod o+x` the folders above it",
                 self.name
             );
@@ -70,13 +74,25 @@ impl TaskUser {
         Ok(())
     }
 
-    /// Opens the folders of the container's job to the user.
-    pub fn admit(&self, env: &ContainerEnv) -> io::Result<()> {
+    /// Opens the folders of the container's job to the user, and makes the command the user's.
+    pub fn admit(&self, env: &ContainerEnv, command: &mut Command) -> io::Result<()> {
+        self.impose(command);
+        let own_home = env.job_dir.0.join("home");
+        match &self.home {
+            Some(home) => _ = command.env("HOME", home),
+            // What a task left in /tmp would be open to the other jobs' users.
+            None => {
+                fs::create_dir_all(&own_home)?;
+                command.env("HOME", &own_home).env("TMPDIR", &own_home);
+            }
+        }
         for folder in [&env.job_dir.0, &env.log_dir.0] {
             folder.ancestors().skip(1).take(2).try_for_each(allow_passage)?;
         }
-        [&env.job_dir.0, &env.job_dir.maps(), &env.log_dir.0].into_iter().try_for_each(|folder| {
-            chown(folder, None, Some(self.gid))?;
+        let maps = env.job_dir.maps();
+        let folders = [&env.job_dir.0, &maps, &env.log_dir.0];
+        folders.into_iter().chain(self.home.is_none().then_some(&own_home)).try_for_each(|folder| {
+            chown(folder, None, Some(self.folder_group))?;
             fs::set_permissions(folder, Permissions::from_mode(SHARED_AND_STICKY))
         })
     }
@@ -99,8 +115,8 @@ impl TaskUser {
         mr_os::process::on_plain_thread(as_user)
     }
 
-    pub fn impose(&self, command: &mut Command) {
-        command.env("USER", &self.name).env("LOGNAME", &self.name).env("HOME", &self.home);
+    fn impose(&self, command: &mut Command) {
+        command.env("USER", &self.name).env("LOGNAME", &self.name);
         let Self { uid, gid, groups, .. } = self.clone();
         // SAFETY: between fork and exec this only makes system calls, on values that it owns. The safe
         // `Command::uid` cannot set groups or a umask, and forks just the same.

@@ -3,9 +3,9 @@
 //!
 //! The lock file holds the layout's version, and marks the two folders beside it as ours.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
@@ -93,6 +93,7 @@ impl WorkDir {
         }
         job_folders(&jobs).for_each(|(_, leftover)| remove_tree(&leftover));
         remove_tree(&root.join(CACHE));
+        job_folders(&logs).for_each(|(_, folder)| close(&folder));
         Ok(Some(lock))
     }
 
@@ -167,9 +168,11 @@ impl WorkDir {
     pub fn retire(&self, job: JobId) -> PathBuf {
         let logs = self.logs(job).0;
         if fs::remove_dir(&logs).is_err() {
+            close(&logs);
             let _ = File::open(logs).and_then(|folder| folder.set_modified(SystemTime::now()));
         }
         let folder = self.job(job).0;
+        close(&folder);
         let retired = folder.with_extension(Uuid::new_v4().simple().to_string());
         if fs::rename(&folder, &retired).is_ok() { retired } else { folder }
     }
@@ -187,6 +190,11 @@ impl WorkDir {
             }
         }
     }
+}
+
+/// A later job may get the user id of the one that wrote here.
+fn close(folder: &Path) {
+    let _ = fs::set_permissions(folder, Permissions::from_mode(mr_os::modes::OWNER));
 }
 
 fn make_private(folder: &Path) -> io::Result<()> {

@@ -20,8 +20,8 @@ pub fn for_s3() -> BTreeMap<String, String> {
 }
 
 /// What an NM writes for `receive`: a length, and then `NAME=VALUE` and a NUL for each.
-pub fn message() -> Vec<u8> {
-    let body: String = for_s3().iter().map(|(name, value)| format!("{name}={value}\0")).collect();
+pub fn message(variables: &BTreeMap<String, String>) -> Vec<u8> {
+    let body: String = variables.iter().map(|(name, value)| format!("{name}={value}\0")).collect();
     [&(body.len() as u32).to_le_bytes(), body.as_bytes()].concat()
 }
 
@@ -30,6 +30,11 @@ pub fn receive(mut input: impl Read) -> io::Result<()> {
     input.read_exact(&mut len)?;
     let body = io::read_to_string(input.take(u32::from_le_bytes(len).into()))?;
     let pairs = body.split('\0').filter_map(|pair| pair.split_once('='));
-    RECEIVED.get_or_init(|| pairs.map(|(name, value)| (name.into(), value.into())).collect());
+    let received = RECEIVED.get_or_init(|| pairs.map(|(name, value)| (name.into(), value.into())).collect());
+    // The job's commands have this process's user id, and could otherwise read its memory.
+    if received.contains_key("AWS_SECRET_ACCESS_KEY") {
+        #[cfg(target_os = "linux")]
+        rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    }
     Ok(())
 }

@@ -53,7 +53,7 @@ struct StoredFile {
 impl Index {
     /// Keeps the files of these live jobs, and removes whatever else an earlier run left.
     fn open<'a>(state_dir: &Path, jobs: impl IntoIterator<Item = &'a [JobFile]>) -> io::Result<Self> {
-        let mut index = Self { folder: state_dir.join("job-files-v1"), ..Self::default() };
+        let mut index = Self { folder: folder_in(state_dir), ..Self::default() };
         fs::create_dir_all(&index.folder)?;
         sync_folder(fs::File::open(state_dir)?)?;
         for digest in jobs.into_iter().flat_map(digests) {
@@ -167,6 +167,10 @@ impl Index {
             }
         }
     }
+}
+
+pub fn folder_in(state_dir: &Path) -> PathBuf {
+    state_dir.join("job-files-v1")
 }
 
 fn digests(files: &[JobFile]) -> BTreeSet<String> {

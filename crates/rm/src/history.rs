@@ -1,6 +1,7 @@
 //! What the RM can tell of its jobs, live or ended.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use anyhow::Result;
 use mr_core::ids::{JobId, NodeId};
@@ -17,6 +18,26 @@ pub trait History {
     /// Oldest first, and without counters.
     fn reports(&self, from: u64) -> Result<Page<JobReport>>;
     fn events(&self, job: JobId, from: u64) -> Result<Page<Event>>;
+    fn kept_logs(&self, job: JobId, node: &NodeId) -> Result<KeptLogs>;
+    /// None if it has made room for newer ones.
+    fn log_piece(&self, job: JobId, serial: u64) -> Result<Option<Vec<u8>>>;
+}
+
+/// What a piece of a log counts for in the limits, beside its length.
+pub const PIECE_OVERHEAD_BYTES: u64 = 256;
+
+/// The RM's copy of a job's logs on one node.
+pub struct KeptLogs {
+    /// By name and position.
+    pub pieces: Vec<LogPiece>,
+    /// The job has ended, and the node has nothing more.
+    pub is_whole: bool,
+}
+
+pub struct LogPiece {
+    pub name: String,
+    pub bytes: Range<u64>,
+    pub serial: u64,
 }
 
 #[derive(Debug, Default, PartialEq)]

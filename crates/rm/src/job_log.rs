@@ -133,8 +133,12 @@ mod tests {
         let attempt = Some(mr_proto::Attempt { kind: TaskKind::Reduce.into(), task: 0, number: 0 });
         for cause in [Cause::JobStarted, Cause::RampDown, Cause::Preemption, Cause::Retry, Cause::Speculation]
         {
-            let change =
-                mr_proto::TaskChange { attempt, state: TaskState::Pending.into(), cause: cause.into() };
+            let change = mr_proto::TaskChange {
+                attempt,
+                state: TaskState::Pending.into(),
+                cause: cause.into(),
+                input: String::new(),
+            };
             let event = Event { subject: Some(event::Subject::Task(change)), ..Event::default() };
             job_log.on_event(JobId { cluster: 1, number: 1 }, &event, 0);
         }

@@ -5,18 +5,18 @@ use std::time::Duration;
 use mr_core::ids::NodeId;
 use mr_proto::jobs_server::Jobs;
 use mr_proto::{self as wire, Empty, JobRef, JobReport};
-use mr_rpc::auth::Caller;
 use mr_rpc::replies::{self, Replies, Reply, Writer};
 use mr_rpc::tunnel;
 use tokio_stream::StreamExt;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::info;
 
-use crate::history;
+use crate::access::Permit;
 use crate::reports::{FollowedJob, next_reports, node_report, node_reports};
 use crate::rm::Rm;
 use crate::submission::accept;
 use crate::web_ui::job_url;
+use crate::{details, history, log_keeper, queues};
 
 /// Why a job waits depends on every other job, so a watcher looks at it this often. Changes to the
 /// job itself are pushed at once.
@@ -33,27 +33,24 @@ impl Jobs for JobsService {
     type LogsStream = Replies<wire::LogChunk>;
 
     async fn put_file(&self, request: Request<Streaming<wire::FileChunk>>) -> Reply<wire::FileDigest> {
-        Caller::of(&request)?.require_owner()?;
         let digest = self.0.files.receive(request.into_inner(), self.0.clock).await?;
         Ok(Response::new(wire::FileDigest { digest }))
     }
 
     async fn hold_file(&self, request: Request<wire::JobFile>) -> Reply<Empty> {
-        Caller::of(&request)?.require_owner()?;
         let is_held = self.0.files.index().hold(request.get_ref(), self.0.clock.now());
         is_held.then(|| Response::new(Empty {})).ok_or_else(|| Status::not_found("the RM has no such file"))
     }
 
-    async fn reserve(&self, request: Request<Empty>) -> Reply<JobRef> {
-        Caller::of(&request)?.require_owner()?;
+    async fn reserve(&self, _: Request<Empty>) -> Reply<JobRef> {
         Ok(Response::new(JobRef { job: self.0.step(|state, _| state.scheduler.reserve()).to_string() }))
     }
 
     async fn submit(&self, request: Request<wire::Submission>) -> Reply<JobReport> {
-        Caller::of(&request)?.require_owner()?;
         let with_url = url_adder(&self.0, &request);
-        let id = accept(&self.0, request.into_inner()).await?;
-        Ok(Response::new(with_url(FollowedJob::open(&self.0, id).await?.report())))
+        let permit = Permit::of(&request)?;
+        let id = accept(&self.0, &permit, request.into_inner()).await?;
+        Ok(Response::new(with_url(FollowedJob::open(&self.0, permit, &id.to_string()).await?.report())))
     }
 
     async fn status(&self, request: Request<JobRef>) -> Reply<JobReport> {
@@ -74,10 +71,10 @@ impl Jobs for JobsService {
     }
 
     async fn list(&self, request: Request<Empty>) -> Reply<Self::ListStream> {
-        Caller::of(&request)?.require_owner()?;
+        let permit = Permit::of(&request)?;
         let (rm, with_url, mut position) = (self.0.clone(), url_adder(&self.0, &request), 0);
         Ok(replies::stream(|out| async move {
-            while let Some(reports) = next_reports(&rm, &mut position).await? {
+            while let Some(reports) = next_reports(&rm, &permit, &mut position).await? {
                 for report in reports {
                     // A live report may be far longer than the stored one, by which the page was measured.
                     out.send(wire::JobPage { jobs: vec![with_url(report)] }).await?;
@@ -87,27 +84,42 @@ impl Jobs for JobsService {
         }))
     }
 
-    async fn nodes(&self, request: Request<Empty>) -> Reply<wire::NodeList> {
-        Caller::of(&request)?.require_owner()?;
+    async fn nodes(&self, _: Request<Empty>) -> Reply<wire::NodeList> {
         Ok(Response::new(wire::NodeList { nodes: node_reports(&self.0) }))
     }
 
     async fn drain(&self, request: Request<wire::DrainRequest>) -> Reply<wire::NodeReport> {
-        Caller::of(&request)?.require_owner()?;
-        let wire::DrainRequest { node: typed, undo } = request.into_inner();
+        let (permit, wire::DrainRequest { node: typed, undo }) =
+            (Permit::of(&request)?, request.into_inner());
         let node = NodeId::new(&typed);
-        let status = self.0.step(|state, now| {
-            let is_up = state.scheduler.drain(&node, !undo, now);
-            state.scheduler.node_statuses().into_iter().find(|status| is_up && status.id == node)
+        let (is_known, statuses) = self.0.step(|state, now| {
+            (state.scheduler.drain(&node, !undo, now), state.scheduler.node_statuses(now))
         });
-        let status = status.ok_or_else(|| {
-            Status::not_found(format!(
-                "no node {typed:?} is up\nhint: a node's id is HOST:PORT, as `mr-client nodes` shows it"
-            ))
-        })?;
+        if !is_known {
+            return Err(Status::not_found(format!(
+                "the RM knows no node {typed:?}\nhint: a node's id is HOST:PORT, as `mr-client nodes` shows it"
+            )));
+        }
         self.0.stored(0).await?;
-        info!(%node, "{}", if undo { "node no longer draining" } else { "node draining" });
-        Ok(Response::new(node_report(status)))
+        info!(%node, by = permit.by(), "{}", if undo { "node no longer draining" } else { "node draining" });
+        let gone =
+            || wire::NodeReport { id: typed, state: wire::NodeState::Lost.into(), ..Default::default() };
+        Ok(Response::new(
+            statuses.into_iter().find(|status| status.id == node).map_or_else(gone, node_report),
+        ))
+    }
+
+    async fn queues(&self, _: Request<Empty>) -> Reply<wire::QueueList> {
+        Ok(Response::new(wire::QueueList { queues: queues::reports(&self.0) }))
+    }
+
+    async fn reload_queues(&self, request: Request<Empty>) -> Reply<wire::QueueList> {
+        queues::reload(&self.0, &Permit::of(&request)?.by()).await?;
+        self.queues(request).await
+    }
+
+    async fn describe(&self, request: Request<JobRef>) -> Reply<wire::JobDetails> {
+        Ok(Response::new(details::of(&open(&self.0, &request, &request.get_ref().job).await?).await?))
     }
 
     async fn events(&self, request: Request<wire::EventsRequest>) -> Reply<Self::EventsStream> {
@@ -116,7 +128,6 @@ impl Jobs for JobsService {
     }
 
     async fn get_recipe(&self, request: Request<JobRef>) -> Reply<wire::Recipe> {
-        Caller::of(&request)?.require_owner()?;
         let job = open(&self.0, &request, &request.get_ref().job).await?.id;
         let submission = self.0.read(move |database| database.submission(job)).await?;
         submission.and_then(|submission| submission.recipe).map(Response::new).ok_or_else(|| {
@@ -128,17 +139,15 @@ impl Jobs for JobsService {
     }
 
     async fn sign_in(&self, request: Request<JobRef>) -> Reply<wire::Link> {
-        Caller::of(&request)?.require_owner()?;
         let job = match request.get_ref().job.as_str() {
             "" => None,
             id => Some(open(&self.0, &request, id).await?.id),
         };
-        let path = self.0.web_ui.sign_in_links.issue(job, self.0.clock.now());
+        let path = self.0.web_ui.sign_in_links.issue(Permit::of(&request)?.caller, job, self.0.clock.now());
         Ok(Response::new(wire::Link { url: self.0.web_ui.origin_for_call(&request) + &path }))
     }
 
     async fn tunnel(&self, request: Request<Streaming<wire::FileChunk>>) -> Reply<Self::TunnelStream> {
-        Caller::of(&request)?.require_owner()?;
         let socket = tokio::net::TcpStream::connect(self.0.web_ui.http).await?;
         let (from_web, to_web) = socket.into_split();
         Ok(replies::stream(|out| async move {
@@ -168,7 +177,7 @@ impl Jobs for JobsService {
 
 /// The job that a call names, if its caller may see it.
 async fn open<T>(rm: &Rm, request: &Request<T>, id: &str) -> Result<FollowedJob, Status> {
-    FollowedJob::open(rm, Caller::of(request)?.require_job(id)?).await
+    FollowedJob::open(rm, Permit::of(request)?, id).await
 }
 
 async fn open_to_follow<T>(rm: &Rm, request: &Request<T>, id: &str) -> Result<FollowedJob, Status> {
@@ -191,6 +200,9 @@ async fn send_reports(
     let mut last = JobReport::default();
     loop {
         let report = job.report();
+        if report.state().is_final() {
+            log_keeper::wait_until_kept(&job, &report).await;
+        }
         if report != last {
             last.clone_from(&report);
             out.send(with_url(report)).await?;

@@ -1,13 +1,15 @@
 //! The jobs that have not ended: their records in memory, and what is written of each change to them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use mr_core::Millis;
+use mr_core::allocation::UserIds;
 use mr_core::ids::{ContainerId, JobId, NodeId};
 use mr_os::process::now;
 use mr_proto::{self as wire, Event, JobReport, JobState, event};
 use mr_scheduler::{FinalState, Notice, Outcome, Stored, StoredJob, Usage};
 use tokio::sync::watch;
+use tonic::Status;
 use tracing::{info, warn};
 
 use crate::database::Database;
@@ -27,6 +29,7 @@ pub struct LiveJobs {
     /// These two have each job until its end is stored.
     records: HashMap<JobId, watch::Sender<Record>>,
     nonces: HashMap<String, JobId>,
+    next_user_number: u32,
 }
 
 /// What is needed of a job only until it ends.
@@ -39,6 +42,26 @@ pub struct LiveJob {
     /// Counts those that are on their way to the database.
     pub entries: EntryCount,
     pub job_log: JobLog,
+    /// The name in the token that submitted it.
+    pub named_user: Option<String>,
+    pub user_number: u32,
+    /// What it had cost when that was last stored.
+    pub usage: Option<wire::Usage>,
+}
+
+impl LiveJob {
+    pub fn new(spec: wire::JobSpec, submission: &wire::Submission) -> Self {
+        let wire::Submission { nonce, files, user, user_number, is_restricted, .. } = submission;
+        let named_user = is_restricted.then(|| user.clone());
+        Self {
+            spec,
+            files: files.clone(),
+            nonce: nonce.clone(),
+            named_user,
+            user_number: *user_number,
+            ..Self::default()
+        }
+    }
 }
 
 /// A job whose end is on its way to the database.
@@ -64,7 +87,35 @@ pub struct Totals {
 impl LiveJobs {
     pub fn new(database: Database) -> Self {
         let (totals, live, records, nonces) = Default::default();
-        Self { database, totals, live, records, nonces }
+        // So that a restart does not hand the ids of the last run's first jobs out again.
+        let next_user_number = uuid::Uuid::new_v4().as_fields().0;
+        Self { database, totals, live, records, nonces, next_user_number }
+    }
+
+    /// One that gives a new job a user id that no live job has. They go round, so an id is used again as late as can be.
+    pub fn free_user_number(&mut self, ids: Option<UserIds>) -> Result<u32, Status> {
+        let taken: HashSet<_> =
+            ids.iter().flat_map(|ids| self.live.values().map(|live| ids.of_job(live.user_number))).collect();
+        if let Some(ids) = ids.filter(|ids| taken.len() >= ids.for_jobs() as usize) {
+            return Err(Status::resource_exhausted(format!(
+                "every user id of the nodes' --run-as-range, {ids}, has a live job\nhint: try again when one has ended, or widen the range"
+            )));
+        }
+        loop {
+            self.next_user_number = self.next_user_number.wrapping_add(1);
+            if ids.is_none_or(|ids| !taken.contains(&ids.of_job(self.next_user_number))) {
+                return Ok(self.next_user_number);
+            }
+        }
+    }
+
+    /// So that what a job has cost outlasts the RM.
+    pub fn store_usage(&mut self, job: JobId, usage: Usage) {
+        let Usage { memory_mb_seconds, vcore_seconds, .. } = usage;
+        let usage = Some(wire::Usage { memory_mb_seconds, vcore_seconds, ..wire::Usage::default() });
+        if self.live.get_mut(&job).is_some_and(|live| std::mem::replace(&mut live.usage, usage) != usage) {
+            self.store_report(job);
+        }
     }
 
     pub fn add(&mut self, job: JobId, live: LiveJob, record: Record) {
@@ -146,7 +197,8 @@ impl LiveJobs {
     /// Progress changes too often to be worth a write of its own, and the AM repeats it after a restart.
     fn store_report(&mut self, job: JobId) {
         if let Some(report) = self.report(job) {
-            self.database.write(Write::Report(job, report), Survives::Process);
+            let usage = self.live.get(&job).and_then(|live| live.usage);
+            self.database.write(Write::Report(job, JobReport { usage, ..report }), Survives::Process);
         }
     }
 
@@ -170,6 +222,7 @@ impl LiveJobs {
                 self.store_report(*job);
             }
             Stored::JobNode(job, node) => self.update(*job, |record| record.nodes.extend([node.clone()])),
+            Stored::Drain(..) => survives = Survives::Machine,
             Stored::Node(..) | Stored::NodeGone(_) => {}
         }
         self.database.write_first(Write::Scheduler(stored), survives);
@@ -184,6 +237,11 @@ impl LiveJobs {
             Notice::NodeHealth { node, problem: Some(problem) } => warn!(%node, problem, "node unhealthy"),
             Notice::NodeHealth { node, problem: None } => info!(%node, "node healthy again"),
             Notice::NodeLost { node, reason } => warn!(%node, reason, "node lost"),
+            Notice::NodeRests { node, reason: Some(reason) } => warn!(%node, reason, "node resting"),
+            Notice::NodeRests { node, reason: None } => info!(%node, "node working again"),
+            Notice::Preempted { job, containers, queue } => {
+                info!(%job, containers, queue, "containers preempted for a queue")
+            }
             Notice::JobStarted { master, node } => self.record_start(master, &node),
             Notice::JobQueuedAgain { job, reason, .. } => {
                 warn!(%job, reason, "job queued again");
@@ -239,7 +297,8 @@ impl LiveJobs {
         let elapsed_ms = report.finished_ms.saturating_sub(report.submitted_ms);
         let [retries, preemptions] = [&live.job_log.retries, &live.job_log.preemptions]
             .map(|all| Some(all.count).filter(|count| *count > 0));
-        info!(%job, elapsed_ms, retries, preemptions, reason, "job {}", state.name());
+        let vcore_seconds = report.usage.map(|usage| usage.vcore_seconds);
+        info!(%job, user = report.user, elapsed_ms, vcore_seconds, retries, preemptions, reason, "job {}", state.name());
         let totals = &mut self.totals;
         match state {
             JobState::Succeeded => totals.succeeded += 1,

@@ -4,12 +4,14 @@ use mr_core::ids::ContainerId;
 use mr_proto as wire;
 use mr_proto::master_message::Message;
 use mr_proto::masters_server::Masters;
-use mr_rpc::auth::Caller;
+
 use mr_rpc::replies::{self, Replies, Reply};
 use tonic::{Request, Status, Streaming};
 
+use crate::access::{Permit, Subject};
 use crate::database::Batch;
 use crate::links::{self, Outbox};
+use crate::reports::FollowedJob;
 use crate::rm::Rm;
 
 /// AMs are not read while this many steps wait for the disk.
@@ -23,7 +25,7 @@ impl Masters for MastersService {
     type ReadJournalStream = Replies<wire::JournalPage>;
 
     async fn read_journal(&self, request: Request<wire::JournalRequest>) -> Reply<Self::ReadJournalStream> {
-        let job = Caller::of(&request)?.require_job(&request.get_ref().job)?;
+        let job = FollowedJob::open(&self.0, Permit::of(&request)?, &request.get_ref().job).await?.id;
         let (rm, mut position) = (self.0.clone(), 0);
         Ok(replies::stream(|out| async move {
             while let Some(records) =
@@ -36,21 +38,21 @@ impl Masters for MastersService {
     }
 
     async fn attach(&self, request: Request<Streaming<wire::MasterMessage>>) -> Reply<Self::AttachStream> {
-        let caller = Caller::of(&request)?;
+        let permit = Permit::of(&request)?;
         let (outbox, replies) = links::link();
-        tokio::spawn(serve_master(self.0.clone(), caller, request.into_inner(), outbox));
+        tokio::spawn(serve_master(self.0.clone(), permit, request.into_inner(), outbox));
         Ok(replies)
     }
 }
 
 async fn serve_master(
     rm: Rm,
-    caller: Caller,
+    permit: Permit,
     mut inbox: Streaming<wire::MasterMessage>,
     outbox: Outbox<wire::MasterCommand>,
 ) {
     let Ok(Some(first)) = inbox.message().await else { return };
-    let master = match identify(caller, &first) {
+    let master = match identify(&permit, &first) {
         Ok(master) => master,
         Err(status) => return drop(outbox.try_send(Err(status))),
     };
@@ -70,12 +72,12 @@ async fn serve_master(
     }
 }
 
-fn identify(caller: Caller, first: &wire::MasterMessage) -> Result<ContainerId, Status> {
+fn identify(permit: &Permit, first: &wire::MasterMessage) -> Result<ContainerId, Status> {
     let Some(Message::Attach(attachment)) = &first.message else {
         return Err(Status::invalid_argument("an AM's first message must be its attachment"));
     };
     let master: ContainerId =
         attachment.container.parse().map_err(|error| Status::invalid_argument(format!("{error}")))?;
-    caller.require_job(&master.job.to_string())?;
+    permit.check(Subject::Job(master.job, ""))?;
     Ok(master)
 }

@@ -5,12 +5,12 @@ use mr_proto::node_message::Message;
 use mr_proto::nodes_server::Nodes;
 use mr_proto::{self as wire, refusal};
 use mr_rpc::HEARTBEAT;
-use mr_rpc::auth::Caller;
 use mr_rpc::replies::{self, Replies, Reply, on_thread};
 use mr_scheduler::{NodeMessage, Registration};
 use tonic::{Request, Status, Streaming};
 use tracing::{debug, warn};
 
+use crate::access::{Permit, Right, identify};
 use crate::links::{self, Outbox};
 use crate::rm::Rm;
 
@@ -22,14 +22,18 @@ impl Nodes for NodesService {
     type GetFileStream = Replies<wire::FileChunk>;
 
     async fn join(&self, request: Request<Streaming<wire::NodeMessage>>) -> Reply<Self::JoinStream> {
-        Caller::of(&request)?.require_owner()?;
         let (outbox, replies) = links::link();
         tokio::spawn(serve_node(self.0.clone(), request.into_inner(), outbox));
         Ok(replies)
     }
 
+    async fn check_token(&self, request: Request<wire::Secret>) -> Reply<wire::Empty> {
+        let call = "GET /metrics of a node";
+        Permit::new(identify(&self.0, request.get_ref().token.as_bytes(), call)?, Right::Look, call)?;
+        Ok(tonic::Response::new(wire::Empty {}))
+    }
+
     async fn get_file(&self, request: Request<wire::JobFile>) -> Reply<Self::GetFileStream> {
-        Caller::of(&request)?.require_owner()?;
         let (rm, file) = (self.0.clone(), request.into_inner());
         Ok(replies::stream(|out| async move {
             let (files, digest) = (rm.files.clone(), file.digest.clone());
@@ -48,7 +52,9 @@ async fn serve_node(rm: Rm, mut inbox: Streaming<wire::NodeMessage>, outbox: Out
         Ok(registered) => registered,
         Err(status) => return drop(outbox.try_send(Err(status))),
     };
-    if let Err(status) = wait_for_id(&rm, &node, &registration).await {
+    if let Err(status) =
+        wait_for_id(&rm, &node, &registration).await.and_then(|()| check_user_ids(&rm, &node, &registration))
+    {
         return drop(outbox.try_send(Err(status)));
     }
     let stream = rm.step(|state, now| {
@@ -92,6 +98,18 @@ async fn wait_for_id(rm: &Rm, node: &NodeId, registration: &NodeMessage) -> Resu
         tokio::time::sleep(HEARTBEAT / 20).await;
     }
     Ok(())
+}
+
+/// A job's files on a shared disk must be its own on every node.
+fn check_user_ids(rm: &Rm, node: &NodeId, registration: &NodeMessage) -> Result<(), Status> {
+    let NodeMessage::Register(Registration { user_ids: Some(own), .. }) = *registration else {
+        return Ok(());
+    };
+    let Some((other, theirs)) = rm.lock().scheduler.clashing_ids(node, own) else { return Ok(()) };
+    warn!(%node, %own, %theirs, "refused a node with another range of user ids");
+    Err(refusal(anyhow::anyhow!(
+        "this node has --run-as-range {own}, and {other} has {theirs}\nhint: give every node the same range"
+    )))
 }
 
 fn read_registration(first: wire::NodeMessage) -> Result<(NodeId, NodeMessage), Status> {

@@ -44,6 +44,12 @@ pub enum Write {
     Entries(JobId, Vec<Vec<u8>>, EntryCount),
     Scheduler(Stored),
     Ended(JobId, JobReport),
+    /// That of this name. None revokes it.
+    Account(String, Option<wire::Account>),
+    /// A piece of a log, and where in the log it starts.
+    Log(JobId, u64, wire::LogChunk),
+    /// All of the job's logs on this node are kept, and have so many bytes.
+    WholeLogs(JobId, NodeId, u64),
 }
 
 /// What the last run of the RM left.
@@ -51,8 +57,17 @@ pub struct Recovered {
     /// For this run's job ids: above that of every earlier run, even if the clock went back.
     pub cluster: u64,
     pub nodes: Vec<(NodeId, StoredNode)>,
+    pub drained: Vec<NodeId>,
+    pub accounts: Vec<wire::Account>,
     /// The live ones, oldest first.
     pub jobs: Vec<RecoveredJob>,
+}
+
+impl Recovered {
+    /// Of the live jobs' shipped files.
+    pub fn digests(&self) -> std::collections::BTreeSet<String> {
+        self.jobs.iter().flat_map(|job| &job.submission.files).map(|file| file.digest.clone()).collect()
+    }
 }
 
 pub struct RecoveredJob {

@@ -8,8 +8,11 @@ use mr_scheduler::NodeStatus;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tonic::Status;
+use tracing::info;
 
+use crate::access::{Permit, Subject};
 use crate::history::{self, Record};
+use crate::job_log::clip;
 use crate::rm::Rm;
 
 const KILL_CHECK: Duration = Duration::from_millis(500);
@@ -19,20 +22,32 @@ pub struct FollowedJob {
     pub rm: Rm,
     pub id: JobId,
     pub record: watch::Receiver<Record>,
+    /// For whom its reports are. None for the RM itself.
+    pub reader: Option<Permit>,
 }
 
 impl FollowedJob {
     pub fn live(rm: &Rm, id: JobId) -> Option<Self> {
-        Some(Self { rm: rm.clone(), id, record: rm.lock().jobs.follow(id)? })
+        Some(Self { rm: rm.clone(), id, record: rm.lock().jobs.follow(id)?, reader: None })
     }
 
-    pub async fn open(rm: &Rm, id: JobId) -> Result<Self, Status> {
-        if let Some(job) = Self::live(rm, id) {
-            return Ok(job);
-        }
-        let record =
-            rm.read(move |database| database.record(id)).await?.ok_or_else(|| history::unknown(id))?;
-        Ok(Self { rm: rm.clone(), id, record: watch::channel(record).1 })
+    /// The job that a call names, if the call's right holds for it.
+    pub async fn open(rm: &Rm, permit: Permit, id: &str) -> Result<Self, Status> {
+        let id = id.parse::<JobId>().map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let live = rm.lock().jobs.follow(id);
+        let record = match live {
+            Some(record) => record,
+            None => {
+                watch::channel(
+                    rm.read(move |database| database.record(id))
+                        .await?
+                        .ok_or_else(|| history::unknown(id))?,
+                )
+                .1
+            }
+        };
+        permit.check(Subject::Job(id, &record.borrow().report.user))?;
+        Ok(Self { rm: rm.clone(), id, record, reader: Some(permit) })
     }
 
     /// What the scheduler cannot give the job, or else a wait that only its AM can see.
@@ -48,7 +63,11 @@ impl FollowedJob {
     pub fn report(&mut self) -> JobReport {
         let report = self.record.borrow_and_update().report.clone();
         let waiting_for = self.waiting_for().filter(|_| !report.state().is_final());
-        JobReport { waiting_for: waiting_for.unwrap_or_default(), ..report }
+        let report = JobReport { waiting_for: waiting_for.unwrap_or_default(), ..report };
+        match &self.reader {
+            Some(reader) => reader.show(report),
+            None => report,
+        }
     }
 
     pub fn report_with_usage(&mut self) -> JobReport {
@@ -64,6 +83,9 @@ impl FollowedJob {
 
     /// Returns once the job has ended, in whichever state. Fails if it is past being killed, and cannot end for now.
     pub async fn kill(&mut self, reason: &str) -> Result<(), Status> {
+        if !self.record.borrow().report.state().is_final() {
+            info!(job = %self.id, by = self.reader.as_ref().map(Permit::by), reason = clip(reason), "kill requested");
+        }
         self.rm.step(|state, now| state.scheduler.kill(self.id, reason, now));
         // A record is let go of only after its job has ended.
         while timeout(KILL_CHECK, self.record.wait_for(|record| record.report.state().is_final()))
@@ -84,14 +106,18 @@ impl FollowedJob {
 }
 
 /// A page of all jobs, oldest first and without counters. Start `position` at 0.
-pub async fn next_reports(rm: &Rm, position: &mut u64) -> Result<Option<Vec<JobReport>>, Status> {
+pub async fn next_reports(
+    rm: &Rm,
+    reader: &Permit,
+    position: &mut u64,
+) -> Result<Option<Vec<JobReport>>, Status> {
     let page = rm.next_page(position, |database, from| database.reports(from)).await?;
     let bring_up_to_date = |stored: JobReport| {
         let id = stored.id.parse().ok().filter(|_| !stored.state().is_final());
         let live = id.and_then(|id| FollowedJob::live(rm, id));
         let mut report = live.map_or(stored, |mut job| job.report_with_usage());
         report.take_counters();
-        report
+        reader.show(report)
     };
     Ok(page.map(|reports| reports.into_iter().map(bring_up_to_date).collect()))
 }
@@ -99,10 +125,11 @@ pub async fn next_reports(rm: &Rm, position: &mut u64) -> Result<Option<Vec<JobR
 /// The jobs that pass the test, newest first, and how many there are in all.
 pub async fn find_reports(
     rm: &Rm,
+    reader: &Permit,
     test: impl Fn(&JobReport) -> bool,
 ) -> Result<(Vec<JobReport>, usize), Status> {
     let (mut from, mut found, mut known) = (0, Vec::new(), 0);
-    while let Some(reports) = next_reports(rm, &mut from).await? {
+    while let Some(reports) = next_reports(rm, reader, &mut from).await? {
         known += reports.len();
         found.extend(reports.into_iter().filter(&test));
     }
@@ -111,7 +138,7 @@ pub async fn find_reports(
 }
 
 pub fn node_reports(rm: &Rm) -> Vec<NodeReport> {
-    rm.lock().scheduler.node_statuses().into_iter().map(node_report).collect()
+    rm.lock().scheduler.node_statuses(rm.clock.now()).into_iter().map(node_report).collect()
 }
 
 pub fn node_report(node: NodeStatus) -> NodeReport {
@@ -119,6 +146,7 @@ pub fn node_report(node: NodeStatus) -> NodeReport {
         NodeStatus { is_lost: true, .. } => NodeState::Lost,
         NodeStatus { is_draining: true, .. } => NodeState::Draining,
         NodeStatus { problem: Some(_), .. } => NodeState::Unhealthy,
+        NodeStatus { rest: Some(_), .. } => NodeState::Resting,
         _ => NodeState::Running,
     };
     NodeReport {
@@ -127,7 +155,9 @@ pub fn node_report(node: NodeStatus) -> NodeReport {
         capacity: Some(node.capacity.into()),
         used: Some(node.used.into()),
         containers: node.containers as u32,
-        problem: node.problem.unwrap_or_default(),
+        problem: node.problem.or(node.rest).unwrap_or_default(),
+        recent_failures: node.recent_failures,
+        isolates_jobs: node.isolates_jobs,
         jobs: node.jobs as u32,
         heard_ms: node.heard,
         rack: node.rack,

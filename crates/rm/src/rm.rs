@@ -8,18 +8,23 @@ use anyhow::Result;
 use mr_core::Millis;
 use mr_os::process::SteadyClock;
 use mr_rpc::HEARTBEAT;
-use mr_rpc::auth::{Caller, Gate};
+
 use mr_rpc::token::Token;
 use mr_storage::store::Root;
 use tokio::sync::Notify;
-use tonic::service::Interceptor;
-use tonic::{Request, Status};
 
+use tonic::Status;
+
+use crate::access::Accounts;
 use crate::database::{Backend, Batch};
 use crate::files::ShippedFiles;
 use crate::history::Page;
 use crate::state::State;
+use crate::timeline::Timelines;
 use crate::web_ui::WebUi;
+
+/// If the RM crashes, its jobs are not charged for this long before that, at most.
+const USAGE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub type Rm = Arc<ResourceManager>;
 
@@ -28,6 +33,10 @@ pub struct ResourceManager {
     pub files: Arc<ShippedFiles>,
     pub user_store: Root,
     pub token: Token,
+    pub accounts: Accounts,
+    /// The flags that say where its settings are, to read them again.
+    pub settings: mr_rpc::flags::CommonFlags,
+    pub timelines: Timelines,
     pub web_ui: WebUi,
     /// The scheduler's. Its start is also the first number in the ids of this run's jobs.
     pub clock: SteadyClock,
@@ -50,17 +59,6 @@ impl ResourceManager {
             self.deadline_moved.notify_one();
         }
         result
-    }
-
-    /// As `Gate`, but a job's token ends with its job.
-    pub fn check_token(&self, request: Request<()>) -> Result<Request<()>, Status> {
-        let request = Gate(self.token.clone()).call(request)?;
-        match Caller::of(&request)? {
-            Caller::Job(job) if !self.lock().jobs.all().contains_key(&job) => {
-                Err(Status::permission_denied(format!("{job} has ended, and its token with it")))
-            }
-            _ => Ok(request),
-        }
     }
 
     pub async fn read<T: Send + 'static>(
@@ -98,6 +96,13 @@ impl ResourceManager {
             if committed.changed().await.is_err() {
                 return std::future::pending().await;
             }
+        }
+    }
+
+    pub async fn keep_usage(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(USAGE_INTERVAL).await;
+            self.step(State::store_usage);
         }
     }
 

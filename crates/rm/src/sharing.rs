@@ -6,13 +6,14 @@ use mr_core::ids::NodeId;
 use mr_proto::node_data_client::NodeDataClient;
 use mr_proto::sharing_server::Sharing;
 use mr_proto::{Findings, ProbeRequest};
-use mr_rpc::auth::Caller;
+
 use mr_rpc::sharing::{MAX_PROBED, common};
 use mr_rpc::{channel, client};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use tonic::{Request, Response, Status};
 
+use crate::access::Permit;
 use crate::rm::Rm;
 
 /// A node has no say if it takes longer than the first, or this much longer than another node.
@@ -24,19 +25,25 @@ pub struct SharingService(pub Rm);
 #[tonic::async_trait]
 impl Sharing for SharingService {
     async fn probe(&self, request: Request<ProbeRequest>) -> Result<Response<Findings>, Status> {
-        Caller::of(&request)?.require_owner()?;
+        let needs_isolation = Permit::of(&request)?.caller.user().is_some();
         if request.get_ref().inputs.len() > MAX_PROBED {
             return Err(Status::invalid_argument(format!("a probe may name at most {MAX_PROBED} inputs")));
         }
-        Ok(Response::new(ask_nodes(&self.0, request.into_inner()).await))
+        Ok(Response::new(ask_nodes(&self.0, request.into_inner(), needs_isolation).await))
     }
 }
 
-pub async fn ask_nodes(rm: &Rm, request: ProbeRequest) -> Findings {
+/// Asks those that could run such a job.
+pub async fn ask_nodes(rm: &Rm, request: ProbeRequest, needs_isolation: bool) -> Findings {
     loop {
         let picked = {
             let state = &mut *rm.lock();
-            let nodes = state.scheduler.node_statuses().into_iter().map(|node| node.id);
+            let nodes = state
+                .scheduler
+                .node_statuses(rm.clock.now())
+                .into_iter()
+                .filter(|node| node.isolates_jobs || !needs_isolation)
+                .map(|node| node.id);
             let nodes: Vec<_> = nodes.filter(|node| state.nodes.is_open(node)).collect();
             state.alike_nodes.pick(&request, &nodes, rm.clock.now())
         };

@@ -1,14 +1,15 @@
 //! Carrying out what the scheduler decides. No command leaves before the state that it depends on is stored.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use mr_core::Millis;
-use mr_core::ids::{ContainerId, NodeId};
+use mr_core::ids::{ContainerId, JobId, NodeId};
 use mr_proto as wire;
 use mr_proto::master_command::Command;
 use mr_proto::master_message::Message;
-use mr_scheduler::{Action, MasterCommand, MasterMessage, NodeCommand, Scheduler};
+use mr_scheduler::{Action, Launch, MasterCommand, MasterMessage, NodeCommand, Scheduler};
+use tokio::sync::watch;
 use tonic::Status;
 use tracing::{debug, warn};
 
@@ -23,6 +24,8 @@ pub struct State {
     /// The digests of those that nodes have been fetching since `slow_starts` last looked.
     pub files_being_sent: HashSet<String>,
     pub alike_nodes: AlikeNodes,
+    /// For each job whose logs are being kept, what closes once they all are.
+    pub log_keepers: HashMap<JobId, watch::Receiver<()>>,
     pub jobs: LiveJobs,
     pub nodes: Links<NodeId, wire::NodeCommand>,
     pub masters: Links<ContainerId, wire::MasterCommand>,
@@ -41,8 +44,19 @@ enum Effect {
 
 impl State {
     pub fn new(scheduler: Scheduler, jobs: LiveJobs, files: Arc<ShippedFiles>) -> Self {
-        let (files_being_sent, alike_nodes, nodes, masters, held, released) = Default::default();
-        Self { scheduler, files_being_sent, alike_nodes, jobs, nodes, masters, files, held, released }
+        let (files_being_sent, alike_nodes, log_keepers, nodes, masters, held, released) = Default::default();
+        Self {
+            scheduler,
+            files_being_sent,
+            log_keepers,
+            alike_nodes,
+            jobs,
+            nodes,
+            masters,
+            files,
+            held,
+            released,
+        }
     }
 
     /// All that was written since the last call is stored whole or not at all.
@@ -63,6 +77,12 @@ impl State {
             }
         }
         self.jobs.database.close_batch();
+    }
+
+    pub fn store_usage(&mut self, now: Millis) {
+        for job in Vec::from_iter(self.jobs.all().keys().copied()) {
+            self.scheduler.usage(job, now).into_iter().for_each(|usage| self.jobs.store_usage(job, usage));
+        }
     }
 
     pub fn on_master(&mut self, master: ContainerId, message: wire::MasterMessage, now: Millis) {
@@ -115,10 +135,19 @@ impl State {
         if let NodeCommand::Launch(launch) = &command {
             debug!(job = %launch.container.job, %node, container = %launch.container, "container launched");
         }
-        let files = |container: ContainerId| {
-            self.jobs.all().get(&container.job).map(|job| job.files.clone()).unwrap_or_default()
+        let of_job = |launch: &Launch| {
+            let Some(job) = self.jobs.all().get(&launch.container.job) else {
+                return wire::Launch::default();
+            };
+            let files = if launch.is_first { job.files.clone() } else { Vec::new() };
+            wire::Launch {
+                files,
+                user_number: job.user_number,
+                is_restricted: job.named_user.is_some(),
+                ..wire::Launch::default()
+            }
         };
-        let content = command.encode(files).map(|command| wire::NodeCommand { command: Some(command) });
+        let content = command.encode(of_job).map(|command| wire::NodeCommand { command: Some(command) });
         let content = content.ok_or_else(|| Status::unavailable("the RM has given this node up as lost"));
         self.hold(self.jobs.database.barrier, Effect::Node(self.nodes.address(node, content)));
     }

@@ -10,34 +10,53 @@ use mr_core::job::JobSpec;
 use mr_core::location::Location;
 use mr_proto::{self as wire, ProbeRequest, encode_path};
 use mr_rpc::replies::on_thread;
-use mr_storage::store::{self, UPLOADS};
-use mr_storage::{Entry, FileSystem};
+use mr_storage::store::{self, Root, UPLOADS, Zone};
+use mr_storage::{Entry, FileSystem, Kind};
 use tonic::Status;
 use tracing::{info, warn};
 
+use crate::access::Permit;
 use crate::rm::Rm;
 use crate::sharing::ask_nodes;
 
 /// How long an upload stays after its last change, or after it was last seen in use.
 const UPLOAD_LIFE: Millis = 24 * 3600 * 1000;
+const UPLOADS_MODE: u32 = 0o711;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// Gives the job the real paths for those in the store, and settles which output it may replace.
-pub async fn resolve_paths(rm: &Rm, submission: &mut wire::Submission) -> Result<(), Status> {
+pub async fn resolve_paths(
+    rm: &Rm,
+    permit: &Permit,
+    submission: &mut wire::Submission,
+) -> Result<(), Status> {
     // One that cannot be read is refused later.
     let spec = submission.spec.clone().and_then(|spec| JobSpec::try_from(spec).ok());
     let Some(mut spec) = spec else { return Ok(()) };
     let is_used = store::is_used_by(&spec);
+    for location in spec.inputs.iter().chain(&spec.output) {
+        if let Location::Store(path) = location {
+            permit.check_path(path)?;
+        }
+    }
     // A Java job's own code may open any path, so it gets the store if the nodes have it.
     if is_used || spec.java().is_some() {
         let (root, is_written) = (rm.user_store.clone(), matches!(spec.output, Some(Location::Store(_))));
         let shared = match &root.location {
-            Location::File(folder) => check_nodes_share(rm, folder, is_written).await,
+            Location::File(folder) => {
+                check_nodes_share(rm, folder, is_written, submission.is_restricted).await
+            }
             _ => Ok(()),
         };
         if is_used || shared.is_ok() {
             shared?;
-            spec = on_thread(move || root.resolve(&mut spec).map(|()| spec)).await?;
+            let resolve = move || {
+                if let Some(Location::Store(output)) = &spec.output {
+                    make_upload_folder(&root, output)?;
+                }
+                root.resolve(&mut spec).map(|()| spec)
+            };
+            spec = on_thread(resolve).await?;
         }
     }
     mr_storage::replace_only_before(mr_os::process::now(), &mut spec.properties)
@@ -46,15 +65,54 @@ pub async fn resolve_paths(rm: &Rm, submission: &mut wire::Submission) -> Result
     Ok(())
 }
 
+/// Called before anything is written at `path`. Tasks are to enter the folder of uploads, and not to list it.
+pub fn close_uploads(root: &Root, path: &Path) -> anyhow::Result<()> {
+    if Zone::of(path) == Zone::Shared || !matches!(root.location, Location::File(_)) {
+        return Ok(());
+    }
+    if ensure_folder(root, UPLOADS.as_ref())?.mode & 0o777 != UPLOADS_MODE {
+        root.fs.set_mode(UPLOADS.as_ref(), UPLOADS_MODE)?;
+    }
+    Ok(())
+}
+
+/// Nor can tasks write in that folder, so the RM makes the one below it that is to hold an output.
+fn make_upload_folder(root: &Root, output: &Path) -> anyhow::Result<()> {
+    let (Zone::Upload(name), Location::File(_)) = (Zone::of(output), &root.location) else { return Ok(()) };
+    close_uploads(root, output)?;
+    ensure_folder(root, &Path::new(UPLOADS).join(name)).map(drop)
+}
+
+/// Another call may be making it too.
+fn ensure_folder(root: &Root, path: &Path) -> anyhow::Result<Entry> {
+    if let Some(folder) = root.fs.stat(path)? {
+        return Ok(folder);
+    }
+    let made = root.fs.clone().create(path, Kind::Folder, 0, false).and_then(|folder| folder.finish());
+    root.fs
+        .stat(path)?
+        .ok_or_else(|| made.err().unwrap_or_else(|| anyhow::anyhow!("{} was removed", store::uri(path))))
+}
+
 /// Otherwise an output would land in some node's own folder of that name.
-async fn check_nodes_share(rm: &Rm, folder: &Path, is_written: bool) -> Result<(), Status> {
+async fn check_nodes_share(
+    rm: &Rm,
+    folder: &Path,
+    is_written: bool,
+    needs_isolation: bool,
+) -> Result<(), Status> {
     let home = folder.to_owned();
     let make =
         move || Ok(tempfile::Builder::new().prefix(".mr-probe-").rand_bytes(16).tempfile_in(home).ok());
     // A store that is read-only takes no output.
     let Some(marker) = on_thread(make).await? else { return Ok(()) };
     let path = encode_path(marker.path());
-    let found = ask_nodes(rm, ProbeRequest { output: path.clone(), marker: path, inputs: Vec::new() }).await;
+    let found = ask_nodes(
+        rm,
+        ProbeRequest { output: path.clone(), marker: path, inputs: Vec::new() },
+        needs_isolation,
+    )
+    .await;
     if found.nodes == 0 || found.sees_marker && (found.writes_output || !is_written) {
         return Ok(());
     }

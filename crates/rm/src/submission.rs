@@ -8,11 +8,12 @@ use mr_core::ids::{JobId, TaskKind};
 use mr_core::job::{self, JobSpec, MAX_FILES};
 use mr_core::{Millis, properties};
 use mr_proto::{self as wire, Event, JobReport};
-use mr_scheduler::{Need, Refusal, RestoredJob, Submission};
+use mr_scheduler::{Need, Refusal, RestoredJob, Submission, Usage};
 use prost::Message;
 use tonic::Status;
 use tracing::info;
 
+use crate::access::Permit;
 use crate::files::ShippedFiles;
 use crate::history::Record;
 use crate::job_log::clip;
@@ -28,11 +29,20 @@ const MAX_WORD_BYTES: usize = 256;
 const MAX_SUBMISSION_BYTES: usize = mr_rpc::MAX_MESSAGE_BYTES / 2;
 
 /// Returns once the job and its files would survive a power cut.
-pub async fn accept(rm: &Rm, mut submission: wire::Submission) -> Result<JobId, Status> {
+pub async fn accept(rm: &Rm, permit: &Permit, mut submission: wire::Submission) -> Result<JobId, Status> {
+    submission.is_restricted = permit.caller.user().is_some();
+    if let Some(name) = permit.caller.user() {
+        submission.user = name.into();
+    }
     if !submission.files.is_empty() {
         rm.files.sync_names().await?;
     }
     let nonce = submission.nonce.clone();
+    if !(1..=MAX_WORD_BYTES).contains(&nonce.len()) || nonce.contains(char::is_control) {
+        return Err(Status::invalid_argument(format!(
+            "the nonce must be a line of 1 to {MAX_WORD_BYTES} bytes"
+        )));
+    }
     if let Some(job) = rm.read(move |database| database.find_nonce(&nonce)).await? {
         return Ok(job);
     }
@@ -46,13 +56,14 @@ pub async fn accept(rm: &Rm, mut submission: wire::Submission) -> Result<JobId, 
     {
         return Err(not_reserved(job));
     }
-    if let Err(refusal) = resolve_paths(rm, &mut submission).await {
+    if let Err(refusal) = resolve_paths(rm, permit, &mut submission).await {
         rm.files.index().claim(&submission.files, false);
-        log_refusal(&submission.user, &refusal);
+        log_refusal(permit, &submission.user, &refusal);
         return Err(refusal);
     }
-    let job = rm.step(|state, now| submit(state, &rm.files, submission, reserved, now))?;
+    let job = rm.step(|state, now| submit(state, permit, &rm.files, submission, reserved, now))?;
     crate::deadlines::enforce(rm, job);
+    crate::log_keeper::start(rm, job);
     rm.stored(0).await?;
     Ok(job)
 }
@@ -62,26 +73,37 @@ fn not_reserved(job: JobId) -> Status {
 }
 
 /// Either text may be long, since that can be the cause.
-fn log_refusal(user: &str, refusal: &Status) {
+fn log_refusal(permit: &Permit, user: &str, refusal: &Status) {
     let reason = refusal.message().lines().next().map(clip);
-    info!(user = clip(user), reason, "job refused");
+    info!(user = clip(user), by = permit.by(), reason, "job refused");
 }
 
 /// Takes up a job that the RM's last run had accepted.
 pub fn restore(jobs: &mut LiveJobs, job: RecoveredJob) -> Result<RestoredJob> {
-    let RecoveredJob { id, submission: wire::Submission { spec, nonce, files, .. }, stored, entries, record } =
-        job;
-    let (spec, nodes) = (spec.unwrap_or_default(), record.nodes.iter().cloned().collect());
+    let RecoveredJob { id, submission, stored, entries, mut record } = job;
+    let (spec, nodes) = (submission.spec.clone().unwrap_or_default(), record.nodes.iter().cloned().collect());
     let checked = spec.clone().try_into().with_context(|| format!("cannot go on with {id}"))?;
-    let live = LiveJob { spec, files, nonce, stored: stored.clone(), entries, ..LiveJob::default() };
-    jobs.add(id, live, record);
-    Ok(RestoredJob { id, submission: needs(&checked), stored, nodes })
+    let (needs, so_far) = (needs(&checked, &submission), record.report.usage.take());
+    jobs.add(
+        id,
+        LiveJob { stored: stored.clone(), entries, usage: so_far, ..LiveJob::new(spec, &submission) },
+        record,
+    );
+    let wire::Usage { memory_mb_seconds, vcore_seconds, .. } = so_far.unwrap_or_default();
+    Ok(RestoredJob {
+        id,
+        submission: needs,
+        stored,
+        nodes,
+        usage: Usage { memory_mb_seconds, vcore_seconds, ..Usage::default() },
+    })
 }
 
 fn submit(
     State { scheduler, jobs, .. }: &mut State,
+    permit: &Permit,
     shipped: &ShippedFiles,
-    submission: wire::Submission,
+    mut submission: wire::Submission,
     reserved: Option<JobId>,
     now: Millis,
 ) -> Result<JobId, Status> {
@@ -95,13 +117,18 @@ fn submit(
                 .filter(|job| !scheduler.is_reserved(*job) || jobs.all().contains_key(job))
                 .map_or(Ok(()), |job| Err(not_reserved(job)))
         })
+        .and_then(|()| {
+            jobs.free_user_number(scheduler.user_ids()).map(|number| submission.user_number = number)
+        })
         .and_then(|()| check(&submission, shipped))
-        .and_then(|spec| Ok((scheduler.submit_as(reserved, needs(&spec), now).map_err(status)?, spec)));
-    let wire::Submission { nonce, files, user, .. } = submission.clone();
-    shipped.index().claim(&files, admitted.is_ok());
-    let (job, spec) = admitted.inspect_err(|refusal| log_refusal(&user, refusal))?;
+        .and_then(|spec| {
+            Ok((scheduler.submit_as(reserved, needs(&spec, &submission), now).map_err(status)?, spec))
+        });
+    let user = submission.user.clone();
+    shipped.index().claim(&submission.files, admitted.is_ok());
+    let (job, spec) = admitted.inspect_err(|refusal| log_refusal(permit, &user, refusal))?;
     let (name, queue) = (spec.name(), spec.properties.get(&properties::QUEUE));
-    info!(%job, name, user, queue, waiting_for = scheduler.waiting_for(job, now), "job submitted");
+    info!(%job, name, user, by = permit.by(), queue, waiting_for = scheduler.waiting_for(job, now), "job submitted");
     let submitted_ms = mr_os::process::now();
     let fetch = spec.client.fetch.as_ref().map(Into::into);
     let report = JobReport {
@@ -112,10 +139,12 @@ fn submit(
         submitted_ms,
         fetch,
         tags: spec.tags(),
+        priority: spec.properties.get(&properties::PRIORITY),
         ..JobReport::default()
     };
+    let live = LiveJob::new((&spec).into(), &submission);
     jobs.database.write_first(Write::Submitted(job, submission.into(), report.clone()), Survives::Machine);
-    let live = LiveJob { spec: (&spec).into(), files, nonce, ..LiveJob::default() };
+
     jobs.add(job, live, Record { report, ..Record::default() });
     jobs.totals.submitted += 1;
     jobs.add_event(job, Event::of_job(submitted_ms, "submitted", ""));
@@ -135,16 +164,13 @@ fn check(submission: &wire::Submission, shipped: &ShippedFiles) -> Result<JobSpe
 }
 
 fn read_spec(submission: &wire::Submission) -> Result<JobSpec> {
-    let wire::Submission { nonce, spec, files, user, recipe, .. } = submission;
+    let wire::Submission { spec, files, user, recipe, .. } = submission;
     ensure!(
         submission.encoded_len() - recipe.as_ref().map_or(0, Message::encoded_len) <= MAX_SUBMISSION_BYTES,
         "the job's description is over {MAX_SUBMISSION_BYTES} bytes long\n\
          hint: name a folder or a quoted glob instead of many inputs"
     );
-    ensure!(
-        (1..=MAX_WORD_BYTES).contains(&nonce.len()),
-        "the nonce must be 1 to {MAX_WORD_BYTES} bytes long"
-    );
+
     ensure!(user.len() <= MAX_WORD_BYTES, "the user's name is over {MAX_WORD_BYTES} bytes long");
     check_names(files)?;
     spec.clone().context("the submission has no job")?.try_into()
@@ -171,7 +197,7 @@ fn check_names(files: &[wire::JobFile]) -> Result<()> {
     }
 }
 
-fn needs(spec: &JobSpec) -> Submission {
+fn needs(spec: &JobSpec, submission: &wire::Submission) -> Submission {
     let settings = &spec.properties;
     let master = Need {
         what: "the AM",
@@ -194,6 +220,9 @@ fn needs(spec: &JobSpec) -> Submission {
     let may_run_alone =
         settings.get(&properties::UBER) && tasks.iter().all(|task| task.size.fits_in(master.size));
     Submission {
+        user: submission.user.clone(),
+        needs_isolation: submission.is_restricted,
+        priority: settings.get(&properties::PRIORITY),
         queue: settings.get(&properties::QUEUE),
         master,
         tasks,
@@ -207,7 +236,9 @@ fn status(refusal: Refusal) -> Status {
     let message = refusal.to_string();
     match refusal {
         Refusal::UnknownQueue { .. } | Refusal::TooLarge(_) => Status::invalid_argument(message),
-        Refusal::OutputTaken { .. } => Status::already_exists(message),
+        Refusal::NotInQueue { .. } => Status::permission_denied(message),
+        Refusal::NoIsolation => Status::failed_precondition(message),
+        Refusal::OutputTaken { .. } | Refusal::OutputOfOther(..) => Status::already_exists(message),
         Refusal::TooManyJobs => Status::resource_exhausted(message),
     }
 }

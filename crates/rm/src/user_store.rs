@@ -9,26 +9,29 @@ use mr_proto::{self as wire, Empty, EntryPage, FileChunk, PutPiece, StorePath, d
 use mr_rpc::entries::{decode, encode};
 use mr_rpc::replies::{self, Replies, Reply, on_thread};
 use mr_storage::FileSystem;
+use mr_storage::store::{Root, Zone};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::{Request, Response, Status, Streaming};
+
+use crate::access::Permit;
+use crate::store_paths::close_uploads;
 
 /// Reads and puts at once, each on a thread.
 const MAX_TRANSFERS: usize = 64;
 const PAGE_ENTRIES: usize = 500;
 
-/// Any caller that passes the gate may use it.
 pub struct StoreService {
-    fs: Arc<dyn FileSystem>,
+    root: Root,
     transfers: Arc<Semaphore>,
 }
 
 impl StoreService {
-    pub fn new(fs: Arc<dyn FileSystem>) -> Self {
-        Self { fs, transfers: Arc::new(Semaphore::new(MAX_TRANSFERS)) }
+    pub fn new(root: Root) -> Self {
+        Self { root, transfers: Arc::new(Semaphore::new(MAX_TRANSFERS)) }
     }
 
-    fn permit(&self) -> Result<OwnedSemaphorePermit, Status> {
+    fn turn(&self) -> Result<OwnedSemaphorePermit, Status> {
         self.transfers.clone().try_acquire_owned().map_err(|_| {
             Status::resource_exhausted(format!(
                 "the RM is busy with {MAX_TRANSFERS} transfers, its limit\nhint: try again when some have ended"
@@ -38,12 +41,23 @@ impl StoreService {
 
     async fn at<T: Send + 'static>(
         &self,
+        permit: &Permit,
         path: Vec<u8>,
         work: impl FnOnce(&dyn FileSystem, &Path) -> Result<T> + Send + 'static,
     ) -> Reply<T> {
-        let fs = self.fs.clone();
+        permit.check_path(decode_path(&path))?;
+        let fs = self.root.fs.clone();
         on_thread(move || work(&*fs, decode_path(&path))).await.map(Response::new)
     }
+}
+
+fn opened<T>(request: Request<T>) -> Result<(Permit, T), Status> {
+    Ok((Permit::of(&request)?, request.into_inner()))
+}
+
+/// Everyone may see the folder of uploads, and in it their own.
+fn check_look(permit: &Permit, path: &[u8]) -> Result<(), Status> {
+    if Zone::of(decode_path(path)) == Zone::Uploads { Ok(()) } else { permit.check_path(decode_path(path)) }
 }
 
 #[tonic::async_trait]
@@ -52,16 +66,19 @@ impl wire::store_server::Store for StoreService {
     type ReadStream = Replies<FileChunk>;
 
     async fn stat(&self, request: Request<StorePath>) -> Reply<EntryPage> {
-        self.at(request.into_inner().path, |fs, path| {
-            Ok(EntryPage { entries: Vec::from_iter(fs.stat(path)?.map(encode)) })
-        })
-        .await
+        let ((permit, StorePath { path }), fs) = (opened(request)?, self.root.fs.clone());
+        check_look(&permit, &path)?;
+        let entry = on_thread(move || fs.stat(decode_path(&path))).await?;
+        Ok(Response::new(EntryPage { entries: Vec::from_iter(entry.map(encode)) }))
     }
 
     async fn list(&self, request: Request<StorePath>) -> Reply<Self::ListStream> {
-        let children = self.at(request.into_inner().path, |fs, path| fs.list(path, &|_| true)).await?;
+        let ((permit, StorePath { path }), fs) = (opened(request)?, self.root.fs.clone());
+        check_look(&permit, &path)?;
+        let mut children = on_thread(move || fs.list(decode_path(&path), &|_| true)).await?;
+        children.retain(|child| Zone::of(&child.path) == Zone::Uploads || permit.may_use(&child.path));
         Ok(replies::stream(|out| async move {
-            for page in children.into_inner().chunks(PAGE_ENTRIES) {
+            for page in children.chunks(PAGE_ENTRIES) {
                 out.send(EntryPage { entries: page.iter().cloned().map(encode).collect() }).await?;
             }
             Ok(())
@@ -69,27 +86,31 @@ impl wire::store_server::Store for StoreService {
     }
 
     async fn read(&self, request: Request<wire::StoreRead>) -> Reply<Self::ReadStream> {
-        let wire::StoreRead { file, offset } = request.into_inner();
-        let (fs, permit, file) =
-            (self.fs.clone(), self.permit()?, decode(file.unwrap_or_default()).map_err(refusal)?);
+        let (permit, wire::StoreRead { file, offset }) = opened(request)?;
+        let (fs, turn, file) =
+            (self.root.fs.clone(), self.turn()?, decode(file.unwrap_or_default()).map_err(refusal)?);
+        permit.check_path(&file.path)?;
         Ok(replies::stream(|out| {
             on_thread(move || {
-                let _permit = permit;
+                let _turn = turn;
                 Ok(out.send_chunks(fs.read(&file, offset..u64::MAX)?, |_| ())?)
             })
         }))
     }
 
     async fn put(&self, request: Request<Streaming<PutPiece>>) -> Reply<Empty> {
-        let (mut stream, fs, permit, runtime) =
-            (request.into_inner(), self.fs.clone(), self.permit()?, Handle::current());
+        let ((permit, mut stream), root, turn, runtime) =
+            (opened(request)?, self.root.clone(), self.turn()?, Handle::current());
+        let Some(Piece::Target(target)) = stream.message().await?.and_then(|first| first.piece) else {
+            return Err(Status::invalid_argument("a put must start with its target"));
+        };
+        let top = decode(target.top.unwrap_or_default()).map_err(refusal)?;
+        permit.check_path(&top.path)?;
         let mut next = move || runtime.block_on(stream.message()).ok().flatten().and_then(|next| next.piece);
         on_thread(move || {
-            let (_permit, Some(Piece::Target(target))) = (permit, next()) else {
-                bail!("a put must start with its target")
-            };
-            let top = decode(target.top.unwrap_or_default())?;
-            let mut writer = fs.create(&top.path, top.kind, top.mode, target.replace)?;
+            let _turn = turn;
+            close_uploads(&root, &top.path)?;
+            let mut writer = root.fs.create(&top.path, top.kind, top.mode, target.replace)?;
             loop {
                 match next() {
                     Some(Piece::Entry(entry)) => {
@@ -105,34 +126,35 @@ impl wire::store_server::Store for StoreService {
     }
 
     async fn remove(&self, request: Request<StorePath>) -> Reply<Empty> {
-        self.at(request.into_inner().path, |fs, path| fs.remove(path).map(|()| Empty {})).await
+        let (permit, StorePath { path }) = opened(request)?;
+        self.at(&permit, path, |fs, path| fs.remove(path).map(|()| Empty {})).await
     }
 
     async fn remove_empty(&self, request: Request<StorePath>) -> Reply<Empty> {
-        self.at(request.into_inner().path, |fs, path| fs.remove_empty(path).map(|()| Empty {})).await
+        let (permit, StorePath { path }) = opened(request)?;
+        self.at(&permit, path, |fs, path| fs.remove_empty(path).map(|()| Empty {})).await
     }
 
     async fn rename(&self, request: Request<wire::StoreRename>) -> Reply<Empty> {
         // On S3 it is a copy.
-        let (_permit, wire::StoreRename { from, to }) = (self.permit()?, request.into_inner());
-        self.at(from, move |fs, from| fs.rename(from, decode_path(&to)).map(|()| Empty {})).await
+        let (_turn, (permit, wire::StoreRename { from, to })) = (self.turn()?, opened(request)?);
+        permit.check_path(decode_path(&to))?;
+        self.at(&permit, from, move |fs, from| fs.rename(from, decode_path(&to)).map(|()| Empty {})).await
     }
 
     async fn set_modified(&self, request: Request<wire::StoreEntry>) -> Reply<Empty> {
-        let wire::StoreEntry { path, modified_ms, .. } = request.into_inner();
-        self.at(path, move |fs, path| fs.set_modified(path, modified_ms).map(|()| Empty {})).await
+        let (permit, wire::StoreEntry { path, modified_ms, .. }) = opened(request)?;
+        self.at(&permit, path, move |fs, path| fs.set_modified(path, modified_ms).map(|()| Empty {})).await
     }
 
     async fn space(&self, request: Request<StorePath>) -> Reply<wire::StoreSpace> {
         let encode = |space: mr_os::files::Space| wire::StoreSpace { used: space.used, free: space.free };
-        self.at(request.into_inner().path, move |fs, path| {
-            Ok(fs.space(path)?.map(encode).unwrap_or_default())
-        })
-        .await
+        let (permit, StorePath { path }) = opened(request)?;
+        self.at(&permit, path, move |fs, path| Ok(fs.space(path)?.map(encode).unwrap_or_default())).await
     }
 
     async fn set_mode(&self, request: Request<wire::StoreMode>) -> Reply<Empty> {
-        let wire::StoreMode { path, mode } = request.into_inner();
-        self.at(path, move |fs, path| fs.set_mode(path, mode).map(|()| Empty {})).await
+        let (permit, wire::StoreMode { path, mode }) = opened(request)?;
+        self.at(&permit, path, move |fs, path| fs.set_mode(path, mode).map(|()| Empty {})).await
     }
 }

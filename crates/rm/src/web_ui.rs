@@ -15,6 +15,8 @@ use mr_http::Listener;
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
+use crate::access::Caller;
+
 pub const SIGN_IN_PATH: &str = "/cluster/sign-in";
 const LINK_LIFE: Millis = 10 * 60 * 1000;
 /// Past this many unused links, the oldest stops working.
@@ -89,6 +91,7 @@ pub fn host_of(headers: &HeaderMap) -> Option<Authority> {
 
 struct Link {
     code: String,
+    caller: Caller,
     job: Option<JobId>,
     expires: Millis,
 }
@@ -98,20 +101,20 @@ pub struct SignInLinks(Mutex<VecDeque<Link>>);
 
 impl SignInLinks {
     /// The path of a new link.
-    pub fn issue(&self, job: Option<JobId>, now: Millis) -> String {
+    pub fn issue(&self, caller: Caller, job: Option<JobId>, now: Millis) -> String {
         let code = Uuid::new_v4().simple().to_string();
         let mut links = self.0.lock().expect("nothing panics under this lock");
-        links.push_front(Link { code: code.clone(), job, expires: now + LINK_LIFE });
+        links.push_front(Link { code: code.clone(), caller, job, expires: now + LINK_LIFE });
         links.truncate(MAX_LINKS);
         format!("{SIGN_IN_PATH}?code={code}")
     }
 
-    /// The page that the link leads to, if it still works. Then it never does again.
-    pub fn redeem(&self, code: &str, now: Millis) -> Option<String> {
+    /// Who asked for the link and the page that it leads to, if it still works. Then it never does again.
+    pub fn redeem(&self, code: &str, now: Millis) -> Option<(Caller, String)> {
         let mut links = self.0.lock().expect("nothing panics under this lock");
         let at = links.iter().position(|link| link.code.as_bytes().ct_eq(code.as_bytes()).into())?;
         let link = links.remove(at).filter(|link| now < link.expires)?;
-        Some(link.job.map_or_else(|| "/cluster".into(), |job| job_url("", &job.to_string())))
+        Some((link.caller, link.job.map_or_else(|| "/cluster".into(), |job| job_url("", &job.to_string()))))
     }
 }
 
@@ -122,7 +125,7 @@ mod tests {
     #[test]
     fn a_link_works_once_in_time_and_while_it_is_among_the_latest() {
         let links = SignInLinks::default();
-        let paths: Vec<_> = (0..=MAX_LINKS).map(|_| links.issue(None, 0)).collect();
+        let paths: Vec<_> = (0..=MAX_LINKS).map(|_| links.issue(Caller::Cluster, None, 0)).collect();
         let code = |number: usize| paths[number].split_once('=').unwrap().1;
         let last = LINK_LIFE - 1;
         let tries = [(code(1), last), (code(1), last), (code(2), LINK_LIFE), (code(0), last), ("", last)];

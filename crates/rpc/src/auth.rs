@@ -2,6 +2,7 @@
 
 use mr_core::ids::JobId;
 use mr_proto::PROTOCOL_VERSION;
+use tonic::codegen::http::HeaderMap;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::{Request, Status};
@@ -26,7 +27,7 @@ impl Interceptor for Credentials {
     }
 }
 
-/// Who made a call.
+/// Who made a call to an NM or an AM. The RM knows users too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Caller {
     /// Holds the server's own token.
@@ -65,7 +66,7 @@ impl Caller {
 pub struct Gate(pub Token);
 
 impl Gate {
-    fn identify(&self, presented: &[u8]) -> Option<Caller> {
+    pub fn identify(&self, presented: &[u8]) -> Option<Caller> {
         if self.0.matches(presented) {
             return Some(Caller::Owner);
         }
@@ -74,21 +75,32 @@ impl Gate {
     }
 }
 
+pub fn bearer(headers: &HeaderMap) -> Result<&[u8], Status> {
+    let presented = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+    presented.ok_or_else(|| Status::unauthenticated("the call has no token"))
+}
+
+/// A caller that names no version, such as grpcurl, is taken to speak this one.
+pub fn check_protocol(headers: &HeaderMap) -> Result<(), Status> {
+    if headers
+        .get(PROTOCOL)
+        .is_some_and(|version| version.as_bytes() != PROTOCOL_VERSION.to_string().as_bytes())
+    {
+        return Err(mr_proto::refusal(anyhow::anyhow!(
+            "the server, mr {}, speaks protocol {PROTOCOL_VERSION} and the caller another\n\
+                 hint: install the same release everywhere, and build Rust jobs again",
+            mr_core::VERSION
+        )));
+    }
+    Ok(())
+}
+
 impl Interceptor for Gate {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let header = |name| request.metadata().get(name).map(AsciiMetadataValue::as_bytes);
-        let presented = header(AUTHORIZATION)
-            .and_then(|value| value.strip_prefix(b"Bearer "))
-            .ok_or_else(|| Status::unauthenticated("the call has no token"))?;
-        let caller = self.identify(presented).ok_or_else(|| Status::unauthenticated("the token is wrong"))?;
-        // A caller that names no version, such as grpcurl, is taken to speak this one.
-        if header(PROTOCOL).is_some_and(|version| version != PROTOCOL_VERSION.to_string().as_bytes()) {
-            return Err(mr_proto::refusal(anyhow::anyhow!(
-                "the server, mr {}, speaks protocol {PROTOCOL_VERSION} and the caller another\n\
-                 hint: install the same release everywhere, and build Rust jobs again",
-                mr_core::VERSION
-            )));
-        }
+        let headers = request.metadata().as_ref();
+        let caller =
+            self.identify(bearer(headers)?).ok_or_else(|| Status::unauthenticated("the token is wrong"))?;
+        check_protocol(headers)?;
         request.extensions_mut().insert(caller);
         Ok(request)
     }

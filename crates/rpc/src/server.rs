@@ -4,14 +4,12 @@ use std::io;
 use std::net::SocketAddr;
 
 use tokio::net::{TcpListener, ToSocketAddrs};
-use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
+use tonic::service::{Interceptor, Routes};
 use tonic::transport::Server;
 
-use crate::auth::Gate;
 pub use crate::incoming::{accept, incoming};
 use crate::liveness::{PING_INTERVAL, PING_TIMEOUT};
-use crate::token::Token;
 
 /// Binds, and tells the address that port 0 led to. Pass the first to `incoming`.
 pub async fn listen(address: impl ToSocketAddrs) -> io::Result<(TcpListener, SocketAddr)> {
@@ -28,16 +26,16 @@ pub fn builder() -> Server {
         .max_frame_size(crate::FRAME_BYTES)
 }
 
-/// What a daemon serves beside its own services: health for anyone, and reflection behind the token.
-pub fn standard_routes(token: &Token) -> anyhow::Result<Routes> {
+/// What a daemon serves beside its own services: health for anyone, and reflection behind `gate`.
+pub fn standard_routes(gate: impl Interceptor + Clone + Send + Sync + 'static) -> anyhow::Result<Routes> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(mr_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     Ok(Routes::new(crate::health::service())
-        .add_service(InterceptedService::new(reflection().build_v1()?, Gate(token.clone())))
-        .add_service(InterceptedService::new(reflection().build_v1alpha()?, Gate(token.clone()))))
+        .add_service(InterceptedService::new(reflection().build_v1()?, gate.clone()))
+        .add_service(InterceptedService::new(reflection().build_v1alpha()?, gate)))
 }
 
 /// A generated service behind the token check, with our message limit:

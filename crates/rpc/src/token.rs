@@ -1,4 +1,4 @@
-//! The cluster token, where it is found, and the job tokens that derive from it.
+//! The cluster token, where it is found, and the tokens of jobs and of named users.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
@@ -17,6 +17,7 @@ use uuid::Uuid;
 /// Where Compose leaves the cluster's token, below its folder. It is never shipped or uploaded.
 pub const NEARBY_FILE: &str = ".mr/token";
 pub const TOKEN_VARIABLE: &str = "MR_TOKEN";
+const USER_PREFIX: &str = "mr-user.";
 const MIN_CHARS: usize = 16;
 pub const MAX_BYTES: usize = 4096;
 
@@ -51,7 +52,7 @@ impl Token {
             format!(
                 "no cluster token was found in --token-file, {TOKEN_VARIABLE} or {}\n\
                  hint: mr-rm writes that file when it first starts, and Compose writes {NEARBY_FILE} in its folder; \
-                 give the content to `mr-client login --rm {}`",
+                 give the content, or a token that an admin has made for you, to `mr-client login --rm {}`",
                 default_path().unwrap_or_default().display(),
                 shell_word(rm)
             )
@@ -61,6 +62,10 @@ impl Token {
     /// As `find`, but makes a random token if there is none.
     pub fn find_or_create(file: Option<&Path>, rm: &str) -> Result<Self> {
         if let Some(token) = Self::search(file, rm)? {
+            ensure!(
+                token.user().is_none(),
+                "{token:?} is a user's, and a daemon needs the cluster's\nhint: pass that with --token-file"
+            );
             return Ok(token);
         }
         let path =
@@ -104,6 +109,24 @@ impl Token {
     pub fn for_job(&self, job: JobId) -> Self {
         let secret = format!("{job}.{}", hex::encode(self.derive(&job.to_string())));
         Self { secret: secret.into(), source: self.source.clone() }
+    }
+
+    /// A new token for a named user. It ends in the daemons' public key, by which its holder knows them.
+    pub fn for_user(name: &str, public_key: &[u8]) -> Result<Self> {
+        Self::new(
+            &format!("{USER_PREFIX}{name}.{}.{}", Uuid::new_v4().simple(), hex::encode(public_key)),
+            "the RM",
+        )
+    }
+
+    /// The user that this token says it is for. Only the RM can tell whether it is.
+    pub fn user(&self) -> Option<&str> {
+        self.of_user().map(|(name, _)| name)
+    }
+
+    pub(crate) fn of_user(&self) -> Option<(&str, Vec<u8>)> {
+        let (rest, key) = self.secret.strip_prefix(USER_PREFIX)?.rsplit_once('.')?;
+        Some((rest.rsplit_once('.')?.0, hex::decode(key).ok()?))
     }
 
     /// The job that this token says it is for. Only a `Gate` can tell whether it is.

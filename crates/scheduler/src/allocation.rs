@@ -6,7 +6,7 @@ use mr_core::resources::Resources;
 
 use crate::application::Application;
 use crate::limits::STARVED_AFTER;
-use crate::queues::Blocked;
+use crate::queues::{Blocked, Queue};
 use crate::refusals::misfit;
 use crate::room::NodeKey;
 use crate::{QueueConfig, Scheduler};
@@ -65,6 +65,7 @@ impl Scheduler {
                 round.blocked.push(Blocked {
                     job,
                     queue,
+                    priority: application.priority,
                     held,
                     is_capped: matches!(obstacle, Obstacle::QueueCap),
                 });
@@ -81,7 +82,10 @@ impl Scheduler {
                 Err(Obstacle::Behind) => round.passed_over.push(job),
                 Err(Obstacle::QueueCap | Obstacle::Recount) => round.full_queues.push(queue),
                 Err(Obstacle::QueueMasterShare) => round.queues_admitting_none.push(queue),
-                Err(Obstacle::MasterShare | Obstacle::TaskRoom) => round.admits_none = true,
+                Err(Obstacle::MasterShare | Obstacle::TaskRoom) => {
+                    round.admits_none = true;
+                    round.queues_admitting_none.push(queue);
+                }
                 Err(Obstacle::Masters) => {
                     self.park(job, now);
                     self.clear_masters_for(job, now);
@@ -93,6 +97,7 @@ impl Scheduler {
             }
         }
         self.set_blocked(round.blocked);
+        self.note_short_queues(now);
         self.send_owed_headroom();
     }
 
@@ -131,13 +136,19 @@ impl Scheduler {
         let starved = self.queues.starving.iter().take(MAX_PASSED_OVER);
         let mut starved = starved.take_while(|(since, _)| since + STARVED_AFTER <= now).map(|(_, job)| *job);
         let is_open = |queue: usize| !round.full_queues.contains(&queue);
-        starved.find(|job| is_new(job) && is_open(self.applications[job].queue)).or_else(|| {
+        // What was taken back for a queue must not return to the one that gave it, unless that runs no task at all.
+        let is_claimed = self.overdue_queues(now).next().is_some();
+        let may_go_ahead = |queue: usize| {
+            let Queue { used, used_by_masters, .. } = self.queues.all[queue];
+            is_open(queue) && (!is_claimed || used.fits_in(used_by_masters))
+        };
+        starved.find(|job| is_new(job) && may_go_ahead(self.applications[job].queue)).or_else(|| {
             let open = self.queues.all.iter().enumerate().filter(|(index, _)| is_open(*index));
             let heads = open.filter_map(|(index, queue)| {
-                let admits = !round.admits_none && !round.queues_admitting_none.contains(&index);
-                let waiting = queue.waiting.first().copied().filter(|job| admits && is_new(job));
-                let job = waiting.or_else(|| queue.asking.iter().map(|(_, job)| *job).find(is_new))?;
-                Some((self.queues.weighted_share(queue, Resources::ZERO), job))
+                let admits = (!round.admits_none || queue.is_owed_master())
+                    && !round.queues_admitting_none.contains(&index);
+                let job = queue.head(admits, is_new)?;
+                Some((self.queues.weighted_share(queue, queue.used), job))
             });
             heads.min().map(|(_, job)| job)
         })
@@ -158,54 +169,70 @@ impl Scheduler {
             let is_ever = (queue.used_by_masters + request.size).fits_in(queue.config.cap);
             return Err(if is_ever { Obstacle::QueueCap } else { Obstacle::Masters });
         }
+        let is_wanted = |key: NodeKey| !attempt.avoided.contains(&key) && !self.nodes.resting.contains(&key);
+        let may_run = |key: NodeKey| self.nodes[key].may_run(application.needs_isolation);
         if let Some(node) =
-            self.nodes.nearest(request, |key| !kept.contains(key) && !attempt.avoided.contains(key))
+            self.nodes.nearest(request, |key| !kept.contains(key) && is_wanted(*key) && may_run(*key))
         {
             return Ok(node);
         }
-        // A blacklisted node is still better than waiting for ever.
-        let elsewhere = self.pick(application, request.size, kept, |key| !attempt.avoided.contains(&key));
+        // A node that is blacklisted or rests is still better than waiting for ever.
+        let elsewhere = self.pick(application, request.size, kept, is_wanted);
         elsewhere.or_else(|| self.pick(application, request.size, kept, |_| true)).unwrap_or_else(|| {
-            let fits =
-                misfit(&self.nodes, &self.nodes.live, &application.master, &application.tasks).is_none();
+            let fits = misfit(&self.nodes, &self.nodes.live, application, &application.tasks).is_none();
             Err(if fits { Obstacle::Masters } else { Obstacle::Nodes })
         })
     }
 
     fn find_master_node(&self, application: &Application, kept: &[NodeKey]) -> Result<NodeKey, Obstacle> {
         let (master, tasks) = (&application.master, self.tasks_to_promise(application));
-        if misfit(&self.nodes, &self.nodes.live, master, tasks).is_some() {
+        if misfit(&self.nodes, &self.nodes.live, application, tasks).is_some() {
             return Err(Obstacle::Nodes);
         }
-        let own_sizes = || tasks.iter().map(|task| task.size);
+        let own_sizes = || tasks.iter().map(|task| (task.size, application.needs_isolation));
+        let homes =
+            |(size, needs_isolation)| self.nodes.fitting(&self.nodes.beside_masters, size, needs_isolation);
         let within_half = |masters: Resources, whole: Resources| {
             masters == Resources::ZERO || ((masters + master.size) * 2).fits_in(whole)
         };
         let queue = &self.queues.all[application.queue];
         let left_for_tasks = queue.config.cap - queue.used_by_masters - master.size;
         if !within_half(queue.used_by_masters, queue.config.cap)
-            || !queue.promised.distinct().chain(own_sizes()).all(|size| size.fits_in(left_for_tasks))
+            || !queue.promised.distinct().chain(own_sizes()).all(|(size, _)| size.fits_in(left_for_tasks))
         {
             return Err(Obstacle::QueueMasterShare);
         }
-        if !within_half(self.queues.used_by_masters, self.nodes.capacity) {
+        if !within_half(self.queues.used_by_masters, self.nodes.capacity) && !queue.is_owed_master() {
             return Err(Obstacle::MasterShare);
         }
-        if !own_sizes().all(|size| self.nodes.beside_masters.holds(size)) {
+        if !own_sizes().all(|wanted| homes(wanted).next().is_some()) {
             return Err(Obstacle::TaskRoom);
         }
         if !(queue.used + master.size).fits_in(queue.config.cap) {
             return Err(Obstacle::QueueCap);
         }
-        let leaves_room = |key: NodeKey| {
-            let node = &self.nodes[key];
-            self.queues.promised.distinct().chain(own_sizes()).all(|size| {
-                size.fits_in(node.beside_masters() - master.size)
-                    || !size.fits_in(node.capacity)
-                    || self.nodes.beside_masters.fitting(size).any(|other| other != key)
-            })
-        };
-        self.pick(application, master.size, kept, leaves_room).unwrap_or(Err(Obstacle::TaskRoom))
+        let leaves_room = |key: NodeKey| self.leaves_room(application, key);
+        let at_work = self.pick(application, master.size, kept, |key| {
+            !self.nodes.resting.contains(&key) && leaves_room(key)
+        });
+        at_work
+            .or_else(|| self.pick(application, master.size, kept, leaves_room))
+            .unwrap_or(Err(Obstacle::TaskRoom))
+    }
+
+    /// Whether every admitted job, and this one, would still have a node for its tasks with this job's AM on that one.
+    pub(crate) fn leaves_room(&self, application: &Application, key: NodeKey) -> bool {
+        let node = &self.nodes[key];
+        let own =
+            self.tasks_to_promise(application).iter().map(|task| (task.size, application.needs_isolation));
+        self.queues.promised.distinct().chain(own).all(|(size, needs_isolation)| {
+            size.fits_in(node.beside_masters() - application.master.size)
+                || !(size.fits_in(node.capacity) && node.may_run(needs_isolation))
+                || self
+                    .nodes
+                    .fitting(&self.nodes.beside_masters, size, needs_isolation)
+                    .any(|other| other != key)
+        })
     }
 
     /// A node with room now, or else one to wait for. None if the end of every task would not help.
@@ -216,6 +243,7 @@ impl Scheduler {
         kept: &[NodeKey],
         suits: impl Fn(NodeKey) -> bool,
     ) -> Option<Result<NodeKey, Obstacle>> {
+        let suits = |key: NodeKey| self.nodes[key].may_run(application.needs_isolation) && suits(key);
         let is_open = |key: &NodeKey| !kept.contains(key) && suits(*key);
         if let Some(node) = self.nodes.free.fitting(size).find(is_open) {
             return Some(Ok(node));
@@ -225,7 +253,7 @@ impl Scheduler {
         let later = || self.nodes.beside_masters.fitting(size);
         match same.filter(is_open).or_else(|| later().find(is_open)) {
             Some(node) => Some(Err(Obstacle::Busy(node))),
-            None => later().any(&suits).then_some(Err(Obstacle::Behind)),
+            None => later().any(suits).then_some(Err(Obstacle::Behind)),
         }
     }
 
@@ -238,19 +266,21 @@ impl Scheduler {
             return;
         };
         let queue = &self.queues.all[application.queue];
-        let (mut room, mut masters): (_, Vec<_>) =
-            if (queue.used_by_masters + request.size).fits_in(queue.config.cap) {
-                let Some(key) = self.nodes.live.fitting(request.size).next() else { return };
-                let node = &self.nodes[key];
-                (node.capacity, node.masters().map(|(master, size)| (master.job, size)).collect())
-            } else {
-                let is_staying = |other: &Application| {
-                    other.queue == application.queue
-                        && other.attempt.as_ref().is_some_and(|attempt| attempt.is_active())
-                };
-                let staying = self.applications.iter().filter(|(_, other)| is_staying(other));
-                (queue.config.cap, staying.map(|(job, other)| (*job, other.master.size)).collect())
+        let (mut room, mut masters): (_, Vec<_>) = if (queue.used_by_masters + request.size)
+            .fits_in(queue.config.cap)
+        {
+            let mut homes = self.nodes.fitting(&self.nodes.live, request.size, application.needs_isolation);
+            let Some(key) = homes.next() else { return };
+            let node = &self.nodes[key];
+            (node.capacity, node.masters().map(|(master, size)| (master.job, size)).collect())
+        } else {
+            let is_staying = |other: &Application| {
+                other.queue == application.queue
+                    && other.attempt.as_ref().is_some_and(|attempt| attempt.is_active())
             };
+            let staying = self.applications.iter().filter(|(_, other)| is_staying(other));
+            (queue.config.cap, staying.map(|(job, other)| (*job, other.master.size)).collect())
+        };
         masters.sort_by_key(|(job, _)| *job);
         for (other, size) in masters {
             if (size + request.size).fits_in(room) {

@@ -13,6 +13,9 @@ use crate::messages::{Need, Outcome, StoredJob, Usage};
 use crate::room::NodeKey;
 
 pub(crate) struct Application {
+    pub user: String,
+    pub needs_isolation: bool,
+    pub priority: i32,
     pub queue: usize,
     pub master: Need,
     pub tasks: Vec<Need>,
@@ -32,6 +35,8 @@ pub(crate) struct Application {
     pub kept_node: Option<NodeKey>,
     pub positions: LinePositions,
     pub resource_seconds: ResourceSeconds,
+    /// The nodes on which its attempts have ended, and whether any of those succeeded.
+    pub results: BTreeMap<NodeId, bool>,
 }
 
 /// One AM and its containers, which YARN calls an application attempt.
@@ -125,6 +130,8 @@ pub(crate) struct LinePositions {
     pub is_waiting: bool,
     pub share: Option<u64>,
     pub starving_since: Option<Millis>,
+    /// Its share, if it has an AM.
+    pub holds: Option<u64>,
 }
 
 /// Adds up what a job holds, times how long.
@@ -137,6 +144,12 @@ pub(crate) struct ResourceSeconds {
 }
 
 impl ResourceSeconds {
+    pub fn after(usage: Usage) -> Self {
+        let [memory_mb_ms, vcore_ms] =
+            [usage.memory_mb_seconds, usage.vcore_seconds].map(|seconds| u128::from(seconds) * 1000);
+        Self { memory_mb_ms, vcore_ms, ..Self::default() }
+    }
+
     pub fn change(&mut self, now: Millis, change: impl FnOnce(Resources) -> Resources) {
         let elapsed = u128::from(now.saturating_sub(self.since));
         self.memory_mb_ms += u128::from(self.held.memory_mb) * elapsed;

@@ -114,7 +114,9 @@ impl Scheduler {
 
     pub(crate) fn expire_job(&mut self, job: JobId, now: Millis) {
         let application = &self.applications[&job];
-        let Some(attempt) = &application.attempt else { return self.end_unfinished(job, "found no room") };
+        let Some(attempt) = &application.attempt else {
+            return self.end_unfinished(job, "found no room", now);
+        };
         let what = match (&attempt.phase, &attempt.address) {
             (Phase::Finished { .. } | Phase::Stopping { .. }, _) => return self.end_attempt(job, now),
             (Phase::Killing { .. }, _) => format!("did not stop within {} s", KILL_GRACE / 1000),
@@ -235,7 +237,7 @@ impl Scheduler {
         match attempt.phase {
             Phase::Finished { outcome, .. } => {
                 self.actions.push(Action::Master(attempt.master, MasterCommand::Dismiss));
-                self.retire(job, outcome, false);
+                self.retire(job, outcome, false, now);
             }
             Phase::Stopping { reason, is_for_room, .. } => {
                 self.await_master(job, Some((reason, is_for_room)), now)
@@ -250,10 +252,10 @@ impl Scheduler {
         let application = self.application(job);
         if let Some(verdict) = application.stored.verdict.clone() {
             if application.output.is_none() || application.stored.masters_launched == 0 {
-                return self.retire(job, verdict, false);
+                return self.retire(job, verdict, false, now);
             }
             if application.stored.master_failures >= MAX_FINISHER_FAILURES {
-                return self.end_unfinished(job, &format!("died {MAX_FINISHER_FAILURES} times"));
+                return self.end_unfinished(job, &format!("died {MAX_FINISHER_FAILURES} times"), now);
             }
             // A finished result is worth any wait; a kill must not depend on there being a node.
             application.gives_up = (verdict.state != FinalState::Succeeded).then_some(now + CLEANUP_WAIT);
@@ -266,7 +268,7 @@ impl Scheduler {
         self.line_up(job, now);
     }
 
-    fn end_unfinished(&mut self, job: JobId, what: &str) {
+    fn end_unfinished(&mut self, job: JobId, what: &str, now: Millis) {
         let Some(Outcome { state, diagnostics }) = self.application(job).stored.verdict.clone() else {
             return;
         };
@@ -282,13 +284,14 @@ impl Scheduler {
                 Outcome::new(state, format!("{diagnostics}\nThe AM that was to clean up {what}\n{leftover}"))
             }
         };
-        self.retire(job, outcome, true);
+        self.retire(job, outcome, true, now);
     }
 
-    fn retire(&mut self, job: JobId, outcome: Outcome, is_unfinished: bool) {
+    fn retire(&mut self, job: JobId, outcome: Outcome, is_unfinished: bool, now: Millis) {
         let Some(mut application) = self.applications.remove(&job) else { return };
         self.queues.leave_lines(job, &mut application);
         self.queues.parked.remove(&job);
+        self.judge_nodes(job, &application.results, now);
         if let Some(output) = &application.output {
             self.outputs.remove(output);
         }

@@ -1,5 +1,8 @@
 //! Telling an AM how much more its job could have, and when to give room back.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
 use mr_core::allocation::Headroom;
 use mr_core::ids::{ContainerId, JobId};
 use mr_core::resources::Resources;
@@ -13,7 +16,7 @@ impl Scheduler {
         let has_idle_job = |all: &[Blocked]| all.iter().any(|one| one.held.is_none());
         if !has_idle_job(&std::mem::replace(&mut self.blocked, blocked)) && has_idle_job(&self.blocked) {
             self.owed_headroom
-                .extend(self.queues.all.iter().flat_map(|queue| &queue.asking).map(|(_, job)| job));
+                .extend(self.queues.all.iter().flat_map(|queue| &queue.asking).map(|(.., job)| job));
         }
     }
 
@@ -26,10 +29,13 @@ impl Scheduler {
             _ if other.is_capped && other.queue != own_queue => false,
             None => true,
             Some(held) if other.queue == own_queue => {
-                (queues.share(held), other.job) < (queues.share(attempt.used - freed), job)
+                (Reverse(other.priority), queues.share(held), other.job)
+                    < (Reverse(application.priority), queues.share(attempt.used - freed), job)
             }
             Some(_) => {
-                let share = |queue: usize, freed| queues.weighted_share(&queues.all[queue], freed);
+                let share = |queue: usize, freed| {
+                    queues.weighted_share(&queues.all[queue], queues.all[queue].used - freed)
+                };
                 (share(other.queue, Resources::ZERO), other.job) < (share(own_queue, freed), job)
             }
         })
@@ -63,8 +69,12 @@ impl Scheduler {
             .as_ref()
             .filter(|attempt| attempt.is_active() && attempt.highest_number > ContainerId::MASTER)?;
         let queue = &self.queues.all[application.queue];
-        let usable =
-            attempt.avoided.iter().fold(self.nodes.usable, |sum, key| sum - self.nodes[*key].usable());
+        let unfit = application.needs_isolation.then_some(&self.nodes.without_isolation);
+        let mut closed = BTreeSet::from_iter(attempt.avoided.iter().chain(unfit.into_iter().flatten()));
+        if self.nodes.resting.len() < self.nodes.live.len() {
+            closed.extend(&self.nodes.resting);
+        }
+        let usable = closed.into_iter().fold(self.nodes.usable, |sum, key| sum - self.nodes[*key].usable());
         let mut room = usable.min(queue.config.cap - queue.used);
         room.memory_mb -= room.memory_mb % self.min_allocation_mb;
         let nodes = application.nodes.iter().map(|key| &self.nodes[*key]);

@@ -39,7 +39,11 @@ impl Scheduler {
         if self.applications.len() >= MAX_LIVE_JOBS {
             return Err(Refusal::TooManyJobs);
         }
-        submission.output.iter().try_for_each(|output| self.check_output(output))?;
+        self.check_user(&self.queues.all[queue], &submission.user)?;
+        if submission.needs_isolation && self.user_ids().is_none() {
+            return Err(Refusal::NoIsolation);
+        }
+        submission.output.iter().try_for_each(|output| self.check_output(output, &submission.user))?;
         let application = self.new_application(submission, queue);
         self.check_sizes(&application)?;
         let job = reserved.unwrap_or_else(|| self.reserve());
@@ -50,9 +54,23 @@ impl Scheduler {
     }
 
     pub(crate) fn new_application(&self, submission: Submission, queue: usize) -> Application {
-        let Submission { master, tasks, may_run_alone, output, max_master_attempts, .. } = submission;
+        let Submission {
+            user,
+            needs_isolation,
+            priority,
+            master,
+            tasks,
+            may_run_alone,
+            output,
+            max_master_attempts,
+            ..
+        } = submission;
         let normalised = |need: Need| Need { size: self.normalise(need.size), ..need };
         Application {
+            user,
+            needs_isolation,
+            priority,
+            results: BTreeMap::new(),
             queue,
             master: normalised(master),
             tasks: tasks.into_iter().map(normalised).collect(),
@@ -106,6 +124,8 @@ impl Scheduler {
             stored.master_node = Some(id);
         });
         self.begin_attempt(job, node, now);
+        let queue = self.application(job).queue;
+        self.queues.all[queue].starting = Some(job);
         let size = self.application(job).master.size;
         self.start_container(job, ContainerId::MASTER, size, node, now);
     }
@@ -179,10 +199,10 @@ impl Scheduler {
     /// Replaces the task sizes that the job is sure of room for.
     pub(crate) fn promise(&mut self, job: JobId, sizes: Vec<Resources>) {
         let old = std::mem::replace(&mut self.attempt(job).promised, sizes.clone());
-        let queue = self.application(job).queue;
+        let Application { queue, needs_isolation, .. } = *self.application(job);
         for promised in [&mut self.queues.promised, &mut self.queues.all[queue].promised] {
-            old.iter().for_each(|size| promised.remove(*size));
-            sizes.iter().for_each(|size| promised.add(*size));
+            old.iter().for_each(|size| promised.remove(*size, needs_isolation));
+            sizes.iter().for_each(|size| promised.add(*size, needs_isolation));
         }
     }
 }

@@ -8,14 +8,17 @@ mod allocation;
 mod application;
 mod config;
 mod endings;
+mod failures;
 mod headroom;
 mod jobs;
 mod limits;
 mod masters;
 mod messages;
 mod nodes;
+mod preemption;
 mod queues;
 mod refusals;
+mod reloading;
 mod restart;
 mod room;
 #[cfg(test)]
@@ -32,7 +35,7 @@ use foldhash::fast::FixedState;
 pub use limits::EXPIRY;
 pub use messages::*;
 use mr_core::Millis;
-use mr_core::ids::JobId;
+use mr_core::ids::{JobId, NodeId};
 use mr_core::location::Location;
 use nodes::Nodes;
 use queues::Queues;
@@ -53,6 +56,10 @@ pub struct Scheduler {
     owed_headroom: BTreeSet<JobId>,
     /// The jobs at the head of the line that found no room in the last round.
     blocked: Vec<queues::Blocked>,
+    /// Those that an operator has drained, whether they are up or not.
+    drained: BTreeSet<NodeId>,
+    /// When containers were last looked for to take back.
+    preempted: Option<Millis>,
     actions: Vec<Action>,
 }
 
@@ -60,6 +67,8 @@ pub struct Scheduler {
 enum Timer {
     Node(NodeKey),
     Job(JobId),
+    Rest(NodeKey),
+    Preemption,
 }
 
 impl Scheduler {
@@ -75,6 +84,8 @@ impl Scheduler {
             timers: BTreeSet::new(),
             owed_headroom: BTreeSet::new(),
             blocked: Vec::new(),
+            drained: BTreeSet::new(),
+            preempted: None,
             actions: Vec::new(),
         }
     }
@@ -104,6 +115,8 @@ impl Scheduler {
             self.timers.pop_first();
             let deadline = match timer {
                 Timer::Node(key) => self.nodes[key].deadline(),
+                Timer::Rest(key) => self.nodes[key].failures.rests_until,
+                Timer::Preemption => self.preemption_due(),
                 Timer::Job(job) => self.applications.get(&job).and_then(|application| application.deadline()),
             };
             match (deadline, timer) {
@@ -111,6 +124,8 @@ impl Scheduler {
                 (Some(later), _) if later > now => self.timers.extend([(later, timer)]),
                 (Some(_), Timer::Node(key)) => self.expire_node(key, now),
                 (Some(_), Timer::Job(job)) => self.expire_job(job, now),
+                (Some(_), Timer::Rest(key)) => self.nodes.set_rest(key, None),
+                (Some(_), Timer::Preemption) => self.preempt(now),
             }
         }
         self.allocate(now);

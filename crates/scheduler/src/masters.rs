@@ -36,6 +36,11 @@ impl Scheduler {
         self.attempt(job).heard = now;
         match message {
             MasterMessage::Heartbeat => return self.send_headroom(job, false),
+            MasterMessage::AttemptsEnded(ends) => {
+                if !self.count_results(job, &ends, now) {
+                    return self.send_headroom(job, false);
+                }
+            }
             MasterMessage::Attach { address, open } => self.attach(job, address, open, now),
             MasterMessage::Allocate { requests, releases } => {
                 requests.into_iter().for_each(|request| self.request(job, request, now));
@@ -193,6 +198,9 @@ impl Scheduler {
         application.resource_seconds.change(now, |held| held - size);
         self.queues.all[application.queue].used -= size;
         if container.is_master() {
+            if exit.cause == ExitCause::Failed {
+                self.count_results(job, &[(self.nodes[node].id.clone(), false)], now);
+            }
             self.on_master_exit(job, exit, now);
         } else {
             if attempt.recent_exits.len() == MAX_RECENT_EXITS {

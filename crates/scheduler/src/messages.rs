@@ -1,6 +1,6 @@
 //! What goes into the scheduler and what comes out. The `.proto` files say what each message promises.
 
-use mr_core::allocation::{Exit, Headroom, Request};
+use mr_core::allocation::{Exit, Headroom, Request, UserIds};
 use mr_core::ids::{ContainerId, JobId, NodeId};
 use mr_core::location::Location;
 use mr_core::resources::Resources;
@@ -9,6 +9,10 @@ use crate::config::QueueConfig;
 
 #[derive(Clone, Debug)]
 pub struct Submission {
+    pub user: String,
+    /// It may run only on nodes that give each job a user id of its own.
+    pub needs_isolation: bool,
+    pub priority: i32,
     pub queue: String,
     pub master: Need,
     /// Each size of container that the AM may ask for.
@@ -35,6 +39,7 @@ pub struct Registration {
     pub incarnation: u64,
     pub rack: String,
     pub capacity: Resources,
+    pub user_ids: Option<UserIds>,
     pub containers: Vec<(ContainerId, Resources)>,
     pub jobs: Vec<JobId>,
     pub problem: Option<String>,
@@ -69,6 +74,8 @@ pub enum MasterMessage {
     RunsAlone,
     Propose(Outcome),
     Finish(Outcome),
+    /// Attempts have ended on these nodes, each with success or by failing.
+    AttemptsEnded(Vec<(NodeId, bool)>),
     Heartbeat,
 }
 
@@ -120,6 +127,8 @@ pub enum Stored {
     Node(NodeId, StoredNode),
     /// The node is lost or has left.
     NodeGone(NodeId),
+    /// Whether the node is drained, which outlasts it.
+    Drain(NodeId, bool),
     Job(JobId, StoredJob),
     /// The job has had a container on this node.
     JobNode(JobId, NodeId),
@@ -129,7 +138,7 @@ pub enum Stored {
 pub struct StoredNode {
     pub incarnation: u64,
     pub capacity: Resources,
-    pub is_draining: bool,
+    pub user_ids: Option<UserIds>,
 }
 
 /// The default is that of a job that was just submitted.
@@ -151,6 +160,8 @@ pub struct RestoredJob {
     pub submission: Submission,
     pub stored: StoredJob,
     pub nodes: Vec<NodeId>,
+    /// What it had cost when that was last stored.
+    pub usage: Usage,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -160,6 +171,10 @@ pub enum NodeCommand {
     Stop(ContainerId),
     Forget(ContainerId),
     RemoveJob(JobId),
+    /// So many more attempts of the job have failed there.
+    Failures(JobId, u32),
+    /// Why it rests, or `None` once it has worked again.
+    Rest(Option<String>),
     /// Close the connection, so that a node that still lives registers again.
     Disconnect,
 }
@@ -208,6 +223,16 @@ pub enum Notice {
         node: NodeId,
         reason: String,
     },
+    NodeRests {
+        node: NodeId,
+        reason: Option<String>,
+    },
+    /// Containers of the job are taken back for this queue.
+    Preempted {
+        job: JobId,
+        containers: usize,
+        queue: String,
+    },
     JobStarted {
         master: ContainerId,
         node: NodeId,
@@ -241,17 +266,10 @@ pub struct NodeStatus {
     /// The running jobs that have containers or map output here.
     pub jobs: usize,
     pub heard: mr_core::Millis,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn long_diagnostics_are_cut_between_characters() {
-        let outcome = Outcome::new(FinalState::Killed, "€".repeat(1 << 20));
-        assert_eq!(outcome.diagnostics, "€".repeat(MAX_DIAGNOSTICS_BYTES / 3));
-    }
+    /// Why it rests, if it does.
+    pub rest: Option<String>,
+    pub recent_failures: u64,
+    pub isolates_jobs: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -264,6 +282,8 @@ pub struct QueueStatus {
     pub running_jobs: usize,
     /// Asked for, and not yet granted.
     pub wanted_containers: usize,
+    /// Those who have a job here that waits and runs no task.
+    pub waiting_users: std::collections::BTreeSet<String>,
 }
 
 /// With the job's AM.
@@ -275,4 +295,15 @@ pub struct Usage {
     pub wanted: Resources,
     pub memory_mb_seconds: u64,
     pub vcore_seconds: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_diagnostics_are_cut_between_characters() {
+        let outcome = Outcome::new(FinalState::Killed, "€".repeat(1 << 20));
+        assert_eq!(outcome.diagnostics, "€".repeat(MAX_DIAGNOSTICS_BYTES / 3));
+    }
 }

@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::Index;
 
 use mr_core::Millis;
-use mr_core::allocation::{DEFAULT_RACK, Request};
+use mr_core::allocation::{DEFAULT_RACK, Request, UserIds};
 use mr_core::ids::{ContainerId, JobId, NodeId};
 use mr_core::resources::Resources;
 
+use crate::failures::Failures;
 use crate::limits::EXPIRY;
 use crate::messages::MasterCommand;
 use crate::room::{NodeKey, Room, RoomIndex};
@@ -34,6 +35,8 @@ pub(crate) struct Node {
     contact: Contact,
     pub problem: Option<String>,
     pub is_draining: bool,
+    user_ids: Option<UserIds>,
+    pub failures: Failures,
     heard: Millis,
     used: Resources,
     used_by_masters: Resources,
@@ -49,6 +52,9 @@ struct Placed {
     is_stopping: bool,
     /// An earlier run of the RM launched it. It may have come and gone, so it is never launched again.
     is_inherited: bool,
+    /// Counts up over all nodes, as containers are placed.
+    serial: u64,
+    is_preempted: bool,
 }
 
 impl Node {
@@ -63,6 +69,17 @@ impl Node {
     /// Its host, and its rack unless that says nothing.
     fn places(&self) -> impl Iterator<Item = String> + use<> {
         [self.id.host(), self.rack.clone()].into_iter().filter(|place| place != DEFAULT_RACK)
+    }
+
+    pub fn may_run(&self, needs_isolation: bool) -> bool {
+        !needs_isolation || self.user_ids.is_some()
+    }
+
+    /// Each container with its size, and with its serial unless it is on its way out.
+    pub fn containers(&self) -> impl Iterator<Item = (ContainerId, Resources, Option<u64>)> {
+        self.containers
+            .iter()
+            .map(|(id, placed)| (*id, placed.size, (!placed.is_stopping).then_some(placed.serial)))
     }
 
     pub fn is_idle(&self) -> bool {
@@ -154,6 +171,10 @@ pub(crate) struct Nodes {
     pub usable: Resources,
     /// How many have yet to tell a restarted RM what they run.
     pub expected: usize,
+    pub resting: BTreeSet<NodeKey>,
+    /// Those that run all jobs under one user id.
+    pub without_isolation: BTreeSet<NodeKey>,
+    placed: u64,
 }
 
 impl Index<NodeKey> for Nodes {
@@ -167,6 +188,55 @@ impl Index<NodeKey> for Nodes {
 impl Nodes {
     pub fn iter(&self) -> impl Iterator<Item = &Node> {
         self.all.iter()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = NodeKey> {
+        (0..self.all.len() as u32).map(NodeKey)
+    }
+
+    /// Those of `among` that hold `size` and may run the job, best first.
+    pub fn fitting<'a>(
+        &'a self,
+        among: &'a RoomIndex,
+        size: Resources,
+        needs_isolation: bool,
+    ) -> impl Iterator<Item = NodeKey> + 'a {
+        among.fitting(size).filter(move |key| self[*key].may_run(needs_isolation))
+    }
+
+    pub fn failures(&mut self, key: NodeKey) -> &mut Failures {
+        &mut self.get_mut(key).failures
+    }
+
+    pub fn set_rest(&mut self, key: NodeKey, until: Option<Millis>) {
+        self.failures(key).rests_until = until;
+        if until.is_some() {
+            self.resting.insert(key)
+        } else {
+            self.resting.remove(&key)
+        };
+    }
+
+    fn set_user_ids(&mut self, key: NodeKey, ids: Option<UserIds>) {
+        self.get_mut(key).user_ids = ids;
+        if ids.is_none() {
+            self.without_isolation.insert(key)
+        } else {
+            self.without_isolation.remove(&key)
+        };
+    }
+
+    fn place(
+        &mut self,
+        key: NodeKey,
+        container: ContainerId,
+        size: Resources,
+        is_stopping: bool,
+        is_inherited: bool,
+    ) {
+        self.placed += 1;
+        let placed = Placed { size, is_stopping, is_inherited, serial: self.placed, is_preempted: false };
+        self.update(key, |node| node.add(container, placed));
     }
 
     pub fn find(&self, id: &NodeId) -> Option<NodeKey> {
@@ -209,7 +279,7 @@ impl Nodes {
 
     pub fn inherit(&mut self, key: NodeKey, container: ContainerId, size: Resources) {
         self.note_folder(key, container.job);
-        self.update(key, |node| node.add(container, Placed { size, is_stopping: false, is_inherited: true }));
+        self.place(key, container, size, false, true);
     }
 
     /// For a change that leaves the node's room as it is.
@@ -248,6 +318,8 @@ impl Nodes {
             contact: Contact::Lost,
             problem: None,
             is_draining: false,
+            user_ids: None,
+            failures: Failures::default(),
             heard: 0,
             used: Resources::ZERO,
             used_by_masters: Resources::ZERO,

@@ -8,6 +8,7 @@ use mr_core::resources::Resources;
 use crate::application::Application;
 use crate::limits::MAX_LIVE_JOBS;
 use crate::nodes::Nodes;
+use crate::queues::Queue;
 use crate::room::{NodeKey, RoomIndex};
 use crate::{Need, Scheduler};
 
@@ -17,6 +18,17 @@ pub enum Refusal {
     UnknownQueue { name: String, known: String },
     #[error("{0}")]
     TooLarge(String),
+    #[error("{user:?} may not submit to the queue {queue}\nhint: {hint}")]
+    NotInQueue { user: String, queue: String, hint: String },
+    #[error(
+        "no node runs each job under a user id of its own, so this user's job could read the cluster token\n\
+     hint: an admin must start mr-nm with --run-as-range, such as --run-as-range 20000-29999"
+    )]
+    NoIsolation,
+    #[error(
+        "the output {0} is taken: {1} of another user is writing in or around it\nhint: choose another output"
+    )]
+    OutputOfOther(Location, JobId),
     #[error(
         "the output {output} is taken: {job} is writing {owned}\n\
          hint: choose another output, or end that job with `mr-client kill {job}`"
@@ -39,21 +51,23 @@ pub(crate) enum Misfit<'a> {
 pub(crate) fn misfit<'a>(
     nodes: &Nodes,
     among: &RoomIndex,
-    master: &'a Need,
+    application: &'a Application,
     tasks: &'a [Need],
 ) -> Option<Misfit<'a>> {
-    if let Some(need) = [master].into_iter().chain(tasks).find(|need| !among.holds(need.size)) {
+    let (master, homes) =
+        (&application.master, |size| nodes.fitting(among, size, application.needs_isolation));
+    if let Some(need) = [master].into_iter().chain(tasks).find(|need| homes(need.size).next().is_none()) {
         return Some(Misfit::Alone(need));
     }
     let crowded_out = |home: NodeKey| {
         let task = tasks.iter().find(|task| {
             !(master.size + task.size).fits_in(nodes[home].capacity)
-                && among.fitting(task.size).all(|other| other == home)
+                && homes(task.size).all(|other| other == home)
         });
         task.map(|task| Misfit::BesideMaster(task, home))
     };
     // Each size of task rules out one home at most, so this stops early.
-    among.fitting(master.size).try_fold(None, |_, home| crowded_out(home).map(Some))?
+    homes(master.size).try_fold(None, |_, home| crowded_out(home).map(Some))?
 }
 
 impl Scheduler {
@@ -63,7 +77,7 @@ impl Scheduler {
         let Application { master, tasks, .. } = application;
         let cap = self.queues.all[application.queue].config.cap;
         let is_hopeless = || {
-            misfit(&self.nodes, &self.nodes.live, master, tasks).is_some()
+            misfit(&self.nodes, &self.nodes.live, application, tasks).is_some()
                 || tasks.iter().any(|task| !(master.size + task.size).fits_in(cap))
         };
         if application.stored.verdict.is_some() || application.may_run_alone && is_hopeless() {
@@ -73,11 +87,25 @@ impl Scheduler {
         }
     }
 
-    /// With no node known yet, any size may come to fit.
-    pub(crate) fn check_sizes(&self, application: &Application) -> Result<(), Refusal> {
+    pub(crate) fn check_user(&self, queue: &Queue, user: &str) -> Result<(), Refusal> {
+        let is_open = |queue: &&Queue| {
+            queue.config.users.is_empty() || queue.config.users.iter().any(|one| one == user)
+        };
+        if is_open(&queue) {
+            return Ok(());
+        }
+        let hint = match &Vec::from_iter(self.queues.all.iter().filter(is_open).map(|open| &*open.name))
+            .join(", ")[..]
+        {
+            "" => "ask an admin to add you to the `users` of a queue".into(),
+            open => format!("pass --queue with one of: {open}"),
+        };
+        Err(Refusal::NotInQueue { user: user.into(), queue: queue.name.clone(), hint })
+    }
+
+    pub(crate) fn check_cap(&self, application: &Application, queue: &Queue) -> Result<(), Refusal> {
         let master = &application.master;
         let tasks = if application.may_run_alone { &[] } else { &application.tasks[..] };
-        let queue = &self.queues.all[application.queue];
         let over_cap = |need: &Need, beside: Option<&Need>| {
             let holder = format!("the queue {} is capped at", queue.name);
             self.too_large(need, beside, &holder, queue.config.cap, "use another queue")
@@ -85,15 +113,22 @@ impl Scheduler {
         if !master.size.fits_in(queue.config.cap) {
             return Err(over_cap(master, None));
         }
-        if let Some(task) = tasks.iter().find(|task| !(master.size + task.size).fits_in(queue.config.cap)) {
-            return Err(over_cap(task, Some(master)));
-        }
-        match misfit(&self.nodes, &self.nodes.known, master, tasks) {
+        let too_large = tasks.iter().find(|task| !(master.size + task.size).fits_in(queue.config.cap));
+        too_large.map_or(Ok(()), |task| Err(over_cap(task, Some(master))))
+    }
+
+    /// With no node known yet, any size may come to fit.
+    pub(crate) fn check_sizes(&self, application: &Application) -> Result<(), Refusal> {
+        self.check_cap(application, &self.queues.all[application.queue])?;
+        let master = &application.master;
+        let tasks = if application.may_run_alone { &[] } else { &application.tasks[..] };
+        match misfit(&self.nodes, &self.nodes.known, application, tasks) {
             None => Ok(()),
             Some(Misfit::Alone(need)) => {
                 // The node that lacks the least: enough vcores if any has, and then the most memory.
                 let closeness = |size: Resources| (size.vcores.min(need.size.vcores), size.memory_mb);
-                let Some(node) = self.nodes.iter().max_by_key(|node| closeness(node.capacity)) else {
+                let nodes = self.nodes.iter().filter(|node| node.may_run(application.needs_isolation));
+                let Some(node) = nodes.max_by_key(|node| closeness(node.capacity)) else {
                     return Ok(());
                 };
                 let holder = format!("the largest node, {}, offers", node.id);
@@ -111,9 +146,12 @@ impl Scheduler {
     }
 
     /// An output inside or around another job's would break that job's commit, or its own.
-    pub(crate) fn check_output(&self, output: &Location) -> Result<(), Refusal> {
+    pub(crate) fn check_output(&self, output: &Location, user: &str) -> Result<(), Refusal> {
         let clash = self.outputs.iter().find(|(owned, _)| output.is_within(owned) || owned.is_within(output));
         clash.map_or(Ok(()), |(owned, job)| {
+            if self.applications[job].user != user {
+                return Err(Refusal::OutputOfOther(output.clone(), *job));
+            }
             Err(Refusal::OutputTaken { output: output.clone().into(), owned: owned.clone(), job: *job })
         })
     }

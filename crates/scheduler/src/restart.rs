@@ -5,26 +5,37 @@ use mr_core::Millis;
 use mr_core::ids::{ContainerId, JobId, NodeId};
 use mr_core::resources::Resources;
 
-use crate::application::Phase;
+use crate::application::{Phase, ResourceSeconds};
 use crate::room::NodeKey;
 use crate::*;
 
 impl Scheduler {
     /// Call it before anything else. Every peer then has the usual time in which to be heard.
-    pub fn restore(&mut self, nodes: Vec<(NodeId, StoredNode)>, jobs: Vec<RestoredJob>, now: Millis) {
+    pub fn restore(
+        &mut self,
+        nodes: Vec<(NodeId, StoredNode)>,
+        drained: Vec<NodeId>,
+        jobs: Vec<RestoredJob>,
+        now: Millis,
+    ) {
+        self.drained.extend(drained);
         nodes.into_iter().for_each(|(id, stored)| self.expect_node(&id, stored, now));
         jobs.into_iter().for_each(|job| self.restore_job(job, now));
         self.on_capacity_change(now);
     }
 
-    fn restore_job(&mut self, RestoredJob { id: job, submission, stored, nodes }: RestoredJob, now: Millis) {
+    fn restore_job(
+        &mut self,
+        RestoredJob { id: job, submission, stored, nodes, usage }: RestoredJob,
+        now: Millis,
+    ) {
         let queue = self
             .queues
             .find(&submission.queue)
             .or(self.queues.find(mr_core::properties::QUEUE.definition.default));
         let mut application = self.new_application(submission, queue.unwrap_or_default());
         let home = stored.master_node.as_ref().and_then(|id| self.nodes.find_live(id));
-        application.stored = stored;
+        (application.stored, application.resource_seconds) = (stored, ResourceSeconds::after(usage));
         for id in nodes {
             match self.nodes.find_live(&id) {
                 Some(key) => {

@@ -70,8 +70,4 @@ impl RoomIndex {
             }
         })
     }
-
-    pub fn holds(&self, size: Resources) -> bool {
-        self.fitting(size).next().is_some()
-    }
 }

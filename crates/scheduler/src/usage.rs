@@ -11,7 +11,8 @@ impl Scheduler {
     pub fn queue_statuses(&self) -> Vec<QueueStatus> {
         let idle = |queue: &crate::queues::Queue| QueueStatus {
             name: queue.name.clone(),
-            config: queue.config,
+            config: queue.config.clone(),
+            waiting_users: Default::default(),
             used: queue.used,
             waiting_jobs: 0,
             running_jobs: 0,
@@ -24,6 +25,13 @@ impl Scheduler {
                 1;
             queue.wanted_containers +=
                 application.attempt.as_ref().map_or(1, |attempt| attempt.requests.len());
+            if application
+                .attempt
+                .as_ref()
+                .is_none_or(|attempt| attempt.tasks() == 0 && attempt.next_request().is_some())
+            {
+                queue.waiting_users.insert(application.user.clone());
+            }
         }
         queues
     }

@@ -3,6 +3,7 @@
 use mr_core::Millis;
 use mr_core::ids::JobId;
 use mr_core::resources::Resources;
+use mr_core::text::one_line;
 
 use crate::Scheduler;
 use crate::allocation::Obstacle;
@@ -10,6 +11,7 @@ use crate::refusals::{Misfit, describe_limit, misfit};
 
 /// An AM that starts sooner than this is not worth a word.
 const SLOW_START: Millis = 1_000;
+const MAX_HOLDERS: usize = 3;
 
 impl Scheduler {
     /// Completes "waiting for". A job with a task running is not waiting, even if it could use more.
@@ -29,7 +31,8 @@ impl Scheduler {
         let avoided = application.attempt.iter().flat_map(|attempt| &attempt.avoided);
         let avoided: Vec<_> = avoided.map(|key| self.nodes[*key].id.address()).collect();
         let cap = describe_limit(queue.config.cap);
-        Some(match self.find_node(application, &[]) {
+        let found = self.find_node(application, &[]);
+        let reason = match found {
             Ok(_) | Err(Obstacle::Behind) => format!("room for {wanted}: other jobs are ahead of it"),
             Err(Obstacle::Busy(key)) if !self.nodes[key].is_connected() => {
                 format!("room for {wanted}: the node {} has lost its connection", self.nodes[key].id)
@@ -68,9 +71,18 @@ impl Scheduler {
                 "a node: none is running and fit for work{}; see `mr-client nodes`, undo a drain, or start one with `mr-nm --rm HOST:PORT`",
                 self.unhealthy_node()
             ),
+            Err(Obstacle::Nodes)
+                if self
+                    .nodes
+                    .fitting(&self.nodes.live, Resources::new(1, 1), application.needs_isolation)
+                    .next()
+                    .is_none() =>
+            {
+                format!("a node with --run-as-range, which a named user's job needs{}", self.unhealthy_node())
+            }
             Err(Obstacle::Nodes) => {
                 let tasks = self.tasks_to_promise(application);
-                let misfit = match misfit(&self.nodes, &self.nodes.live, &application.master, tasks)? {
+                let misfit = match misfit(&self.nodes, &self.nodes.live, application, tasks)? {
                     Misfit::Alone(need) => format!(
                         "a larger node: {} needs {}, which no running node offers",
                         need.what, need.size
@@ -82,7 +94,34 @@ impl Scheduler {
                 };
                 misfit + &self.unhealthy_node()
             }
-        })
+        };
+        let holders = match found {
+            Err(Obstacle::QueueCap | Obstacle::QueueMasterShare) => {
+                self.holders(job, Some(application.queue))
+            }
+            Err(Obstacle::Busy(_) | Obstacle::MasterShare | Obstacle::TaskRoom) => self.holders(job, None),
+            _ => String::new(),
+        };
+        Some(reason + &holders)
+    }
+
+    /// The other jobs that hold the most, of the cluster or of one queue. Empty if there is none.
+    fn holders(&self, own: JobId, within: Option<usize>) -> String {
+        let describe = |(_, job): &(u64, JobId)| {
+            let application =
+                self.applications.get(job).filter(|other| within.is_none_or(|queue| queue == other.queue))?;
+            let (user, queue) = (one_line(&application.user), &self.queues.all[application.queue].name);
+            let held = application.attempt.as_ref().filter(|_| *job != own)?.used;
+            Some(format!("{job} of {user} in the queue {queue} ({held})"))
+        };
+        let mut all = self.queues.holding.iter().rev().filter_map(describe);
+        match Vec::from_iter(all.by_ref().take(MAX_HOLDERS)).join(", ") {
+            named if named.is_empty() => named,
+            named => format!(
+                "; the room is held by {named}{}",
+                if all.next().is_some() { " and others" } else { "" }
+            ),
+        }
     }
 
     /// The first node that is up but cannot work, and why, in brackets. Empty if there is none.

@@ -30,7 +30,18 @@ impl From<Outcome> for wire::Finish {
     }
 }
 
-/// Progress and entries are for the job's record. To the scheduler they only show that the AM lives.
+/// The node of an attempt that has succeeded or failed, and which of the two.
+fn ending(entry: &wire::Entry) -> Option<(NodeId, bool)> {
+    let Some(wire::entry::Entry::Event(event)) = &entry.entry else { return None };
+    let Some(wire::event::Subject::Milestone(reached)) = &event.subject else { return None };
+    match reached.milestone() {
+        wire::Milestone::Succeeded => Some((NodeId::new(&event.node), true)),
+        wire::Milestone::Failed => Some((NodeId::new(&event.node), false)),
+        _ => None,
+    }
+}
+
+/// Progress is for the job's record. To the scheduler it only shows that the AM lives.
 impl From<&master_message::Message> for MasterMessage {
     fn from(message: &master_message::Message) -> Self {
         use master_message::Message;
@@ -49,7 +60,8 @@ impl From<&master_message::Message> for MasterMessage {
             Message::Listening(address) => Self::Listening(address.clone()),
             Message::Avoid(avoid) => Self::Avoid(avoid.nodes.iter().map(|node| NodeId::new(node)).collect()),
             Message::Progress(progress) if progress.mode() == Mode::Uber => Self::RunsAlone,
-            Message::Progress(_) | Message::Entries(_) | Message::Heartbeat(_) => Self::Heartbeat,
+            Message::Entries(batch) => Self::AttemptsEnded(batch.entries.iter().filter_map(ending).collect()),
+            Message::Progress(_) | Message::Heartbeat(_) => Self::Heartbeat,
             Message::Propose(proposal) => Self::Propose(proposal.clone().into()),
             Message::Finish(finish) => Self::Finish(finish.clone().into()),
         }
@@ -90,6 +102,7 @@ impl TryFrom<wire::NodeMessage> for NodeMessage {
             Some(Message::Register(registration)) => Self::Register(Registration {
                 incarnation: registration.incarnation,
                 rack: registration.rack,
+                user_ids: registration.user_ids.map(Into::into),
                 capacity: registration.capacity.unwrap_or_default().into(),
                 containers: registration.containers.iter().map(container).collect::<Result<_>>()?,
                 jobs: registration.jobs.iter().map(|job| job.parse()).collect::<Result<_, _>>()?,
@@ -108,21 +121,23 @@ impl TryFrom<wire::NodeMessage> for NodeMessage {
 }
 
 impl NodeCommand {
-    /// None closes the stream.
-    pub fn encode(
-        self,
-        files: impl FnOnce(ContainerId) -> Vec<wire::JobFile>,
-    ) -> Option<node_command::Command> {
+    /// None closes the stream. `of_job` gives those fields of a launch that only the job's record has.
+    pub fn encode(self, of_job: impl FnOnce(&Launch) -> wire::Launch) -> Option<node_command::Command> {
         use node_command::Command;
         Some(match self {
             Self::Registered => Command::Registered(Empty {}),
-            Self::Launch(Launch { container, size, master_address, is_first }) => {
-                Command::Launch(wire::Launch {
-                    container: Some(wire::Container { id: container.to_string(), size: Some(size.into()) }),
-                    master_address,
-                    files: if is_first { files(container) } else { Vec::new() },
-                })
+            Self::Launch(launch) => Command::Launch(wire::Launch {
+                container: Some(wire::Container {
+                    id: launch.container.to_string(),
+                    size: Some(launch.size.into()),
+                }),
+                master_address: launch.master_address.clone(),
+                ..of_job(&launch)
+            }),
+            Self::Failures(job, attempts) => {
+                Command::Failures(wire::Failures { job: job.to_string(), attempts })
             }
+            Self::Rest(reason) => Command::Rest(reason.unwrap_or_default()),
             Self::Stop(container) => Command::Stop(container.to_string()),
             Self::Forget(container) => Command::Forget(container.to_string()),
             Self::RemoveJob(job) => Command::RemoveJob(job.to_string()),

@@ -44,6 +44,7 @@ impl Cluster {
         for number in 0..nodes {
             let capacity = CONTAINER * SLOTS_PER_NODE;
             let registration = Registration {
+                user_ids: None,
                 rack: String::new(),
                 incarnation: 1,
                 capacity,
@@ -61,6 +62,9 @@ impl Cluster {
             let need = Need { what: "", size: CONTAINER, memory_property: "", vcores_property: "" };
             let queue = QUEUE.definition.default.into();
             let submission = Submission {
+                user: String::new(),
+                needs_isolation: false,
+                priority: 0,
                 queue,
                 master: need,
                 tasks: vec![need],

@@ -206,7 +206,7 @@ impl World {
         self.wake_all();
         for node in self.scenario.nodes.keys().cloned().collect::<Vec<_>>() {
             self.set_problem(&node, None);
-            if self.store.nodes.get(&node).is_some_and(|stored| stored.is_draining) {
+            if self.store.drained.contains(&node) {
                 self.drain(&node, false);
             }
             self.start_node(node);

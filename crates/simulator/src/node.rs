@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::scenario::rack_of;
-use mr_core::allocation::{Exit, ExitCause};
+use mr_core::allocation::{Exit, ExitCause, UserIds};
 use mr_core::ids::{ContainerId, NodeId};
 use mr_core::resources::Resources;
 use mr_nm::ledger::{Effect, Ledger};
@@ -22,6 +22,7 @@ impl World {
                 rack_of(id.address()),
                 self.rng.u64(..),
                 self.scenario.nodes[&id],
+                self.scenario.isolating.contains(&id).then_some(UserIds { first: 20_000, count: 100 }),
             ),
             is_cut_off: false,
             outputs: BTreeMap::new(),

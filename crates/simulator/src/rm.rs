@@ -58,8 +58,9 @@ impl World {
             self.jobs.values_mut().for_each(JobRecord::note_unknown_nodes);
         }
         let nodes = self.store.nodes.clone().into_iter().collect();
-        let jobs = self.store.jobs.values().cloned().collect();
-        self.feed_rm(|scheduler, now| scheduler.restore(nodes, jobs, now));
+        let (drained, jobs) =
+            (self.store.drained.iter().cloned().collect(), self.store.jobs.values().cloned().collect());
+        self.feed_rm(|scheduler, now| scheduler.restore(nodes, drained, jobs, now));
     }
 
     pub fn submit(&mut self, plan: Rc<JobPlan>) {
@@ -72,8 +73,8 @@ impl World {
                 if !knows_all {
                     self.record(job).note_unknown_nodes();
                 }
-                let (stored, nodes) = Default::default();
-                self.store.jobs.insert(job, RestoredJob { id: job, submission, stored, nodes });
+                let (stored, nodes, usage) = Default::default();
+                self.store.jobs.insert(job, RestoredJob { id: job, submission, stored, nodes, usage });
                 self.carry_out_rm();
             }
             Err(refusal) => {
@@ -139,7 +140,7 @@ impl World {
                 }
                 Action::Node(node, command) => {
                     self.watch_caps(&node, &command);
-                    (Peer::Node(node), Packet::ToNode(command.encode(|_| Vec::new())))
+                    (Peer::Node(node), Packet::ToNode(command.encode(|_| Default::default())))
                 }
                 Action::Master(master, command) => {
                     if let MasterCommand::NodeLost(node) = &command {
@@ -182,6 +183,9 @@ impl World {
         match command {
             NodeCommand::Stop(container) => _ = self.rm.launched.remove(&(*container, node.clone())),
             NodeCommand::Launch(launch) => {
+                let is_exposed = self.jobs[&launch.container.job].plan.needs_isolation
+                    && !self.scenario.isolating.contains(node);
+                assert!(!is_exposed, "{} is launched on {node}, which does not isolate it", launch.container);
                 self.rm.launched.insert((launch.container, node.clone()), launch.size);
                 let queue_of = |container: &ContainerId| &self.jobs[&container.job].plan.queue;
                 let queue = queue_of(&launch.container);
@@ -221,6 +225,15 @@ impl World {
                 self.tally.count(seen);
                 self.note_progress();
             }
+            Notice::Preempted { job, queue, .. } => {
+                self.tally.count(Seen::PreemptionsForQueues);
+                let own = &self.jobs[&job].plan.queue;
+                assert!(
+                    *own != queue && self.scenario.config.queues[&queue].preempt_after.is_some(),
+                    "{job} of {own} gives way to {queue}"
+                );
+            }
+            Notice::NodeRests { .. } => self.tally.count(Seen::NodesResting),
             Notice::NodeJoined { .. } | Notice::JobStarted { .. } => {}
         }
     }

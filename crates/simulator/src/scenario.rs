@@ -43,6 +43,8 @@ pub struct Rates {
 pub struct Scenario {
     pub config: Config,
     pub nodes: BTreeMap<NodeId, Resources>,
+    /// Those that give each job a user id of its own.
+    pub isolating: BTreeSet<NodeId>,
     /// Most attempts fail here.
     pub bad_node: Option<NodeId>,
     pub rates: Rates,
@@ -56,6 +58,8 @@ pub struct Scenario {
 #[derive(Clone, Debug)]
 pub struct JobPlan {
     pub queue: String,
+    pub priority: i32,
+    pub needs_isolation: bool,
     pub master: Resources,
     /// Of maps and of reduces, as are the next two.
     pub sizes: [Resources; 2],
@@ -93,40 +97,48 @@ impl Scenario {
             (NodeId::new(&format!("n{number}")), Resources::new(memory_mb, slots + pick(rng, &[0, 0, 2])))
         };
         let nodes: BTreeMap<_, _> = (0..count).map(&mut node).collect();
+        let isolating = nodes.keys().filter(|id| id.address() == "n0" || rng.bool()).cloned().collect();
+        let only_rm_crashes = chance(rng, 15);
         let queues = (0..rng.u32(1..=3)).map(|number| {
             let memory_mb = pick(rng, &[u64::MAX, u64::MAX, u64::MAX, 2048, 5000, 8192]);
             let cap = Resources::new(memory_mb, pick(rng, &[u64::MAX, u64::MAX, u64::MAX, 2, 4, 7]));
-            (format!("q{number}"), QueueConfig { weight: rng.u64(1..=4), cap })
+            let preempt_after = pick(rng, &[None, Some(0), Some(1000)]).filter(|_| !only_rm_crashes);
+            (
+                format!("q{number}"),
+                QueueConfig { weight: rng.u64(1..=4), cap, preempt_after, users: Vec::new() },
+            )
         });
         Self {
             config: Config { min_allocation_mb, queues: queues.collect() },
-            bad_node: nodes.keys().nth(rng.usize(..count * 5)).cloned(),
+            bad_node: nodes.keys().nth(rng.usize(..count * 4)).cloned(),
             nodes,
             rates: Rates {
-                failing: pick(rng, &[0, 0, 5, 20]),
+                failing: pick(rng, &[0, 0, 10, 40]),
                 hanging: pick(rng, &[0, 0, 3]),
                 lagging: pick(rng, &[0, 10]),
                 spoiled_output: pick(rng, &[0, 5, 30]),
                 repeated: pick(rng, &[0, 10]),
-                ambushed: pick(rng, &[0, 0, 5, 20]),
+                ambushed: pick(rng, &[0, 0, 10, 40]),
                 max_delay: pick(rng, &[1, 20, 300]),
             },
             heals_at: rng.u64(2_000..40_000),
             longest_step: pick(rng, &[1, 20, 200]),
-            only_rm_crashes: chance(rng, 15),
+            only_rm_crashes,
+            isolating,
         }
     }
 
     /// A job that the whole cluster can run, if only just.
     pub fn job(&self, rng: &mut Rng) -> JobPlan {
         let queue = format!("q{}", rng.usize(..self.config.queues.len()));
+        let needs_isolation = chance(rng, 30);
         let (master, sizes) = loop {
             let mut size = || {
                 Resources::new(pick(rng, &[200, 1024, 1024, 1024, 1536, 3000]), pick(rng, &[1, 1, 1, 2, 3]))
             };
             let (master, map, reduce) = (size(), size(), size());
             let sizes = [map, if rng.bool() { map } else { reduce }];
-            if self.could_run(master, sizes, self.config.queues[&queue].cap) {
+            if self.could_run(master, sizes, self.config.queues[&queue].cap, needs_isolation) {
                 break (master, sizes);
             }
         };
@@ -154,6 +166,8 @@ impl Scenario {
         };
         JobPlan {
             homes: (0..maps_with_homes).map(&mut home).collect(),
+            priority: pick(rng, &[0, 0, 0, 1]),
+            needs_isolation,
             queue,
             master,
             sizes,
@@ -172,16 +186,23 @@ impl Scenario {
         }
     }
 
-    fn could_run(&self, master: Resources, tasks: [Resources; 2], cap: Resources) -> bool {
+    fn could_run(
+        &self,
+        master: Resources,
+        tasks: [Resources; 2],
+        cap: Resources,
+        needs_isolation: bool,
+    ) -> bool {
+        let nodes = || self.nodes.iter().filter(|(id, _)| !needs_isolation || self.isolating.contains(*id));
         let [master, map, reduce] =
             [master, tasks[0], tasks[1]].map(|size| size.rounded_up(self.config.min_allocation_mb));
         let fits_beside = |home: &NodeId, task: Resources| {
             let room = |(id, capacity): (&NodeId, &Resources)| {
                 if id == home { *capacity - master } else { *capacity }
             };
-            (master + task).fits_in(cap) && self.nodes.iter().map(room).any(|room| task.fits_in(room))
+            (master + task).fits_in(cap) && nodes().map(room).any(|room| task.fits_in(room))
         };
-        self.nodes.iter().any(|(home, capacity)| {
+        nodes().any(|(home, capacity)| {
             master.fits_in(*capacity) && fits_beside(home, map) && fits_beside(home, reduce)
         })
     }
@@ -197,6 +218,9 @@ impl JobPlan {
         let kinds = if self.tasks[1] == 0 { 1 } else { 2 };
         Submission {
             queue: self.queue.clone(),
+            user: "user".into(),
+            priority: self.priority,
+            needs_isolation: self.needs_isolation,
             master: need("the AM", self.master),
             tasks: self.sizes[..kinds].iter().map(|size| need("a task", *size)).collect(),
             may_run_alone: self.may_run_alone,

@@ -1,6 +1,6 @@
 //! What the RM keeps on disk, which is all that it has after a restart.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mr_core::ids::{ContainerId, JobId, NodeId};
 use mr_job::master::Journal;
@@ -10,6 +10,7 @@ use mr_scheduler::{FinalState, RestoredJob, Stored, StoredNode};
 #[derive(Default)]
 pub struct Store {
     pub nodes: BTreeMap<NodeId, StoredNode>,
+    pub drained: BTreeSet<NodeId>,
     /// Those that have not ended.
     pub jobs: BTreeMap<JobId, RestoredJob>,
     /// Every AM's entries as they came, of which only the records are kept. A crash may lose any tail past `synced`.
@@ -23,6 +24,8 @@ impl Store {
         match stored {
             Stored::Node(id, node) => _ = self.nodes.insert(id, node),
             Stored::NodeGone(id) => _ = self.nodes.remove(&id),
+            Stored::Drain(id, true) => _ = self.drained.insert(id),
+            Stored::Drain(id, false) => _ = self.drained.remove(&id),
             Stored::JobNode(job, node) => self.job(job).nodes.push(node),
             Stored::Job(job, stored) => {
                 let old = std::mem::replace(&mut self.job(job).stored, stored.clone());

@@ -25,6 +25,7 @@ seen! {
     NodeFreezes, AmFreezes, RmFreezes, FreezesPastExpiry, NodesUnhealthy, NodesWellAgain, Drains, Undrains,
     JournalTailsLost, TasksRecovered, FoldersTakenOver, CommitsResumed, CleanUpsResumed,
     PublishersFenced, PublishingFailures, AmsDismissed, AttemptsOutlivingTheRm,
+    PreemptionsForQueues, NodesResting,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -17,7 +17,7 @@ use crate::world::World;
 const REPORT: Millis = 500;
 const POLL: Millis = 200;
 const LAG: Millis = 8;
-const BAD_NODE_FAILING: u32 = 70;
+const BAD_NODE_FAILING: u32 = 95;
 
 fn master_of(container: ContainerId) -> ContainerId {
     container.sibling(ContainerId::MASTER)

@@ -165,7 +165,7 @@ impl World {
     fn leftovers(&self) -> String {
         let waits = |job: &JobId| (job.to_string(), self.rm.scheduler.waiting_for(*job, self.now));
         let jobs: Vec<_> = self.store.jobs.keys().map(waits).collect();
-        format!("the jobs wait for {jobs:?}, on {:?}", self.rm.scheduler.node_statuses())
+        format!("the jobs wait for {jobs:?}, on {:?}", self.rm.scheduler.node_statuses(self.now))
     }
 
     pub fn record(&mut self, job: JobId) -> &mut JobRecord {

@@ -1,6 +1,6 @@
 use mr_simulator::{Seen, run, run_many};
 
-const SEEDS: u64 = 500;
+const SEEDS: u64 = 1500;
 
 #[test]
 fn many_seeds_keep_every_invariant_and_reach_every_interesting_case() {

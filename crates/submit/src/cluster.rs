@@ -9,9 +9,10 @@ use anyhow::{Error, Result, anyhow, bail};
 use mr_core::ids::JobId;
 use mr_os::process::user;
 use mr_proto::jobs_client::JobsClient;
+use mr_proto::tokens_client::TokensClient;
 use mr_proto::{
-    DrainRequest, Empty, Event, EventsRequest, JobRef, JobReport, KillRequest, LogChunk, LogsRequest,
-    NodeReport, Recipe, refused_for,
+    Account, DrainRequest, Empty, Event, EventsRequest, JobDetails, JobRef, JobReport, KillRequest, LogChunk,
+    LogsRequest, NodeReport, QueueReport, Recipe, refused_for,
 };
 use mr_rpc::channel::{self, Backoff, Connection, describe, is_broken};
 use mr_rpc::tls::Mismatch;
@@ -104,6 +105,11 @@ impl Cluster {
         &self.rm
     }
 
+    /// The name under which this client acts.
+    pub fn user(&self) -> String {
+        self.token.user().map_or_else(user, Into::into)
+    }
+
     pub(crate) fn client(&self) -> JobsClient<Connection> {
         mr_rpc::client!(JobsClient, self.connection.clone())
     }
@@ -114,6 +120,14 @@ impl Cluster {
             anyhow!(
                 "lost the connection to the RM at {address}: {}\nhint: check that it runs, and try again",
                 describe(status)
+            )
+        } else if status.code() == Code::Unauthenticated && self.token.user().is_some() {
+            let cause = status.message().lines().next().unwrap_or("it is for another cluster, or is damaged");
+            anyhow!(
+                "the RM at {address} refused the token from {}: {cause}\n\
+                 hint: an admin makes a new one with `mr-client token create`; give it to `mr-client login --rm {}`",
+                self.token.source(),
+                mr_core::text::shell_word(address)
             )
         } else if status.code() == Code::Unauthenticated && self.token.source().ends_with(NEARBY_FILE) {
             anyhow!(
@@ -233,6 +247,10 @@ impl Cluster {
         Ok(with_replay_hint(report, Some(&self.rm)))
     }
 
+    pub async fn details(&self, job: JobId) -> Result<JobDetails> {
+        self.answer(self.client().describe(JobRef { job: job.to_string() }).await)
+    }
+
     pub async fn recipe(&self, job: JobId) -> Result<Recipe> {
         let recipe = self.answer(self.client().get_recipe(JobRef { job: job.to_string() }).await)?;
         Ok(Recipe { progress: self.status(job).await?.progress, ..recipe })
@@ -248,7 +266,7 @@ impl Cluster {
 
     /// Returns once the job has ended, in whichever state.
     pub async fn kill_now(&self, job: JobId, reason: Option<&str>) -> Result<JobReport> {
-        let reason = reason.map_or_else(|| format!("{} ran `mr-client kill`", user()), Into::into);
+        let reason = reason.map_or_else(|| format!("{} ran `mr-client kill`", self.user()), Into::into);
         self.answer(self.client().kill(KillRequest { job: job.to_string(), reason }).await)
     }
 
@@ -283,6 +301,29 @@ impl Cluster {
     /// Like `nodes`, but across lost connections.
     pub async fn nodes_with_retries(&self, observer: &dyn Observer) -> Result<Vec<NodeReport>> {
         Ok(self.retry(Some(observer), async || self.client().nodes(Empty {}).await).await?.nodes)
+    }
+
+    pub async fn queues(&self, reload: bool) -> Result<Vec<QueueReport>> {
+        let mut client = self.client();
+        let answer =
+            if reload { client.reload_queues(Empty {}).await } else { client.queues(Empty {}).await };
+        Ok(self.answer(answer)?.queues)
+    }
+
+    fn tokens(&self) -> TokensClient<Connection> {
+        mr_rpc::client!(TokensClient, self.connection.clone())
+    }
+
+    pub async fn create_token(&self, account: Account) -> Result<String> {
+        Ok(self.answer(self.tokens().create(account).await)?.token)
+    }
+
+    pub async fn list_tokens(&self) -> Result<Vec<Account>> {
+        Ok(self.answer(self.tokens().list(Empty {}).await)?.accounts)
+    }
+
+    pub async fn revoke_token(&self, name: &str) -> Result<()> {
+        self.answer(self.tokens().revoke(Account { name: name.into(), ..Account::default() }).await).map(drop)
     }
 
     pub async fn drain(&self, node: &str, undo: bool) -> Result<NodeReport> {

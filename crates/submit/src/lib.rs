@@ -38,7 +38,7 @@ pub use job_folder::JobFolder;
 pub use kept::{KEPT_LOGS, log_dir};
 pub use observer::Observer;
 pub use rm::Rm;
-pub use upload::{REMOVE_LIMIT, temporary_folder};
+pub use upload::REMOVE_LIMIT;
 pub use yarn::{Unfetched, detach, follow};
 
 /// For `Job::id`.

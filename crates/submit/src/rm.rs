@@ -21,6 +21,11 @@ impl Rm {
         Token::find(self.token_file.as_deref(), &self.address)
     }
 
+    /// A new path in the store that is this user's own. The RM removes it once no job has used it for a day.
+    pub fn temporary_folder(&self) -> PathBuf {
+        mr_storage::store::new_upload(self.token().ok().as_ref().and_then(Token::user))
+    }
+
     /// Whether `url`, which this RM gave, leads to a page that only its own machine can open.
     pub fn serves_only_locally(&self, url: &str) -> bool {
         let host = url.split('/').nth(2).and_then(|host| with_port(host, 80).ok());

@@ -13,9 +13,9 @@ use mr_core::properties::{INPUT_NAMES, KEEP_GOING, OVERWRITE, Properties};
 use mr_core::resume::{is_recorded, keeps_going, resumes};
 use mr_core::task::InputFile;
 use mr_core::text::{self, count};
-use mr_os::process::now;
+
 use mr_os::stop::Stop;
-use mr_storage::store::{UPLOADS, uri};
+use mr_storage::store::uri;
 use mr_storage::{Entry, FileSystem, Kind, Local, ORIGINS, Origin};
 
 use crate::by_hand::{commands, input_names, put_commands};
@@ -87,7 +87,7 @@ impl Upload {
                 by_hand()
             );
         }
-        let folder = temporary_folder();
+        let folder = cluster.rm().temporary_folder();
         let batches = redirect_inputs(&mut spec, &unshared.inputs, &folder.join("in"), observer)?;
         let bytes = batches.iter().flatten().map(|(file, _)| file.len).sum();
         let files =
@@ -176,11 +176,6 @@ impl Upload {
         let removal = tokio::task::spawn_blocking(move || store.remove(&folder));
         let _ = tokio::time::timeout(REMOVE_LIMIT, removal).await;
     }
-}
-
-/// A new path in the store, which the RM removes once no job has used it for a day.
-pub fn temporary_folder() -> PathBuf {
-    Path::new(UPLOADS).join(format!("{}-{}", now(), uuid::Uuid::new_v4().simple()))
 }
 
 /// Replaces the unshared inputs with numbered folders below `folder`, and gives the files of each.

@@ -161,6 +161,7 @@ impl Cluster {
             user: user(),
             id: id.map(|id| id.to_string()).unwrap_or_default(),
             recipe,
+            ..Submission::default()
         };
         let (mut outage, mut reshipments) = (None, 0);
         loop {

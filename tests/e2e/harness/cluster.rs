@@ -91,10 +91,28 @@ impl Cluster {
 
     /// A node that is started after `setup`, with these flags, and that the cluster does not keep.
     pub fn own_node(&self, setup: &str, flags: &str) -> Process {
-        let place = format!("--rm {} --listen 127.0.0.1:0 --memory-mb 4096 --vcores 3", self.address);
+        let place = format!("--rm {} --listen 127.0.0.1:0 --memory-mb 4096 --vcores 4", self.address);
         let node = self.spawn_after(setup, "mr-nm", &format!("{place} --log-format json {flags}"));
         node.logged("registered", "node");
         node
+    }
+
+    /// A node that runs each job under a user id of its own, in the store's group. It needs root.
+    pub fn isolating_node(&self, name: &str) -> Process {
+        // The build folder may be closed to others.
+        let [node, client, master] =
+            [env!("CARGO_BIN_EXE_mr-nm"), env!("CARGO_BIN_EXE_mr-client"), env!("CARGO_BIN_EXE_mr-am")];
+        self.shell(&format!("chmod 755 ..; chgrp $(id -g nobody) ../rm/store; mkdir ../bin && cp {node:?} {master:?} {client:?} ../bin; true"));
+        let flags = format!("--work-dir ../{name} --run-as nobody --run-as-range 20000-29999 ");
+        self.own_node(r#"exec sh -c 'shift; exec ../bin/mr-nm "$@"' sh"#, &flags)
+    }
+
+    /// Makes a token, and gives the flag that presents it.
+    pub fn user(&self, name: &str, flags: &str) -> String {
+        let token = self.ask(&format!("token create {name} {flags}")).ok().stdout;
+        std::fs::write(self.aside(name), token).unwrap();
+        self.shell(&format!("chmod 600 ../{name}"));
+        format!("--token-file ../{name}")
     }
 
     pub fn restart_rm_after(&mut self, setup: &str) {

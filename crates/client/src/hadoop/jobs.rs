@@ -51,7 +51,7 @@ impl OptionalCluster {
     /// Returns once the job has ended.
     pub async fn kill(&self, job: JobId, command: &str) -> Result<()> {
         let Some(cluster) = &self.0 else { return Ok(()) };
-        cluster.kill_now(job, Some(&format!("{} ran `{command}`", mr_os::process::user()))).await.map(drop)
+        cluster.kill_now(job, Some(&format!("{} ran `{command}`", cluster.user()))).await.map(drop)
     }
 
     /// Prints Hadoop's line for an unknown id where scripts look for it, and a hint beside it.

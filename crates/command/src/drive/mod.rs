@@ -23,7 +23,7 @@ use mr_os::process_tree::{leaving_no_process, reaping_orphans};
 use mr_os::stop::{Stop, Stopper};
 use mr_proto::{Attempt, JobReport, JobState, NodeState, json as shapes};
 use mr_storage::store::uri;
-use mr_submit::{Cluster, Job, JobFolder, Observer, REMOVE_LIMIT, Rm, temporary_folder};
+use mr_submit::{Cluster, Job, JobFolder, Observer, REMOVE_LIMIT, Rm};
 use rustix::process::{Signal, getpid, kill_process};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -179,7 +179,7 @@ impl Driven {
         let flags = Arguments::try_parse_from(&request.args)?.job;
         match request.op {
             Op::Begin => {
-                self.scratch = flags.target.cluster()?.map(|rm| (rm, temporary_folder()));
+                self.scratch = flags.target.cluster()?.map(|rm| (rm.clone(), rm.temporary_folder()));
                 let scratch = self.scratch.as_ref().map(|(_, folder)| uri(folder).to_text());
                 Ok(json!({ "version": mr_core::VERSION, "scratch": scratch }))
             }

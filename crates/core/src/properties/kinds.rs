@@ -321,6 +321,23 @@ impl Kind for Span {
     }
 }
 
+pub struct Priority;
+
+impl Kind for Priority {
+    type Value = i32;
+
+    fn describe() -> String {
+        "a whole number, or VERY_LOW, LOW, NORMAL, HIGH or VERY_HIGH for -2 to 2".into()
+    }
+
+    fn parse(text: &str) -> Option<i32> {
+        let word = text.trim().to_ascii_uppercase().replace('-', "_").replace("DEFAULT", "NORMAL");
+        let named =
+            (-2..).zip(["VERY_LOW", "LOW", "NORMAL", "HIGH", "VERY_HIGH"]).find(|(_, name)| *name == word);
+        named.map(|(number, _)| number).or_else(|| text.trim().parse().ok())
+    }
+}
+
 impl Kind for Schema {
     type Value = Self;
 

@@ -1,8 +1,8 @@
 //! The store and S3 for a JVM, whose jars know neither. A request and its answer are each a line of JSON, and then any data.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -30,6 +30,8 @@ pub struct FileService {
     /// These two by the numbers that the JVM has given them. A reader has its offset.
     readers: HashMap<u64, (u64, Box<dyn Read + Send>)>,
     writers: HashMap<u64, Box<dyn Writer>>,
+    /// The folders that this JVM has removed.
+    removed: BTreeSet<Location>,
 }
 
 #[derive(Deserialize)]
@@ -61,6 +63,7 @@ impl FileService {
             mounted: HashMap::new(),
             readers: HashMap::new(),
             writers: HashMap::new(),
+            removed: BTreeSet::new(),
         }
     }
 
@@ -103,9 +106,13 @@ impl FileService {
         match op {
             Op::Stat => return Ok(json!({ "entry": fs.stat(&path)?.as_ref().map(describe) })),
             Op::List => {
-                return Ok(
-                    json!({ "entries": Vec::from_iter(fs.list(&path, &|_| true)?.iter().map(describe)) }),
-                );
+                let mut entries = fs.list(&path, &|_| true)?;
+                // Some services of S3 go on listing a folder for a while after it has lost its last key.
+                entries.retain(|entry| {
+                    !self.removed.contains(&fs.location(&entry.path))
+                        || !matches!(fs.stat(&entry.path), Ok(None))
+                });
+                return Ok(json!({ "entries": Vec::from_iter(entries.iter().map(describe)) }));
             }
             Op::Read { stream, offset, len } => {
                 let mut reader = match self.readers.remove(&stream).filter(|(at, _)| *at == offset) {
@@ -144,13 +151,24 @@ impl FileService {
             Op::Rename { to } => {
                 let (_, to) = self.locate(&to)?;
                 to.parent().map_or(Ok(()), |parent| mr_storage::make_folder(&fs, parent))?;
-                fs.rename(&path, &to)?
+                fs.rename(&path, &to)?;
+                keep_parent(&fs, &path)?
             }
-            Op::Remove => fs.remove(&path)?,
+            Op::Remove => {
+                let Some(old) = fs.stat(&path)? else { return Ok(json!({})) };
+                fs.remove(&path)?;
+                self.removed.extend((old.kind == Kind::Folder).then(|| fs.location(&path)));
+                keep_parent(&fs, &path)?
+            }
             Op::Mkdir => mr_storage::make_folder(&fs, &path)?,
         }
         Ok(json!({}))
     }
+}
+
+/// On S3 a folder goes with its last file, and Hadoop's committers count on its staying.
+fn keep_parent(fs: &Arc<dyn FileSystem>, path: &Path) -> Result<()> {
+    path.parent().map_or(Ok(()), |parent| mr_storage::make_folder(fs, parent))
 }
 
 fn describe(entry: &Entry) -> Value {

@@ -1,11 +1,13 @@
 //! The records from which a job's next AM goes on: the plan, and each completion.
 
 use anyhow::{Result, ensure};
-use mr_core::ids::NodeId;
+use mr_core::ids::{AttemptId, NodeId};
 use mr_core::task::{Completion, Plan, Split};
 use mr_proto::journal_record::Record;
-use mr_proto::{JournalRecord, PlanStart, SplitPage};
+use mr_proto::{AttemptUsage, JournalRecord, PlanStart, SplitPage};
 use prost::Message;
+
+use super::usage::UsageTotals;
 
 const FORMAT: u32 = 1;
 /// A page of splits holds this much, or one larger split.
@@ -15,6 +17,8 @@ const PAGE_BYTES: usize = 1 << 20;
 pub struct Journal {
     plan: Option<(PlanStart, Vec<Split>)>,
     completions: Vec<Completion>,
+    /// Of those completions.
+    pub(super) usage: UsageTotals,
 }
 
 impl Journal {
@@ -30,7 +34,9 @@ impl Journal {
                     .into_iter()
                     .try_for_each(|split| split.try_into().map(|split| splits.push(split)))?;
             }
-            (Some(Record::Completion(mr_proto::Completion { attempt, node, output, failure })), _) => {
+            (Some(Record::Completion(mr_proto::Completion { attempt, node, output, failure, usage })), _) => {
+                self.usage
+                    .add(AttemptId::from(attempt.unwrap_or_default()).task.kind, usage.unwrap_or_default());
                 let success = output.map(|output| (NodeId::new(&node), output.into()));
                 let failure = failure.map(TryInto::try_into).transpose()?.map(Box::new);
                 self.completions.push(Completion {
@@ -79,13 +85,17 @@ pub fn plan_records(plan: &Plan) -> impl Iterator<Item = Vec<u8>> {
     std::iter::once(start).chain(pages).map(encode)
 }
 
-pub fn completion_record(Completion { attempt, success, failure }: Completion) -> Vec<u8> {
+pub fn completion_record(
+    Completion { attempt, success, failure }: Completion,
+    usage: Option<AttemptUsage>,
+) -> Vec<u8> {
     let (node, output) = success.map(|(node, output)| (node.to_string(), output.into())).unzip();
     encode(Record::Completion(mr_proto::Completion {
         attempt: Some(attempt.into()),
         node: node.unwrap_or_default(),
         output,
         failure: failure.map(|failure| (*failure).into()),
+        usage,
     }))
 }
 
@@ -139,8 +149,12 @@ mod tests {
             success,
             failure: None,
         });
-        let after_a_torn_one =
-            [&records[..2], &records, &completions.clone().map(completion_record)].concat();
+        let after_a_torn_one = [
+            &records[..2],
+            &records,
+            &completions.clone().map(|completion| completion_record(completion, None)),
+        ]
+        .concat();
         let (recovered, completed) = read(&after_a_torn_one).unwrap();
         assert_eq!(
             (recovered.splits, recovered.boundaries, completed),

@@ -5,19 +5,21 @@ mod journal;
 mod link;
 mod report;
 mod steps;
+mod usage;
 
 use std::mem;
 
 use mr_core::Millis;
 use mr_core::diagnostic::Diagnostic;
-use mr_core::ids::{ContainerId, NodeId, TaskId};
+use mr_core::ids::{AttemptId, ContainerId, NodeId, TaskId, TaskKind};
 use mr_core::job::{JobSpec, Program};
 use mr_core::properties::{FOUND_COLUMNS, TASK_TIMEOUT};
 use mr_core::resume::{KEPT_ATTEMPT, keeps_going};
 use mr_core::task::{Completion, PartColumns, Plan, Split, TaskOutput};
+use mr_proto::event::Subject;
 use mr_proto::master_command::Command;
 use mr_proto::master_message::Message;
-use mr_proto::{Entry, Event, Finish, JobState, entry};
+use mr_proto::{AttemptUsage, Entry, Event, Finish, JobState, TaskState, entry};
 
 use crate::config::Config;
 use crate::job::Job;
@@ -190,6 +192,11 @@ impl Master {
         }
     }
 
+    /// Comes just before the attempt's end.
+    pub fn on_usage(&mut self, attempt: AttemptId, usage: AttemptUsage) {
+        self.report.on_usage(attempt, usage);
+    }
+
     pub fn on_task_logged(&mut self) {
         self.report.progress().has_task_logs = true;
     }
@@ -198,6 +205,7 @@ impl Master {
         self.read_clock(now);
         match (mem::replace(&mut self.stage, Stage::Ended), result) {
             (Stage::TakingOver(None), Ok(Done::TakenOver(journal))) => {
+                self.report.usage = journal.usage;
                 self.begin(Stage::Staging(journal), Step::Stage)
             }
             (Stage::TakingOver(Some(verdict)), Ok(Done::TakenOver(journal))) => {
@@ -347,7 +355,10 @@ impl Master {
         let Stage::Running(job) = &mut self.stage else { return };
         let mut outcome = None;
         for action in job.take_actions() {
-            if let Some(event) = self.report.follow(self.own, &action, self.now) {
+            if let Some(mut event) = self.report.follow(self.own, &action, self.now) {
+                if !self.is_local {
+                    self.name_input(&mut event);
+                }
                 self.add_event(event);
             }
             match &action {
@@ -355,7 +366,8 @@ impl Master {
                 Action::Release(container) => self.link.release(*container),
                 Action::Avoid(nodes) => self.effects.push(Effect::Send(self.link.avoid(nodes))),
                 Action::Remember(completion) if !self.is_local => {
-                    self.unreported.push(record(journal::completion_record(completion.clone())))
+                    let usage = self.report.usage_of(completion.attempt);
+                    self.unreported.push(record(journal::completion_record(completion.clone(), usage)))
                 }
                 Action::Finish(end) => outcome = Some(end.clone()),
                 _ => {}
@@ -369,6 +381,16 @@ impl Master {
                 self.send_report()
             }
             None => {}
+        }
+    }
+
+    fn name_input(&self, event: &mut Event) {
+        if let Some(Subject::Task(change)) = &mut event.subject
+            && change.state() == TaskState::Assigned
+            && let Some(AttemptId { task, .. }) = change.attempt.map(Into::into)
+            && task.kind == TaskKind::Map
+        {
+            change.input = self.spec().describe_input(&self.plan.splits[task.index as usize]);
         }
     }
 

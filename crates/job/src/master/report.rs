@@ -1,12 +1,17 @@
 //! A job as its users see it: its events, and its progress.
 
+use std::collections::BTreeMap;
+
 use mr_core::Millis;
 use mr_core::counters::{self, Counters};
 use mr_core::events::Note;
-use mr_core::ids::{AttemptId, ContainerId, TaskKind};
+use mr_core::ids::{AttemptId, ContainerId, NodeId, TaskKind};
 use mr_core::task::{Completion, Plan, add_warning};
-use mr_proto::{AttemptMilestone, Culprit, Event, Mode, Progress, TaskChange, TaskCounts, event};
+use mr_proto::{
+    AttemptMilestone, AttemptUsage, Culprit, Event, Mode, Progress, TaskChange, TaskCounts, event,
+};
 
+use super::usage::UsageTotals;
 use crate::job::Job;
 use crate::messages::{Action, Change, Counts, Milestone};
 
@@ -21,11 +26,28 @@ pub struct Report {
     pub kept: u32,
     pub input_bytes: u64,
     tolerated: usize,
+    pub usage: UsageTotals,
+    /// The node of each attempt that runs, and its usage once its slot has told that.
+    running: BTreeMap<AttemptId, (NodeId, Option<AttemptUsage>)>,
+    last_ended: Option<(AttemptId, AttemptUsage)>,
 }
 
 impl Report {
     pub fn progress(&mut self) -> &mut Progress {
         self.progress.get_or_insert_default()
+    }
+
+    /// A slot may repeat it, and it counts once.
+    pub fn on_usage(&mut self, attempt: AttemptId, usage: AttemptUsage) {
+        if let Some((_, unknown @ None)) = self.running.get_mut(&attempt) {
+            *unknown = Some(usage);
+            self.usage.add(attempt.task.kind, usage);
+        }
+    }
+
+    /// For the attempt that has just ended.
+    pub fn usage_of(&self, attempt: AttemptId) -> Option<AttemptUsage> {
+        self.last_ended.filter(|(ended, _)| *ended == attempt).map(|(_, usage)| usage)
     }
 
     /// Takes in what the action means for the progress, and gives its event if it has one.
@@ -54,11 +76,22 @@ impl Report {
                 });
                 let (state, cause) =
                     (mr_proto::TaskState::from(*state).into(), mr_proto::Cause::from(*cause).into());
-                let subject =
-                    Some(event::Subject::Task(TaskChange { attempt: Some((*attempt).into()), state, cause }));
+                let subject = Some(event::Subject::Task(TaskChange {
+                    attempt: Some((*attempt).into()),
+                    state,
+                    cause,
+                    input: String::new(),
+                }));
                 return Some(Event { time_ms: now, subject, reason: reason.clone(), node, container });
             }
-            Action::Reached(attempt, milestone) => return Some(event_of(*attempt, milestone.clone(), now)),
+            Action::Start { attempt, node, .. } => _ = self.running.insert(*attempt, (node.clone(), None)),
+            Action::Reached(attempt, milestone) => {
+                let ended =
+                    (*milestone != Milestone::Shuffled).then(|| self.running.remove(attempt)).flatten();
+                let (node, usage) = ended.map(|(node, usage)| (node.to_string(), usage)).unwrap_or_default();
+                self.last_ended = usage.map(|usage| (*attempt, usage)).or(self.last_ended);
+                return Some(Event { node, ..event_of(*attempt, milestone.clone(), usage, now) });
+            }
             _ => {}
         }
         None
@@ -71,7 +104,7 @@ impl Report {
     }
 
     pub fn read_progress(&mut self, job: &Job, Plan { splits, resumption, .. }: &Plan) {
-        let (kept, input_bytes) = ([self.kept, 0], self.input_bytes);
+        let (kept, input_bytes, usage) = ([self.kept, 0], self.input_bytes, self.usage);
         let progress = self.progress();
         (progress.resume_note, progress.is_up_to_date) = (resumption.note.clone(), resumption.is_up_to_date);
         [progress.maps, progress.reduces] = [TaskKind::Map, TaskKind::Reduce].map(|kind| {
@@ -95,6 +128,7 @@ impl Report {
         });
         let mut totals = job.counters();
         totals.merge(&resumption.counters);
+        usage.add_to(&mut totals);
         if progress.mode() == Mode::Uber {
             add_uber_counters(&mut totals);
         }
@@ -102,7 +136,7 @@ impl Report {
     }
 }
 
-fn event_of(attempt: AttemptId, milestone: Milestone, now: Millis) -> Event {
+fn event_of(attempt: AttemptId, milestone: Milestone, usage: Option<AttemptUsage>, now: Millis) -> Event {
     use mr_proto::Milestone as Wire;
     let (milestone, records, reason) = match milestone {
         Milestone::Shuffled => (Wire::Shuffled, 0, String::new()),
@@ -111,7 +145,8 @@ fn event_of(attempt: AttemptId, milestone: Milestone, now: Millis) -> Event {
         Milestone::Killed(cause) => (Wire::Killed, 0, cause),
         Milestone::Preempted(cause) => (Wire::Preempted, 0, cause),
     };
-    let reached = AttemptMilestone { attempt: Some(attempt.into()), milestone: milestone.into(), records };
+    let reached =
+        AttemptMilestone { attempt: Some(attempt.into()), milestone: milestone.into(), records, usage };
     Event { time_ms: now, subject: Some(event::Subject::Milestone(reached)), reason, ..Event::default() }
 }
 

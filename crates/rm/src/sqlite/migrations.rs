@@ -10,7 +10,8 @@ use rusqlite::Connection;
 use crate::redaction::fit_to_show;
 
 /// The first leads from format 1 to 2, and so on. All that are due run in one transaction.
-pub(super) const MIGRATIONS: [fn(&Connection) -> Result<()>; 2] = [from_format_1, from_format_2];
+pub(super) const MIGRATIONS: [fn(&Connection) -> Result<()>; 3] =
+    [from_format_1, from_format_2, from_format_3];
 
 /// Format 1 has the same tables. Its jobs knew fewer secrets, and could replace any output.
 fn from_format_1(connection: &Connection) -> Result<()> {
@@ -51,6 +52,29 @@ fn from_format_2(connection: &Connection) -> Result<()> {
         let counters = report.take_counters();
         connection.execute("UPDATE jobs SET report = ? WHERE id = ?", (report.encode_to_vec(), &job))?;
         connection.execute("INSERT INTO counters VALUES (?, ?)", (&job, counters.encode_to_vec()))?;
+    }
+    Ok(())
+}
+
+/// Format 3 has no users and no logs, and a drain ends with its node.
+fn from_format_3(connection: &Connection) -> Result<()> {
+    connection.execute_batch(
+        "CREATE TABLE drains (node TEXT PRIMARY KEY);
+         INSERT INTO drains SELECT id FROM nodes WHERE is_draining;
+         ALTER TABLE nodes DROP COLUMN is_draining;
+         ALTER TABLE nodes ADD COLUMN user_ids BLOB;
+         CREATE TABLE accounts (name TEXT PRIMARY KEY, account BLOB NOT NULL);
+         CREATE TABLE logs (serial INTEGER PRIMARY KEY, job TEXT NOT NULL, node TEXT NOT NULL, name TEXT NOT NULL,
+                            position INTEGER NOT NULL, data BLOB NOT NULL);
+         CREATE INDEX logs_by_job ON logs (job, node);
+         CREATE TABLE whole_logs (job TEXT, node TEXT, bytes INTEGER NOT NULL, PRIMARY KEY (job, node));
+         CREATE TABLE files (digest TEXT, position INTEGER, data BLOB NOT NULL, PRIMARY KEY (digest, position));",
+    )?;
+    let mut live = connection.prepare("SELECT job, submission FROM submissions JOIN masters USING (job)")?;
+    let live = live.query_map([], |row| row.try_into())?.collect::<Result<Vec<(String, Vec<u8>)>, _>>()?;
+    for (user_number, (job, old)) in (0..).zip(live) {
+        let new = Submission { user_number, ..Submission::decode(&old[..])? }.encode_to_vec();
+        connection.execute("UPDATE submissions SET submission = ? WHERE job = ?", (new, job))?;
     }
     Ok(())
 }

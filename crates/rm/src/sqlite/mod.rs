@@ -1,10 +1,9 @@
 //! The RM's state in one SQLite file, and the opening of it.
 
 mod migrations;
-mod reads;
+
 #[cfg(test)]
 mod tests;
-mod writes;
 
 use std::cell::Cell;
 use std::fmt;
@@ -16,16 +15,15 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail, ensure};
 use migrations::MIGRATIONS;
 use mr_core::Millis;
-use mr_core::ids::JobId;
-use rusqlite::{Connection, ErrorCode, Row, Transaction, TransactionBehavior};
+use rusqlite::types::{Assign, ValueRef};
+use rusqlite::{Connection, ErrorCode, ToSql, Transaction, TransactionBehavior, params_from_iter};
 
 use tracing::warn;
 
-use crate::database::Backend;
-use crate::history::Page;
-use crate::recovery_log::{Recovered, RecoveryLog, Survives, Write};
+use crate::recovery_log::{Recovered, Survives};
+use crate::tables::{self, Row, Sql, Value};
 
-const FILE_NAME: &str = "state.sqlite";
+pub const FILE_NAME: &str = "state.sqlite";
 /// The version of `schema.sql`, and of what its rows mean.
 const FORMAT: i32 = MIGRATIONS.len() as i32 + 1;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"mrRM");
@@ -83,6 +81,24 @@ impl Sqlite {
         })
     }
 
+    /// Copies the state of an RM, which may be running, into another folder.
+    pub fn snapshot(state_dir: &Path, into: &Path) -> Result<()> {
+        let [from, to] = [state_dir, into].map(|folder| std::path::absolute(folder.join(FILE_NAME)));
+        let (from, to) = (from?, to?);
+        ensure!(from.exists(), "there is no {from:?}\nhint: pass the RM's own --state-dir");
+        File::options().write(true).create_new(true).mode(0o600).open(&to)?;
+        let source = Connection::open_with_flags(&from, rusqlite::OpenFlags::SQLITE_OPEN_READ_WRITE);
+        let to = ValueRef::Text(to.as_os_str().as_encoded_bytes());
+        let copied = source.and_then(|source| source.execute("VACUUM INTO ?", [to]));
+        copied.map(drop).map_err(|error| anyhow!("cannot copy {from:?}: {error}"))
+    }
+
+    /// Leaves all of the state in its one file.
+    pub fn close(self) -> Result<()> {
+        self.connection.pragma_update(None, "journal_mode", "DELETE")?;
+        Ok(self.connection.close().map_err(|(_, error)| error)?)
+    }
+
     /// The file's format, or 0 if it is new. It only reads, so that a file that is refused stays as it was.
     fn check(&self) -> Result<i32> {
         let number = |query| self.connection.query_row(query, [], |row| row.get::<_, i32>(0));
@@ -112,7 +128,8 @@ impl Sqlite {
             // Those that are there already go only with a new copy of the file.
             self.connection.execute_batch("VACUUM")?;
         }
-        let recovered = self.transaction(Survives::Machine, |this| {
+        let this = &*self;
+        let recovered = this.transaction(Survives::Machine, || {
             if format == 0 {
                 this.connection.execute_batch(include_str!("schema.sql"))?;
                 this.connection.pragma_update(None, "application_id", APPLICATION_ID)?;
@@ -123,9 +140,8 @@ impl Sqlite {
             if format != FORMAT {
                 this.connection.pragma_update(None, "user_version", FORMAT)?;
             }
-            this.run("UPDATE last_run SET cluster = max(cluster + 1, ?)", [now])?;
-            this.forget_old_jobs()?;
-            Ok(this.recover().map_err(|error| Unusable::Damaged(error.to_string()))?)
+            tables::begin_run(this, now)?;
+            Ok(tables::recover(this).map_err(|error| Unusable::Damaged(error.to_string()))?)
         })?;
         if format != 0 {
             self.empty_log()?;
@@ -141,17 +157,6 @@ impl Sqlite {
         self.has_stale_secrets.set(is_busy);
         Ok(self.connection.busy_handler(Some(wait_for_lock))?)
     }
-
-    fn transaction<T>(&mut self, survives: Survives, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        // With a write-ahead log, FULL syncs it at each commit, and NORMAL only at checkpoints.
-        let level = if survives == Survives::Machine { "FULL" } else { "NORMAL" };
-        self.connection.pragma_update(None, "synchronous", level)?;
-        // One that began by reading could not wait for the lock when it came to write.
-        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
-        let result = work(self)?;
-        transaction.commit()?;
-        Ok(result)
-    }
 }
 
 /// Another program, such as a backup, holds the lock. Running jobs go on meanwhile, and all else waits.
@@ -164,23 +169,63 @@ fn wait_for_lock(tries: i32) -> bool {
     true
 }
 
-impl RecoveryLog for Sqlite {
-    fn commit(&mut self, writes: Vec<Write>, survives: Survives) -> Result<()> {
-        self.transaction(survives, |this| writes.into_iter().try_for_each(|write| this.apply(write)))
+impl Sql for Sqlite {
+    fn run(&self, statement: &str, values: &[Value]) -> Result<()> {
+        self.connection.prepare_cached(statement)?.execute(params_from_iter(values))?;
+        Ok(())
     }
 
-    fn tidy(&mut self) -> Result<()> {
+    fn rows(&self, query: &str, values: &[Value]) -> Result<Vec<Row>> {
+        let mut statement = self.connection.prepare_cached(query)?;
+        let columns = statement.column_count();
+        let read = |row: &rusqlite::Row| {
+            (0..columns).map(|column| value_of(row.get_ref(column)?)).collect::<Result<_>>().map(Row)
+        };
+        statement.query_and_then(params_from_iter(values), read)?.collect()
+    }
+
+    fn transaction<T>(&self, survives: Survives, work: impl Fn() -> Result<T>) -> Result<T> {
+        // With a write-ahead log, FULL syncs it at each commit, and NORMAL only at checkpoints.
+        let level = if survives == Survives::Machine { "FULL" } else { "NORMAL" };
+        self.connection.pragma_update(None, "synchronous", level)?;
+        // One that began by reading could not wait for the lock when it came to write.
+        let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+        let result = work()?;
+        transaction.commit()?;
+        Ok(result)
+    }
+
+    fn kept_jobs(&self) -> u32 {
+        self.kept_jobs
+    }
+
+    fn note_deleted_secrets(&self) {
+        self.has_stale_secrets.set(true);
+    }
+
+    fn wipe_deleted_secrets(&mut self) -> Result<()> {
         if self.has_stale_secrets.get() { self.empty_log() } else { Ok(()) }
     }
+}
 
-    fn find_nonce(&self, nonce: &str) -> Result<Option<JobId>> {
-        let id = |row: &Row| Ok(row.get::<_, String>(0)?.parse()?);
-        Ok(self.all("SELECT id FROM jobs WHERE nonce = ?", [nonce], id)?.pop())
-    }
+fn value_of(stored: ValueRef) -> Result<Value> {
+    Ok(match stored {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => Value::Integer(number),
+        ValueRef::Blob(bytes) => Value::Blob(bytes.into()),
+        text => text.as_str()?.into(),
+    })
+}
 
-    fn journal(&self, job: JobId, from: u64) -> Result<Page<Vec<u8>>> {
-        let query = "SELECT position, record FROM journal WHERE job = ? AND position >= ? ORDER BY position";
-        self.page(query, (job.to_string(), from), |row| Ok(row.get(1)?))
+impl ToSql for Value {
+    fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+        let value = match self {
+            Self::Null => ValueRef::Null,
+            Self::Integer(number) => ValueRef::Integer(*number),
+            Self::Text(text) => text.as_str().into(),
+            Self::Blob(bytes) => ValueRef::Blob(bytes),
+        };
+        value.to_sql(assign)
     }
 }
 
@@ -189,8 +234,6 @@ impl fmt::Display for Sqlite {
         write!(out, "{:?}", self.path)
     }
 }
-
-impl Backend for Sqlite {}
 
 #[derive(Debug, thiserror::Error)]
 enum Unusable {

@@ -8,7 +8,7 @@ CREATE TABLE nodes (
     id TEXT PRIMARY KEY,
     incarnation INTEGER NOT NULL,
     capacity BLOB NOT NULL,
-    is_draining INTEGER NOT NULL
+    user_ids BLOB
 );
 
 CREATE TABLE jobs (
@@ -44,3 +44,22 @@ CREATE TABLE masters (
 ) WITHOUT ROWID;
 CREATE TABLE journal (position INTEGER PRIMARY KEY, job TEXT NOT NULL, record BLOB NOT NULL);
 CREATE INDEX journal_by_job ON journal (job);
+
+CREATE TABLE drains (node TEXT PRIMARY KEY);
+CREATE TABLE accounts (name TEXT PRIMARY KEY, account BLOB NOT NULL);
+
+-- Copies of the nodes' logs. `serial` counts up by each row's size, so it tells which rows are past the limit on all.
+CREATE TABLE logs (
+    serial INTEGER PRIMARY KEY,
+    job TEXT NOT NULL,
+    node TEXT NOT NULL,
+    name TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    data BLOB NOT NULL
+);
+CREATE INDEX logs_by_job ON logs (job, node);
+-- How much an ended job's logs on a node add up to, once all have been copied.
+CREATE TABLE whole_logs (job TEXT, node TEXT, bytes INTEGER NOT NULL, PRIMARY KEY (job, node));
+
+-- Live jobs' shipped files, where the state cannot count on a folder beside it.
+CREATE TABLE files (digest TEXT, position INTEGER, data BLOB NOT NULL, PRIMARY KEY (digest, position));

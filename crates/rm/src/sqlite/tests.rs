@@ -11,7 +11,10 @@ use rusqlite::Connection;
 use super::*;
 use crate::database::Database;
 use crate::history::History;
-use crate::recovery_log::EntryCount;
+use crate::recovery_log::{EntryCount, RecoveryLog, Write};
+
+const BACK_TO_FORMAT_3: &str = "DROP TABLE drains; DROP TABLE accounts; DROP TABLE logs; DROP TABLE whole_logs; DROP TABLE files;
+    ALTER TABLE nodes DROP COLUMN user_ids; ALTER TABLE nodes ADD COLUMN is_draining INTEGER NOT NULL DEFAULT 1; PRAGMA user_version = 3";
 
 fn job(number: u32) -> JobId {
     JobId { cluster: 1, number }
@@ -46,7 +49,11 @@ fn the_next_run_finds_what_the_last_stored() {
     let folder = tempfile::tempdir().unwrap();
     let (mut database, first) = open(folder.path());
     let (node, gone) = (NodeId::new("a:1"), NodeId::new("b:1"));
-    let stored_node = StoredNode { incarnation: u64::MAX, capacity: Resources::new(5, 6), is_draining: true };
+    let stored_node = StoredNode {
+        incarnation: u64::MAX,
+        capacity: Resources::new(5, 6),
+        user_ids: Some(mr_core::allocation::UserIds { first: 1, count: 2 }),
+    };
     let verdict = Some(Outcome::new(FinalState::Killed, "why"));
     let stored =
         StoredJob { masters_launched: 3, master_node: Some(node.clone()), master_failures: 1, verdict };
@@ -130,6 +137,7 @@ fn format_1_loses_the_secrets_that_it_kept() {
     let recipe = Some(mr_proto::Recipe { spec, ..Default::default() });
     let old = prost::Message::encode_to_vec(&Submission { recipe, ..Default::default() });
     database.connection.execute("UPDATE submissions SET submission = ?", [old]).unwrap();
+    database.connection.execute_batch(BACK_TO_FORMAT_3).unwrap();
     database.connection.execute_batch("DROP TABLE counters; PRAGMA user_version = 1").unwrap();
     drop(database);
 
@@ -182,6 +190,7 @@ fn counters_are_in_a_jobs_record_and_not_in_the_list_also_after_format_2() {
         .connection
         .execute("UPDATE jobs SET report = ?", [prost::Message::encode_to_vec(&counted(1))])
         .unwrap();
+    database.connection.execute_batch(BACK_TO_FORMAT_3).unwrap();
     database.connection.execute_batch("DROP TABLE counters; PRAGMA user_version = 2").unwrap();
     drop(database);
 
@@ -209,4 +218,20 @@ fn tidying_does_not_wait_for_another_programs_reading_and_is_made_up_for() {
     backup.execute_batch("ROLLBACK").unwrap();
     database.tidy().unwrap();
     assert!(!database.has_stale_secrets.get());
+}
+
+#[test]
+fn after_format_3_a_drain_stays_and_each_live_job_has_a_user_id_of_its_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut database, _) = open(folder.path());
+    let node = StoredNode { incarnation: 1, capacity: Resources::ZERO, user_ids: None };
+    commit(
+        &mut database,
+        [submitted(1), submitted(2), Write::Scheduler(Stored::Node(NodeId::new("a:1"), node))],
+    );
+    database.connection.execute_batch(BACK_TO_FORMAT_3).unwrap();
+    drop(database);
+    let (_, Recovered { drained, nodes, jobs, .. }) = open(folder.path());
+    assert_eq!((drained, nodes[0].1), (vec![NodeId::new("a:1")], node));
+    assert_ne!(jobs[0].submission.user_number, jobs[1].submission.user_number);
 }

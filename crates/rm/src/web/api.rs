@@ -10,15 +10,17 @@ use mr_core::ids::AttemptId;
 use mr_core::properties::{REDACTED, definition};
 use mr_http::Refusal;
 use mr_os::process::now;
-use mr_proto::job_spec::Program;
-use mr_proto::{JobReport, JobState, NodeReport, decode_location, json as shapes};
-use mr_scheduler::QueueStatus;
+
+use mr_proto::{JobReport, JobState, NodeReport, json as shapes};
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::overview::Overview;
 use super::requests::{Answer, Query};
-use crate::redaction::{MAX_SHOWN_INPUTS, fit_to_show, is_hidden};
+use crate::access::Permit;
+use crate::details;
+use crate::redaction::is_hidden;
 use crate::reports::{FollowedJob, find_reports};
 use crate::rm::Rm;
 
@@ -32,25 +34,13 @@ pub fn routes() -> Router<Rm> {
         .route("/api/jobs", get(jobs))
         .route("/api/jobs/{job}", get(job))
         .route("/api/jobs/{job}/settings", get(settings))
+        .route("/api/jobs/{job}/details", get(details))
         .route("/api/jobs/{job}/events", get(events))
         .route("/api/jobs/{job}/logs/{name}", get(log))
 }
 
-async fn cluster(State(rm): State<Rm>, headers: HeaderMap) -> Json<Value> {
+async fn cluster(State(rm): State<Rm>, permit: Permit, headers: HeaderMap) -> Json<Value> {
     let (overview, web_ui) = (Overview::of(&rm), &rm.web_ui);
-    let capped = |cap: u64| (cap != u64::MAX).then_some(cap);
-    let queue = |queue: &QueueStatus| {
-        json!({
-            "name": queue.name,
-            "weight": queue.config.weight,
-            "max_memory_mb": capped(queue.config.cap.memory_mb),
-            "max_vcores": capped(queue.config.cap.vcores),
-            "used_memory_mb": queue.used.memory_mb,
-            "used_vcores": queue.used.vcores,
-            "waiting_jobs": queue.waiting_jobs,
-            "running_jobs": queue.running_jobs,
-        })
-    };
     let node = |node: &NodeReport| {
         let mut object = shapes::node(node);
         object["heard_ms"] = node.heard_ms.into();
@@ -58,6 +48,7 @@ async fn cluster(State(rm): State<Rm>, headers: HeaderMap) -> Json<Value> {
     };
     Json(json!({
         "version": mr_core::VERSION,
+    "user": permit.caller.user(),
         "now_ms": rm.clock.now(),
         "started_ms": rm.clock.started,
         "rm": web_ui.rm_for_page(&headers),
@@ -69,7 +60,7 @@ async fn cluster(State(rm): State<Rm>, headers: HeaderMap) -> Json<Value> {
         "containers": overview.containers,
         "waiting_jobs": overview.over_queues(|queue| queue.waiting_jobs),
         "running_jobs": overview.over_queues(|queue| queue.running_jobs),
-        "queues": Value::from_iter(overview.queues.iter().map(queue)),
+        "queues": Value::from_iter(crate::queues::reports(&rm).iter().map(shapes::queue)),
         "nodes": Value::from_iter(overview.nodes.iter().map(node)),
     }))
 }
@@ -84,7 +75,7 @@ struct Search {
     limit: Option<usize>,
 }
 
-async fn jobs(State(rm): State<Rm>, Query(search): Query<Search>) -> Answer {
+async fn jobs(State(rm): State<Rm>, permit: Permit, Query(search): Query<Search>) -> Answer {
     let text = search.q.trim().to_lowercase();
     let matches = |job: &JobReport| {
         let fields = [&job.id, &job.application_id(), &job.name, &job.user, &job.queue];
@@ -92,7 +83,7 @@ async fn jobs(State(rm): State<Rm>, Query(search): Query<Search>) -> Answer {
             && search.tag.as_ref().is_none_or(|tag| job.tags.contains(tag))
             && fields.iter().any(|field| field.to_lowercase().contains(&text))
     };
-    let (found, known) = find_reports(&rm, matches).await?;
+    let (found, known) = find_reports(&rm, &permit, matches).await?;
     let page = found.iter().skip(search.offset).take(search.limit.unwrap_or(usize::MAX).min(MAX_LISTED_JOBS));
     let jobs = Value::from_iter(page.map(shapes::job));
     Ok(Json(json!({ "now_ms": now(), "known": known, "matching": found.len(), "jobs": jobs })))
@@ -121,39 +112,19 @@ async fn job(mut job: FollowedJob) -> Json<Value> {
     Json(object)
 }
 
-async fn settings(FollowedJob { rm, id, .. }: FollowedJob) -> Answer {
-    let submission = rm.read(move |database| database.submission(id)).await?;
-    let spec = fit_to_show(submission.and_then(|submission| submission.spec).unwrap_or_default());
-    let quoted = |words: &mut dyn Iterator<Item = &String>| {
-        Vec::from_iter(words.map(|word| mr_core::text::shell_word(word))).join(" ")
-    };
-    let commands = match spec.program {
-        Some(Program::Native(native)) => {
-            vec![("job", quoted(&mut [&native.name].into_iter().chain(&native.args)))]
-        }
-        Some(Program::Streaming(commands)) => {
-            (commands.mappers.into_iter().map(|command| ("mapper", command)))
-                .chain(commands.combiner.map(|command| ("combiner", command)))
-                .chain(commands.reducer.map(|command| ("reducer", command)))
-                .chain(commands.after_reduce.into_iter().map(|command| ("mapper", command)))
-                .collect()
-        }
-        Some(Program::Worker(worker)) => vec![("worker", quoted(&mut worker.command.iter()))],
-        Some(Program::Java(_)) | None => Vec::new(),
-    };
+async fn details(job: FollowedJob) -> Answer {
+    Ok(Json(shapes::with_details(json!({}), Some(&details::of(&job).await?))))
+}
+
+async fn settings(job: FollowedJob) -> Answer {
+    let spec = details::shown_spec(&job).await?;
     let property = |(key, value): (&String, &String)| {
         let value = (!is_hidden(key, &spec.properties)).then_some(value.as_str());
         let default = definition(key).map(|row| row.default);
         (key != REDACTED.key() && (value.is_none() || value != default))
             .then(|| json!({ "key": key, "value": value, "default": default }))
     };
-    let place = |bytes: &Vec<u8>| decode_location(bytes).ok().map(|location| location.to_string());
-    Ok(Json(json!({
-        "program": Value::from_iter(commands.iter().map(|(role, command)| json!({ "role": role, "command": command }))),
-        "inputs": Value::from_iter(spec.inputs.iter().filter_map(place)),
-        "may_have_more_inputs": spec.inputs.len() == MAX_SHOWN_INPUTS,
-        "output": spec.output.as_ref().and_then(place),
-        "properties": Value::from_iter(spec.properties.iter().filter_map(property)),
+    Ok(Json(json!({ "properties": Value::from_iter(spec.properties.iter().filter_map(property)),
     })))
 }
 

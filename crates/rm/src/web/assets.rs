@@ -1,9 +1,12 @@
 //! The pages. They hold no data, so anyone may read them.
 
 use axum::Router;
+use axum::extract::Path;
 use axum::http::header;
-use axum::response::Html;
+use axum::response::{Html, IntoResponse};
 use axum::routing::get;
+use mr_http::Refusal;
+use tonic::Status;
 
 use crate::rm::Rm;
 
@@ -24,8 +27,8 @@ const FILES: &[(&str, &str)] = files![
     "parts.js",
     "sign-in.js",
     "style.css",
+    "tasks.js",
     "timeline-canvas.js",
-    "timeline-findings.js",
     "timeline-model.js",
     "timeline.css",
     "timeline.js"
@@ -36,16 +39,20 @@ pub fn routes() -> Router<Rm> {
     for path in ["", "/", "/app/{job}", "/app/{job}/", "/app/{job}/logs/{name}"] {
         routes = routes.route(&format!("/cluster{path}"), get(Html(PAGE)));
     }
-    for &(name, text) in FILES {
-        let kind = match name.rsplit('.').next() {
-            Some("css") => "text/css; charset=utf-8",
-            Some("svg") => "image/svg+xml",
-            _ => "text/javascript; charset=utf-8",
-        };
-        routes = routes
-            .route(&format!("/cluster/ui/{name}"), get(async move || ([(header::CONTENT_TYPE, kind)], text)));
-    }
-    routes
+    routes.route("/cluster/ui/{name}", get(file))
+}
+
+async fn file(Path(wanted): Path<String>) -> Result<impl IntoResponse, Refusal> {
+    let (name, text) = FILES
+        .iter()
+        .find(|(name, _)| *name == wanted)
+        .ok_or_else(|| Status::not_found("there is no such file"))?;
+    let kind = match name.rsplit('.').next() {
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    Ok(([(header::CONTENT_TYPE, kind)], *text))
 }
 
 #[cfg(test)]

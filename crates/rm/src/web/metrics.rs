@@ -10,7 +10,8 @@ use crate::rm::Rm;
 
 pub async fn read(State(rm): State<Rm>) -> Metrics {
     let (overview, mut metrics) = (Overview::of(&rm), Metrics::new("mr_rm"));
-    let states = [NodeState::Running, NodeState::Draining, NodeState::Unhealthy, NodeState::Lost];
+    let states =
+        [NodeState::Running, NodeState::Draining, NodeState::Unhealthy, NodeState::Resting, NodeState::Lost];
     let nodes = states.map(|state| (state.name(), overview.nodes_that_are(state)));
     metrics.gauges("nodes", "Nodes in each state", "state", nodes);
     metrics.gauge("memory_bytes", "Memory that the nodes offer", overview.capacity.memory_mb << 20);

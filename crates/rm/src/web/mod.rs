@@ -10,13 +10,11 @@ mod rest;
 mod sessions;
 
 use axum::Router;
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::{HeaderValue, header};
-use axum::middleware::{from_fn, from_fn_with_state, map_response};
+use axum::middleware::{Next, from_fn, from_fn_with_state, map_response};
 use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
-use mr_http::Refusal;
-use tonic::Status;
 
 use crate::rm::Rm;
 use crate::web_ui::SIGN_IN_PATH;
@@ -25,19 +23,15 @@ use crate::web_ui::SIGN_IN_PATH;
 const POLICY: &str = "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'self'; require-trusted-types-for 'script'";
 
 pub fn routes(rm: Rm) -> Router {
-    let guard = || from_fn_with_state(rm.clone(), sessions::require_sign_in);
-    let api = api::routes()
-        .layer(guard())
-        .route("/api/session", post(sessions::sign_in).delete(sessions::sign_out))
-        .layer(map_response(without_challenge));
     rest::routes()
         .route("/metrics", get(metrics::read))
-        .layer(guard())
-        .merge(api)
+        .merge(api::routes())
+        .route("/api/session", post(sessions::sign_in).delete(sessions::sign_out))
         .merge(assets::routes())
         .route("/", get(Redirect::temporary("/cluster")))
         .route(SIGN_IN_PATH, get(sessions::follow_link).head(async || ()))
-        .fallback(async || Refusal::from(Status::not_found("there is no such page\nhint: start at /cluster")))
+        .layer(from_fn_with_state(rm.clone(), sessions::guard))
+        .layer(from_fn(without_challenge))
         .layer(from_fn(sessions::refuse_other_sites))
         .layer(map_response(add_security_headers))
         .layer(DefaultBodyLimit::max(requests::MAX_BODY_BYTES))
@@ -56,7 +50,10 @@ async fn add_security_headers(mut response: Response) -> Response {
 }
 
 /// The pages have a form, and the browser's own dialog must not come before it.
-async fn without_challenge(mut response: Response) -> Response {
-    response.headers_mut().remove(header::WWW_AUTHENTICATE);
+async fn without_challenge(request: Request, next: Next) -> Response {
+    let (is_from_page, mut response) = (request.uri().path().starts_with("/api/"), next.run(request).await);
+    if is_from_page {
+        response.headers_mut().remove(header::WWW_AUTHENTICATE);
+    }
     response
 }

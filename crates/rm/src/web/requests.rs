@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tonic::Status;
 
+use crate::access::Permit;
 use crate::reports::FollowedJob;
 use crate::rm::Rm;
 
@@ -42,7 +43,19 @@ impl<T: DeserializeOwned> FromRequestParts<Rm> for Query<T> {
     }
 }
 
-/// The job that a route's `{job}` names.
+impl FromRequestParts<Rm> for Permit {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Rm) -> Result<Self, Refusal> {
+        Ok(parts
+            .extensions
+            .get()
+            .cloned()
+            .ok_or_else(|| Status::unauthenticated("the request was not checked"))?)
+    }
+}
+
+/// The job that a route's `{job}` names, if the route's right holds for it.
 impl FromRequestParts<Rm> for FollowedJob {
     type Rejection = Refusal;
 
@@ -52,6 +65,6 @@ impl FromRequestParts<Rm> for FollowedJob {
             job: String,
         }
         let Path(Named { job }) = Path::from_request_parts(parts, rm).await.map_err(bad_request)?;
-        Ok(Self::open(rm, job.parse().map_err(bad_request)?).await?)
+        Ok(Self::open(rm, Permit::from_request_parts(parts, rm).await?, &job).await?)
     }
 }

@@ -6,7 +6,7 @@ use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
-use axum::routing::{any, get};
+use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
 use mr_core::ids::JobId;
 use mr_core::resources::Resources;
@@ -22,6 +22,7 @@ use tonic::Status;
 use super::app_filter::{self, AllowedValues};
 use super::overview::Overview;
 use super::requests::{Answer, Query, bad_body, bad_request};
+use crate::access::Permit;
 use crate::live_jobs::STARTED;
 use crate::reports::{FollowedJob, find_reports, node_reports};
 use crate::rm::Rm;
@@ -36,8 +37,11 @@ const UNSUPPORTED: [(&[&str], &str); 5] = [
         "it has no reservations, activities, labels or signals, and lists no containers",
     ),
     (&["new-application", "apps"], "jobs are submitted with `mr-client submit`"),
-    (&["queue", "priority", "timeout", "timeouts"], "a job keeps its queue, and has no priority or timeout"),
-    (&["delegation-token"], "the cluster's token is the only one"),
+    (
+        &["queue", "priority", "timeout", "timeouts"],
+        "a job keeps its queue and its priority, and has no timeout",
+    ),
+    (&["delegation-token"], "tokens are made with `mr-client token create`"),
     (&["scheduler-conf"], "queues are set in the RM's --config file"),
 ];
 
@@ -50,7 +54,7 @@ pub fn routes() -> Router<Rm> {
         ("/metrics", get(metrics)),
         ("/scheduler", get(scheduler)),
         ("/apps", get(apps)),
-        ("/apps/new-application", any(unsupported)),
+        ("/apps/new-application", MethodRouter::new()),
         ("/apps/{job}", get(app)),
         ("/apps/{job}/state", get(async |mut job: FollowedJob| state_of(&job.report())).put(kill)),
         ("/apps/{job}/queue", get(async |mut job: FollowedJob| Json(json!({ "queue": job.report().queue })))),
@@ -59,16 +63,16 @@ pub fn routes() -> Router<Rm> {
         ("/nodes", get(nodes)),
         ("/nodes/{node}", get(node)),
     ];
-    let mut all = Router::new().route("/ws/v1/cluster/{*rest}", any(unsupported));
+    let mut all = Router::new();
     for (path, route) in routes {
         all = all
             .route(&format!("/ws/v1/cluster{path}/"), route.clone())
             .route(&format!("/ws/v1/cluster{path}"), route);
     }
-    all.method_not_allowed_fallback(unsupported)
+    all
 }
 
-async fn unsupported(method: Method, uri: Uri) -> Refusal {
+pub fn unsupported(method: &Method, uri: &Uri) -> Refusal {
     let reason_for =
         |word| UNSUPPORTED.iter().find(|(words, _)| words.contains(&word)).map(|(_, reason)| *reason);
     // Below an application, `apps` itself tells nothing.
@@ -119,7 +123,7 @@ async fn metrics(State(rm): State<Rm>) -> Json<Value> {
         "totalNodes": overview.nodes.len(),
         "activeNodes": overview.nodes_that_are(NodeState::Running),
         "lostNodes": overview.nodes_that_are(NodeState::Lost),
-        "unhealthyNodes": overview.nodes_that_are(NodeState::Unhealthy),
+        "unhealthyNodes": overview.nodes_that_are(NodeState::Unhealthy) + overview.nodes_that_are(NodeState::Resting),
         "decommissioningNodes": overview.nodes_that_are(NodeState::Draining),
         "decommissionedNodes": 0,
         "rebootedNodes": 0,
@@ -189,6 +193,7 @@ fn describe_app(job: &JobReport, origin: &str) -> Value {
         "clusterId": job.id.parse::<JobId>().ok().map(|id| id.cluster),
         "applicationType": APPLICATION_TYPE,
         "applicationTags": job.tags.join(","),
+    "priority": job.priority,
         "startedTime": job.submitted_ms,
         "finishedTime": job.finished_ms,
         "elapsedTime": if has_ended { job.finished_ms } else { now() }.saturating_sub(job.submitted_ms),
@@ -202,9 +207,15 @@ fn describe_app(job: &JobReport, origin: &str) -> Value {
     })
 }
 
-async fn apps(State(rm): State<Rm>, headers: HeaderMap, Query(parameters): Parameters) -> Answer {
+async fn apps(
+    State(rm): State<Rm>,
+    permit: Permit,
+    headers: HeaderMap,
+    Query(parameters): Parameters,
+) -> Answer {
     let (passes, limit) = app_filter::parse(&parameters).map_err(bad_request)?;
-    let (origin, (found, _)) = (rm.web_ui.origin_for_page(&headers), find_reports(&rm, passes).await?);
+    let (origin, (found, _)) =
+        (rm.web_ui.origin_for_page(&headers), find_reports(&rm, &permit, passes).await?);
     let apps = found.iter().take(limit).map(|job| describe_app(job, &origin));
     Ok(Json(json!({ "apps": { "app": Value::from_iter(apps) } })))
 }
@@ -218,6 +229,7 @@ fn state_of(job: &JobReport) -> Json<Value> {
 }
 
 async fn kill(
+    permit: Permit,
     mut job: FollowedJob,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<(StatusCode, Json<Value>), Refusal> {
@@ -228,7 +240,8 @@ async fn kill(
             "a job's state can only be set to KILLED\nhint: send {\"state\":\"KILLED\"}",
         ));
     }
-    tokio::time::timeout(KILL_WAIT, job.kill("killed from the web UI or the REST API"))
+    let by = permit.caller.user().map(|name| format!(" by {name}")).unwrap_or_default();
+    tokio::time::timeout(KILL_WAIT, job.kill(&format!("killed{by} from the web UI or the REST API")))
         .await
         .unwrap_or(Ok(()))?;
     let report = job.report();
@@ -255,10 +268,10 @@ async fn attempts(headers: HeaderMap, job: FollowedJob) -> Answer {
     Ok(Json(json!({ "appAttempts": { "appAttempt": attempts } })))
 }
 
-async fn statistics(State(rm): State<Rm>, Query(parameters): Parameters) -> Answer {
+async fn statistics(State(rm): State<Rm>, permit: Permit, Query(parameters): Parameters) -> Answer {
     let states = AllowedValues::among(&parameters, "states", &APPLICATION_STATES).map_err(bad_request)?;
     let types = AllowedValues::of(&parameters, "applicationTypes");
-    let (jobs, _) = find_reports(&rm, |_| true).await?;
+    let (jobs, _) = find_reports(&rm, &permit, |_| true).await?;
     let mut items = Vec::new();
     for state in APPLICATION_STATES.into_iter().filter(|state| states.allow(state)) {
         let count = jobs.iter().filter(|job| job.yarn_state() == state).count();

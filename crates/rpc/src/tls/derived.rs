@@ -3,6 +3,7 @@
 //! Whoever has the token derives the same key, and so knows that a server holds it too before sending it.
 
 use anyhow::Result;
+use rcgen::{CertificateParams, Issuer, KeyPair, PublicKeyData, SignatureAlgorithm};
 
 use crate::token::Token;
 
@@ -19,7 +20,37 @@ pub(super) struct Identity {
 
 /// That of the daemons for the cluster's token, and of a job's AM for the job's.
 pub(super) fn identity(token: &Token) -> Result<Identity> {
-    let key = rcgen::KeyPair::try_from([ED25519_PREFIX, &token.derive("the TLS key")].concat())?;
-    let certificate = rcgen::CertificateParams::new([NAME.to_owned()])?.self_signed(&key)?;
-    Ok(Identity { certificate: certificate.pem(), key: key.serialize_pem() })
+    let key = key_pair(token)?;
+    Ok(Identity { certificate: parameters()?.self_signed(&key)?.pem(), key: key.serialize_pem() })
+}
+
+fn key_pair(token: &Token) -> Result<KeyPair> {
+    Ok(KeyPair::try_from([ED25519_PREFIX, &token.derive("the TLS key")].concat())?)
+}
+
+fn parameters() -> Result<CertificateParams> {
+    Ok(CertificateParams::new([NAME.to_owned()])?)
+}
+
+pub fn public_key(token: &Token) -> Result<Vec<u8>> {
+    Ok(key_pair(token)?.public_key_raw().into())
+}
+
+struct PublicKey(Vec<u8>);
+
+impl PublicKeyData for PublicKey {
+    fn der_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    fn algorithm(&self) -> &'static SignatureAlgorithm {
+        &rcgen::PKCS_ED25519
+    }
+}
+
+/// What the holder of `token` is to trust, as PEM. Of a trusted certificate only the name and the key count, so for the key
+/// in a user's token it does not matter who signs it.
+pub(super) fn trusted_by(token: &Token) -> Result<String> {
+    let Some((_, key)) = token.of_user() else { return Ok(identity(token)?.certificate) };
+    Ok(parameters()?.signed_by(&PublicKey(key), &Issuer::new(parameters()?, key_pair(token)?))?.pem())
 }

@@ -21,6 +21,7 @@ use certificates::{AUTHORITY, CONTAINER_VARIABLE, server_config};
 pub use certificates::{
     authority_path, check_own_certificate, configure_client, configure_container, configure_daemon, for_http,
 };
+pub use derived::public_key;
 pub use mismatch::{Mismatch, mismatch};
 
 pub(crate) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -51,7 +52,7 @@ pub(crate) fn trusting_authority() -> Option<ClientTlsConfig> {
     AUTHORITY.get().map(|authority| trusting(&authority.text))
 }
 
-/// `token` is the caller's: the cluster's, or in a container a job's.
+/// `token` is the caller's: the cluster's, a user's, or in a container a job's.
 pub(crate) fn trusting_daemons(token: &Token) -> Result<ClientTlsConfig> {
     let from_node = || std::env::var(DAEMONS_VARIABLE).ok().filter(|_| token.job().is_some());
     let given = trusting_authority().or_else(|| Some(trusting(&from_node()?).domain_name(derived::NAME)));
@@ -59,7 +60,7 @@ pub(crate) fn trusting_daemons(token: &Token) -> Result<ClientTlsConfig> {
 }
 
 pub(crate) fn trusting_holder_of(token: &Token) -> Result<ClientTlsConfig> {
-    Ok(trusting(&derived::identity(token)?.certificate).domain_name(derived::NAME))
+    Ok(trusting(&derived::trusted_by(token)?).domain_name(derived::NAME))
 }
 
 fn trusting(pem: &str) -> ClientTlsConfig {

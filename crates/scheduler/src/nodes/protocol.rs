@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use mr_core::Millis;
-use mr_core::allocation::{Exit, ExitCause};
+use mr_core::allocation::{Exit, ExitCause, UserIds};
 use mr_core::ids::{ContainerId, JobId, NodeId};
 use mr_core::resources::Resources;
 
-use super::{Contact, Node, NodeKey, Placed};
+use super::{Contact, Node, NodeKey};
 use crate::*;
 
 impl Scheduler {
@@ -42,12 +42,37 @@ impl Scheduler {
         (node.contact == Contact::Connected && node.incarnation != incarnation).then_some(node.heard)
     }
 
-    /// Gives the node no more containers, or undoes that. False if there is no such live node.
+    /// The range of the nodes that isolate jobs, if one is known. That of a node that is up comes first.
+    pub fn user_ids(&self) -> Option<UserIds> {
+        let isolating = self.nodes.iter().filter(|node| node.user_ids.is_some());
+        isolating.max_by_key(|node| (node.contact != Contact::Lost, node.heard))?.user_ids
+    }
+
+    /// A node other than this one that is connected, and has another range.
+    pub fn clashing_ids(&self, id: &NodeId, own: UserIds) -> Option<(NodeId, UserIds)> {
+        let others = self.nodes.iter().filter(|node| node.is_connected() && node.id != *id);
+        others
+            .filter_map(|node| Some((node, node.user_ids?)))
+            .find(|(_, ids)| *ids != own)
+            .map(|(node, ids)| (node.id.clone(), ids))
+    }
+
+    /// Gives the node no more containers, or undoes that. False if there is no such node.
     pub fn drain(&mut self, id: &NodeId, is_draining: bool, now: Millis) -> bool {
-        let Some(key) = self.nodes.find_live(id) else { return false };
-        self.nodes.update(key, |node| node.is_draining = is_draining);
-        self.owed_headroom.extend(self.nodes[key].jobs.keys());
-        self.store_node(key);
+        let key = self.nodes.find(id);
+        if key.is_none() && !self.drained.contains(id) {
+            return false;
+        }
+        if is_draining {
+            self.drained.insert(id.clone())
+        } else {
+            self.drained.remove(id)
+        };
+        self.actions.push(Action::Store(Stored::Drain(id.clone(), is_draining)));
+        if let Some(key) = key {
+            self.nodes.update(key, |node| node.is_draining = is_draining);
+            self.owed_headroom.extend(self.nodes[key].jobs.keys());
+        }
         self.on_capacity_change(now);
         self.allocate(now);
         true
@@ -74,23 +99,24 @@ impl Scheduler {
     }
 
     fn store_node(&mut self, key: NodeKey) {
-        let Node { ref id, incarnation, capacity, is_draining, .. } = self.nodes[key];
+        let Node { ref id, incarnation, capacity, user_ids, .. } = self.nodes[key];
         self.actions
-            .push(Action::Store(Stored::Node(id.clone(), StoredNode { incarnation, capacity, is_draining })));
+            .push(Action::Store(Stored::Node(id.clone(), StoredNode { incarnation, capacity, user_ids })));
     }
 
     pub(crate) fn expect_node(&mut self, id: &NodeId, stored: StoredNode, now: Millis) {
         let key = self.nodes.find_or_add(id);
+        self.nodes.set_user_ids(key, stored.user_ids);
         self.nodes.update(key, |node| {
             (node.incarnation, node.capacity, node.is_draining) =
-                (stored.incarnation, stored.capacity, stored.is_draining);
+                (stored.incarnation, stored.capacity, self.drained.contains(id));
             (node.contact, node.heard) = (Contact::Expected, now);
         });
         self.timers.insert((now + EXPIRY, Timer::Node(key)));
     }
 
     /// In order of id.
-    pub fn node_statuses(&self) -> Vec<NodeStatus> {
+    pub fn node_statuses(&self, now: Millis) -> Vec<NodeStatus> {
         let status = |node: &Node| NodeStatus {
             id: node.id.clone(),
             rack: node.rack.clone(),
@@ -101,6 +127,9 @@ impl Scheduler {
             is_draining: node.is_draining,
             problem: node.problem.clone(),
             heard: node.heard,
+            rest: node.failures.rest(),
+            recent_failures: node.failures.recent(now),
+            isolates_jobs: node.user_ids.is_some(),
             jobs: node
                 .jobs
                 .keys()
@@ -113,7 +142,7 @@ impl Scheduler {
     }
 
     fn register(&mut self, id: &NodeId, registration: Registration, now: Millis) {
-        let Registration { incarnation, rack, capacity, containers, jobs, problem } = registration;
+        let Registration { incarnation, rack, capacity, user_ids, containers, jobs, problem } = registration;
         let key = self.nodes.find_or_add(id);
         self.nodes.set_rack(key, rack);
         self.tell_node(key, NodeCommand::Registered);
@@ -126,8 +155,10 @@ impl Scheduler {
             self.notify(Notice::NodeJoined { node: id.clone(), capacity });
             self.timers.insert((now + EXPIRY, Timer::Node(key)));
         }
+        self.nodes.set_user_ids(key, user_ids);
         self.nodes.update(key, |node| {
-            (node.incarnation, node.capacity) = (incarnation, capacity);
+            (node.incarnation, node.capacity, node.is_draining) =
+                (incarnation, capacity, self.drained.contains(id));
             (node.contact, node.heard) = (Contact::Connected, now);
             node.jobs.values_mut().for_each(|has_launched| *has_launched = false);
         });
@@ -151,8 +182,7 @@ impl Scheduler {
         for (id, size) in listed {
             // Nobody wants it, but it takes up room until it has exited.
             if !self.nodes[key].containers.contains_key(&id) && !self.adopt(id, size, key, now) {
-                self.nodes
-                    .update(key, |node| node.add(id, Placed { size, is_stopping: true, is_inherited: true }));
+                self.nodes.place(key, id, size, true, true);
             }
         }
         for (id, placed) in self.nodes[key].containers.clone() {
@@ -184,10 +214,12 @@ impl Scheduler {
 
     fn lose(&mut self, key: NodeKey, reason: &str, now: Millis) {
         let jobs = self.nodes.update(key, |node| {
-            (node.contact, node.problem, node.is_draining) = (Contact::Lost, None, false);
+            (node.contact, node.problem) = (Contact::Lost, None);
             std::mem::take(&mut node.jobs)
         });
         self.nodes.lost.push_back(key);
+        // A restart may have mended it.
+        self.nodes.set_rest(key, None);
         self.actions.push(Action::Store(Stored::NodeGone(self.nodes[key].id.clone())));
         for job in jobs.into_keys() {
             self.report_lost_node(job, key);
@@ -200,9 +232,7 @@ impl Scheduler {
     }
 
     pub(crate) fn launch(&mut self, key: NodeKey, container: ContainerId, size: Resources) {
-        self.nodes.update(key, |node| {
-            node.add(container, Placed { size, is_stopping: false, is_inherited: false })
-        });
+        self.nodes.place(key, container, size, false, false);
         self.send_launch(key, container, size);
     }
 
@@ -222,13 +252,21 @@ impl Scheduler {
         }
     }
 
+    pub(crate) fn stop_for_queue(&mut self, key: NodeKey, container: ContainerId) {
+        self.nodes.get_mut(key).containers.entry(container).and_modify(|placed| placed.is_preempted = true);
+        self.stop(key, container);
+    }
+
     pub(crate) fn remove_job(&mut self, key: NodeKey, job: JobId) {
         self.nodes.get_mut(key).jobs.remove(&job);
         self.tell_node(key, NodeCommand::RemoveJob(job));
     }
 
     fn take_back(&mut self, key: NodeKey, container: ContainerId, exit: Exit, now: Millis) {
-        if self.nodes.update(key, |node| node.remove(container)).is_some() {
+        if let Some(placed) = self.nodes.update(key, |node| node.remove(container)) {
+            let preempted =
+                || Exit::new(ExitCause::Killed, "it was preempted for a queue that was under its share");
+            let exit = if placed.is_preempted { preempted() } else { exit };
             self.on_container_end(container, key, exit, now);
             if container.is_master() {
                 self.unpark(now);
@@ -236,7 +274,7 @@ impl Scheduler {
         }
     }
 
-    fn tell_node(&mut self, key: NodeKey, command: NodeCommand) {
+    pub(crate) fn tell_node(&mut self, key: NodeKey, command: NodeCommand) {
         self.actions.push(Action::Node(self.nodes[key].id.clone(), command));
     }
 }

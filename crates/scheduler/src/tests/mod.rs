@@ -3,8 +3,9 @@
 mod policy;
 mod protocol;
 mod recovery;
+mod team;
 
-use mr_core::allocation::{Exit, ExitCause, Headroom, Request};
+use mr_core::allocation::{Exit, ExitCause, Headroom, Request, UserIds};
 use mr_core::ids::{ContainerId, NodeId};
 use mr_core::properties::Properties;
 use mr_core::resources::Resources;
@@ -25,6 +26,9 @@ fn job_of(queue: &str, task: Resources) -> Submission {
     let need = |what, size| Need { what, size, memory_property: "memory", vcores_property: "vcores" };
     let (master, tasks) = (need("the AM", gb(1)), vec![need("a task", task)]);
     Submission {
+        user: "ana".into(),
+        needs_isolation: false,
+        priority: 0,
         queue: queue.into(),
         master,
         tasks,
@@ -52,6 +56,7 @@ impl Cluster {
             incarnation,
             rack: format!("/{}", &node[..1]),
             capacity: gb(size),
+            user_ids: node.starts_with('i').then_some(UserIds { first: 20_000, count: 100 }),
             containers,
             jobs: Vec::new(),
             problem: None,

@@ -27,11 +27,12 @@ fn restarted_with(settings: &[(&str, &str)], verdict: Option<Outcome>) -> (Clust
     let mut cluster = Cluster::new(settings, &[]);
     let id = mr_core::ids::JobId { cluster: 7, number: 1 };
     let nodes = ["a", "b"].map(NodeId::new);
-    let node = StoredNode { incarnation: 1, capacity: gb(4), is_draining: false };
+    let node = StoredNode { incarnation: 1, capacity: gb(4), user_ids: None };
     let stored =
         StoredJob { masters_launched: 1, master_node: Some(nodes[0].clone()), master_failures: 0, verdict };
-    let job = RestoredJob { id, submission: with_output(), stored, nodes: nodes.to_vec() };
-    cluster.rm.restore(nodes.map(|id| (id, node)).into(), vec![job], 0);
+    let job =
+        RestoredJob { id, submission: with_output(), stored, nodes: nodes.to_vec(), usage: Usage::default() };
+    cluster.rm.restore(nodes.map(|id| (id, node)).into(), Vec::new(), vec![job], 0);
     (cluster, ContainerId::master(id, 1))
 }
 

@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use super::client::{Answer, Client, Request, unless_status};
 use crate::file_system::check_count;
+use crate::store::reveals_upload;
 
 pub(super) const REQUESTS_AT_ONCE: usize = 16;
 const MAX_DELETED_AT_ONCE: usize = 1000;
@@ -111,6 +112,11 @@ impl Client {
         {
             item.key =
                 percent_encoding::percent_decode_str(&item.key.replace('+', " ")).decode_utf8_lossy().into();
+        }
+        // A task has its node's keys, which open every user's uploads.
+        if std::env::var_os(mr_core::layout::ContainerEnv::CONTAINER).is_some() {
+            page.contents.retain(|item| !reveals_upload(prefix, &item.key));
+            page.common_prefixes.retain(|item| !reveals_upload(prefix, &item.key));
         }
         Ok(page)
     }

@@ -15,6 +15,8 @@ properties! {
     JOB_NAME: Optional<Text> = "mapreduce.job.name", "", old ["mapred.job.name"];
     /// The queue that the job waits in.
     QUEUE: Word = "mapreduce.job.queuename", "default", old ["mapred.job.queue.name"];
+    /// Within its queue, a job with a higher one gets room first.
+    PRIORITY: Priority = "mapreduce.job.priority", "0", old ["mapred.job.priority"];
     /// Number of reduce tasks. With 0, the output of the maps is the output of the job.
     REDUCES: Whole<0, 100_000> = "mapreduce.job.reduces", "1", old ["mapred.reduce.tasks"];
     /// In place of that number, have a reduce for each so many bytes of input, and at most 1,000. `-r auto` sets it.

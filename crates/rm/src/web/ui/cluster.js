@@ -1,15 +1,17 @@
-// The cluster page: capacity, jobs, nodes and queues.
+// The cluster page: capacity, nodes, queues and jobs.
 import { banner, get, poll } from "./api.js";
 import { h, patch } from "./dom.js";
 import { count, duration, memory, moment, number } from "./format.js";
 import { badge, bar, card, isActive, jobUrl, notice, table } from "./parts.js";
 
 const PAGE_JOBS = 25;
+/** More than these scroll, so that the jobs stay within reach. */
+const FEW_NODES = 6;
 const JOB_STATES = ["waiting", "running", "succeeded", "failed", "killed"];
 
 /** @param {HTMLElement} main */
 export async function clusterPage(main) {
-  const [above, list, below] = [h("div"), h("div", { class: "stack" }), h("div")];
+  const [above, list] = [h("div"), h("div", { class: "stack" })];
   const address = new URLSearchParams(location.search);
   const filter = {
     q: address.get("q") ?? "",
@@ -56,10 +58,9 @@ export async function clusterPage(main) {
     if (asked !== query()) return;
     if (filter.offset && !page.jobs.length) return choose({});
     controls.hidden = !page.known;
-    patch(above, summary(cluster));
+    patch(above, summary(cluster), cluster.nodes.length > 0 && card("Nodes", nodeTable(cluster)), card("Queues", queueTable(cluster)));
     patch(list, page.jobs.length ? [jobTable(page), page.jobs.length < page.matching && pager(page)] : noJobs(cluster, page));
-    patch(below, cluster.nodes.length > 0 && card("Nodes", nodeTable(cluster)), card("Queues", queueTable(cluster)));
-    if (!jobs.isConnected) main.replaceChildren(above, jobs, below);
+    if (!jobs.isConnected) main.replaceChildren(above, jobs);
   }
 
   document.title = "Cluster · mr";
@@ -78,7 +79,8 @@ function summary(cluster) {
   const working = cluster.nodes.filter((node) => node.state === "running").length;
   return [
     h("div", {}, h("h1", {}, "Cluster"), h("p", { class: "muted" },
-      `${cluster.rm} · version ${cluster.version} · up ${duration(cluster.now_ms - cluster.started_ms)}`)),
+      `${cluster.rm} · version ${cluster.version} · up ${duration(cluster.now_ms - cluster.started_ms)}`,
+      cluster.user && ` · signed in as ${cluster.user}`)),
     h("div", { class: "tiles" },
       tile("Active jobs", number(cluster.running_jobs), "running", small(`${number(cluster.waiting_jobs)} waiting`)),
       tile("Healthy nodes", number(working), `of ${number(cluster.nodes.length)}`, small(count(cluster.containers, "container"))),
@@ -119,6 +121,7 @@ function jobTable(page) {
     ["Queue", (job) => job.queue, "wide"],
     ["Submitted", (job) => h("span", { class: "muted" }, moment(job.submitted_ms)), "wide"],
     ["Time", (job) => duration((job.finished_ms ?? page.now_ms) - job.submitted_ms), "wide"],
+    ["Vcore·s", (job) => number(job.vcore_seconds ?? 0), "wide"],
   ]);
 }
 
@@ -127,7 +130,9 @@ const use = (used, total, format) => [`${format(used)} / ${format(total)}`, bar(
 
 /** @param {any} cluster */
 function nodeTable(cluster) {
-  return table(cluster.nodes, (node) => node.id, [
+  const isWell = (/** @type {any} */ node) => node.state === "running";
+  const nodes = cluster.nodes.toSorted((a, b) => isWell(a) - isWell(b));
+  return h("div", { class: "bounded", tabindex: nodes.length > FEW_NODES && 0 }, table(nodes, (node) => node.id, [
     ["Node", (node) => [node.id, node.problem && h("p", { class: "small error" }, node.problem)]],
     ["Health", (node) => [
       badge(node.state === "running" ? "healthy" : node.state),
@@ -136,17 +141,19 @@ function nodeTable(cluster) {
     ["Vcores", (node) => use(node.used_vcores, node.vcores, number), "wide"],
     ["Containers", (node) => number(node.containers), "wide"],
     ["Jobs", (node) => number(node.jobs), "wide"],
-  ]);
+    ["Failed in 1 h", (node) => number(node.recent_failures), "wide"],
+  ]));
 }
 
 /** @param {any} cluster */
 function queueTable(cluster) {
   return table(cluster.queues, (queue) => queue.name, [
     ["Queue", (queue) => queue.name],
-    ["Weight", (queue) => number(queue.weight), "wide"],
+    ["Share", (queue) => `${number(100 * queue.share)}%`, "wide"],
     ["Memory", (queue) => use(queue.used_memory_mb, queue.max_memory_mb ?? cluster.memory_mb, memory)],
     ["Vcores", (queue) => use(queue.used_vcores, queue.max_vcores ?? cluster.vcores, number), "wide"],
     ["Running", (queue) => number(queue.running_jobs)],
     ["Waiting", (queue) => number(queue.waiting_jobs)],
+    ["Who waits", (queue) => h("span", { class: "wrap muted" }, queue.waiting_users.join(", ")), "wide"],
   ]);
 }

@@ -4,6 +4,7 @@ import { h, patch } from "./dom.js";
 import { count, duration, memory, moment, number } from "./format.js";
 import { logUrl, readEnd } from "./log.js";
 import { badge, bar, card, isActive, jobApi, jobUrl, notice, table } from "./parts.js";
+import { createTaskTable } from "./tasks.js";
 import { createTimeline } from "./timeline.js";
 
 /** @typedef {{text: string, isRead: boolean}} Stderr The text is the error if the log was not read. */
@@ -15,6 +16,7 @@ const MAX_EVENTS = 500_000;
 /** Events are read for this long between two updates of the rest of the page. */
 const READING_MS = 1000;
 const CUT_SHORT = `it shows the first ${number(MAX_EVENTS)} events, and "mr-client events" has the others`;
+const NO_DETAILS = { phases: [], findings: [], unlisted_findings: {}, stragglers: [] };
 const STDERR_BYTES = 8192;
 const STDERR_LINES = 15;
 
@@ -22,25 +24,34 @@ const STDERR_LINES = 15;
 export async function jobPage(main, id) {
   const [above, below] = [h("div"), h("div")];
   const dialog = killDialog(id);
-  let settings, timeline;
+  let settings, timeline, taskTable;
   let nextEvent = 0;
 
   await poll(async () => {
     const job = await get(jobApi(id));
-    // The rest of the page is worth showing even if the RM cannot read the job's settings.
-    settings ??= await get(`${jobApi(id)}/settings`).catch((error) => (error.status ? { error } : Promise.reject(error)));
+    document.title = `${job.name} · ${job.state} · mr`;
+    const progress = () => h("div", { class: "columns" }, tasks("Maps", job.maps, job.map_tasks), tasks("Reduces", job.reduces, job.reduce_tasks));
+    if (job.redacted) {
+      const why = notice("pending", "Another user's job", h("p", {}, "Only its owner and admins see its commands, logs and errors."));
+      patch(above, heading(job, dialog), waitsAndWarnings(job), progress(), why);
+      if (!above.isConnected) main.replaceChildren(above);
+      return isActive(job);
+    }
+    // The rest of the page is worth showing even if the RM cannot read these.
+    const part = (/** @type {string} */ name) => get(`${jobApi(id)}/${name}`).catch((error) => (error.status ? { ...NO_DETAILS, error } : Promise.reject(error)));
+    settings ??= await part("settings");
+    const details = await part("details");
     const siblings = job.pipeline && await get(`/api/jobs?tag=${encodeURIComponent(job.pipeline)}`);
     timeline ??= createTimeline(job.id);
+    taskTable ??= createTaskTable(job.id);
     const draw = (/** @type {Stderr | undefined} */ stderr = undefined) => {
-      patch(above, heading(job, dialog), cause(job, stderr), waitsAndWarnings(job), pipeline(job, siblings), h("div", { class: "columns" },
-        tasks("Maps", job.maps, job.map_tasks), tasks("Reduces", job.reduces, job.reduce_tasks)));
-      patch(below, h("div", { class: "columns" }, mode(job), program(settings)),
+      patch(above, heading(job, dialog), cause(job, stderr), waitsAndWarnings(job), pipeline(job, siblings), progress());
+      patch(below, h("div", { class: "columns" }, mode(job), program(details)),
         logs(job, timeline.logs()), counters(job), properties(settings));
     };
-    document.title = `${job.name} · ${job.state} · mr`;
     if (!above.isConnected) {
       draw();
-      main.replaceChildren(above, card("Timeline", timeline.element), below, dialog);
+      main.replaceChildren(above, card("Timeline", timeline.element), taskTable.element, below, dialog);
     }
     let more = nextEvent < MAX_EVENTS;
     for (const until = Date.now() + READING_MS; more && Date.now() < until; ) {
@@ -50,7 +61,8 @@ export async function jobPage(main, id) {
       nextEvent = page.next;
       if (nextEvent >= MAX_EVENTS) timeline.add([{ kind: "job", event: "truncated", time_ms: 0, reason: CUT_SHORT }]);
     }
-    timeline.update(job);
+    timeline.update(job, details);
+    taskTable.update(timeline.attempts, job.finished_ms ?? job.now_ms);
     draw();
     if (isActive(job) || more) return true;
     dialog.close();
@@ -82,7 +94,7 @@ function heading(job, dialog) {
   const elapsed = duration((job.finished_ms ?? job.now_ms) - job.submitted_ms);
   // One element each, so that the clock's tick leaves a selection in the others alone.
   const facts = [
-    ["User", job.user], ["Queue", job.queue], ["Submitted", moment(job.submitted_ms)],
+    ["User", job.user], ["Queue", job.priority ? `${job.queue}, priority ${job.priority}` : job.queue], ["Submitted", moment(job.submitted_ms)],
     [isActive(job) ? "Elapsed" : "Took", elapsed],
     isActive(job)
       ? ["Holds", `${count(containers, "container")}, ${memory(memory_mb)}, ${count(vcores, "vcore")}`]
@@ -91,7 +103,7 @@ function heading(job, dialog) {
   return h("header", { class: "stack tight" },
     h("div", { class: "row spread" },
       h("div", { class: "row" }, h("h1", {}, job.name || job.id), h("span", { role: "status" }, badge(job.state))),
-      isActive(job) && h("button", { class: "danger", onclick: () => dialog.showModal() }, "Kill job")),
+      isActive(job) && !job.redacted && h("button", { class: "danger", onclick: () => dialog.showModal() }, "Kill job")),
     h("p", { class: "row meta" }, facts.map(([name, value]) => h("span", {}, h("span", { class: "muted" }, name), " ", value))));
 }
 
@@ -151,14 +163,14 @@ function mode(job) {
       : h("p", { class: "muted" }, job.mode_reason));
 }
 
-/** @param {any} settings */
-function program(settings) {
-  if (settings.error) return card("What it runs", h("p", { class: "error" }, settings.error.message));
+/** @param {any} details */
+function program(details) {
+  if (details.error) return card("What it runs", h("p", { class: "error" }, details.error.message));
   const fact = (/** @type {string} */ name, /** @type {string} */ text) =>
     text && [h("dt", {}, name), h("dd", {}, h("code", {}, text))];
   return card("What it runs", h("dl", { class: "facts" },
-    settings.program.map(({ role, command }) => fact(role, command)),
-    fact(settings.may_have_more_inputs ? "first inputs" : "input", settings.inputs.join("\n")), fact("output", settings.output)));
+    details.program.map(({ role, command }) => fact(role, command)),
+    fact(details.may_have_more_inputs ? "first inputs" : "input", details.inputs.join("\n")), fact("output", details.output)));
 }
 
 /** @param {any} job @param {{name: string, node: string, label: string, outcome: string}[]} all */

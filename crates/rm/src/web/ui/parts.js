@@ -36,7 +36,7 @@ export function bar(total, shares) {
 /**
  * @template T
  * @param {T[]} items @param {(item: T) => string} key
- * @param {[string, (item: T) => Child, "wide"?][]} columns Title and cell. A narrow window drops the "wide" ones.
+ * @param {[Child, (item: T) => Child, "wide"?][]} columns Title and cell. A narrow window drops the "wide" ones.
  * @returns {HTMLElement}
  */
 export function table(items, key, columns) {

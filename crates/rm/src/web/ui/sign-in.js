@@ -1,4 +1,4 @@
-// The form that trades the cluster's token for a session.
+// The form that trades a token for a session.
 import { request } from "./api.js";
 import { h } from "./dom.js";
 
@@ -18,7 +18,7 @@ export function signInPage(main) {
       await request("/api/session", "POST", { token: token.value.trim() });
       location.reload();
     } catch (error) {
-      problem.textContent = error.status === 401 ? "That is not this cluster's token." : error.message;
+      problem.textContent = error.status === 401 ? "That is not a valid token of this cluster." : error.message;
       problem.hidden = false;
       token.select();
     }
@@ -27,7 +27,7 @@ export function signInPage(main) {
   document.title = "Sign in · mr";
   main.replaceChildren(h("form", { class: "card sign-in", onsubmit },
     h("h1", {}, "Sign in"),
-    h("label", { class: "stack tight" }, "Cluster token", token),
+    h("label", { class: "stack tight" }, "Token", token),
     problem,
     h("button", { class: "primary" }, "Sign in"),
     h("p", { class: "muted" }, "Or run ", h("code", {}, "mr-client ui"), " for a link that signs you in.")));

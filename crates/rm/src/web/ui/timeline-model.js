@@ -10,7 +10,10 @@
  * @property {number} start
  * @property {number} [end]
  * @property {number} [shuffled] When a reduce had all map output.
- * @property {number} [unblocked] When a reduce no longer waited for maps.
+ * @property {string} [input]
+ * @property {number} [firstRecord] This and the next are in milliseconds.
+ * @property {number} [cpu]
+ * @property {number} [peakBytes]
  * @property {"running"|"succeeded"|"failed"|"killed"|"preempted"|"lost"|"ended"} outcome
  * @property {string} [reason]
  * @property {number} [records]
@@ -62,18 +65,6 @@ export class Model {
     return pending + scheduled + assigned === 0;
   }
 
-  /** How long an attempt has worked, which leaves out a reduce's wait for maps. @param {Attempt} attempt @param {number} now */
-  work(attempt, now) {
-    const { kind, start, end, unblocked } = attempt;
-    if (kind !== "reduce") return (end ?? now) - start;
-    const since = unblocked ?? (end === undefined && this.isDone("map") ? this.#unblocked(attempt) : undefined);
-    return since === undefined ? 0 : (end ?? now) - since;
-  }
-
-  #unblocked(reduce) {
-    return Math.max(reduce.start, this.lastMapEnd ?? 0);
-  }
-
   #onJob({ event, node, container, reason }) {
     const master = this.masters.at(-1);
     if (event === "started") {
@@ -112,28 +103,27 @@ export class Model {
     if (state === "assigned" && !attempt) {
       const label = `${kind} ${event.task}${event.attempt ? `, attempt ${event.attempt}` : ""}`;
       const isSpeculative = task.attempts.some((twin) => this.running.has(twin));
-      task.attempts.push(this.#begin({ kind, name, label, node, task: event.task, isSpeculative }));
+      task.attempts.push(this.#begin({ kind, name, label, node, task: event.task, input: event.input, isSpeculative }));
     }
     if (event.milestone && attempt) this.#onMilestone(attempt, event);
     this.#recount(task);
   }
 
-  #onMilestone(attempt, { milestone, reason, records }) {
+  #onMilestone(attempt, { milestone, reason, records, cpu_ms, peak_memory_bytes, first_record_ms }) {
     if (!this.running.has(attempt)) {
       if (attempt.outcome === "succeeded" && ["failed", "killed"].includes(milestone)) {
         Object.assign(attempt, { outcome: "lost", reason });
       }
       return;
     }
-    const hasInput = milestone === "shuffled" || milestone === "succeeded" || this.isDone("map");
-    if (attempt.kind === "reduce" && hasInput) attempt.unblocked ??= this.#unblocked(attempt);
+    Object.assign(attempt, { cpu: cpu_ms, peakBytes: peak_memory_bytes, firstRecord: first_record_ms });
     if (milestone === "shuffled") attempt.shuffled = this.latest;
     else this.#end(attempt, milestone, reason);
     if (milestone !== "succeeded") return;
     attempt.records = records;
     if (attempt.kind === "map") this.lastMapEnd = this.latest;
     // A quick reduce ends before it has reported its shuffle.
-    else attempt.shuffled ??= attempt.unblocked;
+    else attempt.shuffled ??= Math.max(attempt.start, this.lastMapEnd ?? 0);
   }
 
   /** A task whose twin waits for a container still counts as running. */

@@ -4,10 +4,8 @@ import { h, patch } from "./dom.js";
 import { duration, number } from "./format.js";
 import { logUrl } from "./log.js";
 import { Layout, STATE_OPACITY, draw, drawBar, paletteOf, prepare } from "./timeline-canvas.js";
-import { findings } from "./timeline-findings.js";
 import { Model } from "./timeline-model.js";
 
-const FINDINGS_PER_TOPIC = 4;
 const MIN_RANGE_MS = 50;
 const MIN_DRAG = 6;
 const HELP = "Drag to zoom; click a bar for its log. Keys: arrows, Enter, +, − and 0.";
@@ -25,7 +23,7 @@ const BAR_LEGEND = [
 
 /**
  * @param {string} jobId
- * @returns {{element: HTMLElement, add(events: object[]): void, update(job: object): void, logs(): object[]}}
+ * @returns {{element: HTMLElement, add(events: object[]): void, update(job: object, details: object): void, attempts: object[], logs(): object[]}}
  */
 export function createTimeline(jobId) {
   const model = new Model(jobId);
@@ -182,16 +180,15 @@ export function createTimeline(jobId) {
     redraw();
   })();
 
-  function showFindings(all) {
-    const totals = {};
-    const shown = all.filter(({ topic }) => (totals[topic] = (totals[topic] ?? 0) + 1) <= FINDINGS_PER_TOPIC);
-    patch(list, shown.map(({ topic, attempt, text }) =>
-      h("li", { "data-key": `${topic} ${attempt.name}`, "data-topic": topic },
-        h("b", {}, topic), h("span", {}, h("a", { href: logOf(attempt) }, attempt.label), ` ${text}`))));
-    const more = Object.entries(totals).filter(([, total]) => total > FINDINGS_PER_TOPIC);
-    const rest = more.map(([topic, total]) => `${topic.toLowerCase()} (${number(total - FINDINGS_PER_TOPIC)} more)`);
+  function showFindings({ phases, findings, unlisted_findings }) {
+    const item = ({ topic, log, node, label, text }) =>
+      h("li", { "data-key": `${topic} ${log}`, "data-topic": topic },
+        h("b", {}, topic), h("span", {}, log && h("a", { href: logOf({ name: log, node }) }, label), ` ${text}`));
+    const time = phases.map(({ name, ms }) => `${duration(ms)} ${name}`).join(", ");
+    patch(list, time && item({ topic: "Time", log: "", text: `${time}.` }), findings.map(item));
+    const rest = Object.entries(unlisted_findings).map(([topic, more]) => `${topic.toLowerCase()} (${number(more)} more)`);
     note.textContent = [
-      figure.hidden ? "Nothing has run." : all.length === 0 && "No stragglers, skew, retries or preemptions.",
+      figure.hidden ? "Nothing has run." : findings.length === 0 && "No stragglers, skew, retries or preemptions.",
       rest.length > 0 && `Not listed: ${rest.join(", ")}.`,
       model.truncated && `The timeline is cut short: ${model.truncated}.`,
     ].filter(Boolean).join(" ");
@@ -200,12 +197,13 @@ export function createTimeline(jobId) {
   return {
     element,
     add: (events) => model.add(events),
-    update(job) {
+    attempts: model.attempts,
+    update(job, details) {
       now = Math.max(model.latest, job.finished_ms ?? job.now_ms);
-      const all = findings(model, now);
-      slow = new Set(all.filter(({ topic }) => topic === "Straggler").map(({ attempt }) => attempt));
+      const names = new Set(details.stragglers);
+      slow = new Set(model.attempts.filter(({ name }) => names.has(name)));
       figure.hidden = model.attempts.length === 0;
-      showFindings(all);
+      showFindings(details);
       redraw();
     },
     logs: () =>
