@@ -3,6 +3,8 @@
 #   docker compose up
 #   mr-client submit --rm localhost:8032 wordcount -i README.md -o readme-counts
 #   mr-client ui --rm localhost:8032
+#
+# For a standby RM on PostgreSQL, put COMPOSE_PROFILES=standby in a file .env, and pass --rm localhost:8032,localhost:8033.
 
 x-daemon: &daemon
   image: &image ${MR_IMAGE:-mr:local}
@@ -26,6 +28,7 @@ x-environment: &environment
   AWS_ENDPOINT_URL:
   AWS_ENDPOINT_URL_S3:
   RUST_LOG:
+  COMPOSE_PROFILES:
 
 x-health: &health
   interval: 5s
@@ -49,11 +52,11 @@ services:
       - token:/etc/mr
       - .:/clone
 
-  rm:
+  rm: &rm
     <<: *daemon
     user: mr-rm
     working_dir: /home/mr-rm
-    command: [mr-rm, --listen, "0.0.0.0:8032", --http, "0.0.0.0:${MR_HTTP_PORT:-8088}",
+    command: [mr-compose, rm, --listen, "0.0.0.0:8032", --http, "0.0.0.0:${MR_HTTP_PORT:-8088}",
               --state-dir, /var/lib/mr/rm, --store, "${MR_STORE:-/var/lib/mr/store}",
               --config, /etc/mr-settings/rm.toml,
               -D, "mr.web.url=http://${MR_HTTP_BIND:-localhost}:${MR_HTTP_PORT:-8088}"]
@@ -70,10 +73,38 @@ services:
       - token:/etc/mr:ro
       - ./deploy:/etc/mr-settings:ro,z
       - state:/var/lib/mr/rm
+      - socket:/run/postgresql
       - store:/var/lib/mr/store
     healthcheck:
       <<: *health
       test: [CMD, mr-client, health, "127.0.0.1:8032"]
+
+  # COMPOSE_PROFILES=standby adds these two, and has the others use them.
+  rm2:
+    <<: *rm
+    profiles: [standby]
+    command: [mr-compose, standby, --listen, "0.0.0.0:8032", --http, "0.0.0.0:${MR_HTTP_PORT_2:-8089}",
+              --state-dir, /home/mr-rm/cache, --store, "${MR_STORE:-/var/lib/mr/store}",
+              --config, /etc/mr-settings/rm.toml,
+              -D, "mr.web.url=http://${MR_HTTP_BIND:-localhost}:${MR_HTTP_PORT_2:-8089}"]
+    ports:
+      - "${MR_BIND:-127.0.0.1}:${MR_PORT_2:-8033}:8032"
+      - "${MR_HTTP_BIND:-127.0.0.1}:${MR_HTTP_PORT_2:-8089}:${MR_HTTP_PORT_2:-8089}"
+
+  # It has no network, so only the RMs reach it, by its socket.
+  postgres:
+    image: ${MR_IMAGE:-mr:local}-postgres
+    pull_policy: never
+    profiles: [standby]
+    build:
+      context: deploy
+      dockerfile: postgres.Dockerfile
+      args: [MR_DEBIAN_IMAGE]
+    restart: unless-stopped
+    network_mode: none
+    volumes:
+      - database:/var/lib/postgresql
+      - socket:/run/postgresql
 
   nm:
     <<: *daemon
@@ -94,3 +125,5 @@ volumes:
   state:
   store:
   work:
+  database:
+  socket:

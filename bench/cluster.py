@@ -120,7 +120,7 @@ def start(binaries: Path, folder: Path, env: dict[str, str], layout: Layout = US
             running.callback(started.stop)
             return started
 
-        rm = daemon("rm", [binaries / "mr-rm", "--state-dir", folder / "rm"])
+        rm = daemon("rm", [binaries / "mr-rm", "--state-dir", folder / "rm", "--store", folder / "rm/store"])
         ports = rm.logged("listening")
         address = ports["address"].replace("127.0.0.1", layout.host)
         nodes, relays = [], []

@@ -50,7 +50,15 @@ def workload(setup: Setup, title: str, kind: str, source: Path, limit: float, ti
     variables = [f"MR_HADOOP_JARS={built()}/jars", f"XDG_CACHE_HOME={built()}/cache"]
     ours: Command = ["env", *variables, setup.binaries / "mr-client", "hadoop", "jar", *main, *job]
     settings = [f"-D{key}={value}" for key, value in HADOOP_SETTINGS.items()]
-    theirs: Command = ["java", "-cp", f"{built()}/jars/*", "org.apache.hadoop.util.RunJar", *main, *settings, *job]
+    theirs: Command = [
+        "java",
+        "-cp",
+        f"{built()}/jars/*",
+        "org.apache.hadoop.util.RunJar",
+        *main,
+        *settings,
+        *job,
+    ]
     contender = partial(Contender, probes=(machine_cpu,))
     return Workload(
         f"Java: {title}",
@@ -67,7 +75,9 @@ def large(setup: Setup, title: str, kind: str, data: str, limit: float) -> Workl
 def tiny_files(count: int) -> Path:
     def make(folder: Path) -> None:
         folder.mkdir(exist_ok=True)
-        for number, line in enumerate(inputs.first_lines_of_text(count).read_bytes().splitlines(keepends=True)):
+        for number, line in enumerate(
+            inputs.first_lines_of_text(count).read_bytes().splitlines(keepends=True)
+        ):
             (folder / f"{number:03}.txt").write_bytes(line)
 
     return inputs.cached(f"lines-in-{count}-files", make)
@@ -78,6 +88,8 @@ WORKLOADS: dict[str, Callable[[Setup], Workload]] = {
     "java-sort": lambda setup: large(setup, "sort", "sort", "records", 0.5),
     "java-comparator": lambda setup: large(setup, "a comparator of its own", "comparator", "records", 0.8),
     "java-tiny": lambda setup: workload(setup, "100 lines", "wordcount", inputs.first_lines_of_text(100), 1),
-    "java-nine": lambda setup: workload(setup, "nine jobs in a row", "wordcount", inputs.first_lines_of_text(100), 0.6, 9),
+    "java-nine": lambda setup: workload(
+        setup, "nine jobs in a row", "wordcount", inputs.first_lines_of_text(100), 0.6, 9
+    ),
     "java-maps": lambda setup: workload(setup, "300 tiny maps", "wordcount", tiny_files(300), 0.3),
 }

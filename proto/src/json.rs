@@ -10,6 +10,10 @@ use crate::{
     decode_counters,
 };
 
+pub fn array(items: impl Iterator<Item = Value>) -> String {
+    format!("{:#}", Value::from_iter(items))
+}
+
 pub fn job(report: &JobReport) -> Value {
     let progress = report.progress.clone().unwrap_or_default();
     let (maps, reduces) = (progress.maps.unwrap_or_default(), progress.reduces.unwrap_or_default());

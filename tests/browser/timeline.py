@@ -106,12 +106,10 @@ class Timeline(unittest.TestCase):
         )
         self.assertEqual(self.each(model, "end"), [10, 10, 10, 10, 20, None])
         self.assertEqual(model["attempts"]["map 0, attempt 1"]["name"], "attempt_7_0001_m_000000_1")
-        
 
     def test_only_a_twin_of_a_running_attempt_is_speculative(self):
         model = self.fold(run("m0", 0, 5, "failed"), run("m0.1", 5, 20, "killed"), run("m0.2", 10, 20))
         self.assertEqual(self.each(model, "isSpeculative"), [False, False, True])
-        
 
     def test_a_task_whose_twin_waits_counts_once_as_running(self):
         model = self.fold(run("m0", 0), of_task(5, "m0.1", state="scheduled"))
@@ -133,7 +131,6 @@ class Timeline(unittest.TestCase):
         self.assertEqual(self.each(model, "outcome"), ["failed", "succeeded", "killed", "ended", "killed"])
         self.assertEqual(self.each(model, "end"), [10, 5, 10, 30, 30])
         self.assertEqual(self.each(model, "isSpeculative")[-1], False)
-        
 
     def test_each_node_reuses_its_first_free_lane(self):
         model = self.fold(
@@ -186,9 +183,13 @@ class Timeline(unittest.TestCase):
         self.page.wait_for_url("**/logs/attempt_7_0001_m_000001_0?*")
 
     def test_many_nodes_and_failures_take_bounded_room(self):
-        self.show(*(run(f"m{n}", 0, 10, "failed", node=f"n{n % 200}:1") for n in range(1000)), now=10, unlisted_findings={"Failure": 996})
+        self.show(
+            *(run(f"m{n}", 0, 10, "failed", node=f"n{n % 200}:1") for n in range(1000)),
+            now=10,
+            unlisted_findings={"Failure": 996},
+        )
         self.assertLess(self.page.get_by_role("application").bounding_box()["height"], 1700)
-        
+
         expect(self.page.locator(".timeline-note")).to_contain_text("996 more")
 
 

@@ -80,7 +80,10 @@ def run(cluster: Cluster, seed: int, count: int) -> None:
     jobs, monkey = make_jobs(cluster.root / "in", seed, count), Monkey(cluster, seed)
     outputs = cluster.root / "out"
     outputs.mkdir()
-    watched = {"RM": cluster.rm, "NM": cluster.nodes[0]}
+    watched = {"RM": cluster.rms[0], "NM": cluster.nodes[0]}
+    if cluster.database:
+        # It may be a standby at one time and the leader at another.
+        del watched["RM"]
     samples = []
     for number in range(ROUNDS):
         monkey.spared = [cluster.nodes[0]] if number < ROUNDS_WITH_RM_KILLS else list(watched.values())
@@ -102,9 +105,10 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=200)
     parser.add_argument("--binaries", type=Path, default=Path(__file__).parents[2] / "target/release")
     parser.add_argument("--small-disk", action="store_true", help="fill a node's disk too; needs root")
+    parser.add_argument("--standby", action="store_true", help="run two RMs on PostgreSQL, and hurt that too")
     options = parser.parse_args()
     root = Path(tempfile.mkdtemp(prefix="mr-chaos-"))
-    cluster = Cluster(options.binaries.resolve(), root, options.small_disk)
+    cluster = Cluster(options.binaries.resolve(), root, options.small_disk, options.standby)
     try:
         run(cluster, options.seed, options.jobs)
     except (Failure, subprocess.TimeoutExpired) as failure:

@@ -1,4 +1,4 @@
-"""A link that can be delayed, throttled and dropped."""
+"""A link that can be delayed, throttled, cut and dropped."""
 
 import socket
 import threading
@@ -12,6 +12,7 @@ class Relay:
         self.address = f"{host}:{self.listener.getsockname()[1]}"
         self.target = (host, int(target.rsplit(":", 1)[1]))
         self.delay_seconds = 0.0
+        self.cut_until = 0.0
         self.bytes_a_second = float("inf")
         self.ends: set[socket.socket] = set()
         threading.Thread(target=self.accept, daemon=True).start()
@@ -39,6 +40,7 @@ class Relay:
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(16384):
                 time.sleep(self.delay_seconds + len(data) / self.bytes_a_second)
+                time.sleep(max(0.0, self.cut_until - time.monotonic()))
                 sink.sendall(data)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

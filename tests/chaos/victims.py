@@ -39,30 +39,41 @@ class Daemon:
 
 
 class Cluster:
-    def __init__(self, binaries: Path, root: Path, has_small_disk: bool) -> None:
+    def __init__(self, binaries: Path, root: Path, has_small_disk: bool, has_standby: bool) -> None:
         self.root, self.client = root, str(binaries / "mr-client")
         # Every process of this run inherits the mark, so that no other is ever signalled.
         self.env = os.environ | {"MR_TOKEN": "the token of a chaos run", "MR_CHAOS": str(root), "LC_ALL": "C"}
         # Outgoing connections come from 127.0.0.1, so here a port stays free while its daemon is down.
         host = f"127.77.{os.getpid() % 256}.1"
-        addresses = free_addresses(host, 1 + NODES)
+        rms = 2 if has_standby else 1
+        *addresses, database = free_addresses(host, rms + NODES + 1)
         # All that is said to the RM, and all map output, goes through these.
         self.relays = [Relay(host, address) for address in addresses]
-        self.address = self.relays[0].address
+        self.address = ",".join(relay.address for relay in self.relays[:rms])
         self.small_disk = root / f"nm{NODES - 1}" if has_small_disk else None
         if self.small_disk:
             self.small_disk.mkdir()
             subprocess.run(["mount", "-t", "tmpfs", "-o", "size=330m", "tmpfs", self.small_disk], check=True)
-        rm = [str(binaries / "mr-rm"), "--listen", addresses[0], "--state-dir", str(root / "rm")]
-        self.rm = Daemon(rm, root / "rm.log", self.env)
+        rm, self.database, self.database_links = [str(binaries / "mr-rm")], None, []
+        if has_standby:
+            root.chmod(0o755)
+            server = [str(Path(__file__).parents[1] / "postgres"), f"{root}/database", *database.split(":")]
+            self.database = Daemon(server, root / "database.log", self.env)
+            self.database_links = [Relay(host, database) for _ in range(rms)]
+        self.rms = []
+        for n, address in enumerate(addresses[:rms]):
+            own = ["--listen", address, "--state-dir", f"{root}/rm{n}", "--store", f"{root}/store"]
+            if has_standby:
+                own += ["--state", f"postgres://mr:hush-hush@{self.database_links[n].address}/postgres"]
+            self.rms.append(Daemon([*rm, *own], root / f"rm{n}.log", self.env))
         node = [str(binaries / "mr-nm"), "--rm", self.address, "--memory-mb", "6144", "--vcores", "4"]
         node += ["-D", "yarn.nodemanager.env-whitelist=PATH,LC_ALL,MR_CHAOS"]
         node += ["-D", "yarn.nodemanager.disk-health-checker.interval-ms=200"]
         self.nodes = []
-        for n, (address, relay) in enumerate(zip(addresses[1:], self.relays[1:], strict=True)):
+        for n, (address, relay) in enumerate(zip(addresses[rms:], self.relays[rms:], strict=True)):
             own = ["--listen", address, "--advertise", relay.address, "--work-dir", f"{root}/nm{n}"]
             self.nodes.append(Daemon([*node, *own], root / f"nm{n}.log", self.env))
-        self.daemons = [self.rm, *self.nodes]
+        self.daemons = [*self.rms, *self.nodes]
 
     def processes(self) -> dict[int, tuple[str, str]]:
         """The name and the container, if any, of each process of this run."""
@@ -82,8 +93,11 @@ class Cluster:
         ]
 
     def stop(self) -> None:
+        if self.database:
+            self.database.process.send_signal(signal.SIGQUIT)
+            self.database.process.wait(timeout=60)
         send(self.processes(), signal.SIGKILL)
-        for daemon in self.daemons:
+        for daemon in filter(None, [*self.daemons, self.database]):
             daemon.process.wait()
         if self.small_disk:
             subprocess.run(["umount", "--lazy", self.small_disk], check=True)
@@ -99,7 +113,21 @@ class Monkey:
         self.spared: list[Daemon] = []
 
     def strike(self) -> None:
-        self.random.choices([self.hit_process, self.hit_link, self.fill_disk], [30, 10, 1])[0]()
+        faults = [self.hit_process, self.hit_link, self.fill_disk, self.hit_database]
+        self.random.choices(faults, [30, 10, 1, 2 if self.cluster.database else 0])[0]()
+
+    def hit_database(self) -> None:
+        database, fault = self.cluster.database, self.random.choice(["restart", "crash", "drop", "cut"])
+        self.faults[f"{fault}: database"] += 1
+        link = self.random.choice(self.cluster.database_links)
+        if fault == "drop":
+            link.drop()
+        elif fault == "cut":
+            link.cut_until = time.monotonic() + self.random.choice([1.5, LONG_FREEZE_SECONDS])
+        elif database and "ready to accept" in database.log.read_text().rpartition("starting PostgreSQL")[2]:
+            database.process.send_signal(signal.SIGINT if fault == "restart" else signal.SIGQUIT)
+            database.process.wait(timeout=60)
+            database.start()
 
     def hit_link(self) -> None:
         """A link stays as it is made, until it is hit again."""
@@ -122,7 +150,7 @@ class Monkey:
         target = self.random.choices(["task", "AM", "NM", "RM", "everything"], [8, 6, 4, 3, 1])[0]
         daemons = {
             "NM": [cluster.nodes[int(luck * NODES)]],
-            "RM": [cluster.rm],
+            "RM": [cluster.rms[int(luck * len(cluster.rms))]],
             "everything": cluster.daemons,
         }
         hit = [one for one in daemons.get(target, []) if fault.startswith("freeze") or one not in self.spared]

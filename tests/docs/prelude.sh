@@ -1,4 +1,5 @@
 # Read by bash before each block of commands.
+# shellcheck shell=bash
 set -Eeuo pipefail
 # Also fails `export A=$(false)`, which -e lets pass.
 trap 'echo "failed with status $?: $BASH_COMMAND" >&2; kill $$' ERR

@@ -76,7 +76,7 @@ async fn every_call_is_refused_with_no_token_a_wrong_one_or_another_jobs() {
             refusal!(jobs.get_recipe(JobRef { job: job() })),
             refusal!(stream jobs.tunnel(tokio_stream::empty())),
             refusal!(jobs.nodes(Empty {})),
-            refusal!(jobs.drain(DrainRequest { node: node.clone(), undo: false })),
+            refusal!(jobs.drain(DrainRequest { node: node.clone(), ..Default::default() })),
             refusal!(stream jobs.watch(JobRef { job: job() })),
             refusal!(stream jobs.list(Empty {})),
             refusal!(stream jobs.events(EventsRequest { job: job(), ..Default::default() })),

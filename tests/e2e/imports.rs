@@ -101,11 +101,14 @@ fn in_circles(modules: &Modules) -> Vec<&str> {
 #[test]
 fn no_files_import_each_other_in_a_circle() {
     let crates = fs::read_dir(project().join("crates")).unwrap().map(|entry| entry.unwrap().path());
+    let mut found = Vec::new();
     for source in crates.chain([project().join("proto")]).map(|it| it.join("src")).filter(|it| it.exists()) {
         let mut modules = Modules::new();
         read_modules(&source, "crate", &mut modules);
-        assert_eq!(in_circles(&modules), [""; 0], "in {source:?}; move what they share to a file of its own");
+        found
+            .extend(in_circles(&modules).into_iter().map(|module| format!("{}: {module}", source.display())));
     }
+    assert_eq!(found, [""; 0], "move what they share to a file of its own");
 }
 
 #[test]

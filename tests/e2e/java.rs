@@ -110,6 +110,10 @@ pub fn same_on(cluster: &Cluster, modes: &[Mode], setup: &str, root: &str) {
         let line = format!("{setup} {} {place}/in {place}/out {STORAGE_JOBS}", shipping());
         assert_eq!(cluster.java(*mode, &line).finish().ok().stdout, printed);
         fs(format!("-get {place}/out {name}"));
+        if root.starts_with("s3a:") {
+            // SeaweedFS goes on listing a folder for a while after its last key has gone.
+            cluster.shell(&format!("find {name} -type d -empty -delete"));
+        }
         assert_same(&cluster.tree(name), &cluster.tree("hadoop"));
     }
 }

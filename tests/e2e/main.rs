@@ -46,6 +46,7 @@ mod shipping;
 mod shortages;
 mod slots;
 mod slow_links;
+mod standby;
 mod store;
 mod streaming;
 mod surface;

@@ -542,7 +542,8 @@ fn a_resume_updates_an_output_in_its_place_whichever_step_its_am_dies_at() {
 #[ignore = "needs S3 and a JDK"]
 fn java_jobs_read_and_commit_as_on_a_disk() {
     let cluster = Cluster::new();
-    let Remote { endpoint, bucket, keys: [id, secret], folder, .. } = Remote::new(&cluster);
+    let remote = Remote::new(&cluster);
+    let Remote { endpoint, bucket, keys: [id, secret], folder, .. } = &remote;
     let setup =
         format!("-D fs.s3a.endpoint={endpoint} -D fs.s3a.access.key={id} -D fs.s3a.secret.key={secret}");
     crate::java::same_on(
@@ -551,4 +552,6 @@ fn java_jobs_read_and_commit_as_on_a_disk() {
         &setup,
         &format!("s3a://{bucket}/{folder}/"),
     );
+    let left: Vec<_> = remote.objects().into_iter().filter(|key| key.contains("_temporary")).collect();
+    assert_eq!(left, [""; 0]);
 }

@@ -164,10 +164,8 @@ fn jobs_run_in_sequence_with_named_inputs_and_outputs_and_leave_no_scratch_data(
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_program_runs_as_the_user_of_run_as() {
-    if !rustix::process::geteuid().is_root() {
-        return;
-    }
     let cluster = Cluster::of(&[]);
     // The build folder may be closed to others.
     cluster.shell(&format!("cp {:?} {:?} ..", env!("CARGO_BIN_EXE_mr-nm"), env!("CARGO_BIN_EXE_mr-am")));

@@ -14,12 +14,8 @@ fn assert_no_uploads(cluster: &Cluster) {
     assert_eq!(cluster.aside("rm/store/.mr-uploads").read_dir().unwrap().count(), 0);
 }
 
-/// A node that has a `private` folder of its own. None where mount namespaces are not allowed.
-fn add_node_apart(cluster: &Cluster) -> Option<Process> {
-    if !cluster.command("unshare", "-rm true").status().is_ok_and(|status| status.success()) {
-        eprintln!("skipped: `unshare -rm` does not work here");
-        return None;
-    }
+/// A node that has a `private` folder of its own.
+fn add_node_apart(cluster: &Cluster) -> Process {
     fs::create_dir_all(cluster.path("private")).unwrap();
     let mut command = cluster.command("unshare", "-rm sh -c");
     command.arg(format!(
@@ -30,7 +26,7 @@ fn add_node_apart(cluster: &Cluster) -> Option<Process> {
     ));
     let node = Process::spawn(command);
     node.logged("registered", "node");
-    Some(node)
+    node
 }
 
 #[test]
@@ -132,9 +128,10 @@ fn an_upload_keeps_order_and_names_and_cleans_up() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces"]
 fn paths_that_one_node_does_not_share_are_carried_unasked() {
     let cluster = Cluster::of(&[(4096, 3)]);
-    let Some(_apart) = add_node_apart(&cluster) else { return };
+    let _apart = add_node_apart(&cluster);
     cluster.write("private/in", "my own\n");
     cluster
         .submit(Mode::Containers, "sort -i private/in -o private/out")

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use mr_command::{Console, RmFlags};
 use mr_core::text::{count, one_line};
 use mr_os::output::say;
-use mr_proto::{NodeReport, NodeState};
+use mr_proto::{DrainRequest, NodeReport, NodeState};
 use mr_submit::Cluster;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -18,6 +18,9 @@ pub struct DrainFlags {
     /// Put the node back to work
     #[arg(long)]
     undo: bool,
+    /// Let the drain end with this run of the node, as for a machine that is about to go
+    #[arg(long, conflicts_with = "undo")]
+    until_restart: bool,
     /// Return at once, while the node drains
     #[arg(long)]
     no_wait: bool,
@@ -26,7 +29,9 @@ pub struct DrainFlags {
 }
 
 pub async fn run(cluster: &Cluster, flags: &DrainFlags) -> Result<()> {
-    let mut node = cluster.drain(flags.node.trim(), flags.undo).await?;
+    let request =
+        DrainRequest { node: flags.node.trim().into(), undo: flags.undo, until_restart: flags.until_restart };
+    let mut node = cluster.drain(request.clone()).await?;
     let name = one_line(&node.id);
     if flags.undo {
         say(&format!("{name} is no longer draining"));
@@ -46,6 +51,12 @@ pub async fn run(cluster: &Cluster, flags: &DrainFlags) -> Result<()> {
         let Some(now) = now.filter(|now| now.state() != NodeState::Lost) else {
             say(&format!("{name} has gone before it was drained; its work is done again elsewhere"));
             return Ok(());
+        };
+        // An RM that has restarted does not know of such a drain.
+        let now = if flags.until_restart && now.state() != NodeState::Draining {
+            cluster.drain(request.clone()).await?
+        } else {
+            now
         };
         ensure!(
             now.state() == NodeState::Draining,

@@ -26,7 +26,6 @@ use mr_os::process_tree::leaving_no_process;
 use mr_proto::event::Subject;
 use mr_proto::{Event, JobState, json};
 use mr_submit::{Cluster, Observer};
-use serde_json::Value;
 
 use crate::arguments::Command;
 
@@ -59,16 +58,20 @@ async fn run(command: Command, program_flags: Vec<String>) -> Result<(), Failure
         Command::List(flags) => {
             let mut jobs = connect(&flags.rm).await?.jobs().await?;
             jobs.retain(|job| flags.admit(job, now()));
-            print(if flags.json { array(jobs.iter().map(json::job)) } else { tables::jobs(&jobs, now()) })?;
+            print(if flags.json {
+                json::array(jobs.iter().map(json::job))
+            } else {
+                tables::jobs(&jobs, now())
+            })?;
         }
         Command::Queues { reload, json, rm } => {
             let queues = connect(&rm).await?.queues(reload).await?;
-            print(if json { array(queues.iter().map(json::queue)) } else { tables::queues(&queues) })?;
+            print(if json { json::array(queues.iter().map(json::queue)) } else { tables::queues(&queues) })?;
         }
         Command::Token(flags) => tokens::run(&connect(&flags.rm).await?, flags).await?,
         Command::Nodes { json, rm } => {
             let nodes = connect(&rm).await?.nodes().await?;
-            print(if json { array(nodes.iter().map(json::node)) } else { tables::nodes(&nodes) })?;
+            print(if json { json::array(nodes.iter().map(json::node)) } else { tables::nodes(&nodes) })?;
         }
         Command::Drain(flags) => drain::run(&connect(&flags.rm).await?, &flags).await?,
         Command::Status { job, json, rm } => {
@@ -125,8 +128,4 @@ async fn run(command: Command, program_flags: Vec<String>) -> Result<(), Failure
 
 async fn connect(flags: &RmFlags) -> Result<Cluster, Failure> {
     Ok(Cluster::connect(&flags.locate().map_err(Failure::Usage)?).await?)
-}
-
-fn array(items: impl Iterator<Item = Value>) -> String {
-    format!("{:#}", Value::from_iter(items))
 }

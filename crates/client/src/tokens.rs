@@ -76,7 +76,7 @@ pub async fn run(cluster: &Cluster, flags: TokenFlags) -> Result<()> {
         TokenCommand::List { json } => {
             let all = cluster.list_tokens().await?;
             print(if json {
-                crate::array(all.iter().map(json::account))
+                json::array(all.iter().map(json::account))
             } else {
                 tables::accounts(&all, now())
             })?;

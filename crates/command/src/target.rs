@@ -7,7 +7,7 @@ use mr_core::properties::kinds::Framework;
 use mr_core::properties::{FRAMEWORK, Properties, PropertyError, RM_ADDRESS};
 use mr_os::signals;
 use mr_os::stop::Stop;
-use mr_rpc::address::{RM_PORT, with_port};
+use mr_rpc::address::rm_list;
 use mr_rpc::flags::CommonFlags;
 use mr_submit::Rm;
 
@@ -16,7 +16,7 @@ const RM_VARIABLE: &str = "MR_RM";
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None)]
 pub struct RmFlags {
-    /// The cluster's ResourceManager; the port defaults to 8032 [env: MR_RM]
+    /// The cluster's ResourceManager, or several with commas; the port defaults to 8032 [env: MR_RM]
     #[arg(long, value_name = "HOST:PORT")]
     pub rm: Option<String>,
     #[command(flatten)]
@@ -106,7 +106,7 @@ impl RmFlags {
         } else {
             "the default, as neither --rm nor MR_RM is set"
         };
-        let address = with_port(&properties.get(&RM_ADDRESS), RM_PORT)
+        let address = rm_list(&properties.get(&RM_ADDRESS))
             .with_context(|| format!("cannot use the RM's address ({origin})"))?;
         mr_rpc::tls::configure_client(properties)?;
         Ok(Rm { address, origin, token_file: self.common.token_file.clone() })

@@ -1,6 +1,7 @@
 //! A daemon's HTTP port, with TLS if it was given a certificate.
 
 use std::convert::Infallible;
+use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +25,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CONNECTION_AGE: Duration = Duration::from_secs(300);
 
 pub struct Listener {
-    socket: TcpListener,
+    socket: std::net::TcpListener,
     tls: Option<TlsAcceptor>,
     pub address: SocketAddr,
 }
@@ -49,32 +50,37 @@ impl Listener {
                 }
             },
         };
-        Ok(Self { address: socket.local_addr()?, socket, tls })
+        Ok(Self { address: socket.local_addr()?, socket: socket.into_std()?, tls })
     }
 
     pub fn scheme(&self) -> &'static str {
         if self.tls.is_some() { "https" } else { "http" }
     }
 
-    pub async fn serve(self, routes: Router) -> Infallible {
-        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        loop {
-            let permit = permits.clone().acquire_owned().await;
-            let stream = mr_rpc::server::accept(&self.socket).await;
-            let (tls, routes) = (self.tls.clone(), routes.clone());
-            tokio::spawn(async move {
-                let _ = stream.set_nodelay(true);
-                match tls {
-                    None => serve_connection(stream, routes).await,
-                    Some(tls) => {
-                        if let Ok(Ok(stream)) = timeout(IDLE_TIMEOUT, tls.accept(stream)).await {
-                            serve_connection(stream, routes).await;
-                        }
+    /// The port stays open when this is dropped, and may be served again.
+    pub fn serve(&self, routes: Router) -> io::Result<impl Future<Output = Infallible> + use<>> {
+        Ok(accept_all(TcpListener::from_std(self.socket.try_clone()?)?, self.tls.clone(), routes))
+    }
+}
+
+async fn accept_all(socket: TcpListener, tls: Option<TlsAcceptor>, routes: Router) -> Infallible {
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    loop {
+        let permit = permits.clone().acquire_owned().await;
+        let stream = mr_rpc::server::accept(&socket).await;
+        let (tls, routes) = (tls.clone(), routes.clone());
+        tokio::spawn(async move {
+            let _ = stream.set_nodelay(true);
+            match tls {
+                None => serve_connection(stream, routes).await,
+                Some(tls) => {
+                    if let Ok(Ok(stream)) = timeout(IDLE_TIMEOUT, tls.accept(stream)).await {
+                        serve_connection(stream, routes).await;
                     }
                 }
-                drop(permit);
-            });
-        }
+            }
+            drop(permit);
+        });
     }
 }
 

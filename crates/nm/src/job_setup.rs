@@ -12,7 +12,7 @@ use mr_core::job::{MAX_FILE_BYTES, MAX_FILES, check_file_name};
 use mr_core::layout::{JobDir, LogDir};
 use mr_proto::JobFile;
 use mr_proto::nodes_client::NodesClient;
-use mr_rpc::channel::{Backoff, Connection, connect, describe, is_broken};
+use mr_rpc::channel::{Backoff, Connection, connect, describe, is_broken, is_standby};
 use mr_rpc::token::Token;
 use tokio::sync::{OnceCell, watch};
 use tokio::task::{JoinSet, spawn_blocking};
@@ -166,9 +166,9 @@ async fn unpack(archive: PathBuf, folder: PathBuf) -> Result<()> {
 async fn fetch_with_retries(client: &mut NodesClient<Connection>, file: &JobFile, path: &Path) -> Result<()> {
     let (mut backoff, mut tries) = (Backoff::default(), 0);
     loop {
-        tries += 1;
         let Err(error) = fetch(client, file, path).await else { return Ok(()) };
         let status = error.downcast::<Status>()?;
+        tries += u32::from(!is_standby(&status));
         if !is_broken(&status) || tries == MAX_TRIES {
             return Err(anyhow!(describe(&status)));
         }

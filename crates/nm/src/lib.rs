@@ -92,7 +92,7 @@ async fn run(settings: Settings) -> Result<()> {
         DataService::new(id.clone(), work_dir.clone(), outputs.clone(), settings.users.typical()),
         mr_rpc::auth::Gate(token.clone())
     );
-    tokio::spawn(http.serve(metrics::routes(&settings.rm, token.clone(), capacity)?));
+    tokio::spawn(http.serve(metrics::routes(&settings.rm, token.clone(), capacity)?)?);
     mr_rpc::health::set_serving(false).await;
     let routes = server::standard_routes(mr_rpc::auth::Gate(token.clone()))?.add_service(data);
     let (listener, data_token) = (listener.into_std()?, token.clone());

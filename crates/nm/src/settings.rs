@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use mr_core::allocation::UserIds;
 use mr_core::properties::{NODE_MEMORY_MB, NODE_VCORES, Properties, RM_ADDRESS};
-use mr_rpc::address::{RM_PORT, with_port};
+use mr_rpc::address::{RM_PORT, rm_list, with_port};
 use mr_rpc::flags::{CommonFlags, IdentityFlags};
 use mr_rpc::logging::LogFormat;
 
@@ -25,7 +25,7 @@ pub const HTTP_PORT: u16 = 8042;
   mr-nm --rm host:8032 --memory-mb 8192 --vcores 4 --work-dir work"
 )]
 pub struct Flags {
-    /// The ResourceManager to join [env: MR_RM]
+    /// The ResourceManager to join, or several with commas [env: MR_RM]
     #[arg(long, value_name = "HOST:PORT")]
     rm: Option<String>,
     /// Where to serve map output and logs. ADDR defaults to the address from which this machine
@@ -117,7 +117,7 @@ impl Settings {
             "no ResourceManager was named\nhint: pass --rm HOST:PORT, such as --rm localhost:{RM_PORT}, or set MR_RM"
         );
         Ok(Self {
-            rm: with_port(&properties.get(&RM_ADDRESS), RM_PORT)?,
+            rm: rm_list(&properties.get(&RM_ADDRESS))?,
             users: TaskUsers::find(flags.run_as.as_deref(), flags.run_as_range)?,
             flags,
             properties,

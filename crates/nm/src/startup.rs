@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use mr_core::ids::NodeId;
 use mr_core::text::one_line;
 use mr_http::Listener;
-use mr_rpc::address::{local_ip_towards, with_port};
+use mr_rpc::address::{local_ip_towards_any, with_port};
 use mr_rpc::channel::Backoff;
 use mr_rpc::server;
 use mr_rpc::token::{TOKEN_VARIABLE, Token};
@@ -19,7 +19,7 @@ use crate::settings::{Flags, HTTP_PORT, Settings};
 /// Opens the node's ports. The first gives the node its id.
 pub async fn listen(settings: &Settings) -> Result<(TcpListener, NodeId, Listener)> {
     let Flags { listen, advertise, http, .. } = &settings.flags;
-    let own_ip = || wait_for("the RM", async || local_ip_towards(&settings.rm).await);
+    let own_ip = || wait_for("the RM", async || local_ip_towards_any(&settings.rm).await);
     let address = match &listen.host {
         Some(host) => format!("{host}:{}", listen.port),
         None => SocketAddr::new(own_ip().await, listen.port).to_string(),

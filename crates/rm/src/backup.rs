@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use mr_os::files::sync_folder;
 use tempfile::TempDir;
 
+use crate::files::folder_in;
 use crate::recovery_log::{Recovered, Survives};
 use crate::sqlite::{FILE_NAME, Sqlite};
 use crate::stored_files;
@@ -23,7 +24,9 @@ pub fn gather(state_dir: &Path, home: &Path) -> Result<(Sqlite, Recovered, TempD
         Sqlite::snapshot(state_dir, draft.path())?;
         let (copy, recovered) = Sqlite::open(draft.path(), u32::MAX, 0)?;
         let mut digests = recovered.digests().into_iter();
-        match digests.try_for_each(|digest| stored_files::put(&copy, state_dir, &digest)) {
+        match digests.try_for_each(|digest| {
+            stored_files::put(&copy, &digest, File::open(folder_in(state_dir).join(&digest))?)
+        }) {
             Err(error)
                 if error
                     .downcast_ref()

@@ -99,9 +99,11 @@ impl Database {
         let (reply, answer) = oneshot::channel();
         let _ = self.requests.send(Request::Read(Box::new(|backend| {
             let _ = reply.send(query(backend).map_err(|error| {
-                Status::data_loss(format!(
-                    "the RM cannot read {backend}: {error}\nhint: check the disk of its --state-dir"
-                ))
+                error.downcast().unwrap_or_else(|error| {
+                    Status::data_loss(format!(
+                        "the RM cannot read {backend}: {error}\nhint: check the disk that holds it"
+                    ))
+                })
             }));
         })));
         async { answer.await.map_err(|_| stopping())? }

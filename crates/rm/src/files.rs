@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -16,6 +16,7 @@ use mr_proto::{FileChunk, JobFile};
 use mr_rpc::replies::Writer;
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::AsyncWriteExt;
+use tokio::sync::oneshot;
 use tonic::{Status, Streaming};
 use tracing::warn;
 
@@ -29,9 +30,20 @@ const UNCLAIMED: Duration = Duration::from_secs(3600);
 /// They lie beside the RM's state, and not in the cluster's store, which every task may read.
 pub struct ShippedFiles(Mutex<Index>);
 
+/// What is asked of the copy in a database that outlasts this machine.
+pub enum Mirror {
+    Put(String, fs::File),
+    Remove(String),
+    /// Brings a file that an earlier leader received.
+    Fetch(String),
+    /// Answered once all before it are done.
+    Confirm(oneshot::Sender<()>),
+}
+
 #[derive(Default)]
 pub struct Index {
     folder: PathBuf,
+    mirror: Option<mpsc::Sender<Mirror>>,
     files: HashMap<String, StoredFile>,
     bytes: u64,
     /// The digests of the files that are kept for later jobs, least recently used first.
@@ -78,10 +90,25 @@ impl Index {
 
     fn add(&mut self, file: TempPath, digest: &str, len: u64, now: Millis) -> io::Result<()> {
         file.persist(self.folder.join(digest))?;
+        if self.mirror.is_some() && !self.has(digest) {
+            self.tell_mirror(Mirror::Put(digest.into(), fs::File::open(self.folder.join(digest))?));
+        }
         let stored = self.files.entry(digest.into()).or_default();
         self.bytes = self.bytes - stored.len + len;
         *stored = StoredFile { len, unclaimed: stored.unclaimed + 1, uploaded: now, ..*stored };
         Ok(())
+    }
+
+    /// If the mirror has stopped, so has this RM's lead.
+    fn tell_mirror(&self, request: Mirror) {
+        let _ = self.mirror.as_ref().map(|mirror| mirror.send(request));
+    }
+
+    /// None if there is no mirror.
+    fn confirmation(&self) -> Option<oneshot::Receiver<()>> {
+        let (done, confirmation) = oneshot::channel();
+        self.tell_mirror(Mirror::Confirm(done));
+        self.mirror.as_ref().map(|_| confirmation)
     }
 
     /// Counts as an upload, if the file is here.
@@ -160,7 +187,10 @@ impl Index {
                 let path = self.folder.join(&digest);
                 let handle = (stored.len >= MIN_KEPT_FILE_BYTES).then(|| fs::File::open(&path));
                 self.files.remove(&digest);
-                if let Err(error) = fs::remove_file(path) {
+                self.tell_mirror(Mirror::Remove(digest.clone()));
+                if let Err(error) = fs::remove_file(path)
+                    && error.kind() != io::ErrorKind::NotFound
+                {
                     warn!(digest, %error, "cannot remove a job's file");
                 }
                 let _ = handle.map(|handle| std::thread::Builder::new().spawn(|| drop(handle)));
@@ -177,6 +207,10 @@ fn digests(files: &[JobFile]) -> BTreeSet<String> {
     files.iter().map(|file| file.digest.clone()).collect()
 }
 
+fn not_leading() -> Status {
+    Status::unavailable("this RM no longer leads")
+}
+
 fn cannot_store(folder: &Path, error: &io::Error) -> Status {
     Status::internal(format!(
         "the RM cannot store a file in {folder:?}: {error}\nhint: check the disk of its --state-dir"
@@ -184,16 +218,24 @@ fn cannot_store(folder: &Path, error: &io::Error) -> Status {
 }
 
 impl ShippedFiles {
-    pub fn open<'a>(state_dir: &Path, jobs: impl IntoIterator<Item = &'a [JobFile]>) -> io::Result<Self> {
-        Ok(Self(Index::open(state_dir, jobs)?.into()))
+    pub fn open<'a>(
+        state_dir: &Path,
+        jobs: impl IntoIterator<Item = &'a [JobFile]>,
+        mirror: Option<mpsc::Sender<Mirror>>,
+    ) -> io::Result<Self> {
+        Ok(Self(Index { mirror, ..Index::open(state_dir, jobs)? }.into()))
     }
 
     pub fn index(&self) -> MutexGuard<'_, Index> {
         self.0.lock().expect("nothing panics under this lock")
     }
 
-    /// A file's content is synced as it arrives. This does the same for the names of all that have.
+    /// A file's content is synced as it arrives. This does the same for the names of all that have, or waits for their mirror.
     pub async fn sync_names(&self) -> Result<(), Status> {
+        let confirmation = self.index().confirmation();
+        if let Some(confirmation) = confirmation {
+            return confirmation.await.map_err(|_| not_leading());
+        }
         let folder = self.index().folder.clone();
         let path = folder.clone();
         let sync = async { tokio::task::spawn_blocking(|| sync_folder(fs::File::open(path)?)).await? };
@@ -241,6 +283,11 @@ impl ShippedFiles {
             return Err(Status::not_found(format!("no live job has the file {name:?}")));
         }
         let (path, mut hasher) = (self.index().folder.join(&digest), digest::Context::new(&digest::SHA256));
+        if !path.exists() {
+            self.index().tell_mirror(Mirror::Fetch(digest.clone()));
+            let confirmation = self.index().confirmation();
+            confirmation.map_or(Ok(()), oneshot::Receiver::blocking_recv).map_err(|_| not_leading())?;
+        }
         fs::File::open(&path).and_then(|file| out.send_chunks(file, |data| hasher.update(data))).map_err(
             |error| Status::internal(format!("the RM cannot read {name:?} from {path:?}: {error}")),
         )?;

@@ -89,11 +89,16 @@ impl Jobs for JobsService {
     }
 
     async fn drain(&self, request: Request<wire::DrainRequest>) -> Reply<wire::NodeReport> {
-        let (permit, wire::DrainRequest { node: typed, undo }) =
+        let (permit, wire::DrainRequest { node: typed, undo, until_restart }) =
             (Permit::of(&request)?, request.into_inner());
         let node = NodeId::new(&typed);
         let (is_known, statuses) = self.0.step(|state, now| {
-            (state.scheduler.drain(&node, !undo, now), state.scheduler.node_statuses(now))
+            let is_known = if until_restart {
+                state.scheduler.drain_until_restart(&node, now)
+            } else {
+                state.scheduler.drain(&node, !undo, now)
+            };
+            (is_known, state.scheduler.node_statuses(now))
         });
         if !is_known {
             return Err(Status::not_found(format!(

@@ -41,7 +41,7 @@ impl Masters for MastersService {
         let permit = Permit::of(&request)?;
         let (outbox, replies) = links::link();
         tokio::spawn(serve_master(self.0.clone(), permit, request.into_inner(), outbox));
-        Ok(replies)
+        Ok(mr_rpc::link::with_epoch(replies, self.0.clock.started))
     }
 }
 

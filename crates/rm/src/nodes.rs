@@ -24,7 +24,7 @@ impl Nodes for NodesService {
     async fn join(&self, request: Request<Streaming<wire::NodeMessage>>) -> Reply<Self::JoinStream> {
         let (outbox, replies) = links::link();
         tokio::spawn(serve_node(self.0.clone(), request.into_inner(), outbox));
-        Ok(replies)
+        Ok(mr_rpc::link::with_epoch(replies, self.0.clock.started))
     }
 
     async fn check_token(&self, request: Request<wire::Secret>) -> Reply<wire::Empty> {

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 
 use mr_core::properties::Properties;
 use mr_proto::{QueueReport, refusal};
+use mr_rpc::flags::CommonFlags;
 use mr_rpc::replies::on_thread;
 use mr_scheduler::{Config, QueueStatus};
 use tokio::signal::unix::Signal;
@@ -15,6 +16,10 @@ use crate::rm::Rm;
 pub fn config_of(properties: &Properties) -> anyhow::Result<Config> {
     properties.check_spelling()?;
     Ok(Config::new(properties)?)
+}
+
+pub fn read_again(settings: &CommonFlags) -> anyhow::Result<Config> {
+    config_of(&settings.properties(&[], &[])?)
 }
 
 pub fn reports(rm: &Rm) -> Vec<QueueReport> {
@@ -40,7 +45,7 @@ pub fn reports(rm: &Rm) -> Vec<QueueReport> {
 
 pub async fn reload(rm: &Rm, by: &str) -> Result<(), Status> {
     let settings = rm.settings.clone();
-    let result = on_thread(move || config_of(&settings.properties(&[], &[])?)).await.and_then(|config| {
+    let result = on_thread(move || read_again(&settings)).await.and_then(|config| {
         rm.step(|state, now| state.scheduler.reload_queues(config, now))
             .map_err(|cause| refusal(anyhow::anyhow!(cause)))
     });

@@ -52,7 +52,9 @@ impl FollowedJob {
 
     /// What the scheduler cannot give the job, or else a wait that only its AM can see.
     pub fn waiting_for(&self) -> Option<String> {
-        let seen_here = self.rm.lock().scheduler.waiting_for(self.id, self.rm.clock.now());
+        let database = self.rm.leadership.as_ref().and_then(|leadership| leadership.waiting_for());
+        let seen_here =
+            database.or_else(|| self.rm.lock().scheduler.waiting_for(self.id, self.rm.clock.now()));
         seen_here.or_else(|| {
             let report = &self.record.borrow().report;
             let progress = report.progress.as_ref().filter(|_| report.state() == JobState::Running)?;

@@ -19,6 +19,7 @@ use crate::access::Accounts;
 use crate::database::{Backend, Batch};
 use crate::files::ShippedFiles;
 use crate::history::Page;
+use crate::leadership::Leadership;
 use crate::state::State;
 use crate::timeline::Timelines;
 use crate::web_ui::WebUi;
@@ -33,6 +34,8 @@ pub struct ResourceManager {
     pub files: Arc<ShippedFiles>,
     pub user_store: Root,
     pub token: Token,
+    /// None if this RM is the only one.
+    pub leadership: Option<Arc<Leadership>>,
     pub accounts: Accounts,
     /// The flags that say where its settings are, to read them again.
     pub settings: mr_rpc::flags::CommonFlags,
@@ -41,6 +44,7 @@ pub struct ResourceManager {
     /// The scheduler's. Its start is also the first number in the ids of this run's jobs.
     pub clock: SteadyClock,
     pub deadline_moved: Notify,
+    pub paused: Notify,
 }
 
 impl ResourceManager {
@@ -55,6 +59,9 @@ impl ResourceManager {
         let deadline = state.scheduler.next_deadline();
         let result = feed(&mut state, self.clock.now());
         state.carry_out();
+        if state.is_paused() {
+            self.paused.notify_one();
+        }
         if state.scheduler.next_deadline() != deadline {
             self.deadline_moved.notify_one();
         }
@@ -87,14 +94,27 @@ impl ResourceManager {
         caught_up.await
     }
 
+    /// Returns at once, unless this RM is unsure whether it still leads.
+    pub async fn wait_to_act(&self) {
+        if let Some(leadership) = &self.leadership {
+            leadership.wait_to_act().await;
+        }
+    }
+
     /// Does what was held back, as its batch is committed.
     pub async fn release_effects(&self) -> Infallible {
         let mut committed = self.lock().jobs.database.committed();
         loop {
+            self.wait_to_act().await;
             let batch = *committed.borrow_and_update();
-            self.lock().release(batch);
-            if committed.changed().await.is_err() {
-                return std::future::pending().await;
+            self.step(|state, _| state.release(batch));
+            let renewed = async {
+                self.paused.notified().await;
+                self.wait_to_act().await;
+            };
+            tokio::select! {
+            Ok(()) = committed.changed() => {}
+            () = renewed => {}
             }
         }
     }

@@ -16,6 +16,7 @@ use tracing::{debug, warn};
 use crate::alike_nodes::AlikeNodes;
 use crate::database::Batch;
 use crate::files::ShippedFiles;
+use crate::leadership::Leadership;
 use crate::links::{Addressed, Links};
 use crate::live_jobs::{EndedJob, LiveJobs};
 
@@ -34,6 +35,10 @@ pub struct State {
     held: BTreeMap<Batch, Vec<Effect>>,
     /// The last batch whose effects are done.
     released: Batch,
+    /// None if this RM is the only one.
+    leadership: Option<Arc<Leadership>>,
+    /// Its lease has run out since effects were last released. Later ones must not overtake those that were held then.
+    is_paused: bool,
 }
 
 enum Effect {
@@ -43,7 +48,12 @@ enum Effect {
 }
 
 impl State {
-    pub fn new(scheduler: Scheduler, jobs: LiveJobs, files: Arc<ShippedFiles>) -> Self {
+    pub fn new(
+        scheduler: Scheduler,
+        jobs: LiveJobs,
+        files: Arc<ShippedFiles>,
+        leadership: Option<Arc<Leadership>>,
+    ) -> Self {
         let (files_being_sent, alike_nodes, log_keepers, nodes, masters, held, released) = Default::default();
         Self {
             scheduler,
@@ -56,6 +66,8 @@ impl State {
             files,
             held,
             released,
+            leadership,
+            is_paused: false,
         }
     }
 
@@ -154,8 +166,24 @@ impl State {
 
     /// Commands keep their order, as each waits for a batch that is no earlier than the last one's.
     fn hold(&mut self, batch: Batch, effect: Effect) {
+        self.is_paused |= !self.may_act();
+        if batch > self.released || self.is_paused {
+            self.held.entry(batch).or_default().push(effect)
+        } else {
+            self.perform(effect)
+        }
+    }
+
+    fn may_act(&self) -> bool {
+        self.leadership.as_ref().is_none_or(|leadership| leadership.may_act())
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
+    fn perform(&mut self, effect: Effect) {
         match effect {
-            _ if batch > self.released => self.held.entry(batch).or_default().push(effect),
             Effect::Node(message) => self.nodes.deliver(message),
             Effect::Master(message) => self.masters.deliver(message),
             Effect::ShowEnd(ended) => {
@@ -166,9 +194,11 @@ impl State {
     }
 
     pub fn release(&mut self, committed: Batch) {
-        self.released = committed;
-        while let Some(entry) = self.held.first_entry().filter(|entry| *entry.key() <= committed) {
-            entry.remove().into_iter().for_each(|effect| self.hold(committed, effect));
+        (self.released, self.is_paused) = (committed, !self.may_act());
+        while let Some(entry) =
+            self.held.first_entry().filter(|entry| !self.is_paused && *entry.key() <= committed)
+        {
+            entry.remove().into_iter().for_each(|effect| self.perform(effect));
         }
     }
 }

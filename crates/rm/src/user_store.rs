@@ -9,7 +9,8 @@ use mr_proto::{self as wire, Empty, EntryPage, FileChunk, PutPiece, StorePath, d
 use mr_rpc::entries::{decode, encode};
 use mr_rpc::replies::{self, Replies, Reply, on_thread};
 use mr_storage::FileSystem;
-use mr_storage::store::{Root, Zone};
+use mr_storage::store::Root;
+use mr_storage::uploads::Zone;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::{Request, Response, Status, Streaming};

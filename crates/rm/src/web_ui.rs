@@ -74,6 +74,11 @@ impl WebUi {
         self.origin(host_of(headers).map(|host| host.to_string()))
     }
 
+    /// For a standby, which sends people here. `host` is this machine's name.
+    pub fn origin_for_others(&self, host: &str) -> String {
+        self.origin(self.http.ip().is_unspecified().then(|| format!("{host}:{}", self.http.port())))
+    }
+
     fn origin(&self, reached_at: Option<String>) -> String {
         let address = reached_at.unwrap_or_else(|| self.http.to_string());
         self.configured.clone().unwrap_or_else(|| format!("{}://{address}", self.scheme))

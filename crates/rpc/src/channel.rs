@@ -12,7 +12,8 @@ use tower::ServiceExt;
 
 use crate::auth::Credentials;
 use crate::liveness::{PING_INTERVAL, PING_TIMEOUT, Watched};
-pub use crate::status::{describe, is_broken};
+use crate::peers::Peers;
+pub use crate::status::{describe, is_broken, is_standby, standby};
 use crate::tls;
 use crate::token::Token;
 
@@ -22,9 +23,10 @@ const WINDOW_BYTES: u32 = 4 << 20;
 /// It fills a link of 10 Gbit/s whose round trip takes 50 ms. A window is renewed only once half of it is used.
 const MAX_WINDOW_BYTES: u32 = 128 << 20;
 
-pub type Connection = InterceptedService<Channel, Credentials>;
+pub type Connection = InterceptedService<Peers, Credentials>;
 
 /// Connects on the first call, and again on the first call after a break. Pass it to `client!`.
+/// `address` may list several RMs, with commas.
 pub fn connect(address: &str, token: &Token) -> Result<Connection, Status> {
     connect_to_fetch(address, token, WINDOW_BYTES.into())
 }
@@ -63,7 +65,8 @@ fn with_token(
 ) -> Result<Connection, Status> {
     let tls =
         tls.transpose().map_err(|error| Status::internal(format!("cannot derive a TLS key: {error}")))?;
-    Ok(InterceptedService::new(open(address, tls, window)?, Credentials(token.clone())))
+    let channels = address.split(',').map(|one| open(one, tls.clone(), window)).collect::<Result<_, _>>()?;
+    Ok(InterceptedService::new(Peers::new(channels), Credentials(token.clone())))
 }
 
 fn open(address: &str, tls: Option<ClientTlsConfig>, window: u32) -> Result<Channel, Status> {

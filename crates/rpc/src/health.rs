@@ -22,8 +22,20 @@ static OWN: LazyLock<HealthReporter> = LazyLock::new(HealthReporter::new);
 
 /// A process counts as serving until it says otherwise.
 pub async fn set_serving(is_serving: bool) {
-    let status = if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing };
-    OWN.set_service_status("", status).await;
+    set("", is_serving).await;
+}
+
+/// For an RM. A standby is serving, and does not lead.
+pub async fn set_leading(leads: bool) {
+    set(crate::peers::LEADERS_SERVICE, leads).await;
+}
+
+async fn set(service: &str, is_serving: bool) {
+    OWN.set_service_status(
+        service,
+        if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing },
+    )
+    .await;
 }
 
 pub(crate) fn service() -> HealthServer<HealthService> {

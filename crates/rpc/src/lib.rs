@@ -11,6 +11,7 @@ mod incoming;
 pub mod link;
 mod liveness;
 pub mod logging;
+mod peers;
 pub mod program;
 pub mod replies;
 pub mod server;

@@ -10,8 +10,18 @@ use tokio::time::Sleep;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Response, Status, Streaming};
 
-use crate::channel::Backoff;
+use crate::channel::{Backoff, is_standby};
 use crate::heartbeat::Heartbeats;
+
+const EPOCH: &str = "mr-epoch";
+/// After this long with no RM, any epoch will do: the cluster may have been set up anew, on a machine whose clock is behind.
+const EPOCH_MEMORY: Duration = Duration::from_secs(60);
+
+/// Marks an RM's end of a link with the number of its run, which is higher for each new leader.
+pub fn with_epoch<T>(mut answer: Response<T>, epoch: u64) -> Response<T> {
+    answer.metadata_mut().insert(EPOCH, epoch.into());
+    answer
+}
 
 type Call<In> = BoxFuture<'static, Result<Response<Streaming<In>>, Status>>;
 
@@ -26,6 +36,8 @@ pub struct Link<Out, In> {
     is_greeted: Cell<bool>,
     /// Since the stream on which the peer last said anything has broken.
     silent_since: Option<Instant>,
+    /// The highest that it has met.
+    epoch: u64,
 }
 
 enum State<In> {
@@ -59,6 +71,7 @@ impl<Out: Send + 'static, In> Link<Out, In> {
             heartbeats: None,
             is_greeted: Cell::new(false),
             silent_since: Some(Instant::now()),
+            epoch: 0,
         }
     }
 
@@ -94,7 +107,17 @@ impl<Out: Send + 'static, In> Link<Out, In> {
                     return LinkEvent::Opened;
                 }
                 State::Calling(call) => match call.await {
-                    Ok(answer) => self.state = State::Open(answer.into_inner().into()),
+                    Ok(answer) => {
+                        let epoch = answer
+                            .metadata()
+                            .get(EPOCH)
+                            .and_then(|epoch| epoch.to_str().ok()?.parse().ok())
+                            .unwrap_or(0);
+                        if epoch < self.epoch && self.outage() < EPOCH_MEMORY {
+                            break Status::unavailable("that RM has been replaced by a later one");
+                        }
+                        (self.epoch, self.state) = (epoch, State::Open(answer.into_inner().into()));
+                    }
                     Err(status) => break status,
                 },
                 State::Open(stream) => match stream.message().await {
@@ -107,7 +130,8 @@ impl<Out: Send + 'static, In> Link<Out, In> {
             }
         };
         let was_answered = self.silent_since.is_none();
-        self.silent_since.get_or_insert_with(Instant::now);
+        // A standby shows that the cluster is still there.
+        self.silent_since = self.silent_since.filter(|_| !is_standby(&status)).or(Some(Instant::now()));
         (self.outbox, self.state) = (None, State::Closed(Some(Box::pin(self.backoff.wait()))));
         LinkEvent::Broken { status, was_answered }
     }

@@ -19,3 +19,16 @@ pub fn describe(status: &Status) -> String {
     let root = std::iter::successors(status.source(), |&error| error.source()).last();
     root.map_or_else(|| status.message().into(), ToString::to_string)
 }
+
+const STANDBY: &str = "mr-standby";
+
+/// The answer of an RM that does not lead.
+pub fn standby(why: &str) -> Status {
+    let mut status = Status::unavailable(why);
+    status.metadata_mut().insert(STANDBY, 1.into());
+    status
+}
+
+pub fn is_standby(status: &Status) -> bool {
+    status.metadata().contains_key(STANDBY)
+}

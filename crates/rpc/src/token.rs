@@ -82,12 +82,17 @@ impl Token {
             return Self::new(&text, TOKEN_VARIABLE).map(Some);
         }
         let nearby = crate::address::is_loopback(rm).then(own_token_nearby).flatten();
-        let saved = || [login_path(rm), default_path()].into_iter().flatten().find(|path| path.exists());
+        let saved =
+            || rm.split(',').map(login_path).chain([default_path()]).flatten().find(|path| path.exists());
         nearby.or_else(saved).map(|path| Self::read(&path)).transpose()
     }
 
-    /// Makes this the token that is found for the RM at `rm`, and tells where it is kept.
-    pub fn save_for(&self, rm: &str) -> Result<PathBuf> {
+    /// Makes this the token that is found for each RM of the list `rms`, and tells where it is kept.
+    pub fn save_for(&self, rms: &str) -> Result<PathBuf> {
+        rms.split(',').try_fold(PathBuf::new(), |_, rm| self.save_for_one(rm))
+    }
+
+    fn save_for_one(&self, rm: &str) -> Result<PathBuf> {
         let path = login_path(rm).context("there is no home folder for the token\nhint: use --token-file")?;
         let saved = draft(&path, &self.secret).and_then(|file| Ok(file.persist(&path)?));
         saved.with_context(|| format!("cannot save the token in {path:?}"))?;

@@ -11,6 +11,7 @@ mod endings;
 mod failures;
 mod headroom;
 mod jobs;
+pub mod lease;
 mod limits;
 mod masters;
 mod messages;
@@ -20,6 +21,7 @@ mod queues;
 mod refusals;
 mod reloading;
 mod restart;
+mod resting;
 mod room;
 #[cfg(test)]
 mod tests;

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::rc::Rc;
 
+use mr_core::Millis;
 use mr_core::allocation::Exit;
 use mr_core::ids::{ContainerId, NodeId};
 use mr_job::Input;
@@ -10,6 +11,7 @@ use mr_proto::master_command::Command as MasterCommand;
 use mr_proto::master_message::Message as MasterMessage;
 use mr_proto::node_command::Command as NodeCommand;
 use mr_proto::node_message::Message as NodeMessage;
+use mr_scheduler::lease::Holder;
 
 use crate::scenario::JobPlan;
 
@@ -20,6 +22,9 @@ pub enum Event {
     Cure(NodeId),
     Undrain(NodeId),
     StartRm,
+    /// From one of two RMs to their database and back, each with the RM's number and that of its connection.
+    Call(usize, u32, Call, Millis),
+    Reply(usize, u32, Reply),
     /// The RM makes its entries durable, and tells this AM so.
     Sync(ContainerId),
     Heal,
@@ -36,6 +41,23 @@ pub enum Event {
     Tell(ContainerId, Input),
     Tick(ContainerId),
     Step(ContainerId, u32),
+}
+
+#[derive(Clone, Copy)]
+pub enum Call {
+    Look,
+    /// If the beat is still this.
+    TakeOver(u64),
+    /// With the leader's epoch.
+    Beat(u64),
+}
+
+#[derive(Clone, Copy)]
+pub enum Reply {
+    Saw(u64, Holder),
+    /// With the epoch, and when the call was sent.
+    Leads(u64, Millis),
+    Refused,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +78,8 @@ pub enum Fault {
     FreezeNode,
     FreezeMaster,
     FreezeRm,
+    CutRmFromDatabase,
+    RestartDatabase,
     StopNode,
     SickenNode,
     DrainNode,

@@ -13,7 +13,7 @@ use crate::staging::Output;
 use crate::world::World;
 
 /// Each with the most of it that a run may have, and the percentage of runs that may have any.
-const FAULTS: [(Fault, u32, u32); 20] = [
+const FAULTS: [(Fault, u32, u32); 22] = [
     (Fault::BreakNodeLink, 12, 50),
     (Fault::BreakMasterLink, 12, 50),
     (Fault::CutOffNode, 3, 30),
@@ -27,6 +27,8 @@ const FAULTS: [(Fault, u32, u32); 20] = [
     (Fault::FreezeNode, 3, 20),
     (Fault::FreezeMaster, 3, 20),
     (Fault::FreezeRm, 2, 15),
+    (Fault::CutRmFromDatabase, 3, 30),
+    (Fault::RestartDatabase, 3, 30),
     (Fault::StopNode, 3, 30),
     (Fault::SickenNode, 3, 30),
     (Fault::DrainNode, 3, 30),
@@ -113,6 +115,11 @@ impl World {
             }
             (Fault::FreezeNode, Some(node), ..) => self.freeze(Process::Node(node), long),
             (Fault::FreezeMaster, _, Some(master), _) => self.freeze(Process::Master(master), long),
+            (Fault::FreezeRm | Fault::CutRmFromDatabase | Fault::RestartDatabase, ..)
+                if self.election.is_some() =>
+            {
+                self.disturb_election(fault, long)
+            }
             (Fault::FreezeRm, ..) => self.freeze(Process::Rm, long),
             (Fault::StopNode, Some(node), ..) => {
                 self.send(&Peer::Node(node.clone()), Packet::FromNode(Message::Leaving(Default::default())));
@@ -202,12 +209,15 @@ impl World {
         self.trace(format_args!("the cluster heals"));
         (self.is_healed, self.rm.actions_left, self.scenario.bad_node) = (true, None, None);
         self.scenario.rates = Rates { max_delay: self.scenario.rates.max_delay, ..Rates::default() };
+        if self.election.is_some() {
+            self.heal_election();
+        }
         self.start_rm();
         self.wake_all();
         for node in self.scenario.nodes.keys().cloned().collect::<Vec<_>>() {
             self.set_problem(&node, None);
             if self.store.drained.contains(&node) {
-                self.drain(&node, false);
+                self.after(0, Event::Undrain(node.clone()));
             }
             self.start_node(node);
         }

@@ -32,7 +32,13 @@ impl World {
     }
 
     pub fn wake_all(&mut self) {
-        self.frozen.clone().iter().for_each(|process| self.wake(process));
+        // With two RMs, the lease says when the leader acts.
+        let is_elected = self.election.is_some();
+        self.frozen
+            .clone()
+            .iter()
+            .filter(|process| !is_elected || **process != Process::Rm)
+            .for_each(|process| self.wake(process));
     }
 
     pub fn is_node_frozen(&self, node: &NodeId) -> bool {

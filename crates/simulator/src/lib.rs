@@ -3,6 +3,7 @@
 //! Internal: only `mr-sdk` is a public API.
 
 mod audit;
+mod election;
 mod event;
 mod faults;
 mod freezer;

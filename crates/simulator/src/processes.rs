@@ -9,6 +9,7 @@ use mr_core::ids::{AttemptId, ContainerId, JobId, NodeId, TaskId};
 use mr_core::resources::Resources;
 use mr_job::master::{Master, Step};
 use mr_nm::ledger::Ledger;
+use mr_scheduler::lease::{Lease, Watch};
 use mr_scheduler::{Config, Scheduler};
 
 use crate::audit::Audit;
@@ -116,4 +117,31 @@ pub struct Link {
     /// When the last packet arrives, at the peer and at the RM.
     pub busy_until: [Millis; 2],
     pub in_flight: u32,
+}
+
+/// Two RMs, and what their database holds of them.
+pub struct Election {
+    pub rms: [Candidate; 2],
+    /// The one whose scheduler is up.
+    pub leader: Option<usize>,
+    pub epoch: u64,
+    pub beat: u64,
+    /// The RM that has last sent a beat, and on which of its connections.
+    pub session: Option<(usize, u32)>,
+    pub database_back: Millis,
+}
+
+pub struct Candidate {
+    pub role: Role,
+    pub connection: u32,
+    pub frozen_until: Millis,
+    pub cut_until: Millis,
+}
+
+#[derive(Clone, Copy)]
+pub enum Role {
+    Down,
+    Standby(Watch),
+    /// With its epoch.
+    Leader(u64, Lease),
 }

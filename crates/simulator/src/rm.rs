@@ -23,11 +23,24 @@ impl World {
     }
 
     pub fn crash_rm(&mut self) {
+        if !self.rm.is_up {
+            return;
+        }
+        self.tally.count(Seen::RmCrashes);
+        if self.election.is_some() {
+            self.crash_leader();
+        }
+        self.stop_rm();
+        let outage = pick(&mut self.rng, &[10, 1000, 1000, 15_000]);
+        self.within(outage, Event::StartRm);
+    }
+
+    /// Its run ends, with its process or with its lead.
+    pub fn stop_rm(&mut self) {
         if !std::mem::take(&mut self.rm.is_up) {
             return;
         }
         self.trace(format_args!("the RM dies"));
-        self.tally.count(Seen::RmCrashes);
         if self.store.crash(&mut self.rng) {
             self.tally.count(Seen::JournalTailsLost);
         }
@@ -36,15 +49,23 @@ impl World {
         }
         self.rm.actions_left = None;
         self.close_all_at_rm();
-        let outage = pick(&mut self.rng, &[10, 1000, 1000, 15_000]);
-        self.within(outage, Event::StartRm);
+        if let Some(election) = &mut self.election {
+            election.leader = None;
+            self.wake(&Process::Rm);
+        }
     }
 
-    /// Does nothing if it is up.
+    /// Does nothing for one that is up.
     pub fn start_rm(&mut self) {
-        if std::mem::replace(&mut self.rm.is_up, true) {
-            return;
+        match self.election {
+            Some(_) => self.start_candidates(),
+            None if !self.rm.is_up => self.restore_rm(),
+            None => {}
         }
+    }
+
+    pub fn restore_rm(&mut self) {
+        self.rm.is_up = true;
         self.trace(format_args!("the RM starts"));
         // The time is part of a job's id, and no real restart is over within a millisecond.
         let last_start = self.jobs.keys().next_back().map_or(0, |job| job.cluster);

@@ -25,7 +25,7 @@ seen! {
     NodeFreezes, AmFreezes, RmFreezes, FreezesPastExpiry, NodesUnhealthy, NodesWellAgain, Drains, Undrains,
     JournalTailsLost, TasksRecovered, FoldersTakenOver, CommitsResumed, CleanUpsResumed,
     PublishersFenced, PublishingFailures, AmsDismissed, AttemptsOutlivingTheRm,
-    PreemptionsForQueues, NodesResting,
+    PreemptionsForQueues, NodesResting, Takeovers, LeadersStandingDown, RmsCutFromDatabase, DatabaseRestarts,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

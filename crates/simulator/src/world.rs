@@ -8,7 +8,7 @@ use mr_core::Millis;
 use mr_core::ids::{ContainerId, JobId, NodeId};
 
 use crate::event::{Event, Peer, Process};
-use crate::processes::{Am, Link, Node, Rm, Task};
+use crate::processes::{Am, Election, Link, Node, Rm, Task};
 use crate::scenario::{Scenario, chance, pick};
 use crate::store::Store;
 use crate::verdict::JobRecord;
@@ -27,6 +27,8 @@ pub struct World {
     pub scenario: Scenario,
     pub tally: Tally,
     pub rm: Rm,
+    /// None if there is only one RM.
+    pub election: Option<Election>,
     pub store: Store,
     /// The processes that are alive.
     pub nodes: BTreeMap<NodeId, Node>,
@@ -64,6 +66,7 @@ impl World {
             masters: BTreeMap::new(),
             tasks: BTreeMap::new(),
             links: BTreeMap::new(),
+            election: None,
             store: Store::default(),
             frozen: BTreeSet::new(),
             held: Vec::new(),
@@ -85,6 +88,9 @@ impl World {
         for _ in 0..world.unsubmitted {
             let plan = world.scenario.job(&mut world.rng);
             world.within(latest, Event::Submit(plan.into()));
+        }
+        if seed % 2 == 1 {
+            world.begin_election();
         }
         world.plan_faults();
         world.at(heals_at, Event::Heal);
@@ -116,10 +122,15 @@ impl World {
         let deadline = self.rm.scheduler.next_deadline().filter(|due| *due < next && self.rm_answers());
         if let Some(deadline) = deadline {
             self.now = self.now.max(deadline);
-            return self.feed_rm(|scheduler, now| scheduler.on_deadline(now));
+            self.follow_lease();
+            if self.rm_answers() {
+                self.feed_rm(|scheduler, now| scheduler.on_deadline(now));
+            }
+            return;
         }
         let (_, event) = self.events.pop_first().expect("it was just seen");
         self.now = next;
+        self.follow_lease();
         self.dispatch(*event);
     }
 
@@ -128,7 +139,7 @@ impl World {
             return self.held.push(event);
         }
         match event {
-            Event::Submit(_) if !self.rm_answers() => self.after(HEARTBEAT, event),
+            Event::Submit(_) | Event::Undrain(_) if !self.rm_answers() => self.after(HEARTBEAT, event),
             Event::Submit(plan) => {
                 self.unsubmitted -= 1;
                 self.submit(plan);
@@ -138,6 +149,8 @@ impl World {
             Event::Cure(node) => self.set_problem(&node, None),
             Event::Undrain(node) => self.drain(&node, false),
             Event::StartRm => self.start_rm(),
+            Event::Call(number, connection, call, sent) => self.answer_call(number, connection, call, sent),
+            Event::Reply(number, connection, reply) => self.hear_reply(number, connection, reply),
             Event::Sync(master) => self.acknowledge_entries(master),
             Event::Reset(peer, connection) => self.reset(peer, connection),
             Event::Step(master, number) => self.take_step(master, number),

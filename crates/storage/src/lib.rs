@@ -24,6 +24,7 @@ pub mod store;
 mod store_folder;
 mod tree;
 mod update;
+pub mod uploads;
 
 pub use commit::{Commit, FAILURES};
 pub use delays::{report_delay, report_delays_to, take_delay};

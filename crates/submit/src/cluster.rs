@@ -14,9 +14,10 @@ use mr_proto::{
     Account, DrainRequest, Empty, Event, EventsRequest, JobDetails, JobRef, JobReport, KillRequest, LogChunk,
     LogsRequest, NodeReport, QueueReport, Recipe, refused_for,
 };
-use mr_rpc::channel::{self, Backoff, Connection, describe, is_broken};
+use mr_rpc::channel::{self, Backoff, Connection, describe, is_broken, is_standby};
 use mr_rpc::tls::Mismatch;
 use mr_rpc::token::{NEARBY_FILE, Token};
+use tokio::time::error::Elapsed;
 use tonic::{Code, Response, Status, Streaming};
 
 use crate::observer::Observer;
@@ -27,6 +28,7 @@ use crate::rm::Rm;
 const FIRST_ANSWER_LIMIT: Duration = Duration::from_secs(4);
 /// How long a client tries to get a lost connection back.
 const RECONNECT_LIMIT: Duration = Duration::from_secs(300);
+const LEADER_CHECK: Duration = Duration::from_millis(200);
 /// A stream that stays open this long has ended an outage, even if it carried nothing.
 const STEADY: Duration = Duration::from_secs(1);
 
@@ -42,6 +44,8 @@ pub struct Cluster {
 pub(crate) struct Outage {
     since: Instant,
     backoff: Backoff,
+    /// What a standby has last said.
+    said: String,
 }
 
 impl Cluster {
@@ -65,10 +69,7 @@ impl Cluster {
             .map_or_else(|_| Token::new("no token was found", "nowhere"), |token| Ok(token.clone()))?;
         let connection = channel::connect(&rm.address, &token)?;
         let cluster = Self { rm: rm.clone(), token, connection };
-        // The cheapest call that only an RM answers as expected: it refuses the empty id.
-        let answer =
-            tokio::time::timeout(FIRST_ANSWER_LIMIT, cluster.client().status(JobRef::default())).await;
-        let cause = match answer {
+        let cause = match cluster.first_answer().await {
             Err(_) => format!("no answer within {} s", FIRST_ANSWER_LIMIT.as_secs()),
             Ok(Err(status)) if is_broken(&status) => {
                 match mr_rpc::tls::mismatch(&rm.address, &status).await {
@@ -99,6 +100,35 @@ impl Cluster {
             rm.address,
             rm.origin
         )
+    }
+
+    /// Waits while there are only standbys.
+    async fn first_answer(&self) -> Result<Result<Response<JobReport>, Status>, Elapsed> {
+        let (start, mut has_standby) = (Instant::now(), false);
+        loop {
+            // The cheapest call that only an RM answers as expected: it refuses the empty id.
+            let answer =
+                tokio::time::timeout(FIRST_ANSWER_LIMIT, self.client().status(JobRef::default())).await;
+            let broken = answer
+                .as_ref()
+                .ok()
+                .and_then(|answer| answer.as_ref().err())
+                .filter(|status| is_broken(status));
+            if let Some(status) = broken.filter(|status| is_standby(status)) {
+                has_standby = true;
+                mr_storage::report_delay(&format!(
+                    "waiting for a leader among {}: {}",
+                    self.rm.address,
+                    describe(status)
+                ));
+            }
+            // A standby closes its connections as it takes the lead.
+            let may_be_taking_over = self.rm.address.contains(',') && start.elapsed() < LEADER_CHECK;
+            if broken.is_none() || !(has_standby || may_be_taking_over) || start.elapsed() > RECONNECT_LIMIT {
+                return answer;
+            }
+            tokio::time::sleep(LEADER_CHECK).await;
+        }
     }
 
     pub fn rm(&self) -> &Rm {
@@ -176,8 +206,20 @@ impl Cluster {
                 describe(status)
             ));
         }
-        let outage =
-            outage.get_or_insert_with(|| Outage { since: Instant::now(), backoff: Backoff::default() });
+        let outage = outage.get_or_insert_with(|| Outage {
+            since: Instant::now(),
+            backoff: Backoff::default(),
+            said: String::new(),
+        });
+        // The cluster is there, and its jobs wait too.
+        if is_standby(status) {
+            outage.since = Instant::now();
+            if std::mem::replace(&mut outage.said, describe(status)) != outage.said {
+                observer.inspect(|observer| {
+                    observer.notice(&format!("waiting for a leader among {address}: {}", outage.said))
+                });
+            }
+        }
         if outage.since.elapsed() > RECONNECT_LIMIT {
             bail!(
                 "the RM at {address} has not answered for {minutes} minutes: {}\n\
@@ -326,8 +368,8 @@ impl Cluster {
         self.answer(self.tokens().revoke(Account { name: name.into(), ..Account::default() }).await).map(drop)
     }
 
-    pub async fn drain(&self, node: &str, undo: bool) -> Result<NodeReport> {
-        self.answer(self.client().drain(DrainRequest { node: node.into(), undo }).await)
+    pub async fn drain(&self, request: DrainRequest) -> Result<NodeReport> {
+        self.answer(self.client().drain(request).await)
     }
 
     /// Each event once, in order. With `follow`, until the job ends and across lost connections.

@@ -23,7 +23,7 @@ impl Rm {
 
     /// A new path in the store that is this user's own. The RM removes it once no job has used it for a day.
     pub fn temporary_folder(&self) -> PathBuf {
-        mr_storage::store::new_upload(self.token().ok().as_ref().and_then(Token::user))
+        mr_storage::uploads::new_upload(self.token().ok().as_ref().and_then(Token::user))
     }
 
     /// Whether `url`, which this RM gave, leads to a page that only its own machine can open.

@@ -20,7 +20,7 @@ pub use sandbox::{Sandbox, TOKEN};
 const PATIENCE: Duration = Duration::from_secs(90);
 
 /// A server's port must stay free while it restarts, so each has an address of its own.
-fn own_loopback() -> String {
+pub fn own_loopback() -> String {
     static SERVERS: AtomicU8 = AtomicU8::new(1);
     let [.., high, low] = std::process::id().to_be_bytes();
     format!("127.{}.{low}.{}", high | 1, SERVERS.fetch_add(1, Relaxed))

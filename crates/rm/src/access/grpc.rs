@@ -37,6 +37,10 @@ async fn guard(State(rm): State<Rm>, mut request: Request, next: Next) -> Respon
         Ok(None) => return next.run(request).await,
         Err(status) => return status.into_http(),
     };
+    // A call may have lain in the socket while this RM was frozen, and replaced. These two only look, and tell of the wait.
+    if !["/mr.v1.Jobs/Status", "/mr.v1.Jobs/Watch"].contains(&request.uri().path()) {
+        rm.wait_to_act().await;
+    }
     request.extensions_mut().insert(permit.clone());
     let Caller::User(account) = permit.caller else { return next.run(request).await };
     let end = || -> End {

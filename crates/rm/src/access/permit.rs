@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use mr_proto::{JobReport, Progress};
-use mr_storage::store::Zone;
+use mr_storage::uploads::Zone;
 use tonic::{Request, Status};
 use tracing::warn;
 

@@ -8,9 +8,10 @@ use prost::Message;
 use rusqlite::Connection;
 
 use crate::redaction::fit_to_show;
+use crate::tables::FORMAT;
 
 /// The first leads from format 1 to 2, and so on. All that are due run in one transaction.
-pub(super) const MIGRATIONS: [fn(&Connection) -> Result<()>; 3] =
+pub(super) const MIGRATIONS: [fn(&Connection) -> Result<()>; FORMAT as usize - 1] =
     [from_format_1, from_format_2, from_format_3];
 
 /// Format 1 has the same tables. Its jobs knew fewer secrets, and could replace any output.

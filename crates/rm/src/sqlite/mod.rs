@@ -21,11 +21,10 @@ use rusqlite::{Connection, ErrorCode, ToSql, Transaction, TransactionBehavior, p
 use tracing::warn;
 
 use crate::recovery_log::{Recovered, Survives};
-use crate::tables::{self, Row, Sql, Value};
+use crate::tables::{self, FORMAT, Row, Sql, Value, values};
 
 pub const FILE_NAME: &str = "state.sqlite";
-/// The version of `schema.sql`, and of what its rows mean.
-const FORMAT: i32 = MIGRATIONS.len() as i32 + 1;
+
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"mrRM");
 /// What a start depends on. To check the events too would make it as slow as the history is long.
 const CHECKED_TABLES: [&str; 7] =
@@ -93,6 +92,20 @@ impl Sqlite {
         copied.map(drop).map_err(|error| anyhow!("cannot copy {from:?}: {error}"))
     }
 
+    pub fn for_each_row(
+        &self,
+        query: &str,
+        values: &[Value],
+        mut each: impl FnMut(Row) -> Result<()>,
+    ) -> Result<()> {
+        let mut statement = self.connection.prepare_cached(query)?;
+        let columns = statement.column_count();
+        let read = |row: &rusqlite::Row| {
+            (0..columns).map(|column| value_of(row.get_ref(column)?)).collect::<Result<_>>().map(Row)
+        };
+        statement.query_and_then(params_from_iter(values), read)?.try_for_each(|row| each(row?))
+    }
+
     /// Leaves all of the state in its one file.
     pub fn close(self) -> Result<()> {
         self.connection.pragma_update(None, "journal_mode", "DELETE")?;
@@ -131,7 +144,7 @@ impl Sqlite {
         let this = &*self;
         let recovered = this.transaction(Survives::Machine, || {
             if format == 0 {
-                this.connection.execute_batch(include_str!("schema.sql"))?;
+                this.connection.execute_batch(tables::SCHEMA)?;
                 this.connection.pragma_update(None, "application_id", APPLICATION_ID)?;
             }
             for migrate in MIGRATIONS.iter().skip(usize::try_from(format - 1).unwrap_or(usize::MAX)) {
@@ -140,7 +153,8 @@ impl Sqlite {
             if format != FORMAT {
                 this.connection.pragma_update(None, "user_version", FORMAT)?;
             }
-            tables::begin_run(this, now)?;
+            this.run("UPDATE last_run SET cluster = max(cluster + 1, ?1)", values![now])?;
+            tables::forget_old_jobs(this)?;
             Ok(tables::recover(this).map_err(|error| Unusable::Damaged(error.to_string()))?)
         })?;
         if format != 0 {
@@ -176,12 +190,12 @@ impl Sql for Sqlite {
     }
 
     fn rows(&self, query: &str, values: &[Value]) -> Result<Vec<Row>> {
-        let mut statement = self.connection.prepare_cached(query)?;
-        let columns = statement.column_count();
-        let read = |row: &rusqlite::Row| {
-            (0..columns).map(|column| value_of(row.get_ref(column)?)).collect::<Result<_>>().map(Row)
-        };
-        statement.query_and_then(params_from_iter(values), read)?.collect()
+        let mut rows = Vec::new();
+        self.for_each_row(query, values, |row| {
+            rows.push(row);
+            Ok(())
+        })?;
+        Ok(rows)
     }
 
     fn transaction<T>(&self, survives: Survives, work: impl Fn() -> Result<T>) -> Result<T> {

@@ -2,109 +2,35 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::{fs, iter};
 
-use mr_core::ids::{JobId, NodeId};
+use mr_core::ids::NodeId;
 use mr_core::resources::Resources;
-use mr_proto::{Event, JobReport, Submission};
-use mr_scheduler::{FinalState, Outcome, Stored, StoredJob, StoredNode};
+use mr_proto::Submission;
+use mr_scheduler::{Stored, StoredNode};
 use rusqlite::Connection;
 
 use super::*;
 use crate::database::Database;
 use crate::history::History;
-use crate::recovery_log::{EntryCount, RecoveryLog, Write};
+use crate::recovery_log::{RecoveryLog, Write};
+use crate::tables::tests::{check_contract, commit, event, job, report, submitted};
 
 const BACK_TO_FORMAT_3: &str = "DROP TABLE drains; DROP TABLE accounts; DROP TABLE logs; DROP TABLE whole_logs; DROP TABLE files;
     ALTER TABLE nodes DROP COLUMN user_ids; ALTER TABLE nodes ADD COLUMN is_draining INTEGER NOT NULL DEFAULT 1; PRAGMA user_version = 3";
-
-fn job(number: u32) -> JobId {
-    JobId { cluster: 1, number }
-}
-
-fn report(number: u32) -> JobReport {
-    JobReport { id: job(number).to_string(), ..Default::default() }
-}
-
-fn submitted(number: u32) -> Write {
-    Write::Submitted(
-        job(number),
-        Submission { nonce: number.to_string(), ..Default::default() }.into(),
-        report(number),
-    )
-}
-
-fn event(number: u32, position: u64) -> Write {
-    Write::Event(job(number), position, Event::of_job(position, "word", "x".repeat(1000)))
-}
 
 fn open(folder: &Path) -> (Sqlite, Recovered) {
     Sqlite::open(folder, 2, 1000).unwrap()
 }
 
-fn commit(database: &mut Sqlite, writes: impl IntoIterator<Item = Write>) {
-    database.commit(writes.into_iter().collect(), Survives::Process).unwrap();
-}
-
 #[test]
-fn the_next_run_finds_what_the_last_stored() {
+fn it_keeps_the_contract_in_a_private_file() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut database, first) = open(folder.path());
-    let (node, gone) = (NodeId::new("a:1"), NodeId::new("b:1"));
-    let stored_node = StoredNode {
-        incarnation: u64::MAX,
-        capacity: Resources::new(5, 6),
-        user_ids: Some(mr_core::allocation::UserIds { first: 1, count: 2 }),
-    };
-    let verdict = Some(Outcome::new(FinalState::Killed, "why"));
-    let stored =
-        StoredJob { masters_launched: 3, master_node: Some(node.clone()), master_failures: 1, verdict };
-    let count = EntryCount { master_attempt: 3, entries: 2 };
-    commit(&mut database, [submitted(1), event(1, 0), Write::Entries(job(1), vec![vec![7]], count)]);
-    let changes = [
-        Stored::Node(node.clone(), stored_node),
-        Stored::Node(gone.clone(), stored_node),
-        Stored::NodeGone(gone),
-        Stored::Job(job(1), stored.clone()),
-        Stored::JobNode(job(1), node.clone()),
-    ];
-    commit(&mut database, changes.map(Write::Scheduler));
-    drop(database);
-
-    let (database, second) = Sqlite::open(folder.path(), 2, 5).unwrap();
-    assert_eq!((first.cluster, second.cluster), (1000, 1001), "the clock went back");
-    assert_eq!(second.nodes, [(node.clone(), stored_node)]);
-    let [live] = &second.jobs[..] else { panic!("one job is live") };
-    assert_eq!((live.id, &live.stored, live.entries, &*live.submission.nonce), (job(1), &stored, count, "1"));
-    assert_eq!(live.record, crate::history::Record { report: report(1), events: 1, nodes: [node].into() });
-    assert_eq!(database.journal(job(1), 0).unwrap().items, [[7]]);
-    assert_eq!(fs::metadata(&database.path).unwrap().permissions().mode() & 0o077, 0);
-}
-
-#[test]
-fn the_jobs_that_ended_first_are_forgotten_and_live_ones_never() {
-    let folder = tempfile::tempdir().unwrap();
-    let (mut database, _) = open(folder.path());
-    let entries = |number| Write::Entries(job(number), vec![vec![1]], EntryCount::default());
-    commit(&mut database, (0..4).flat_map(|number| [submitted(number), event(number, 0), entries(number)]));
-    commit(&mut database, [3, 1, 2].map(|number| Write::Ended(job(number), report(number))));
-    assert_eq!(database.reports(0).unwrap().items, [0, 1, 2].map(report));
-    assert_eq!([0, 1, 3].map(|number| database.events(job(number), 0).unwrap().items.len()), [1, 1, 0]);
-    assert_eq!([0, 1, 3].map(|number| database.journal(job(number), 0).unwrap().items.len()), [1, 0, 0]);
-    assert_eq!(["1", "3"].map(|nonce| database.find_nonce(nonce).unwrap()), [Some(job(1)), None]);
-    drop(database);
-    let (database, _) = Sqlite::open(folder.path(), 1, 0).unwrap();
-    assert_eq!(database.reports(0).unwrap().items, [0, 2].map(report));
-}
-
-#[test]
-fn pages_hold_each_event_once() {
-    let folder = tempfile::tempdir().unwrap();
-    let (mut database, _) = open(folder.path());
-    let total = mr_rpc::CHUNK_BYTES as u64 / 700;
-    commit(&mut database, (0..total).map(|position| event(1, position)));
-    let first = database.events(job(1), 3).unwrap();
-    let second = database.events(job(1), first.next).unwrap();
-    assert!(!second.items.is_empty());
-    assert!(first.items.iter().chain(&second.items).map(|event| event.time_ms).eq(3..total));
+    let file = |name: &str| folder.path().join(name).join(FILE_NAME);
+    check_contract(&|name, kept_jobs| {
+        fs::create_dir_all(folder.path().join(name)).unwrap();
+        let (database, recovered) = Sqlite::open(&folder.path().join(name), kept_jobs, 1000).unwrap();
+        assert_eq!(fs::metadata(file(name)).unwrap().permissions().mode() & 0o077, 0);
+        (database, recovered)
+    });
 }
 
 #[test]

@@ -1,6 +1,8 @@
-//! The RM's state as tables, in the SQL that all its databases share. `sqlite/schema.sql` says what each holds.
+//! The RM's state as tables, in the SQL that all its databases share. `schema.sql` says what each holds.
 
 mod reads;
+#[cfg(test)]
+pub mod tests;
 mod values;
 mod writes;
 
@@ -10,10 +12,15 @@ use anyhow::Result;
 pub use reads::recover;
 pub(crate) use values::values;
 pub use values::{Row, Value};
-pub use writes::begin_run;
+pub use writes::forget_old_jobs;
 
 use crate::database::Backend;
 use crate::recovery_log::Survives;
+
+/// In SQLite's spelling.
+pub const SCHEMA: &str = include_str!("schema.sql");
+/// The version of the schema, and of what its rows mean.
+pub const FORMAT: i32 = 4;
 
 /// A connection. Parameters are written `?1`, `?2` and so on. It displays as the place that it leads to.
 pub trait Sql: Display + Send {

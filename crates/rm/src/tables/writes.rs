@@ -1,7 +1,7 @@
 //! Every write to the database.
 
 use anyhow::Result;
-use mr_core::Millis;
+
 use mr_core::ids::JobId;
 use mr_proto as wire;
 use mr_scheduler::{Stored, StoredJob, StoredNode};
@@ -31,14 +31,6 @@ impl<S: Sql> RecoveryLog for S {
     fn journal(&self, job: JobId, from: u64) -> Result<Page<Vec<u8>>> {
         reads::journal(self, job, from)
     }
-}
-
-pub fn begin_run(sql: &impl Sql, now: Millis) -> Result<()> {
-    sql.run(
-        "UPDATE last_run SET cluster = CASE WHEN cluster < ?1 THEN ?1 ELSE cluster + 1 END",
-        values![now],
-    )?;
-    forget_old_jobs(sql)
 }
 
 fn apply(sql: &impl Sql, write: &Write) -> Result<()> {
@@ -153,7 +145,7 @@ fn apply_scheduler(sql: &impl Sql, stored: &Stored) -> Result<()> {
     }
 }
 
-fn forget_old_jobs(sql: &impl Sql) -> Result<()> {
+pub fn forget_old_jobs(sql: &impl Sql) -> Result<()> {
     let query = "SELECT id FROM jobs WHERE ended <= (SELECT max(ended) FROM jobs) - ?1";
     for old in sql.rows(query, values![sql.kept_jobs()])? {
         for table in ["events", "counters", "job_nodes", "submissions", "logs", "whole_logs"] {

@@ -18,6 +18,14 @@ pub async fn read(State(rm): State<Rm>) -> Metrics {
     metrics.gauge("vcores", "Vcores that the nodes offer", overview.capacity.vcores);
     metrics.gauge("containers", "Containers that run now", overview.containers);
 
+    let wanted = overview.over_queues(|queue| queue.wanted_containers) as u64;
+    metrics.gauge(
+        "demand",
+        "Containers that run or are wanted, by which to scale the nodes",
+        overview.containers + wanted,
+    );
+    metrics.gauge("leader", "1 on the RM that leads, and 0 on a standby", 1);
+
     let mut by_queue = |name, help, figure: fn(&QueueStatus) -> u64| {
         let queues = overview.queues.iter().map(|queue| (queue.name.as_str(), figure(queue)));
         metrics.gauges(name, help, "queue", queues);

@@ -33,9 +33,11 @@ pub async fn mismatch(address: &str, status: &Status) -> Option<Mismatch> {
     if is_required() {
         return Some(Mismatch::Other(explain(error?, "--rm")));
     }
+    let answer =
+        futures_util::future::select_ok(address.split(',').map(|one| Box::pin(answer_to_plain_call(one))));
     let other = |text: &str| Some(Mismatch::Other(text.into()));
-    match (tokio::time::timeout(ANSWER_LIMIT, answer_to_plain_call(address)).await, error) {
-        (Ok(Ok(TLS_ALERT)), _) => other(
+    match (tokio::time::timeout(ANSWER_LIMIT, answer).await, error) {
+        (Ok(Ok((TLS_ALERT, _))), _) => other(
             "it uses TLS with certificates, and this process has no CA\n\
              hint: pass --tls-ca with the cluster's CA, or set MR_TLS_CA; an NM also needs --tls-cert and --tls-key",
         ),

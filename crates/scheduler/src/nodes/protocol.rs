@@ -69,13 +69,20 @@ impl Scheduler {
             self.drained.remove(id)
         };
         self.actions.push(Action::Store(Stored::Drain(id.clone(), is_draining)));
-        if let Some(key) = key {
-            self.nodes.update(key, |node| node.is_draining = is_draining);
-            self.owed_headroom.extend(self.nodes[key].jobs.keys());
-        }
+        key.into_iter().for_each(|key| self.set_draining(key, is_draining, now));
+        true
+    }
+
+    /// As `drain`, but only until the node next registers. False unless it is up.
+    pub fn drain_until_restart(&mut self, id: &NodeId, now: Millis) -> bool {
+        self.nodes.find_live(id).map(|key| self.set_draining(key, true, now)).is_some()
+    }
+
+    fn set_draining(&mut self, key: NodeKey, is_draining: bool, now: Millis) {
+        self.nodes.update(key, |node| node.is_draining = is_draining);
+        self.owed_headroom.extend(self.nodes[key].jobs.keys());
         self.on_capacity_change(now);
         self.allocate(now);
-        true
     }
 
     /// To its jobs, a node that becomes unhealthy is as good as lost. Removing them may free its disk.

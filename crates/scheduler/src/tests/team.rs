@@ -174,3 +174,13 @@ fn a_drain_outlasts_its_node() {
     cluster.rm.drain(&node, false, 0);
     assert_eq!(cluster.launches().len(), 1);
 }
+
+#[test]
+fn a_drain_for_a_stop_does_not_pass_to_the_next_node_of_that_address() {
+    let mut cluster = Cluster::new(&[], &[("a", 4)]);
+    assert!(cluster.rm.drain_until_restart(&NodeId::new("a"), 0));
+    cluster.submit(job_of("default", gb(1)));
+    assert_eq!(cluster.launches(), []);
+    cluster.register("a", 4, 2, &[]);
+    assert_eq!(cluster.launches().len(), 1);
+}

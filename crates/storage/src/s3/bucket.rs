@@ -140,7 +140,8 @@ impl FileSystem for Bucket {
         let object = block_on(self.client.head(&key)).and_then(|answer| answer.map(file).transpose());
         // Some tools mark a folder with an empty object of its name. And only a listing's error tells its cause.
         if !matches!(&object, Ok(Some(object)) if object.len > 0) {
-            let page = block_on(self.client.page(&self.below(path)?, Depth::All, "1", None))?;
+            // A whole page: asked for one key, SeaweedFS gives none where a few folders have just been emptied.
+            let page = block_on(self.client.page(&self.below(path)?, Depth::All, None))?;
             if page.is_truncated || !page.contents.is_empty() {
                 return Ok(folder);
             }

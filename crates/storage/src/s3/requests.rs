@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::client::{Answer, Client, Request, unless_status};
 use crate::file_system::check_count;
-use crate::store::reveals_upload;
+use crate::uploads::reveals_upload;
 
 pub(super) const REQUESTS_AT_ONCE: usize = 16;
 const MAX_DELETED_AT_ONCE: usize = 1000;
@@ -89,16 +89,9 @@ impl Client {
     }
 
     /// The next page of the keys that start with `prefix`.
-    pub async fn page(
-        &self,
-        prefix: &str,
-        depth: Depth,
-        max_keys: &str,
-        last: Option<&Page>,
-    ) -> Result<Page> {
+    pub async fn page(&self, prefix: &str, depth: Depth, last: Option<&Page>) -> Result<Page> {
         // XML cannot hold every key.
-        let mut query =
-            vec![("list-type", "2"), ("encoding-type", "url"), ("max-keys", max_keys), ("prefix", prefix)];
+        let mut query = vec![("list-type", "2"), ("encoding-type", "url"), ("prefix", prefix)];
         query.extend((depth == Depth::Children).then_some(("delimiter", "/")));
         let token = last.map(|last| &*last.next_continuation_token);
         query.extend(token.map(|token| ("continuation-token", token)));
@@ -129,7 +122,7 @@ impl Client {
     ) -> Result<()> {
         let mut last = None;
         while last.as_ref().is_none_or(|last: &Page| last.is_truncated) {
-            each(last.insert(self.page(prefix, depth, "1000", last.as_ref()).await?)).await?;
+            each(last.insert(self.page(prefix, depth, last.as_ref()).await?)).await?;
         }
         Ok(())
     }

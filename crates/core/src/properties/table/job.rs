@@ -10,7 +10,7 @@ properties! {
     /// Where the job runs: `local`, in the client, or `yarn`, on a cluster.
     FRAMEWORK: Framework = "mapreduce.framework.name", "local";
     /// The RM's `HOST:PORT`. The port defaults to 8032.
-    RM_ADDRESS: Word = "yarn.resourcemanager.address", "127.0.0.1:8032";
+    RM_ADDRESS: Text = "yarn.resourcemanager.address", "127.0.0.1:8032";
     /// The name that `list` shows. Unset, it is the program's.
     JOB_NAME: Optional<Text> = "mapreduce.job.name", "", old ["mapred.job.name"];
     /// The queue that the job waits in.

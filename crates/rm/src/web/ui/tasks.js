@@ -33,10 +33,10 @@ export function createTaskTable(jobId) {
   }
 
   function draw() {
-    const [, valueOf] = columns.find(([title]) => title === sortedBy);
+    const [, sortKey] = columns.find(([title]) => title === sortedBy);
     const order = (/** @type {any} */ a, /** @type {any} */ b) =>
       (a == null) - (b == null) || direction * ((a > b) - (a < b));
-    const shown = all.toSorted((a, b) => order(valueOf(a), valueOf(b))).slice(0, MAX_ROWS);
+    const shown = all.toSorted((a, b) => order(sortKey(a), sortKey(b))).slice(0, MAX_ROWS);
     const arrow = (/** @type {string} */ title) => title === sortedBy && (direction > 0 ? " ↑" : " ↓");
     patch(element, all.length > 0 && card("Tasks",
       table(shown, ({ name }) => name, columns.map(([title, value, cell, width]) => [

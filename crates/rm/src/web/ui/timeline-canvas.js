@@ -38,7 +38,7 @@ export class Layout {
     this.bottom = this.top;
     this.nodes = names.map((name) => {
       const [y, lanes] = [this.bottom, model.nodes.get(name)];
-      lanes.forEach((lane, index) => this.laneTops.set(lane, y + gap / 2 + index * this.laneHeight));
+      for (const [index, lane] of lanes.entries()) this.laneTops.set(lane, y + gap / 2 + index * this.laneHeight);
       this.bottom += gap + lanes.length * this.laneHeight;
       return { name, y, height: this.bottom - y };
     });
@@ -163,7 +163,7 @@ export function draw(canvas, layout, slow) {
   const [pen, palette] = [prepare(canvas, layout.width, layout.height), paletteOf(canvas)];
   drawAxis(pen, palette, layout);
   drawNodes(pen, palette, layout);
-  layout.strips.forEach((kind, row) => drawStrip(pen, palette, layout, kind, row));
+  for (const [row, kind] of layout.strips.entries()) drawStrip(pen, palette, layout, kind, row);
   drawMarkers(pen, palette, layout);
   const shown = layout.model.attempts.filter((attempt) => layout.shows(attempt));
   const standsOut = (attempt) => attempt.outcome in ENDINGS || attempt.isSpeculative || slow.has(attempt);

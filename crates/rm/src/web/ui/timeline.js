@@ -59,9 +59,9 @@ export function createTimeline(jobId) {
     layout = new Layout(model, { width: plot.clientWidth, from, to, now });
     draw(canvas, layout, slow);
     const palette = paletteOf(element);
-    BAR_LEGEND.forEach(([, attempt, isSlow], index) =>
-      drawBar(prepare(swatches[index], 15, 13), palette, attempt, { x: 0, y: 0, width: 15, height: 13 }, { isSlow }),
-    );
+    for (const [index, [, attempt, isSlow]] of BAR_LEGEND.entries()) {
+      drawBar(prepare(swatches[index], 15, 13), palette, attempt, { x: 0, y: 0, width: 15, height: 13 }, { isSlow });
+    }
     reset.disabled = !range;
     point(selected);
   }

@@ -1,4 +1,5 @@
--- Blobs are messages of `proto/mr/v1`. A change to this file needs a new `FORMAT`.
+-- Blobs are messages of `proto/mr/v1`. A change to this file needs a new `FORMAT`,
+-- with a migration for SQLite and one for PostgreSQL.
 
 -- One row: the number in the job ids of the latest run.
 CREATE TABLE last_run (cluster INTEGER NOT NULL);
