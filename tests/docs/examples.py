@@ -12,7 +12,7 @@ FENCE = re.compile(
     r"^(?:<!-- not run: (?P<why>[^\n]+) -->\n)?```(?P<language>.*)\n(?P<code>(?s:.*?))^```$", re.M
 )
 # The tests of the Python package run the blocks of Python.
-NOT_SHELL = {"mermaid", "python", "rust", "rust,no_run", "toml"}
+NOT_SHELL = {"mermaid", "python", "rust", "rust,no_run", "text", "toml"}
 
 
 @dataclass

@@ -113,6 +113,18 @@ fn a_drain_outlasts_both_daemons() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn what_root_restores_belongs_to_the_owner_of_the_folder() {
+    let cluster = Cluster::of(&[]);
+    cluster.write("in", "a\n");
+    cluster.detach("--file in --mapper cat -i in -o out");
+    cluster.spawn("mr-rm", "--state-dir ../rm --backup backup").finish().ok();
+    cluster.shell("install -d -o 1 -g 1 restored");
+    cluster.spawn("mr-rm", "--state-dir restored --restore backup").finish().ok();
+    assert_eq!(cluster.shell("find restored -printf '%U'"), "11111");
+}
+
+#[test]
 fn a_backup_of_a_running_rm_brings_back_tokens_history_and_waiting_jobs() {
     let mut cluster = Cluster::of(&[]);
     cluster.write("in", "a\n");

@@ -79,7 +79,7 @@ fn containers_run_as_the_given_user_who_cannot_read_the_token() {
             format!("--rm {} --listen 127.0.0.1:0 --work-dir {:?}", cluster.address, cluster.aside("node"));
         cluster.spawn(program, &format!("{place} --memory-mb 4096 --vcores 2 --log-format json {user}"))
     };
-    
+
     node("mr-nm", "--run-as no-such-user").finish().exits(2).says(&["no-such-user", "hint:"]);
     let mut as_root = node("mr-nm", "");
     as_root.logged("registered", "node");
@@ -91,7 +91,8 @@ fn containers_run_as_the_given_user_who_cannot_read_the_token() {
     for folder in ["", "cwd"] {
         fs::set_permissions(cluster.aside(folder), Permissions::from_mode(0o777)).unwrap();
     }
-    let as_user = "--reuid 1 --regid 1 --clear-groups ../mr-nm --rm localhost:1 --work-dir own --run-as nobody";
+    let as_user =
+        "--reuid 1 --regid 1 --clear-groups ../mr-nm --rm localhost:1 --work-dir own --run-as nobody";
     cluster.spawn("setpriv", as_user).finish().exits(2).says(&["as root"]);
     let running = node(cluster.aside("mr-nm").to_str().unwrap(), "--run-as nobody");
     running.logged("registered", "node");

@@ -16,12 +16,12 @@ pub struct ListFlags {
     /// Only jobs in these states
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = PossibleValuesParser::new(STATES.map(JobState::name)))]
     state: Vec<String>,
-    /// Only this user's jobs
-    #[arg(long)]
-    user: Option<String>,
-    /// Only this queue's jobs
-    #[arg(long)]
-    queue: Option<String>,
+    /// Only these users' jobs
+    #[arg(long, value_delimiter = ',')]
+    user: Vec<String>,
+    /// Only these queues' jobs
+    #[arg(long, value_delimiter = ',')]
+    queue: Vec<String>,
     /// Only jobs whose name contains this, in either case
     #[arg(long, value_name = "TEXT")]
     name: Option<String>,
@@ -42,7 +42,7 @@ pub fn parse_span(typed: &str) -> Result<Duration, String> {
 impl ListFlags {
     pub fn admit(&self, job: &JobReport, now: Millis) -> bool {
         let is =
-            |wanted: &Option<String>, own: &str| wanted.as_ref().is_none_or(|wanted| wanted.trim() == own);
+            |wanted: &[String], own: &str| wanted.is_empty() || wanted.iter().any(|one| one.trim() == own);
         let is_recent = |since: Duration| now.saturating_sub(job.finished_ms) <= since.as_millis() as u64;
         (self.state.is_empty()
             || self.state.iter().any(|state| state.eq_ignore_ascii_case(job.state().name())))

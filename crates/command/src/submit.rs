@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use mr_core::ids::JobId;
 use mr_core::location::Location;
+use mr_core::text::one_line;
 use mr_engine::Resolve;
 use mr_os::output::{print, say};
 use mr_os::process::DivertedStdout;
@@ -75,6 +76,10 @@ fn conclude(report: &JobReport, output: Option<&Location>, rm: Option<&Rm>, show
     print_json(report, show)?;
     let cause = match (report.state(), report.diagnostics.trim_end()) {
         (JobState::Succeeded, _) => return Ok(()),
+        (state, _) if report.is_redacted => {
+            let end = if state == JobState::Killed { "was killed" } else { "failed" };
+            format!("the job {end}, and only {} and admins may see why", one_line(&report.user))
+        }
         (JobState::Killed, reason) => format!("the job was killed: {reason}"),
         (_, "") => "the job failed, and gave no reason".into(),
         (_, diagnostics) => diagnostics.into(),

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, lchown};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,6 +12,7 @@ use tempfile::TempDir;
 use crate::files::folder_in;
 use crate::recovery_log::{Recovered, Survives};
 use crate::sqlite::{FILE_NAME, Sqlite};
+use crate::state_dir::LOCK;
 use crate::stored_files;
 use crate::tables::Sql;
 
@@ -80,6 +82,15 @@ pub fn restore(file: &Path, state_dir: &Path) -> Result<usize> {
     copy.transaction(Survives::Machine, || copy.run("DELETE FROM files", &[]))?;
     copy.close()?;
     put_in_place(&draft, &target)?;
+    // Root may restore, but the RM runs as the owner of its folder.
+    if rustix::process::geteuid().is_root() {
+        let (owner, files) = (fs::metadata(state_dir)?, folder_in(state_dir));
+        let shipped = recovered.digests().into_iter().map(|digest| files.join(digest));
+        for path in shipped.chain([files.clone(), target, state_dir.join(LOCK)]).filter(|path| path.exists())
+        {
+            lchown(path, Some(owner.uid()), Some(owner.gid()))?;
+        }
+    }
     Ok(recovered.jobs.len())
 }
 

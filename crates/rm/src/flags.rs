@@ -52,7 +52,7 @@ pub struct Flags {
 }
 
 pub const HTTP_PORT: u16 = 8088;
-const MORE_HELP: &str = "Queues beside `default` go in the --config file. Each needs one setting or more:
+const MORE_HELP: &str = "Queues beside `default` go in the --config file.  Each setting is optional:
   [queues.nightly]
   weight = 2
   max-memory-mb = 65536

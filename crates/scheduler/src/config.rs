@@ -46,6 +46,8 @@ pub enum ConfigError {
     TooManyQueues,
 }
 
+const SETTINGS: [&str; 5] = ["weight", "max-memory-mb", "max-vcores", "preempt-after-seconds", "users"];
+
 impl Config {
     /// Reads `queues.NAME.SETTING`. The default queue is always there.
     pub fn new(properties: &Properties) -> Result<Self, ConfigError> {
@@ -53,7 +55,8 @@ impl Config {
         for (key, value) in properties.iter() {
             let unknown = || ConfigError::UnknownKey(key.into());
             // A cap that silently does not apply is worse than a refusal.
-            if key == "queues" || key.starts_with("queue.") {
+            let is_misplaced = matches!(Vec::from_iter(key.split('.'))[..], [table, _, setting] if table != "queues" && SETTINGS.contains(&setting));
+            if key == "queues" || key.starts_with("queue.") || is_misplaced {
                 return Err(unknown());
             }
             let Some(rest) = key.strip_prefix("queues.") else { continue };

@@ -14,7 +14,7 @@ use crate::{Need, Scheduler};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
-    #[error("there is no queue named {name:?}\nhint: set {} to one of: {known}", QUEUE.key())]
+    #[error("there is no queue named {name:?}\nhint: set --queue or {} to one of: {known}", QUEUE.key())]
     UnknownQueue { name: String, known: String },
     #[error("{0}")]
     TooLarge(String),
@@ -98,7 +98,7 @@ impl Scheduler {
             .join(", ")[..]
         {
             "" => "ask an admin to add you to the `users` of a queue".into(),
-            open => format!("pass --queue with one of: {open}"),
+            open => format!("set --queue or {} to one of: {open}", QUEUE.key()),
         };
         Err(Refusal::NotInQueue { user: user.into(), queue: queue.name.clone(), hint })
     }

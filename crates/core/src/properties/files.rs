@@ -98,6 +98,10 @@ fn flatten(key: String, value: toml::Value, settings: &mut Settings, room: &mut 
         format!("its keys are over {MAX_FILE_BYTES} bytes long in all\nhint: shorten the names of its tables")
     })?;
     match value {
+        // A bare `[queues.NAME]` is a queue with the defaults.
+        toml::Value::Table(table) if table.is_empty() && key.starts_with("queues.") => {
+            settings.push((key + ".weight", "1".into()))
+        }
         toml::Value::Table(table) => {
             for (inner, value) in table {
                 flatten(format!("{key}.{inner}"), value, settings, room)?;
@@ -127,6 +131,12 @@ mod tests {
 
     fn parse(text: &str) -> Result<Settings> {
         super::parse(text, "/nowhere/site.xml".as_ref(), &mut Finals::new())
+    }
+
+    #[test]
+    fn a_bare_table_is_a_queue() {
+        let settings = parse("[queues.etl]\n[mapreduce]").unwrap();
+        assert_eq!(settings, [("queues.etl.weight".into(), "1".into())]);
     }
 
     #[test]

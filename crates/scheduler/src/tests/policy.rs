@@ -160,7 +160,14 @@ fn a_small_job_overtakes_a_big_one() {
 
 #[test]
 fn queues_that_are_misspelt_or_nested_are_refused() {
-    for key in ["queue.etl.weight", "queues", "queues.a.b.weight", "queues.etl.wieght"] {
+    for key in [
+        "queue.etl.weight",
+        "queus.etl.users",
+        "Queues.etl.weight",
+        "queues",
+        "queues.a.b.weight",
+        "queues.etl.wieght",
+    ] {
         assert!(Config::new(&Properties::new([(key, "2")]).unwrap()).is_err(), "{key}");
     }
 }

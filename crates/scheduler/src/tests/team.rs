@@ -110,7 +110,7 @@ fn a_higher_priority_gets_its_am_and_its_tasks_first() {
 fn a_queue_takes_only_its_users() {
     let mut cluster = Cluster::new(&[("queues.own.users", "ben, cy")], &[("a", 8)]);
     let refusal = cluster.rm.submit(job_of("own", gb(1)), 0).unwrap_err().to_string();
-    assert!(refusal.ends_with("pass --queue with one of: default"), "{refusal}");
+    assert!(refusal.ends_with("set --queue or mapreduce.job.queuename to one of: default"), "{refusal}");
     cluster.submit(Submission { user: "cy".into(), ..job_of("own", gb(1)) });
     assert!(Config::new(&Properties::new([("queues.own.users", " ")]).unwrap()).is_err());
 }
