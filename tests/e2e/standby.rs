@@ -188,6 +188,39 @@ fn jobs_wait_for_a_database_that_is_away_and_say_so() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_crash_of_the_database_costs_a_busy_job_nothing() {
+    let mut pair = Pair::new();
+    let starts = pair.sandbox.aside("starts");
+    pair.sandbox.shell("seq 150 >lines; touch ../starts");
+    let mut client = pair.spawn(&format!(
+        "submit --json --each-line -i lines -o out --mapper 'echo >>{starts:?}; sleep 0.03; cat' \
+         -D mapreduce.am.max-attempts=1 -D mapreduce.map.speculative=false"
+    ));
+    for count in [30, 80] {
+        wait_until("more maps", || pair.starts() >= count);
+        pair.database.stop(Signal::QUIT);
+        pair.database = Database::start(&pair.sandbox, pair.database.host.clone());
+    }
+    client.finish().ok();
+    assert_eq!(pair.starts(), 150);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_commit_that_waits_for_a_replica_is_named_and_does_not_keep_the_rm_from_stopping() {
+    let mut pair = Pair::new();
+    let client = pair.start_job();
+    pair.sandbox.shell("echo \"synchronous_standby_names = 'gone'\" >>../database/data/postgresql.conf");
+    pair.database.server.signal(Signal::HUP);
+    wait_until("the new setting", || pair.database.server.stderr().contains("changed to \"gone\""));
+    pair.sandbox.write("../go", "");
+    wait_until("the client's word", || client.stderr().contains("a lock or a replica"));
+    pair.rms[0].signal(Signal::TERM);
+    pair.rms[0].finish().exits(1).says(&["before the database had confirmed"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_wrong_url_or_password_is_explained() {
     let sandbox = Sandbox::new();
     let database = Database::start(&sandbox, own_loopback());

@@ -120,9 +120,14 @@ fn one_users_task_and_client_find_nothing_of_anothers() {
     client.finish().ok();
     assert_eq!(cluster.output("out"), "hush-hush\n");
     assert_eq!(cluster.shell("ls -A ../rm/store/.mr-uploads"), "");
-    let failed =
-        cluster.ask(&format!("submit --detach {ana} {uber} --mapper false -i public -o failed")).ok().stdout;
-    cluster.ask(&format!("wait {} {ben}", failed.trim())).exits(1).says(&["failed, and only ana and admins"]);
+    let failed = cluster
+        .ask(&format!("submit --json {ana} {uber} --mapper false -i public -o failed"))
+        .exits(1)
+        .json();
+    cluster
+        .ask(&format!("wait {} {ben}", failed["id"].as_str().unwrap()))
+        .exits(1)
+        .says(&["failed, and only ana and admins"]);
     assert_eq!(cluster.ask("list --json --user ana,ben").json().as_array().unwrap().len(), 3);
 }
 

@@ -6,6 +6,7 @@ use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use mr_core::location::Location;
@@ -40,6 +41,9 @@ use crate::{
     access, deadlines, log_keeper, queues, services, slow_starts, standby, state_dir, store_paths,
     stored_files, submission, waits, web,
 };
+
+/// How long an RM that is to stop waits for PostgreSQL. All that it has acknowledged is stored by then.
+const LAST_WRITE: Duration = Duration::from_secs(5);
 
 struct Daemon {
     flags: Flags,
@@ -271,6 +275,7 @@ impl Daemon {
         tokio::select! {
             failure = failure => failure.map_or(Ok(()), Err),
             signal = again.requested() => bail!("stopped by {signal} before the last changes were stored"),
+            () = tokio::time::sleep(LAST_WRITE), if rm.leadership.is_some() => bail!("stopped before the database had confirmed the last changes"),
         }
     }
 }

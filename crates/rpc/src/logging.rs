@@ -16,7 +16,7 @@ pub enum LogFormat {
 /// `RUST_LOG` takes a level, or a list such as `info,mr_rm=debug`.
 fn filter(typed: &str) -> Targets {
     match typed.parse::<Targets>().ok().filter(|_| !typed.is_empty()) {
-        None => Targets::new().with_default(Level::INFO),
+        None => Targets::new().with_default(Level::INFO).with_target("tokio_postgres", Level::WARN),
         // A mistyped level reads as a module's name, and must not hide errors.
         Some(targets) if targets.default_level().is_none() => targets.with_default(Level::WARN),
         Some(targets) => targets,

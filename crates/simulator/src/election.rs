@@ -115,6 +115,8 @@ impl World {
             (role, Reply::Leads(epoch, sent)) => {
                 let is_new =
                     matches!(std::mem::replace(role, Role::Leader(epoch, Lease(sent))), Role::Standby(_));
+                // First, since it may die as it restores, and the call with it.
+                self.call_database(number, Call::Beat(epoch), INTERVAL);
                 // A standby that froze as it won may wake to find that another has won since.
                 if is_new && epoch == self.election().epoch {
                     self.trace(format_args!("RM {number} leads"));
@@ -123,7 +125,6 @@ impl World {
                     self.election().leader = Some(number);
                     self.restore_rm();
                 }
-                self.call_database(number, Call::Beat(epoch), INTERVAL);
             }
             (Role::Leader(..), _) => self.stand_down(number),
             _ => self.call_database(number, Call::Look, INTERVAL),

@@ -1,7 +1,7 @@
 //! Waiting for the lead, and keeping it. `mr_scheduler::lease` has the rules.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use mr_os::process::{SteadyClock, now};
@@ -17,6 +17,7 @@ use super::server::{Server, cause, code_of, in_time, may_pass};
 use crate::leadership::Leadership;
 
 const PAUSE: Duration = Duration::from_millis(INTERVAL);
+const WARNING_PAUSE: Duration = Duration::from_secs(10);
 const LOOK: &str = "SELECT beat, session IS NULL, EXISTS (SELECT FROM pg_stat_activity WHERE pid = session), host, url FROM lease";
 /// The epoch is also the first number in the ids of its jobs, so it starts from the time of day.
 const TAKE_OVER: &str = "
@@ -57,6 +58,7 @@ pub async fn campaign(
     news: watch::Sender<News>,
     mut is_first_run: bool,
 ) -> Result<Won> {
+    let mut warned: Option<Instant> = None;
     loop {
         let attempt = async {
             let client = server.connect().await?;
@@ -71,7 +73,11 @@ pub async fn campaign(
             }
             Err(error) if is_first_run && !may_pass(&error) => return Err(server.explain(&error)),
             Err(error) => {
-                if !matches!(news.send_replace(News::NoDatabase(cause(&error))), News::NoDatabase(_)) {
+                let is_new =
+                    !matches!(news.send_replace(News::NoDatabase(cause(&error))), News::NoDatabase(_));
+                // A database that can be read and not written fails anew at each try.
+                if is_new && warned.is_none_or(|then| then.elapsed() > WARNING_PAUSE) {
+                    warned = Some(Instant::now());
                     warn!(
                         reason = server.explain(&error).to_string().replace('\n', "; "),
                         "waiting for the database"
@@ -101,7 +107,7 @@ async fn wait_for_lead(
         if news.send_replace(latest.clone()) != latest
             && let News::Leader(leader) = latest
         {
-            info!(leader = leader.host, "standing by");
+            info!(leader = leader.host, url = leader.url, "standing by");
         }
         if watch.may_take_over(beat.cast_unsigned(), holder, clock.now()) {
             let (lease, time) = (Lease(clock.now()), now().cast_signed());

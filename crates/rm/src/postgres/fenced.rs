@@ -16,6 +16,7 @@ use crate::recovery_log::Survives;
 use crate::tables::{Row, Sql, Value, values};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+const SLOW: Duration = Duration::from_secs(2);
 
 /// The first statement of each transaction. For a leader that has been replaced it divides by zero, which undoes the rest. Its
 /// lock keeps the next leader from starting before the transaction has ended.
@@ -54,6 +55,15 @@ impl Postgres {
             let result = work(&mut connection).await?;
             self.connection.replace(Some(connection));
             Ok(result)
+        };
+        let work = async {
+            let mut work = std::pin::pin!(work);
+            if let Ok(result) = tokio::time::timeout(SLOW, &mut work).await {
+                return result;
+            }
+            self.leadership
+                .set_trouble(Some("a statement has not ended; it may wait for a lock or a replica".into()));
+            work.await.inspect(|_| self.leadership.set_trouble(None))
         };
         self.server.runtime.block_on(async {
             tokio::select! {
@@ -98,16 +108,13 @@ impl Postgres {
         if epoch != self.leadership.epoch {
             self.leadership.end("another RM has taken over");
         } else if self.fence == Fence::Numbered && last + 1 < number {
-            self.leadership.end("the database has lost its latest commits, as after a crash");
+            self.leadership.end("the database has lost its latest commits, as after a failover to a replica");
         }
         Ok(self.fence == Fence::Numbered && (epoch, last) == (self.leadership.epoch, number))
     }
 
-    fn begin(&self, survives: Survives, number: u64) -> Result<()> {
+    fn begin(&self, number: u64) -> Result<()> {
         self.run("BEGIN", &[])?;
-        if survives == Survives::Process {
-            self.run("SET LOCAL synchronous_commit = off", &[])?;
-        }
         let epoch = self.leadership.epoch;
         match self.fence {
             Fence::Numbered => self.run(
@@ -136,14 +143,15 @@ impl Sql for Postgres {
         if self.is_in_transaction.get() { ask(false) } else { self.retrying(ask) }
     }
 
-    fn transaction<T>(&self, survives: Survives, work: impl Fn() -> Result<T>) -> Result<T> {
+    /// Every commit is durable, since the database may crash while the RM and its AMs live on.
+    fn transaction<T>(&self, _: Survives, work: impl Fn() -> Result<T>) -> Result<T> {
         let (number, mut sent) = (self.commits.get() + 1, None);
         self.is_in_transaction.set(true);
         let committed = self.retrying(|is_retry| {
             if is_retry && self.has_committed(number)? {
                 return Ok(());
             }
-            self.begin(survives, number)?;
+            self.begin(number)?;
             sent = Some(work().inspect_err(|_| drop(self.connection.take()))?);
             self.run("COMMIT", &[])?;
             self.call(async |connection| connection.finish().await)

@@ -15,12 +15,23 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::tls;
 
 const EXAMPLE: &str = "write it as postgres://USER@HOST/DATABASE, with the password in PGPASSWORD";
+const OPTIONS: [&str; 9] = [
+    "host",
+    "hostaddr",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "sslmode",
+    "sslrootcert",
+    "target_session_attrs",
+];
 /// For a connection to be made, and for a question about the lease to be answered.
 pub const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 /// The second setting frees the locks of an RM that is frozen, or cut off, within a transaction.
 const SETTINGS: &str =
     "SET search_path = mr; SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '1s';
-                        SET default_transaction_isolation = 'read committed'";
+                        SET default_transaction_isolation = 'read committed'; SET synchronous_commit = on";
 
 pub struct Server {
     config: Config,
@@ -46,8 +57,20 @@ impl Server {
             url.matches('@').count() <= 1,
             "--state has more than one @\nhint: in a name or a password, write it as %40"
         );
-        let (place, query) =
-            url.rsplit_once('?').filter(|(_, query)| !query.contains('@')).unwrap_or((url, ""));
+        let (place, query) = url.split_once('?').unwrap_or((url, ""));
+        // Otherwise the end of a password could be taken for the host or an option, and be shown.
+        ensure!(
+            !query.contains('@'),
+            "--state has an @ after a ?\nhint: in a name or a password, write @ as %40 and ? as %3F"
+        );
+        let is_known = |pair: &str| {
+            pair.is_empty() || pair.split_once('=').is_some_and(|(key, _)| OPTIONS.contains(&key))
+        };
+        ensure!(
+            query.split('&').all(is_known),
+            "--state has an unknown option\nhint: choose from {}; in a password, write & as %26",
+            OPTIONS.join(", ")
+        );
         let (ours, theirs): (Vec<_>, Vec<_>) = query
             .split('&')
             .partition(|pair| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert="));
@@ -60,12 +83,16 @@ impl Server {
         {
             config.password(password.trim_end_matches(['\r', '\n']));
         }
-        let setting = |key: &str| {
-            let value = ours.iter().find_map(|pair| pair.strip_prefix(key))?;
-            Some(percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned())
+        let setting = |key: &str, variable: &str| match ours.iter().find_map(|pair| pair.strip_prefix(key)) {
+            Some(value) => Some(percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned()),
+            None => std::env::var(variable).ok().filter(|value| !value.is_empty()),
         };
         let is_near = config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(is_on_this_machine);
-        let (mode, tls) = tls::configure(setting("sslmode="), setting("sslrootcert="), is_near)?;
+        let (mode, tls) = tls::configure(
+            setting("sslmode=", "PGSSLMODE"),
+            setting("sslrootcert=", "PGSSLROOTCERT"),
+            is_near,
+        )?;
         config.ssl_mode(mode).application_name("mr-rm").tcp_user_timeout(2 * ANSWER_LIMIT);
         config.keepalives_idle(ANSWER_LIMIT).keepalives_interval(Duration::from_secs(1));
         Ok(Self { config, tls, runtime: mr_os::process::lasting_threads("postgres", 1)? })
@@ -94,6 +121,12 @@ impl Server {
             Some(&SqlState::INVALID_CATALOG_NAME) => "make it with `createdb --owner USER NAME`",
             Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
                 "make this user the owner of the database, or of a schema `mr` in it"
+            }
+            Some(&SqlState::DUPLICATE_TABLE) => {
+                "something else uses its schema `mr`, so name another database"
+            }
+            Some(&SqlState::READ_ONLY_SQL_TRANSACTION) => {
+                "name the primary server in --state, and not a replica"
             }
             _ if may_pass(error) => "check that PostgreSQL runs, and listens at the host and port in --state",
             // The library tells the kind of its own errors only in words.
@@ -165,6 +198,8 @@ mod tests {
             "postgres://mr:hush?x@db:port/mr",
             "postgresql://db/mr?password=hush&sslmode=yes",
             "postgres://mr:hush@db/mr?colour=red",
+            "postgres://db/mr?password=a&hush=x",
+            "postgres://db/mr?password=a@hush",
             "mysql://mr:hush@db/mr",
             "host=db password=hush",
         ] {
