@@ -3,7 +3,6 @@
 Run it under .ci/postgres.
 """
 
-import argparse
 import os
 import signal
 import statistics
@@ -14,8 +13,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import cluster
-import prepare
-from main import environment, positive
+import faults
+from main import environment
 
 FAULTS = {"The leader is stopped": signal.SIGTERM, "The leader is killed": signal.SIGKILL}
 FAULTS["The leader falls silent"] = signal.SIGSTOP
@@ -26,7 +25,7 @@ def on_postgres(folder: Path) -> dict[str, str]:
     return environment(folder) | {"MR_STATE": f"{os.environ['MR_TEST_POSTGRES']}/postgres"}
 
 
-def time_takeover(fault: signal.Signals, binaries: Path, folder: Path) -> float:
+def time_takeover(fault: str, binaries: Path, folder: Path) -> float:
     """From the signal until the standby has answered a client."""
     env, layout = on_postgres(folder), cluster.Layout(nodes=())
     with cluster.start(binaries, folder / "first", env, layout) as first:
@@ -34,7 +33,7 @@ def time_takeover(fault: signal.Signals, binaries: Path, folder: Path) -> float:
         with cluster.start(binaries, folder / "second", env, layout) as second:
             second.daemons[0].logged("standing by")
             leader, began = first.daemons[0].process, time.monotonic()
-            leader.send_signal(fault)
+            leader.send_signal(FAULTS[fault])
             try:
                 second.daemons[0].logged("leading")
                 ask = [str(binaries / "mr-client"), "nodes", "--rm", f"{first.address},{second.address}"]
@@ -64,18 +63,8 @@ def time_tiny_jobs(binaries: Path, folder: Path) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=positive, default=3, metavar="N")
-    parser.add_argument("--binaries", type=Path, metavar="DIR", help="time these, and build none")
-    arguments = parser.parse_args()
-    binaries = arguments.binaries.resolve() if arguments.binaries else prepare.release_binaries()
-    print("| Fault | Median | Slowest |\n|---|--:|--:|")
-    for name, fault in FAULTS.items():
-        seconds = []
-        for _ in range(arguments.runs):
-            with tempfile.TemporaryDirectory() as folder:
-                seconds.append(time_takeover(fault, binaries, Path(folder)))
-        print(f"| {name} | {statistics.median(seconds):.2f} s | {max(seconds):.2f} s |", flush=True)
+    binaries, runs = faults.read_flags(__doc__)
+    faults.print_table(FAULTS, time_takeover, binaries, runs, digits=2)
     with tempfile.TemporaryDirectory() as folder:
         tiny = time_tiny_jobs(binaries, Path(folder))
     times = " and ".join(f"{1000 * median:.0f} ms on {name}" for name, median in tiny.items())

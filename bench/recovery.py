@@ -1,17 +1,14 @@
 """Times how soon work resumes after a fault: from the signal until the job's one mapper starts again."""
 
-import argparse
 import os
 import signal
-import statistics
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
 import cluster
-import prepare
-from main import environment, positive
+import faults
+from main import environment
 
 TASK, AM = "A task is killed", "An AM is killed"
 TASK_NODE, AM_NODE = "A task's node falls silent", "An AM's node falls silent"
@@ -58,18 +55,8 @@ def time_fault(fault: str, binaries: Path, folder: Path) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=positive, default=3, metavar="N")
-    parser.add_argument("--binaries", type=Path, metavar="DIR", help="time these, and build none")
-    arguments = parser.parse_args()
-    binaries = arguments.binaries.resolve() if arguments.binaries else prepare.release_binaries()
-    print("| Fault | Median | Slowest |\n|---|--:|--:|")
-    for fault in (TASK, AM, TASK_NODE, AM_NODE):
-        seconds = []
-        for _ in range(arguments.runs):
-            with tempfile.TemporaryDirectory() as folder:
-                seconds.append(time_fault(fault, binaries, Path(folder)))
-        print(f"| {fault} | {statistics.median(seconds):.3f} s | {max(seconds):.3f} s |", flush=True)
+    binaries, runs = faults.read_flags(__doc__)
+    faults.print_table((TASK, AM, TASK_NODE, AM_NODE), time_fault, binaries, runs, digits=3)
 
 
 if __name__ == "__main__":
