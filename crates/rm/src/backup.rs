@@ -2,10 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{MetadataExt, lchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use mr_os::files::sync_folder;
 use tempfile::TempDir;
 
@@ -71,12 +71,9 @@ pub fn restore(file: &Path, state_dir: &Path) -> Result<usize> {
     let len =
         fs::copy(file, draft.path().join(FILE_NAME)).with_context(|| format!("cannot read {file:?}"))?;
     ensure!(len > 0, "{file:?} is empty, and no backup");
-    fs::set_permissions(draft.path().join(FILE_NAME), std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    fs::set_permissions(draft.path().join(FILE_NAME), fs::Permissions::from_mode(0o600))?;
     let (copy, recovered) = Sqlite::open(draft.path(), u32::MAX, 0).map_err(|error| {
-        let cause = error.to_string();
-        let cause =
-            cause.lines().next().and_then(|line| line.split_once("\": ")).map_or(&*cause, |(_, cause)| cause);
-        anyhow::anyhow!("cannot restore {file:?}: {cause}\nhint: name a file that `mr-rm --backup` wrote")
+        anyhow!("cannot restore {file:?}: {}\nhint: name a file that `mr-rm --backup` wrote", error.cause)
     })?;
     recovered.digests().iter().try_for_each(|digest| stored_files::get(&copy, state_dir, digest))?;
     copy.transaction(Survives::Machine, || copy.run("DELETE FROM files", &[]))?;

@@ -17,7 +17,6 @@ use migrations::MIGRATIONS;
 use mr_core::Millis;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ErrorCode, ToSql, Transaction, TransactionBehavior, params_from_iter};
-
 use tracing::warn;
 
 use crate::recovery_log::{Recovered, Survives};
@@ -44,9 +43,10 @@ pub struct Sqlite {
 
 impl Sqlite {
     /// Begins a run of the RM, which keeps the `kept_jobs` that ended last.
-    pub fn open(state_dir: &Path, kept_jobs: u32, now: Millis) -> Result<(Self, Recovered)> {
+    pub fn open(state_dir: &Path, kept_jobs: u32, now: Millis) -> Result<(Self, Recovered), CannotOpen> {
+        let path = state_dir.join(FILE_NAME);
         // SQLite would read a relative path that starts with `file:` as a URI.
-        let path = std::path::absolute(state_dir.join(FILE_NAME))?;
+        let path = std::path::absolute(&path).map_err(|error| CannotOpen { path, cause: error.into() })?;
         let open = || {
             // Jobs' settings may hold secrets. SQLite gives its other files the mode of this one.
             File::options().append(true).create(true).mode(0o600).open(&path)?;
@@ -62,22 +62,7 @@ impl Sqlite {
             database.connection.busy_handler(Some(wait_for_lock))?;
             anyhow::Ok((database, recovered))
         };
-        open().map_err(|error| {
-            let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-            let hint = match (error.downcast_ref(), code) {
-                (Some(Unusable::Newer(_)), _) => "run that release of mr-rm, or pass another --state-dir",
-                (Some(Unusable::Foreign), _) => "pass another --state-dir",
-                (Some(Unusable::Damaged(_)), _)
-                | (_, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) => {
-                    "restore the folder from a backup, or move it away to start with no jobs and no history"
-                }
-                (_, Some(ErrorCode::DatabaseBusy)) => {
-                    "another program, such as a backup, holds its lock; start again when that is done"
-                }
-                _ => "check its permissions and the room on its disk, or pass another --state-dir",
-            };
-            anyhow!("cannot use {path:?}: {error}\nhint: {hint}")
-        })
+        open().map_err(|cause| CannotOpen { path, cause })
     }
 
     /// Copies the state of an RM, which may be running, into another folder.
@@ -141,21 +126,21 @@ impl Sqlite {
             // Those that are there already go only with a new copy of the file.
             self.connection.execute_batch("VACUUM")?;
         }
-        let this = &*self;
-        let recovered = this.transaction(Survives::Machine, || {
+        let recovered = self.transaction(Survives::Machine, || {
             if format == 0 {
-                this.connection.execute_batch(tables::SCHEMA)?;
-                this.connection.pragma_update(None, "application_id", APPLICATION_ID)?;
-            }
-            for migrate in MIGRATIONS.iter().skip(usize::try_from(format - 1).unwrap_or(usize::MAX)) {
-                migrate(&this.connection).map_err(|error| Unusable::Damaged(error.to_string()))?;
+                self.connection.execute_batch(tables::SCHEMA)?;
+                self.connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+            } else {
+                for migrate in &MIGRATIONS[format as usize - 1..] {
+                    migrate(&self.connection).map_err(|error| Unusable::Damaged(error.to_string()))?;
+                }
             }
             if format != FORMAT {
-                this.connection.pragma_update(None, "user_version", FORMAT)?;
+                self.connection.pragma_update(None, "user_version", FORMAT)?;
             }
-            this.run("UPDATE last_run SET cluster = max(cluster + 1, ?1)", values![now])?;
-            tables::forget_old_jobs(this)?;
-            Ok(tables::recover(this).map_err(|error| Unusable::Damaged(error.to_string()))?)
+            self.run("UPDATE last_run SET cluster = max(cluster + 1, ?1)", values![now])?;
+            tables::forget_old_jobs(self)?;
+            Ok(tables::recover(self).map_err(|error| Unusable::Damaged(error.to_string()))?)
         })?;
         if format != 0 {
             self.empty_log()?;
@@ -246,6 +231,28 @@ impl ToSql for Value {
 impl fmt::Display for Sqlite {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{:?}", self.path)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use {path:?}: {cause}\nhint: {}", hint_for(.cause))]
+pub struct CannotOpen {
+    path: PathBuf,
+    pub cause: anyhow::Error,
+}
+
+fn hint_for(cause: &anyhow::Error) -> &'static str {
+    let code = cause.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+    match (cause.downcast_ref(), code) {
+        (Some(Unusable::Newer(_)), _) => "run that release of mr-rm, or pass another --state-dir",
+        (Some(Unusable::Foreign), _) => "pass another --state-dir",
+        (Some(Unusable::Damaged(_)), _) | (_, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) => {
+            "restore the folder from a backup, or move it away to start with no jobs and no history"
+        }
+        (_, Some(ErrorCode::DatabaseBusy)) => {
+            "another program, such as a backup, holds its lock; start again when that is done"
+        }
+        _ => "check its permissions and the room on its disk, or pass another --state-dir",
     }
 }
 
