@@ -21,6 +21,10 @@ use crate::recovery_log::{EntryCount, Survives, Write};
 const MAX_JOB_EVENTS: u64 = 5_500_000;
 /// The event of a job for each AM that starts.
 pub const STARTED: &str = "started";
+/// The event of a job whose AM has died, and which waits for another.
+pub const WAITING: &str = "waiting";
+/// The event of a job whose AM the RM has stopped for lack of room, as when the last node is drained.
+pub const REQUEUED: &str = "requeued";
 
 pub struct LiveJobs {
     pub database: Database,
@@ -243,7 +247,7 @@ impl LiveJobs {
                 info!(%job, containers, queue, "containers preempted for a queue")
             }
             Notice::JobStarted { master, node } => self.record_start(master, &node),
-            Notice::JobQueuedAgain { job, reason, .. } => {
+            Notice::JobQueuedAgain { job, reason, is_for_room } => {
                 warn!(%job, reason, "job queued again");
                 self.update(job, |record| {
                     let progress = record.report.progress.iter_mut();
@@ -254,7 +258,8 @@ impl LiveJobs {
                             (tasks.total.saturating_sub(tasks.completed), 0, 0);
                     }
                 });
-                self.change_state(job, JobState::Waiting, Event::of_job(now(), "waiting", reason));
+                let what = if is_for_room { REQUEUED } else { WAITING };
+                self.change_state(job, JobState::Waiting, Event::of_job(now(), what, reason));
             }
             Notice::JobEnded { job, outcome, usage, .. } => return self.record_end(job, outcome, usage),
         }

@@ -7,7 +7,7 @@ use mr_core::ids::{AttemptId, TaskId, TaskKind};
 use mr_proto::event::Subject;
 use mr_proto::{AttemptMilestone, AttemptUsage, Event, Milestone, TaskState};
 
-use crate::live_jobs::STARTED;
+use crate::live_jobs::{REQUEUED, STARTED, WAITING};
 
 pub const PHASES: [&str; 6] =
     ["in the queue", "planning", "waiting for containers", "in maps", "in reduces", "committing"];
@@ -73,7 +73,10 @@ impl Timeline {
                 self.has_tasks = false;
             }
             Some(Subject::Job(what)) => match &*what {
-                "waiting" => self.stop_all(Outcome::Failed, event.reason, "its AM died", now),
+                WAITING => self.stop_all(Outcome::Failed, event.reason, "its AM died", now),
+                REQUEUED => {
+                    self.stop_all(Outcome::Killed, event.reason, "its job went back to the queue", now)
+                }
                 // A job's failure is seldom its AM's.
                 "succeeded" | "failed" | "killed" => {
                     self.stop_all(Outcome::Succeeded, event.reason, "the job ended", now);

@@ -110,6 +110,18 @@ fn work_that_was_done_twice_is_named() {
 }
 
 #[test]
+fn an_am_that_was_stopped_for_lack_of_room_has_not_failed() {
+    let parts = [
+        of_job(0, "started"),
+        start("m1", 2),
+        of_job(10, "requeued"),
+        of_job(20, "started"),
+        start("m1.1000", 21),
+    ];
+    assert_eq!(found(&parts, 30), "Retry map 1");
+}
+
+#[test]
 fn a_straggler_lags_by_a_factor_and_by_seconds() {
     for (usual, slow, expected) in [(3000, 6000, "Straggler map 2"), (3000, 5999, ""), (10, 2009, "")] {
         for last in [run("m2", 0, slow, Succeeded), start("m2", 0)] {

@@ -76,6 +76,9 @@ export class Model {
     } else if (event === "waiting") {
       if (this.running.has(master)) this.#end(master, "failed", reason);
       this.#stopTasks("its AM died", "pending");
+    } else if (event === "requeued") {
+      if (this.running.has(master)) this.#end(master, "killed", reason);
+      this.#stopTasks("its job went back to the queue", "pending");
     } else if (["succeeded", "failed", "killed"].includes(event)) {
       // A job's failure is seldom its AM's.
       if (this.running.has(master)) this.#end(master, "ended", reason);
