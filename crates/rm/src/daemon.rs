@@ -38,8 +38,8 @@ use crate::state::State;
 use crate::tables::{self, Sql};
 use crate::web_ui::WebUi;
 use crate::{
-    access, deadlines, log_keeper, queues, services, slow_starts, standby, state_dir, store_paths,
-    stored_files, submission, waits, web,
+    access, deadlines, log_keeper, queues, services, slow_starts, standby, state_dir, stored_files,
+    submission, uploads, waits, web,
 };
 
 /// How long an RM that is to stop waits for PostgreSQL. All that it has acknowledged is stored by then.
@@ -229,6 +229,7 @@ impl Daemon {
             settings: self.flags.common.clone(),
             timelines: Default::default(),
             web_ui: self.web_ui()?,
+            sign_in_links: Default::default(),
             clock: SteadyClock::starting_at(recovered.cluster),
             deadline_moved: Default::default(),
             paused: Default::default(),
@@ -266,7 +267,7 @@ impl Daemon {
             never = waits::log_waits(&rm) => match never {},
             never = slow_starts::extend(&rm) => match never {},
             never = rm.files.sweep(rm.clock) => match never {},
-            never = store_paths::sweep_uploads(&rm) => match never {},
+            never = uploads::sweep_uploads(&rm) => match never {},
             signal = self.stop.requested() => info!(signal, "stopping"),
         }
         rm.step(State::store_usage);

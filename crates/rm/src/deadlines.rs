@@ -5,7 +5,7 @@ use std::time::Duration;
 use mr_core::ids::JobId;
 use mr_core::properties::{DEADLINE, Properties};
 
-use crate::reports::FollowedJob;
+use crate::followed_job::FollowedJob;
 use crate::rm::Rm;
 
 /// It goes by the time of day, which a restart of the RM does not lose.

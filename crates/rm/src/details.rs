@@ -9,8 +9,8 @@ use mr_proto::job_spec::Program;
 use mr_proto::{self as wire, JobDetails, RoleCommand, decode_location};
 use tonic::Status;
 
+use crate::followed_job::FollowedJob;
 use crate::redaction::{MAX_SHOWN_INPUTS, fit_to_show};
-use crate::reports::FollowedJob;
 use crate::timeline::{self, Timeline};
 
 /// This bounds the memory and the time of one question. It is about 100,000 tasks.

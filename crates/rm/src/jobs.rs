@@ -12,7 +12,8 @@ use tonic::{Request, Response, Status, Streaming};
 use tracing::info;
 
 use crate::access::Permit;
-use crate::reports::{FollowedJob, next_reports, node_report, node_reports};
+use crate::followed_job::FollowedJob;
+use crate::reports::{next_reports, node_report, node_reports};
 use crate::rm::Rm;
 use crate::submission::accept;
 use crate::web_ui::job_url;
@@ -148,7 +149,7 @@ impl Jobs for JobsService {
             "" => None,
             id => Some(open(&self.0, &request, id).await?.id),
         };
-        let path = self.0.web_ui.sign_in_links.issue(Permit::of(&request)?.caller, job, self.0.clock.now());
+        let path = self.0.sign_in_links.issue(Permit::of(&request)?.caller, job, self.0.clock.now());
         Ok(Response::new(wire::Link { url: self.0.web_ui.origin_for_call(&request) + &path }))
     }
 

@@ -12,10 +12,10 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tonic::Status;
 
+use crate::followed_job::FollowedJob;
 use crate::history::PIECE_OVERHEAD_BYTES;
 use crate::node_logs::NodeLogs;
 use crate::recovery_log::{Survives, Write};
-use crate::reports::FollowedJob;
 use crate::rm::Rm;
 
 const MAX_JOB_BYTES: u64 = 32 << 20;

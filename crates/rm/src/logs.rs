@@ -10,8 +10,8 @@ use mr_rpc::channel;
 use mr_rpc::replies::Writer;
 use tonic::Status;
 
+use crate::followed_job::FollowedJob;
 use crate::node_logs::NodeLogs;
-use crate::reports::FollowedJob;
 
 /// Between two looks at this many logs. A node looks at each, and should spend about a hundredth of a core on that.
 fn pause(logs: usize) -> Duration {

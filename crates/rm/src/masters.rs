@@ -10,8 +10,8 @@ use tonic::{Request, Status, Streaming};
 
 use crate::access::{Permit, Subject};
 use crate::database::Batch;
+use crate::followed_job::FollowedJob;
 use crate::links::{self, Outbox};
-use crate::reports::FollowedJob;
 use crate::rm::Rm;
 
 /// AMs are not read while this many steps wait for the disk.

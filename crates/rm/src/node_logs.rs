@@ -8,8 +8,8 @@ use mr_proto::{LogChunk, ReadLogsRequest};
 use mr_rpc::channel::{self, Connection};
 use tonic::{Status, Streaming};
 
+use crate::followed_job::FollowedJob;
 use crate::history::{KeptLogs, LogPiece};
-use crate::reports::FollowedJob;
 
 pub struct NodeLogs<'a> {
     job: &'a FollowedJob,

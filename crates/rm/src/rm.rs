@@ -20,6 +20,7 @@ use crate::database::{Backend, Batch};
 use crate::files::ShippedFiles;
 use crate::history::Page;
 use crate::leadership::Leadership;
+use crate::sign_in_links::SignInLinks;
 use crate::state::State;
 use crate::timeline::Timelines;
 use crate::web_ui::WebUi;
@@ -41,6 +42,7 @@ pub struct ResourceManager {
     pub settings: mr_rpc::flags::CommonFlags,
     pub timelines: Timelines,
     pub web_ui: WebUi,
+    pub sign_in_links: SignInLinks,
     /// The scheduler's. Its start is also the first number in the ids of this run's jobs.
     pub clock: SteadyClock,
     pub deadline_moved: Notify,

@@ -16,7 +16,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::access::Permit;
-use crate::store_paths::close_uploads;
+use crate::uploads::close_uploads;
 
 /// Reads and puts at once, each on a thread.
 const MAX_TRANSFERS: usize = 64;

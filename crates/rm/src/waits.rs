@@ -7,7 +7,7 @@ use std::time::Duration;
 use mr_core::ids::JobId;
 use tracing::info;
 
-use crate::reports::FollowedJob;
+use crate::followed_job::FollowedJob;
 use crate::rm::Rm;
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);

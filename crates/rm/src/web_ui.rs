@@ -1,33 +1,19 @@
-//! Where the web UI is, and the links that sign in to it once.
+//! Where the web UI is, as each caller would reach it.
 
-use std::collections::VecDeque;
 use std::net::SocketAddr;
-use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 use axum::extract::OriginalUri;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Uri, header};
-use mr_core::Millis;
-use mr_core::ids::JobId;
 use mr_core::properties::WEB_URL;
 use mr_http::Listener;
-use subtle::ConstantTimeEq;
-use uuid::Uuid;
-
-use crate::access::Caller;
-
-pub const SIGN_IN_PATH: &str = "/cluster/sign-in";
-const LINK_LIFE: Millis = 10 * 60 * 1000;
-/// Past this many unused links, the oldest stops working.
-const MAX_LINKS: usize = 100;
 
 pub struct WebUi {
     pub scheme: &'static str,
     pub http: SocketAddr,
     grpc: SocketAddr,
     configured: Option<String>,
-    pub sign_in_links: SignInLinks,
 }
 
 pub fn job_url(origin: &str, job: &str) -> String {
@@ -49,13 +35,7 @@ impl WebUi {
                 WEB_URL.key()
             );
         }
-        Ok(Self {
-            scheme: http.scheme(),
-            http: http.address,
-            grpc,
-            configured,
-            sign_in_links: Default::default(),
-        })
+        Ok(Self { scheme: http.scheme(), http: http.address, grpc, configured })
     }
 
     /// Only the caller knows a name by which it reaches this machine.
@@ -92,51 +72,4 @@ fn on_same_host(host: &str, reached: SocketAddr, other: SocketAddr) -> Option<St
 
 pub fn host_of(headers: &HeaderMap) -> Option<Authority> {
     headers.get(header::HOST)?.as_bytes().try_into().ok()
-}
-
-struct Link {
-    code: String,
-    caller: Caller,
-    job: Option<JobId>,
-    expires: Millis,
-}
-
-#[derive(Default)]
-pub struct SignInLinks(Mutex<VecDeque<Link>>);
-
-impl SignInLinks {
-    /// The path of a new link.
-    pub fn issue(&self, caller: Caller, job: Option<JobId>, now: Millis) -> String {
-        let code = Uuid::new_v4().simple().to_string();
-        let mut links = self.0.lock().expect("nothing panics under this lock");
-        links.push_front(Link { code: code.clone(), caller, job, expires: now + LINK_LIFE });
-        links.truncate(MAX_LINKS);
-        format!("{SIGN_IN_PATH}?code={code}")
-    }
-
-    /// Who asked for the link and the page that it leads to, if it still works. Then it never does again.
-    pub fn redeem(&self, code: &str, now: Millis) -> Option<(Caller, String)> {
-        let mut links = self.0.lock().expect("nothing panics under this lock");
-        let at = links.iter().position(|link| link.code.as_bytes().ct_eq(code.as_bytes()).into())?;
-        let link = links.remove(at).filter(|link| now < link.expires)?;
-        Some((link.caller, link.job.map_or_else(|| "/cluster".into(), |job| job_url("", &job.to_string()))))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_link_works_once_in_time_and_while_it_is_among_the_latest() {
-        let links = SignInLinks::default();
-        let paths: Vec<_> = (0..=MAX_LINKS).map(|_| links.issue(Caller::Cluster, None, 0)).collect();
-        let code = |number: usize| paths[number].split_once('=').unwrap().1;
-        let last = LINK_LIFE - 1;
-        let tries = [(code(1), last), (code(1), last), (code(2), LINK_LIFE), (code(0), last), ("", last)];
-        assert_eq!(
-            tries.map(|(code, now)| links.redeem(code, now).is_some()),
-            [true, false, false, false, false]
-        );
-    }
 }

@@ -20,8 +20,9 @@ use super::overview::Overview;
 use super::requests::{Answer, Query};
 use crate::access::Permit;
 use crate::details;
+use crate::followed_job::FollowedJob;
 use crate::redaction::is_hidden;
-use crate::reports::{FollowedJob, find_reports};
+use crate::reports::find_reports;
 use crate::rm::Rm;
 
 const MAX_LISTED_JOBS: usize = 200;

@@ -17,7 +17,7 @@ use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
 
 use crate::rm::Rm;
-use crate::web_ui::SIGN_IN_PATH;
+use crate::sign_in_links::SIGN_IN_PATH;
 
 /// With Trusted Types, a browser refuses to turn any string into markup.
 const POLICY: &str = "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'self'; require-trusted-types-for 'script'";

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use tonic::Status;
 
 use crate::access::Permit;
-use crate::reports::FollowedJob;
+use crate::followed_job::FollowedJob;
 use crate::rm::Rm;
 
 /// The longest is a token.

@@ -23,8 +23,9 @@ use super::app_filter::{self, AllowedValues};
 use super::overview::Overview;
 use super::requests::{Answer, Query, bad_body, bad_request};
 use crate::access::Permit;
+use crate::followed_job::FollowedJob;
 use crate::live_jobs::STARTED;
-use crate::reports::{FollowedJob, find_reports, node_reports};
+use crate::reports::{find_reports, node_reports};
 use crate::rm::Rm;
 use crate::web_ui::job_url;
 

@@ -152,7 +152,7 @@ pub struct Link {
 }
 
 pub async fn follow_link(State(rm): State<Rm>, headers: HeaderMap, Query(link): Query<Link>) -> Response {
-    match rm.web_ui.sign_in_links.redeem(&link.code, rm.clock.now()) {
+    match rm.sign_in_links.redeem(&link.code, rm.clock.now()) {
         Some((caller, page)) => {
             (set_cookie(&rm, &headers, Some(&caller)), Redirect::to(&page)).into_response()
         }
