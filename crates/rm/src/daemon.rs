@@ -31,11 +31,10 @@ use crate::leadership::Leadership;
 use crate::live_jobs::LiveJobs;
 use crate::postgres::election::{self, Contact, News, Won};
 use crate::postgres::{Fence, Postgres, Server};
-use crate::recovery_log::{Recovered, Survives};
+use crate::recovery_log::Recovered;
 use crate::rm::{ResourceManager, Rm};
 use crate::sqlite::Sqlite;
 use crate::state::State;
-use crate::tables::{self, Sql};
 use crate::web_ui::WebUi;
 use crate::{
     access, deadlines, log_keeper, queues, services, slow_starts, standby, state_dir, stored_files,
@@ -173,10 +172,7 @@ impl Daemon {
             Postgres::new(server.clone(), leadership.clone(), fence, self.properties.get(&MAX_COMPLETED_JOBS))
         };
         let postgres = connect(Fence::Numbered);
-        let recovered = postgres.transaction(Survives::Process, || {
-            tables::forget_old_jobs(&postgres).and_then(|()| tables::recover(&postgres))
-        });
-        let recovered = recovered.with_context(|| format!("cannot read {server}"))?;
+        let recovered = postgres.recover().with_context(|| format!("cannot read {server}"))?;
         let ((mirror, requests), live) = (mpsc::channel(), recovered.digests());
         let (for_files, folder, own) = (connect(Fence::Shared), cache.to_owned(), leadership.clone());
         std::thread::Builder::new().name("files".into()).spawn(move || {

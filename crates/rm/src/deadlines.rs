@@ -6,6 +6,7 @@ use mr_core::ids::JobId;
 use mr_core::properties::{DEADLINE, Properties};
 
 use crate::followed_job::FollowedJob;
+use crate::history::Record;
 use crate::rm::Rm;
 
 /// It goes by the time of day, which a restart of the RM does not lose.
@@ -22,7 +23,7 @@ pub fn enforce(rm: &Rm, job: JobId) {
     let age =
         Duration::from_millis(mr_os::process::now().saturating_sub(record.borrow().report.submitted_ms));
     tokio::spawn(async move {
-        let end = record.wait_for(|record| record.report.state().is_final());
+        let end = record.wait_for(Record::has_ended);
         if tokio::time::timeout(limit.saturating_sub(age), end).await.is_err() {
             rm.step(|state, now| state.scheduler.kill(job, &reason, now));
         }

@@ -26,7 +26,7 @@ pub async fn of(job: &FollowedJob) -> Result<JobDetails, Status> {
     let spec = shown_spec(job).await?;
     let settings =
         Properties::new(spec.properties.iter().filter(|(_, value)| !value.is_empty())).unwrap_or_default();
-    let asked_mb = [TaskKind::Map, TaskKind::Reduce].map(|kind| task_size(&settings, kind).memory_mb);
+    let asked_mb = TaskKind::BOTH.map(|kind| task_size(&settings, kind).memory_mb);
     let mut timeline = job.rm.timelines.of(job.id).lock_owned().await;
     catch_up(&mut timeline, job).await?;
     let place = |bytes: &Vec<u8>| decode_location(bytes).ok().map(|location| location.to_string());

@@ -84,15 +84,12 @@ impl FollowedJob {
 
     /// Returns once the job has ended, in whichever state. Fails if it is past being killed, and cannot end for now.
     pub async fn kill(&mut self, reason: &str) -> Result<(), Status> {
-        if !self.record.borrow().report.state().is_final() {
+        if !self.record.borrow().has_ended() {
             info!(job = %self.id, by = self.reader.as_ref().map(Permit::by), reason = clip(reason), "kill requested");
         }
         self.rm.step(|state, now| state.scheduler.kill(self.id, reason, now));
         // A record is let go of only after its job has ended.
-        while timeout(KILL_CHECK, self.record.wait_for(|record| record.report.state().is_final()))
-            .await
-            .is_err()
-        {
+        while timeout(KILL_CHECK, self.record.wait_for(Record::has_ended)).await.is_err() {
             if self.rm.lock().scheduler.is_waiting_to_publish(self.id) {
                 return Err(Status::failed_precondition(format!(
                     "{} is past being killed, since all its tasks have succeeded. To publish its output, it waits for {}\n\

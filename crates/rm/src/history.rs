@@ -49,6 +49,12 @@ pub struct Record {
     pub nodes: BTreeSet<NodeId>,
 }
 
+impl Record {
+    pub fn has_ended(&self) -> bool {
+        self.report.state().is_final()
+    }
+}
+
 /// About one message's worth of items, and the position that the next page starts from.
 pub struct Page<T> {
     pub items: Vec<T>,

@@ -2,9 +2,9 @@
 
 use mr_core::Millis;
 use mr_core::events::Note;
-use mr_core::ids::JobId;
+use mr_core::ids::{AttemptId, JobId, TaskId, TaskKind};
 use mr_core::text::one_line;
-use mr_proto::{Cause, Event, Progress, TaskKind, TaskState, event};
+use mr_proto::{Cause, Event, Progress, TaskState, event};
 use tracing::{info, warn};
 
 /// Progress gets a line for each of this many parts of the tasks, at most.
@@ -20,7 +20,6 @@ const MAX_TEXT_CHARS: usize = 500;
 pub struct JobLog {
     pub retries: Repeats,
     pub preemptions: Repeats,
-
     task_notes: Repeats,
     job_notes: Repeats,
     progress_step: u64,
@@ -55,12 +54,10 @@ impl JobLog {
                 }
             }
             Some(event::Subject::Task(change)) => {
-                let attempt = change.attempt.unwrap_or_default();
-                let kind = if attempt.kind() == TaskKind::Map { "map" } else { "reduce" };
-                let task = format!("{kind} {}", attempt.task);
+                let TaskId { kind, index } = AttemptId::from(change.attempt.unwrap_or_default()).task;
+                let task = format!("{kind} {index}");
                 // A speculative reduce is pending and then scheduled, for the same cause.
-                let is_first_state =
-                    (change.state() == TaskState::Pending) == (attempt.kind() == TaskKind::Reduce);
+                let is_first_state = (change.state() == TaskState::Pending) == (kind == TaskKind::Reduce);
                 match change.cause() {
                     Cause::Preemption if let Some(so_far) = self.preemptions.admit(now) => {
                         info!(%job, task, so_far, reason = reason(), "AM: task preempted")
@@ -130,7 +127,7 @@ mod tests {
     #[test]
     fn a_preemption_is_not_a_retry_and_a_ramp_down_is_neither() {
         let mut job_log = JobLog::default();
-        let attempt = Some(mr_proto::Attempt { kind: TaskKind::Reduce.into(), task: 0, number: 0 });
+        let attempt = Some(mr_proto::Attempt { kind: mr_proto::TaskKind::Reduce.into(), task: 0, number: 0 });
         for cause in [Cause::JobStarted, Cause::RampDown, Cause::Preemption, Cause::Retry, Cause::Speculation]
         {
             let change = mr_proto::TaskChange {

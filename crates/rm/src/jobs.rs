@@ -188,7 +188,7 @@ async fn open<T>(rm: &Rm, request: &Request<T>, id: &str) -> Result<FollowedJob,
 
 async fn open_to_follow<T>(rm: &Rm, request: &Request<T>, id: &str) -> Result<FollowedJob, Status> {
     let job = open(rm, request, id).await?;
-    let has_ended = job.record.borrow().report.state().is_final();
+    let has_ended = job.record.borrow().has_ended();
     if has_ended { Ok(job) } else { crate::descriptors::check_room_to_follow().map(|()| job) }
 }
 
@@ -229,7 +229,7 @@ async fn send_events(
     loop {
         let (count, has_ended) = {
             let record = job.record.borrow_and_update();
-            (record.events, record.report.state().is_final())
+            (record.events, record.has_ended())
         };
         while position < count {
             let events = job.next_events(&mut position).await?.ok_or_else(|| history::unknown(job.id))?;

@@ -12,8 +12,9 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tonic::Status;
 
+use crate::database::Batch;
 use crate::followed_job::FollowedJob;
-use crate::history::PIECE_OVERHEAD_BYTES;
+use crate::history::{PIECE_OVERHEAD_BYTES, Record};
 use crate::node_logs::NodeLogs;
 use crate::recovery_log::{Survives, Write};
 use crate::rm::Rm;
@@ -21,7 +22,7 @@ use crate::rm::Rm;
 const MAX_JOB_BYTES: u64 = 32 << 20;
 const INTERVAL: Duration = Duration::from_secs(10);
 const NODES_AT_ONCE: usize = 8;
-const MAX_BACKLOG: u64 = 16;
+const MAX_BACKLOG: Batch = 16;
 /// How long the news of a job's end waits for its logs.
 const END_WAIT: Duration = Duration::from_secs(1);
 
@@ -51,8 +52,7 @@ pub async fn wait_until_kept(job: &FollowedJob, report: &JobReport) {
 async fn keep(job: &FollowedJob) {
     let (mut record, mut sources, used) = (job.record.clone(), BTreeMap::new(), AtomicU64::new(0));
     loop {
-        let has_ended =
-            timeout(INTERVAL, record.wait_for(|record| record.report.state().is_final())).await.is_ok();
+        let has_ended = timeout(INTERVAL, record.wait_for(Record::has_ended)).await.is_ok();
         let nodes = record.borrow().nodes.clone();
         for node in nodes {
             if let Entry::Vacant(new) = sources.entry(node.clone()) {
@@ -62,7 +62,7 @@ async fn keep(job: &FollowedJob) {
         }
         let mut copies = Vec::new();
         for (node, logs) in sources.iter_mut().filter(|(node, _)| job.rm.lock().nodes.is_open(node)) {
-            copies.push(timeout_after(copy(job, node, logs, &used, has_ended)));
+            copies.push(with_time_limit(copy(job, node, logs, &used, has_ended)));
         }
         futures_util::stream::iter(copies).buffer_unordered(NODES_AT_ONCE).count().await;
         if has_ended {
@@ -72,7 +72,7 @@ async fn keep(job: &FollowedJob) {
 }
 
 /// A node that does not answer is asked again in the next round, and otherwise by whoever reads its logs.
-async fn timeout_after(copy: impl Future<Output = Result<(), Status>>) {
+async fn with_time_limit(copy: impl Future<Output = Result<(), Status>>) {
     let _ = timeout(3 * INTERVAL, copy).await;
 }
 

@@ -11,6 +11,7 @@ use mr_rpc::replies::Writer;
 use tonic::Status;
 
 use crate::followed_job::FollowedJob;
+use crate::history::Record;
 use crate::node_logs::NodeLogs;
 
 /// Between two looks at this many logs. A node looks at each, and should spend about a hundredth of a core on that.
@@ -44,7 +45,7 @@ pub async fn relay(job: FollowedJob, request: LogsRequest, out: Writer<LogChunk>
     loop {
         let (nodes, has_ended) = {
             let record = record.borrow();
-            (record.nodes.clone(), record.report.state().is_final())
+            (record.nodes.clone(), record.has_ended())
         };
         let (is_last, mut failures) = (has_ended || !request.follow, Vec::new());
         for node in nodes {
@@ -58,7 +59,7 @@ pub async fn relay(job: FollowedJob, request: LogsRequest, out: Writer<LogChunk>
             return if failures.is_empty() { Ok(()) } else { Err(unreadable(&job, &failures)) };
         }
         let pause = pause(sources.values().map(|logs| logs.offsets.len()).sum());
-        let _ = tokio::time::timeout(pause, record.wait_for(|record| record.report.state().is_final())).await;
+        let _ = tokio::time::timeout(pause, record.wait_for(Record::has_ended)).await;
     }
 }
 

@@ -6,17 +6,11 @@ use mr_proto::nodes_server::NodesServer;
 use mr_proto::sharing_server::SharingServer;
 use mr_proto::store_server::StoreServer;
 use mr_proto::tokens_server::TokensServer;
-use mr_rpc::{MAX_MESSAGE_BYTES, server};
+use mr_rpc::{server, service};
 use tonic::service::Routes;
 
 use crate::rm::Rm;
 use crate::{access, jobs, masters, nodes, sharing, user_store};
-
-macro_rules! service {
-    ($server:ident, $implementation:expr) => {
-        $server::new($implementation).max_decoding_message_size(MAX_MESSAGE_BYTES)
-    };
-}
 
 pub fn routes(rm: &Rm) -> anyhow::Result<Routes> {
     let routes = server::standard_routes(Ok)?

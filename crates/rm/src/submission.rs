@@ -49,10 +49,7 @@ pub async fn accept(rm: &Rm, permit: &Permit, mut submission: wire::Submission) 
     let reserved = Some(&submission.id).filter(|id| !id.is_empty()).map(|id| id.parse::<JobId>());
     let reserved = reserved.transpose().map_err(|error| Status::invalid_argument(error.to_string()))?;
     if let Some(job) = reserved
-        && rm
-            .read(move |database| database.record(job))
-            .await?
-            .is_some_and(|old| old.report.state().is_final())
+        && rm.read(move |database| database.record(job)).await?.is_some_and(|old| old.has_ended())
     {
         return Err(not_reserved(job));
     }

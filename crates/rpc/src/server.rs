@@ -38,13 +38,16 @@ pub fn standard_routes(gate: impl Interceptor + Clone + Send + Sync + 'static) -
         .add_service(InterceptedService::new(reflection().build_v1alpha()?, gate)))
 }
 
-/// A generated service behind the token check, with our message limit:
-/// `service!(JobsServer, implementation, Gate(token))`.
+/// A generated service with our message limit, behind the token check: `service!(TasksServer, implementation, Gate(token))`.
+/// The RM names no gate, since it has one check in front of all its routes.
 #[macro_export]
 macro_rules! service {
+    ($server:ident, $implementation:expr) => {
+        $server::new($implementation).max_decoding_message_size($crate::MAX_MESSAGE_BYTES)
+    };
     ($server:ident, $implementation:expr, $gate:expr) => {
         ::tonic::service::interceptor::InterceptedService::new(
-            $server::new($implementation).max_decoding_message_size($crate::MAX_MESSAGE_BYTES),
+            $crate::service!($server, $implementation),
             $gate,
         )
     };

@@ -12,8 +12,8 @@ use tonic::Status;
 use super::connection::Connection;
 use super::server::{Server, cause, code_of, may_pass};
 use crate::leadership::Leadership;
-use crate::recovery_log::Survives;
-use crate::tables::{Row, Sql, Value, values};
+use crate::recovery_log::{Recovered, Survives};
+use crate::tables::{self, Row, Sql, Value, values};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const SLOW: Duration = Duration::from_secs(2);
@@ -42,6 +42,13 @@ impl Postgres {
     pub fn new(server: Arc<Server>, leadership: Arc<Leadership>, fence: Fence, kept_jobs: u32) -> Self {
         let (connection, commits, is_in_transaction) = Default::default();
         Self { server, leadership, fence, kept_jobs, connection, commits, is_in_transaction }
+    }
+
+    /// Begins a leader's run.
+    pub fn recover(&self) -> Result<Recovered> {
+        self.transaction(Survives::Process, || {
+            tables::forget_old_jobs(self).and_then(|()| tables::recover(self))
+        })
     }
 
     /// A connection that fails is dropped, and its transaction with it.

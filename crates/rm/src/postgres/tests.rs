@@ -9,8 +9,8 @@ use super::{Fence, Postgres, Server};
 use crate::history::History;
 use crate::leadership::Leadership;
 use crate::recovery_log::{Recovered, RecoveryLog, Survives};
+use crate::tables::Sql;
 use crate::tables::tests::{check_contract, commit, job, submitted};
-use crate::tables::{self, Sql};
 
 fn ask(server: &Server, statement: &str) {
     server
@@ -32,10 +32,8 @@ fn lead(server: &Arc<Server>, kept_jobs: u32) -> (Postgres, Recovered, Arc<Leade
         .block_on(campaign(server.clone(), own, watch::Sender::new(News::NoLeader), true))
         .unwrap();
     let postgres = Postgres::new(server.clone(), leadership.clone(), Fence::Numbered, kept_jobs);
-    let recovered = postgres.transaction(Survives::Process, || {
-        tables::forget_old_jobs(&postgres).and_then(|()| tables::recover(&postgres))
-    });
-    (postgres, recovered.unwrap(), leadership)
+    let recovered = postgres.recover().unwrap();
+    (postgres, recovered, leadership)
 }
 
 #[test]

@@ -40,9 +40,7 @@ pub fn explain(timeline: &Timeline, job: JobId, asked_mb: [u64; 2], now: Millis)
     findings.slow_nodes();
     findings.skew();
     findings.start_up();
-    [TaskKind::Map, TaskKind::Reduce]
-        .into_iter()
-        .for_each(|kind| findings.memory(kind, asked_mb[kind as usize]));
+    TaskKind::BOTH.into_iter().for_each(|kind| findings.memory(kind, asked_mb[kind as usize]));
     findings.setbacks();
     if timeline.is_cut_short {
         findings.add("Cut short", None, || {
@@ -67,10 +65,6 @@ fn median(mut values: Vec<Millis>) -> Option<Millis> {
     Some(*values.select_nth_unstable(middle).1)
 }
 
-fn word(kind: TaskKind) -> &'static str {
-    if kind == TaskKind::Map { "map" } else { "reduce" }
-}
-
 fn because(attempt: &Attempt) -> String {
     if attempt.reason.is_empty() { ".".into() } else { format!(": {}", clip(&attempt.reason)) }
 }
@@ -93,7 +87,7 @@ impl<'a> Findings<'a> {
         let mut finding = Finding { topic: topic.into(), text: text(), ..Finding::default() };
         if let Some((id, attempt)) = about {
             let retry = if id.number == 0 { String::new() } else { format!(", attempt {}", id.number) };
-            finding.label = format!("{} {}{retry}", word(id.task.kind), id.task.index);
+            finding.label = format!("{} {}{retry}", id.task.kind, id.task.index);
             (finding.log, finding.node) = (id.name(self.job), attempt.node.clone());
         }
         self.details.findings.push(finding);
@@ -113,8 +107,8 @@ impl<'a> Findings<'a> {
     }
 
     fn stragglers(&mut self) {
-        let medians = [TaskKind::Map, TaskKind::Reduce]
-            .map(|kind| median(self.succeeded(kind).map(|one| self.work(one)).collect()));
+        let medians =
+            TaskKind::BOTH.map(|kind| median(self.succeeded(kind).map(|one| self.work(one)).collect()));
         let lag = |one @ (id, attempt): Named<'a>| {
             let (usual, work) = (medians[id.task.kind as usize]?, self.work(one));
             let is_slow = work >= (usual * SLOW_RATIO).max(usual + MIN_LAG);
@@ -141,7 +135,7 @@ impl<'a> Findings<'a> {
                     "{verb} {} on {}{wait}; the median {} took {}.",
                     duration(work),
                     attempt.node,
-                    word(id.task.kind),
+                    id.task.kind,
                     duration(usual)
                 )
             });
@@ -221,7 +215,7 @@ impl<'a> Findings<'a> {
         {
             let key = if kind == TaskKind::Map { MAP_MEMORY_MB.key() } else { REDUCE_MEMORY_MB.key() };
             self.add("Memory", None, || {
-                format!("each {} asks for {asked_mb} MB, and the largest used {}. With a lower {key}, more run at once.", word(kind), bytes(peak))
+                format!("each {kind} asks for {asked_mb} MB, and the largest used {}. With a lower {key}, more run at once.", bytes(peak))
             });
         }
     }
