@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use mr_core::ids::NodeId;
-
 use mr_proto::{LogChunk, LogsRequest};
 use mr_rpc::channel;
 use mr_rpc::replies::Writer;

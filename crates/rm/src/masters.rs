@@ -4,7 +4,6 @@ use mr_core::ids::ContainerId;
 use mr_proto as wire;
 use mr_proto::master_message::Message;
 use mr_proto::masters_server::Masters;
-
 use mr_rpc::replies::{self, Replies, Reply};
 use tonic::{Request, Status, Streaming};
 

@@ -8,11 +8,9 @@ use anyhow::Result;
 use mr_core::Millis;
 use mr_os::process::SteadyClock;
 use mr_rpc::HEARTBEAT;
-
 use mr_rpc::token::Token;
 use mr_storage::store::Root;
 use tokio::sync::Notify;
-
 use tonic::Status;
 
 use crate::access::Accounts;
@@ -115,8 +113,8 @@ impl ResourceManager {
                 self.wait_to_act().await;
             };
             tokio::select! {
-            Ok(()) = committed.changed() => {}
-            () = renewed => {}
+                Ok(()) = committed.changed() => {}
+                () = renewed => {}
             }
         }
     }

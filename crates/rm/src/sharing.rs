@@ -6,7 +6,6 @@ use mr_core::ids::NodeId;
 use mr_proto::node_data_client::NodeDataClient;
 use mr_proto::sharing_server::Sharing;
 use mr_proto::{Findings, ProbeRequest};
-
 use mr_rpc::sharing::{MAX_PROBED, common};
 use mr_rpc::{channel, client};
 use tokio::task::JoinSet;

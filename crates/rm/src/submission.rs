@@ -8,7 +8,7 @@ use mr_core::ids::{JobId, TaskKind};
 use mr_core::job::{self, JobSpec, MAX_FILES};
 use mr_core::{Millis, properties};
 use mr_proto::{self as wire, Event, JobReport};
-use mr_scheduler::{Need, Refusal, RestoredJob, Submission, Usage};
+use mr_scheduler::{Need, Refusal, RestoredJob, Scheduler, Submission, Usage};
 use prost::Message;
 use tonic::Status;
 use tracing::info;
@@ -108,19 +108,7 @@ fn submit(
     if let Some(job) = jobs.find_nonce(&submission.nonce) {
         return Ok(job);
     }
-    let admitted = crate::descriptors::check_room_for_job()
-        .and_then(|()| {
-            reserved
-                .filter(|job| !scheduler.is_reserved(*job) || jobs.all().contains_key(job))
-                .map_or(Ok(()), |job| Err(not_reserved(job)))
-        })
-        .and_then(|()| {
-            jobs.free_user_number(scheduler.user_ids()).map(|number| submission.user_number = number)
-        })
-        .and_then(|()| check(&submission, shipped))
-        .and_then(|spec| {
-            Ok((scheduler.submit_as(reserved, needs(&spec, &submission), now).map_err(status)?, spec))
-        });
+    let admitted = admit(scheduler, jobs, shipped, &mut submission, reserved, now);
     let user = submission.user.clone();
     shipped.index().claim(&submission.files, admitted.is_ok());
     let (job, spec) = admitted.inspect_err(|refusal| log_refusal(permit, &user, refusal))?;
@@ -148,6 +136,25 @@ fn submit(
     Ok(job)
 }
 
+/// Checks the job, gives it its user id, and hands it to the scheduler.
+fn admit(
+    scheduler: &mut Scheduler,
+    jobs: &mut LiveJobs,
+    shipped: &ShippedFiles,
+    submission: &mut wire::Submission,
+    reserved: Option<JobId>,
+    now: Millis,
+) -> Result<(JobId, JobSpec), Status> {
+    crate::descriptors::check_room_for_job()?;
+    if let Some(job) = reserved.filter(|job| !scheduler.is_reserved(*job) || jobs.all().contains_key(job)) {
+        return Err(not_reserved(job));
+    }
+    submission.user_number = jobs.free_user_number(scheduler.user_ids())?;
+    let spec = check(submission, shipped)?;
+    let job = scheduler.submit_as(reserved, needs(&spec, submission), now).map_err(status)?;
+    Ok((job, spec))
+}
+
 fn check(submission: &wire::Submission, shipped: &ShippedFiles) -> Result<JobSpec, Status> {
     let spec = read_spec(submission).map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
     match submission.files.iter().find(|file| !shipped.index().has(&file.digest)) {
@@ -167,7 +174,6 @@ fn read_spec(submission: &wire::Submission) -> Result<JobSpec> {
         "the job's description is over {MAX_SUBMISSION_BYTES} bytes long\n\
          hint: name a folder or a quoted glob instead of many inputs"
     );
-
     ensure!(user.len() <= MAX_WORD_BYTES, "the user's name is over {MAX_WORD_BYTES} bytes long");
     check_names(files)?;
     spec.clone().context("the submission has no job")?.try_into()

@@ -88,7 +88,7 @@ pub fn check_protocol(headers: &HeaderMap) -> Result<(), Status> {
     {
         return Err(mr_proto::refusal(anyhow::anyhow!(
             "the server, mr {}, speaks protocol {PROTOCOL_VERSION} and the caller another\n\
-                 hint: install the same release everywhere, and build Rust jobs again",
+             hint: install the same release everywhere, and build Rust jobs again",
             mr_core::VERSION
         )));
     }

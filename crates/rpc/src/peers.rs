@@ -34,7 +34,7 @@ impl Peers {
         Self { channels: channels.into(), leader: Arc::default() }
     }
 
-    fn remember(&self) -> std::sync::MutexGuard<'_, Option<(usize, Instant)>> {
+    fn known_leader(&self) -> std::sync::MutexGuard<'_, Option<(usize, Instant)>> {
         self.leader.lock().expect("nothing panics under this lock")
     }
 
@@ -50,7 +50,7 @@ impl Peers {
             (None, None, tokio::time::Instant::now() + SEARCH_LIMIT);
         while let Ok(Some((place, leads))) = tokio::time::timeout_at(deadline, answers.next()).await {
             match leads {
-                Ok(true) => return self.remember().insert((place, Instant::now())).0,
+                Ok(true) => return self.known_leader().insert((place, Instant::now())).0,
                 Ok(false) => {
                     (standby, deadline) =
                         (Some(place), deadline.min(tokio::time::Instant::now() + LATENESS_LIMIT))
@@ -74,13 +74,13 @@ impl Service<Request<Body>> for Peers {
     fn call(&mut self, request: Request<Body>) -> Self::Future {
         let this = self.clone();
         Box::pin(async move {
-            let known = this.remember().filter(|(_, found)| found.elapsed() < TRUSTED_FOR);
+            let known = this.known_leader().filter(|(_, found)| found.elapsed() < TRUSTED_FOR);
             let place = match known {
                 _ if this.channels.len() == 1 => 0,
                 Some((place, _)) => place,
                 None => this.search().await,
             };
-            this.channels[place].clone().oneshot(request).await.inspect_err(|_| *this.remember() = None)
+            this.channels[place].clone().oneshot(request).await.inspect_err(|_| *this.known_leader() = None)
         })
     }
 }

@@ -1,7 +1,6 @@
 //! Every write to the database.
 
 use anyhow::Result;
-
 use mr_core::ids::JobId;
 use mr_proto as wire;
 use mr_scheduler::{Stored, StoredJob, StoredNode};

@@ -12,6 +12,16 @@ use crate::live_jobs::{REQUEUED, STARTED, WAITING};
 pub const PHASES: [&str; 6] =
     ["in the queue", "planning", "waiting for containers", "in maps", "in reduces", "committing"];
 
+/// In the order of `PHASES`.
+enum Phase {
+    Queued,
+    Planning,
+    WaitingForContainers,
+    Maps,
+    Reduces,
+    Committing,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Outcome {
     #[default]
@@ -60,7 +70,7 @@ pub struct Timeline {
 impl Timeline {
     pub fn add(&mut self, event: Event) {
         let now = self.latest.unwrap_or(0).max(event.time_ms);
-        self.phases[self.phase()] += now - self.latest.unwrap_or(now);
+        self.phases[self.phase() as usize] += now - self.latest.unwrap_or(now);
         (self.events, self.latest) = (self.events + 1, Some(now));
         match event.subject {
             Some(Subject::Job(what)) if what == STARTED => {
@@ -92,16 +102,15 @@ impl Timeline {
         }
     }
 
-    /// The place in `PHASES` of what the job does now.
-    fn phase(&self) -> usize {
-        let [has_maps, has_reduces] = [0, 1].map(|kind| !self.running[kind].is_empty());
+    fn phase(&self) -> Phase {
+        let [has_maps, has_reduces] = TaskKind::BOTH.map(|kind| !self.running[kind as usize].is_empty());
         match self.masters.last() {
-            None | Some(Attempt { end: Some(_), .. }) => 0,
-            _ if !self.has_tasks => 1,
-            _ if has_maps => 3,
-            _ if has_reduces && self.is_done(TaskKind::Map) => 4,
-            _ if self.unfinished.iter().all(BTreeSet::is_empty) => 5,
-            _ => 2,
+            None | Some(Attempt { end: Some(_), .. }) => Phase::Queued,
+            _ if !self.has_tasks => Phase::Planning,
+            _ if has_maps => Phase::Maps,
+            _ if has_reduces && self.is_done(TaskKind::Map) => Phase::Reduces,
+            _ if self.unfinished.iter().all(BTreeSet::is_empty) => Phase::Committing,
+            _ => Phase::WaitingForContainers,
         }
     }
 
@@ -113,7 +122,7 @@ impl Timeline {
 
     pub fn phases(&self, now: Millis) -> [Millis; PHASES.len()] {
         let mut phases = self.phases;
-        phases[self.phase()] += self.known_until(now) - self.latest.unwrap_or(now);
+        phases[self.phase() as usize] += self.known_until(now) - self.latest.unwrap_or(now);
         phases
     }
 

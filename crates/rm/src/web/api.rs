@@ -10,9 +10,7 @@ use mr_core::ids::AttemptId;
 use mr_core::properties::{REDACTED, definition};
 use mr_http::Refusal;
 use mr_os::process::now;
-
 use mr_proto::{JobReport, JobState, NodeReport, json as shapes};
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -49,7 +47,7 @@ async fn cluster(State(rm): State<Rm>, permit: Permit, headers: HeaderMap) -> Js
     };
     Json(json!({
         "version": mr_core::VERSION,
-    "user": permit.caller.user(),
+        "user": permit.caller.user(),
         "now_ms": rm.clock.now(),
         "started_ms": rm.clock.started,
         "rm": web_ui.rm_for_page(&headers),
@@ -125,8 +123,7 @@ async fn settings(job: FollowedJob) -> Answer {
         (key != REDACTED.key() && (value.is_none() || value != default))
             .then(|| json!({ "key": key, "value": value, "default": default }))
     };
-    Ok(Json(json!({ "properties": Value::from_iter(spec.properties.iter().filter_map(property)),
-    })))
+    Ok(Json(json!({ "properties": Value::from_iter(spec.properties.iter().filter_map(property)) })))
 }
 
 #[derive(Deserialize, Default)]

@@ -194,7 +194,7 @@ fn describe_app(job: &JobReport, origin: &str) -> Value {
         "clusterId": job.id.parse::<JobId>().ok().map(|id| id.cluster),
         "applicationType": APPLICATION_TYPE,
         "applicationTags": job.tags.join(","),
-    "priority": job.priority,
+        "priority": job.priority,
         "startedTime": job.submitted_ms,
         "finishedTime": job.finished_ms,
         "elapsedTime": if has_ended { job.finished_ms } else { now() }.saturating_sub(job.submitted_ms),
