@@ -4,7 +4,8 @@ import os
 import struct
 import threading
 
-START, FILE, LINES, ROWS, GROUPS, END = b"SFLRGE"
+# Any other frame from the slot is the start of an attempt or a batch, whichever the worker is waiting for.
+FILE, END = b"FE"
 NEXT, ALIVE, PAIRS, BROADCAST, COLUMNS, OUTPUT, REJECT, DONE, FAILED = b"napbclrdf"
 
 _HEAD = struct.Struct("<BI")

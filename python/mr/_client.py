@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -10,39 +9,12 @@ import sysconfig
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mr._errors import error_of_request
 from mr._outcomes import JobError
 from mr._settings import Settings
 from mr._version import VERSION
 
 Message = dict[str, Any]
-
-# The engine's hints name the flags of `mr-client submit`.
-_SPELLINGS = [
-    (r"--overwrite \(-D \S+\)|(?<=pass )--overwrite", "overwrite=True"),
-    (r"--max-errors N", "max_errors=N"),
-    (
-        r"--(max-errors|partition-by|overwrite|resume|compress|columns|encoding)\b",
-        lambda found: found[1].replace("-", "_"),
-    ),
-    (r"--input-schema", "types"),
-    (r"--output-schema", "schema"),
-    (r"--csv-(separator|header)", r"\1"),
-    (r"pass --upload", "call mr.configure(upload=True)"),
-    (
-        r"pass -D mapreduce\.map\.memory\.mb=(\d+) for a map, or .* for a reduce",
-        r"call mr.configure(memory_mb=\1)",
-    ),
-    (r"mapreduce\.map\.memory\.mb and mapreduce\.reduce\.memory\.mb", "the memory_mb of mr.configure"),
-    (r"choose another -o", "choose another path"),
-]
-
-
-def in_our_words(text: str) -> str:
-    """Only its hint changes, since the rest may quote a record."""
-    message, mark, hint = text.partition("\nhint: ")
-    for pattern, spelling in _SPELLINGS:
-        hint = re.sub(pattern, spelling, hint)  # type: ignore[call-overload]
-    return message + mark + hint
 
 
 def find_client() -> str:
@@ -122,7 +94,7 @@ class Client:
                 answer: Message = message["answer"]
                 return answer
             if error := message.get("error"):
-                raise JobError(in_our_words("\nhint: ".join(filter(None, [error["message"], error["hint"]]))))
+                raise error_of_request(error)
             hear(message)
         raise JobError(f"mr-client has ended with status {self._process.wait()}")
 

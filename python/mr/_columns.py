@@ -91,7 +91,15 @@ def parse(text: str) -> dict[str, Type]:
 
 
 def spell(fields: Mapping[str, Type]) -> str:
-    return ",".join('"{}":{}'.format(name.replace('"', '""'), _spell(kind)) for name, kind in fields.items())
+    return ",".join(f"{_quoted(name)}:{_spell(kind)}" for name, kind in fields.items())
+
+
+def spell_names(names: Sequence[str]) -> str:
+    return ",".join(map(_quoted, names))
+
+
+def _quoted(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))
 
 
 def _spell(kind: Type) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import itemgetter
-from typing import Any
+from typing import Any, ClassVar
 
 from mr._aggregates import FOLDS, Aggregate
 from mr._code import Code
@@ -34,6 +34,7 @@ class Combining(Shuffle):
     """A map keeps a state for each key, and sends them all when they would take too much memory."""
 
     key: Selector
+    table_type: ClassVar[type[Table]] = dict
 
     def keys(self, side: int) -> Sequence[Selector]:
         return [self.key]
@@ -42,7 +43,7 @@ class Combining(Shuffle):
         raise NotImplementedError
 
     def send(self, records: Iterable[Any], side: int, task: Task) -> None:
-        table: Table = Counter() if isinstance(self, Count) else {}
+        table = self.table_type()
         records, stretch, size = iter(records), 4, 0
         for first in records:
             before = len(table)
@@ -93,6 +94,8 @@ def _state_of(table: Table, key: Any, missing: Any = None) -> Any:
 
 @dataclass(frozen=True)
 class Count(Combining):
+    table_type = Counter
+
     def __str__(self) -> str:
         return f"group_by({self.key}).count()"
 

@@ -5,7 +5,8 @@ import time
 import warnings
 from typing import Any
 
-from mr._client import Message, in_our_words
+from mr._client import Message
+from mr._errors import in_our_words
 
 # In a terminal, a quicker job draws no bar.
 _DELAY_SECONDS = 0.3

@@ -6,6 +6,7 @@ from datetime import date, datetime, time
 from functools import partial
 from typing import Any, Literal, TypeVar, overload
 
+from mr._columns import spell, spell_names
 from mr._dataset import Dataset
 from mr._plan import Node, Read
 from mr._runnable import absolute
@@ -45,12 +46,8 @@ def _read(
     )
 
 
-def _quoted(name: str) -> str:
-    return '"{}"'.format(name.replace('"', '""'))
-
-
 def _names(names: str | Sequence[str] | None) -> str | None:
-    return None if names is None else ",".join(map(_quoted, [names] if isinstance(names, str) else names))
+    return None if names is None else spell_names([names] if isinstance(names, str) else names)
 
 
 @overload
@@ -117,7 +114,7 @@ def read_csv(
         name: kind for name, kind in (types or {}).items() if not isinstance(kind, str) and kind not in _TYPES
     }
     properties = {
-        "mr.input.schema": ",".join(f"{_quoted(name)}:{kind}" for name, kind in names.items()) or None,
+        "mr.input.schema": spell(names) or None,
         "mr.input.columns": _names(columns),
         "mr.input.csv.separator": separator,
         "mr.input.csv.header": _names(header),

@@ -9,8 +9,10 @@ from contextlib import ExitStack
 from typing import Any
 
 from mr import _counters, _settings, _shipping
-from mr._client import Client, Message, in_our_words
+from mr._client import Client, Message
 from mr._code import Needs
+from mr._columns import spell_names
+from mr._errors import error_of_job
 from mr._folders import RunFolder
 from mr._job import Job, Mapper
 from mr._outcomes import JobError, Result
@@ -187,7 +189,7 @@ class Run:
                 return self._note(stage, report)
             if is_last_try or not _shipping.learn_platform((report["failure"] or {}).get("stderr", "")):
                 self._has_failed = report["state"] == "failed"
-                raise _error_of(report)
+                raise error_of_job(report)
             self._shipment = None
 
     def _ship(self) -> _shipping.Shipment:
@@ -245,9 +247,7 @@ class Run:
             "mapred.output.format.class": write.sink.format
             if write.sink.format in ("csv", "parquet")
             else "text",
-            "mr.output.partition-by": ",".join(
-                '"{}"'.format(name.replace('"', '""')) for name in write.sink.partition_by
-            ),
+            "mr.output.partition-by": spell_names(write.sink.partition_by),
             "mr.output.schema": write.sink.schema or "",
         }
         if len(reads) > 1:
@@ -297,29 +297,3 @@ class Run:
             self._errors += self._look(self._output_of(stage))["errors"] if bad_records else []
         elif self._takes_over(stage):
             self._counters, self._errors = Counter(), []
-
-
-def _error_of(report: Message) -> JobError:
-    failure = report["failure"]
-    if failure is None:
-        cause = "was killed" if report["state"] == "killed" else "failed"
-        lines = [f"{report['id']} {cause}: {in_our_words(report['diagnostics'].strip())}"]
-    else:
-        lines = [failure["message"], failure["stderr"]]
-        lines += [in_our_words(f"\nhint: {failure['hint']}").lstrip()] * bool(failure["hint"])
-        lines.append(f"hint: to run that task again on this machine: {report['replay']}")
-    if report["partial"]:
-        lines.append(
-            "hint: what has succeeded is kept, and the next run with the same code does only the rest"
-        )
-    error = JobError("\n".join(filter(None, lines)))
-    error.job = report["id"]
-    if failure:
-        record = failure["record"] or {}
-        error.traceback = failure["stderr"]
-        error.file, error.line, error.record = (
-            record.get("file") or None,
-            record.get("line"),
-            record.get("text"),
-        )
-    return error

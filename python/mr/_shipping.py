@@ -11,6 +11,7 @@ from mr._modules import files_of, is_own, places_of, with_all_imports
 from mr._outcomes import JobError
 from mr._packages import PLATFORM, PYTHON
 from mr._settings import Settings
+from mr._worker import PARCEL
 
 _MAX_OWN_BYTES = 1 << 30
 
@@ -37,13 +38,13 @@ if platform != {platform!r}:
     sys.exit(126)
 sys.path[:1] = map(os.path.abspath, {folders!r})
 from mr._worker import main
-main(".mr/job")
+main({parcel!r})
 """
 _START_HERE = """\
 import os, sys
 sys.path[:] = {folders!r}
 from mr._worker import main
-parcel = os.path.abspath(".mr/job")
+parcel = os.path.abspath({parcel!r})
 os.chdir({folder!r})
 main(parcel)
 """
@@ -87,7 +88,8 @@ def for_this_machine(folder: str, settings: Settings) -> Shipment:
     shipment, wanted = Shipment([sys.executable, ".mr/start.py"]), requirements_of(settings)
     fetched = [] if all(map(packages.installed_version, wanted)) else [packages.fetch(wanted, PLATFORM)]
     here = [os.path.abspath(path) for path in sys.path if isinstance(path, str)]
-    shipment.add_script(folder, "start.py", _START_HERE.format(folders=[*fetched, *here], folder=os.getcwd()))
+    start = _START_HERE.format(folders=[*fetched, *here], folder=os.getcwd(), parcel=PARCEL)
+    shipment.add_script(folder, "start.py", start)
     return shipment
 
 
@@ -118,11 +120,9 @@ def for_nodes(folder: str, settings: Settings, modules: set[str]) -> Shipment:
     shipment.flags += [f"--archive={path}#.mr/{name}" for name, path in archives.items()]
     shipment.flags += [f"--file={os.path.abspath(path)}#{os.path.normpath(path)}" for path in settings.files]
     shipment.add_script(folder, "start.sh", _FIND_PYTHON.format(version=shlex.quote(PYTHON)))
-    shipment.add_script(
-        folder,
-        "start.py",
-        _START_ON_NODE.format(platform=_node_platform, folders=[f".mr/{name}" for name in archives]),
-    )
+    folders = [f".mr/{name}" for name in archives]
+    start = _START_ON_NODE.format(platform=_node_platform, folders=folders, parcel=PARCEL)
+    shipment.add_script(folder, "start.py", start)
     return shipment
 
 

@@ -12,7 +12,7 @@ from mr._keys import encode, encode_all, invert_all
 from mr._pickles import dump_all
 from mr._selectors import Selector, selected
 from mr._sources import Source
-from mr._steps import CHANGEABLE, Ours
+from mr._steps import CHANGEABLE, HiddenStep
 from mr._task import Task, blaming
 
 Groups = Iterator[tuple[Any, Iterator[Any]]]
@@ -38,7 +38,7 @@ class Shuffle:
 
 
 @dataclass(frozen=True)
-class CheckKeys(Ours):
+class CheckKeys(HiddenStep):
     """So that `max_errors` can set a record aside that has no good key."""
 
     selectors: Sequence[Selector]

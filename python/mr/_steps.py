@@ -118,7 +118,7 @@ def _to_arrow(rows: list[Any]) -> Any:
     return pyarrow.table({name: [row.get(name) for row in rows] for name in names})
 
 
-class Ours(Step):
+class HiddenStep(Step):
     """A step that no user has written, and that `explain` does not show."""
 
     def __str__(self) -> str:
@@ -126,7 +126,7 @@ class Ours(Step):
 
 
 @dataclass(frozen=True)
-class Head(Ours):
+class Head(HiddenStep):
     count: int
 
     def apply(self, records: Iterable[Any], task: Task) -> Iterable[Any]:
@@ -134,13 +134,13 @@ class Head(Ours):
 
 
 @dataclass(frozen=True)
-class Tally(Ours):
+class Tally(HiddenStep):
     def apply(self, records: Iterable[Any], task: Task) -> Iterator[int]:
         yield sum(1 for _ in records)
 
 
 @dataclass(frozen=True)
-class Numbered(Ours):
+class Numbered(HiddenStep):
     """Puts its place in the whole data before each record."""
 
     def apply(self, records: Iterable[Any], task: Task) -> Iterable[Any]:
@@ -148,13 +148,13 @@ class Numbered(Ours):
 
 
 @dataclass(frozen=True)
-class Unnumbered(Ours):
+class Unnumbered(HiddenStep):
     def apply(self, records: Iterable[Any], task: Task) -> Iterable[Any]:
         return map(itemgetter(1), records)
 
 
 @dataclass(frozen=True)
-class Least(Ours):
+class Least(HiddenStep):
     """Of a task's records, the only ones that can be among the first of a sort."""
 
     count: int
