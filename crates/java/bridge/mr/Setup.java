@@ -10,6 +10,9 @@ import org.apache.hadoop.security.UserGroupInformation;
 
 /** What the JVMs of a driver and of a task both begin with. */
 public final class Setup {
+    /** Where a driver ships its own files, apart from those that the user has named. */
+    public static final String JOB_FOLDER = ".mr-job/";
+
     private Setup() {
     }
 
@@ -46,33 +49,5 @@ public final class Setup {
             urls[i] = files.get(i).toURI().toURL();
         }
         return urls;
-    }
-
-    /** The fix for an error that comes from the JVM or the class path, or nothing. */
-    public static String hint(List<Throwable> causes) {
-        for (Throwable cause : causes) {
-            if (cause instanceof UnsupportedClassVersionError) {
-                return "this machine has Java " + System.getProperty("java.specification.version")
-                    + "; set JAVA_HOME to a newer one, or compile with javac --release";
-            }
-            if (cause instanceof ClassNotFoundException || cause instanceof NoClassDefFoundError
-                && !String.valueOf(cause.getMessage()).startsWith("Could not initialize")) {
-                return "put the jar that has this class in lib/ inside your own, or name it in HADOOP_CLASSPATH";
-            }
-            if (cause instanceof NoSuchMethodError && String.valueOf(cause.getMessage()).contains("apache.hadoop")) {
-                return "the job was compiled against other jars of Hadoop; compile it against `hadoop classpath`, "
-                    + "or set MR_HADOOP_JARS to a folder of those jars";
-            }
-        }
-        return "";
-    }
-
-    /** The error itself comes first. */
-    public static List<Throwable> causes(Throwable error) {
-        List<Throwable> causes = new ArrayList<>();
-        for (Throwable cause = error; cause != null && !causes.contains(cause); cause = cause.getCause()) {
-            causes.add(cause);
-        }
-        return causes;
     }
 }

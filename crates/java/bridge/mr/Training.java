@@ -8,9 +8,9 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.Enumeration;
 import java.util.List;
+import mr.fs.Disk;
 import mr.fs.Overlay;
 import org.apache.hadoop.conf.Configuration;
-import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.io.LongWritable;
 import org.apache.hadoop.io.Text;
 import org.apache.hadoop.mapreduce.Job;
@@ -53,8 +53,8 @@ public final class Training {
         job.setReducerClass(LongSumReducer.class);
         job.setOutputKeyClass(Text.class);
         job.setOutputValueClass(LongWritable.class);
-        FileInputFormat.addInputPath(job, new Path("file", null, input.getPath()));
-        FileOutputFormat.setOutputPath(job, new Path("file", null, args[0] + "/out"));
+        FileInputFormat.addInputPath(job, Disk.pathOf(input));
+        FileOutputFormat.setOutputPath(job, Disk.pathOf(new File(args[0], "out")));
         job.waitForCompletion(true);
         for (String name : Arrays.copyOfRange(args, 1, args.length)) {
             Class.forName(name, false, Training.class.getClassLoader());

@@ -8,7 +8,6 @@ import java.nio.charset.StandardCharsets;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Base64;
-import java.util.Collections;
 import java.util.Deque;
 import java.util.HashMap;
 import java.util.List;
@@ -117,7 +116,7 @@ final class Drive {
         for (Drive drive : all) {
             try {
                 for (String op : killsJobs ? new String[] {"kill", "leave"} : new String[] {"leave"}) {
-                    drive.send(Collections.singletonMap("op", op));
+                    drive.send(Json.object("op", op));
                 }
             } catch (IOException hasEnded) {
                 continue;

@@ -15,6 +15,7 @@ import java.util.Map;
 import java.util.Set;
 import mr.Json;
 import mr.Setup;
+import mr.fs.Disk;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.FileUtil;
 import org.apache.hadoop.fs.Path;
@@ -24,7 +25,6 @@ import org.apache.hadoop.util.StringUtils;
 
 /** What a job ships: its jars, the distributed cache, and the driver's HADOOP_CLASSPATH. */
 final class JobFiles {
-    private static final String OWN = ".mr-job/";
     private final JobConf conf;
     private final boolean isLocal;
     /** As `mr-client submit` takes them, by the kind of the cache. */
@@ -45,8 +45,8 @@ final class JobFiles {
     }
 
     String ship(File file, String name) {
-        shipments.get("files").add(file + "#" + OWN + name);
-        return OWN + name;
+        shipments.get("files").add(file + "#" + Setup.JOB_FOLDER + name);
+        return Setup.JOB_FOLDER + name;
     }
 
     /** `site` may be null. Gives a loader that finds the job's classes here. */
@@ -83,7 +83,7 @@ final class JobFiles {
             File own = new File(path.toUri().getPath());
             if (!own.isFile()) {
                 own = Workspace.newPath();
-                path.getFileSystem(conf).copyToLocalFile(path, new Path("file", null, own.getPath()));
+                path.getFileSystem(conf).copyToLocalFile(path, Disk.pathOf(own));
             }
             if (jars.isEmpty() || !isSame(jars.get(0), own)) {
                 jars.add(0, own);
@@ -135,7 +135,7 @@ final class JobFiles {
     /** Gives its shipped name. As on Hadoop, the first file of a name gets the link. */
     private String add(String kind, Path path, String link) throws IOException {
         boolean isFirst = names.add(link) && !link.contains("#");
-        String name = isFirst ? link : OWN + "cache/" + names.size() + "/" + link.replace('#', '_');
+        String name = isFirst ? link : Setup.JOB_FOLDER + "cache/" + names.size() + "/" + link.replace('#', '_');
         names.add(name);
         boolean isHere = path.toUri().getScheme().equals("file");
         shipments.get(kind).add((isHere ? path.toUri().getPath() : path.toString()) + "#" + name);

@@ -10,6 +10,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.jar.JarFile;
 import java.util.jar.Manifest;
+import mr.Errors;
 import mr.Setup;
 import mr.fs.Mounted;
 import mr.fs.Served;
@@ -26,7 +27,7 @@ public final class Launch {
         Thread.currentThread().setUncaughtExceptionHandler((thread, error) -> {
             System.err.print("Exception in thread \"main\" ");
             error.printStackTrace();
-            String hint = Setup.hint(Setup.causes(error));
+            String hint = Errors.hint(Errors.causes(error));
             System.err.print(hint.isEmpty() ? "" : "hint: " + hint + "\n");
         });
         Runtime.getRuntime().addShutdownHook(new Thread(Launch::cleanUp));

@@ -8,6 +8,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import mr.Json;
+import mr.fs.Disk;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
@@ -46,7 +47,7 @@ final class Protocol implements InvocationHandler {
             case "getSystemDir":
             case "getStagingAreaDir":
                 // Always a new one, since Hadoop refuses an old one whose owner is not the user that it takes us for.
-                return new Path("file", null, Workspace.newPath().getPath()).toString();
+                return Disk.pathOf(Workspace.newPath()).toString();
             case "getFilesystemName":
                 return FileSystem.getDefaultUri(conf).toString();
             case "getQueueAdmins":

@@ -17,6 +17,7 @@ import java.util.stream.Stream;
 import mr.Committers;
 import mr.Json;
 import mr.Splits;
+import mr.fs.Disk;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FileStatus;
@@ -186,7 +187,7 @@ final class Submission {
 
     /** By map number. Hadoop has put the largest first, so `order` is what keeps a key's values in input order. */
     private List<Map<String, Object>> splits(List<Path> inputs) throws IOException {
-        Path home = new Path("file", null, folder.getPath());
+        Path home = Disk.pathOf(folder);
         FileSystem fs = home.getFileSystem(conf);
         TaskSplitMetaInfo[] all = SplitMetaInfoReader.readSplitMetaInfo(id, fs, conf, home);
         List<Map<String, Object>> splits = new ArrayList<>();

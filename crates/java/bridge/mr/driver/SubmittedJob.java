@@ -3,7 +3,6 @@ package mr.driver;
 import java.io.File;
 import java.io.IOException;
 import java.util.ArrayList;
-import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -93,7 +92,7 @@ final class SubmittedJob {
     void kill() throws IOException, InterruptedException {
         synchronized (this) {
             if (end == null) {
-                drive.send(Collections.singletonMap("op", "kill"));
+                drive.send(Json.object("op", "kill"));
             }
         }
         ended.await();
@@ -151,7 +150,11 @@ final class SubmittedJob {
     }
 
     private TaskAttemptID lastAttempt(TaskID task) {
-        return new TaskAttemptID(task, causes(task.toString().replace("task_", "attempt_") + "_\\d+").length);
+        return new TaskAttemptID(task, causesOf(task).length);
+    }
+
+    private String[] causesOf(TaskID task) {
+        return causes(task.toString().replace("task_", "attempt_") + "_\\d+");
     }
 
     String[] diagnostics(TaskAttemptID attempt) {
@@ -169,7 +172,7 @@ final class SubmittedJob {
         float progress = progress(type);
         for (int number = 0; number < reports.length; number++) {
             TaskID task = new TaskID(id, type, number);
-            String[] causes = causes(task.toString().replace("task_", "attempt_") + "_\\d+");
+            String[] causes = causesOf(task);
             TIPStatus state = progress == 1 ? TIPStatus.COMPLETE : end == null ? TIPStatus.RUNNING
                 : causes.length > 0 ? TIPStatus.FAILED : TIPStatus.KILLED;
             reports[number] = new TaskReport(org.apache.hadoop.mapred.TaskID.downgrade(task), progress, state.toString(),

@@ -25,6 +25,11 @@ public final class Disk extends RawLocalFileSystem {
         shipped = copies;
     }
 
+    /** With its scheme, since the default file system may be another. */
+    public static Path pathOf(File file) {
+        return new Path("file", null, file.getPath());
+    }
+
     @Override
     public File pathToFile(Path path) {
         File file = super.pathToFile(path);

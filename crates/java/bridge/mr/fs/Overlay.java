@@ -59,14 +59,18 @@ public class Overlay extends FileSystem {
         System.setProperty("mr.hdfs.class", Mounted.class.getName());
     }
 
-    /** From now on. What an output that exists holds can be read, but stays as it is. A null output ends it. */
+    /** From now on. What an output that exists holds can be read, but stays as it is. */
     public static void redirect(Path output, FileSystem fs, Path hidden, boolean outputExists) {
         Redirect next = new Redirect();
         next.output = output;
         next.fs = fs;
         next.hidden = hidden;
         next.outputExists = outputExists;
-        redirect = output == null ? null : next;
+        redirect = next;
+    }
+
+    public static void endRedirect() {
+        redirect = null;
     }
 
     private Place toWrite(Path path) {

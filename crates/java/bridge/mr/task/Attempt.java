@@ -88,16 +88,19 @@ final class Attempt {
         String sideFiles = start.get("side_files").text();
         String gathered = start.get("gathered").text();
         if (job.output() == null || sideFiles == null && gathered == null) {
-            Overlay.redirect(null, null, null, false);
-            return;
+            Overlay.endRedirect();
+        } else if (gathered == null) {
+            FileSystem disk = new Disk();
+            disk.initialize(URI.create("file:///"), conf);
+            Path hidden = new Path(null, null, sideFiles);
+            disk.mkdirs(hidden);
+            Overlay.redirect(job.output(), disk, hidden, job.outputExists());
+        } else {
+            FileSystem staged = new Served(gathered);
+            staged.initialize(URI.create("hidden:///"), conf);
+            Path hidden = new Path(null, null, "/" + start.get("gathered_name").text());
+            Overlay.redirect(job.output(), staged, hidden, job.outputExists());
         }
-        FileSystem fs = gathered == null ? new Disk() : new Served(gathered);
-        fs.initialize(URI.create(gathered == null ? "file:///" : "hidden:///"), conf);
-        Path hidden = new Path(null, null, gathered == null ? sideFiles : "/" + start.get("gathered_name").text());
-        if (gathered == null) {
-            fs.mkdirs(hidden);
-        }
-        Overlay.redirect(job.output(), fs, hidden, job.outputExists());
     }
 
     private void runTask() throws Exception {
@@ -118,7 +121,7 @@ final class Attempt {
     }
 
     private Path splits() {
-        return new Path("file", null, job.file("job.split").getPath());
+        return Disk.pathOf(job.file("job.split"));
     }
 
     private void runCommitter() throws Exception {

@@ -2,7 +2,7 @@ package mr.task;
 
 import java.io.IOException;
 import java.util.Arrays;
-import mr.Setup;
+import mr.Errors;
 import mr.Splits;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.Path;
@@ -23,7 +23,7 @@ final class Blame {
 
     /** Whether the error came from the user's `map` or `reduce`, and so from one record. */
     static boolean isIn(String method, Throwable error) {
-        return Setup.causes(error).stream().flatMap(cause -> Arrays.stream(cause.getStackTrace()))
+        return Errors.causes(error).stream().flatMap(cause -> Arrays.stream(cause.getStackTrace()))
             .anyMatch(frame -> frame.getMethodName().equals(method) && !frame.getClassName().startsWith("java.")
                 && !frame.getClassName().contains("Multithreaded"));
     }
@@ -37,7 +37,7 @@ final class Blame {
         }
         FileSplit file = Splits.fileOf(split);
         if (records == 0) {
-            return file == null ? "the split " + Failure.start(split.toString(), MAX_RECORD_CHARS) : name(file);
+            return file == null ? "the split " + Failure.abridged(split.toString(), MAX_RECORD_CHARS) : name(file);
         }
         String format = conf.getUseNewMapper()
             ? conf.get("mapreduce.job.inputformat.class") : conf.get("mapred.input.format.class");
@@ -66,6 +66,6 @@ final class Blame {
     }
 
     private static String quote(Object record) {
-        return '"' + Failure.start(String.valueOf(record), MAX_RECORD_CHARS) + '"';
+        return '"' + Failure.abridged(String.valueOf(record), MAX_RECORD_CHARS) + '"';
     }
 }

@@ -4,8 +4,8 @@ import java.io.PrintWriter;
 import java.io.StringWriter;
 import java.lang.reflect.InvocationTargetException;
 import java.util.List;
+import mr.Errors;
 import mr.Json;
-import mr.Setup;
 
 /** Telling the slot why an attempt has failed. */
 final class Failure {
@@ -29,9 +29,9 @@ final class Failure {
     static void report(Throwable thrown, String input) {
         try {
             releaseMemory();
-            List<Throwable> causes = Setup.causes(thrown);
+            List<Throwable> causes = Errors.causes(thrown);
             Throwable error = causes.stream().filter(cause -> !isHadoopsWrapper(cause)).findFirst().orElse(thrown);
-            String hint = Setup.hint(causes);
+            String hint = Errors.hint(causes);
             boolean isPermanent = !hint.isEmpty();
             if (causes.stream().anyMatch(OutOfMemoryError.class::isInstance)) {
                 hint = "the JVM's heap has about " + (Runtime.getRuntime().maxMemory() >> 20) + " MB; use less, or raise "
@@ -39,16 +39,16 @@ final class Failure {
             }
             StringWriter trace = new StringWriter();
             error.printStackTrace(new PrintWriter(trace));
-            String text = start(error.toString(), MAX_ERROR_CHARS) + (input.isEmpty() ? "" : ", on " + input);
+            String text = abridged(error.toString(), MAX_ERROR_CHARS) + (input.isEmpty() ? "" : ", on " + input);
             System.out.flush();
             Slot.send(Slot.FAILED, Json.bytes(Json.object("error", text, "hint", hint, "is_permanent", isPermanent,
-                "traceback", start(trace.toString().replace("\t", "    "), MAX_TRACE_CHARS))));
+                "traceback", abridged(trace.toString().replace("\t", "    "), MAX_TRACE_CHARS))));
         } finally {
             Runtime.getRuntime().halt(1);
         }
     }
 
-    static String start(String text, int limit) {
+    static String abridged(String text, int limit) {
         return text.length() > limit ? text.substring(0, limit) + "..." : text;
     }
 

@@ -63,7 +63,7 @@ final class ShippedJob {
     }
 
     File file(String name) {
-        return new File(files, ".mr-job/" + name);
+        return new File(files, Setup.JOB_FOLDER + name);
     }
 
     /** Null unless mr commits it. */
