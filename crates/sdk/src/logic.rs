@@ -67,12 +67,8 @@ impl<K: Key + ?Sized, V: Value + ?Sized> Runnable<K, V> {
 
 /// Adds the record that was being mapped, if one was.
 fn blame(input: &Input, task: &Task, error: crate::Error) -> crate::Error {
-    match task
-        .record
-        .get()
-        .filter(|_| !mr_engine::is_failure_to_write(&error))
-        .map(|number| input.find(number))
-    {
+    let number = task.record.get().filter(|_| !mr_engine::is_failure_to_write(&error));
+    match number.map(|number| input.find(number)) {
         Some(Ok((place, record))) if place.file.is_some() => {
             error.context(format!("the mapper failed on {place}, {}", excerpt(&record)))
         }

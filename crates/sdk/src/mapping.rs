@@ -5,68 +5,11 @@ use std::borrow::Borrow;
 
 use mr_core::diagnostic::DiagnosticKind;
 use mr_engine::{Input, Sink, catch_panic, hash_partition, is_failure_to_write, lines};
-use mr_rows::Row;
-use serde::de::DeserializeOwned;
 
 use crate::combiner::Combiner;
 use crate::key::print_key;
 use crate::output::{Scratch, Target};
-use crate::{Block, Context, Format, Job, Key, Number, Output, Result, Start, Task, Value, Values};
-
-/// What a mapper takes each record as: `str`, `[u8]`, or any type that serde can read, for JSON Lines, CSV and Parquet.
-///
-/// A line comes without its end. Among JSON Lines, blank ones are skipped. As `str` or `[u8]`, a row is a line of JSON.
-pub trait Record {
-    #[doc(hidden)]
-    type Item<'a>: Borrow<Self>;
-    #[doc(hidden)]
-    fn parse(line: &[u8]) -> Result<Option<Self::Item<'_>>>;
-
-    #[doc(hidden)]
-    const TAKES_ROWS: bool = false;
-    /// Only asked if it takes rows.
-    #[doc(hidden)]
-    fn of_row(_row: Row<'_>) -> Result<Option<Self::Item<'_>>> {
-        Ok(None)
-    }
-}
-
-impl Record for [u8] {
-    type Item<'a> = &'a [u8];
-
-    #[inline]
-    fn parse(line: &[u8]) -> Result<Option<&[u8]>> {
-        Ok(Some(line))
-    }
-}
-
-impl Record for str {
-    type Item<'a> = &'a str;
-
-    #[inline]
-    fn parse(line: &[u8]) -> Result<Option<&str>> {
-        let text = str::from_utf8(line).ok();
-        text.map(Some)
-            .context("it is not UTF-8\nhint: convert the file with iconv, or have the mapper take &[u8]")
-    }
-}
-
-impl<T: DeserializeOwned> Record for T {
-    type Item<'a> = T;
-    const TAKES_ROWS: bool = true;
-
-    #[inline]
-    fn of_row(row: Row<'_>) -> Result<Option<T>> {
-        T::deserialize(row).map(Some).with_context(|| format!("it is no {}", std::any::type_name::<T>()))
-    }
-
-    fn parse(line: &[u8]) -> Result<Option<T>> {
-        let record = (!line.trim_ascii().is_empty()).then(|| serde_json::from_slice(line)).transpose();
-        record.with_context(|| {
-            format!("it is not the JSON of a {} (for plain text, take &str)", std::any::type_name::<T>())
-        })
-    }
-}
+use crate::{Block, Context, Format, Job, Key, Number, Output, Record, Result, Start, Task, Value, Values};
 
 /// A mapper with state. [`Job::mapper`] sets one up for each task.
 ///
@@ -228,7 +171,12 @@ impl Job<Start> {
         self,
         set_up: impl Fn(&Task) -> Result<M> + Send + Sync + 'static,
     ) -> Job<Mapped<M::Key, M::Value>> {
-        self.advance(|_| Mapped::new(vec![stateful(set_up)]))
+        let map_all: Box<MapLoop<M::Key, M::Value>> = Box::new(move |input, out| {
+            let mut mapper = set_up(out.task()).context("the mapper's set-up failed")?;
+            each_record(input, out, |record, out| mapper.map(record, out))?;
+            mapper.finish(out).context("the mapper's clean-up failed")
+        });
+        self.advance(|_| Mapped::new(vec![map_all]))
     }
 
     /// Maps many whole records at a time: lines, records of a fixed size, or row numbers with no file. Where one
@@ -267,42 +215,22 @@ impl Job<Start> {
     }
 }
 
-fn stateful<M: Mapper>(
-    set_up: impl Fn(&Task) -> Result<M> + Send + Sync + 'static,
-) -> Box<MapLoop<M::Key, M::Value>> {
-    Box::new(move |input, out| {
-        let mut mapper = set_up(out.task()).context("the mapper's set-up failed")?;
-        each_record(input, out, |record, out| mapper.map(record, out))?;
-        mapper.finish(out).context("the mapper's clean-up failed")
-    })
-}
-
 impl<K: Key + ?Sized, V: Value + ?Sized> Job<Mapped<K, V>> {
     /// After [`Job::inputs`]: calls `map` for each line of the input with this name.
+    ///
+    /// # Panics
+    /// If the name is taken, or has anything but letters, digits, `-` and `_`, or if the job began with another mapper.
     pub fn map_input<I: Record + ?Sized>(
-        self,
+        mut self,
         name: &str,
         map: impl Fn(&I, &mut Output<K, V>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        self.add_input(name, Box::new(move |input, out| each_record(input, out, &map)))
-    }
-
-    /// Like [`Job::map_input`], with a [`Mapper`].
-    pub fn input_mapper<M: Mapper<Key = K, Value = V>>(
-        self,
-        name: &str,
-        set_up: impl Fn(&Task) -> Result<M> + Send + Sync + 'static,
-    ) -> Self {
-        self.add_input(name, stateful(set_up))
-    }
-
-    fn add_input(mut self, name: &str, mapper: Box<MapLoop<K, V>>) -> Self {
         let names = &mut self.common.input_names;
         assert!(names.len() == self.stage.mappers.len(), "named inputs follow `inputs()`, not `map`");
         let is_plain = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
         assert!(is_plain && !names.iter().any(|taken| taken == name), "{name:?} is taken, or no plain name");
         names.push(name.into());
-        self.stage.mappers.push(mapper);
+        self.stage.mappers.push(Box::new(move |input, out| each_record(input, out, &map)));
         self
     }
 

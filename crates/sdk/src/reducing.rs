@@ -51,7 +51,7 @@ pub struct Reduced<K: ?Sized, V: ?Sized> {
 }
 
 impl<K: Key + ?Sized, V: Value + ?Sized> Reduced<K, V> {
-    pub(crate) fn identity(mapped: Mapped<K, V>) -> Self {
+    fn identity(mapped: Mapped<K, V>) -> Self {
         let reducer = |groups: &mut Groups, out: &mut Output<K, V>| {
             each_key(groups, |key: &K, mut values: Values<V>| {
                 while let Some(value) = values.next_value() {

@@ -24,7 +24,7 @@ pub struct Task<'a> {
     pub(crate) running: Option<(&'a mr_engine::Context<'a>, &'a dyn NamedOutputs)>,
     /// The number in its split of the record being mapped.
     pub(crate) record: Cell<Option<u64>>,
-    /// That record's.
+    /// The file that holds that record. A split may have several.
     pub(crate) file: RefCell<Option<Location>>,
 }
 
