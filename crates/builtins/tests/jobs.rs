@@ -1,6 +1,6 @@
 //! The built-in jobs, run by the engine one task at a time.
 
-use std::fs::{self};
+use std::fs;
 
 use mr_builtins::{HELP, prepare, resolve};
 use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
