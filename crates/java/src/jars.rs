@@ -2,12 +2,12 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 const VARIABLE: &str = "MR_HADOOP_JARS";
@@ -65,7 +65,7 @@ const LEFT_OUT: [&str; 9] = [
 const FOLDERS_OF_HADOOP: [&str; 7] =
     ["common", "common/lib", "hdfs", "hdfs/lib", "mapreduce", "mapreduce/lib", "yarn"];
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Jars {
     /// They come before the job's own.
     pub core: Vec<PathBuf>,
@@ -89,13 +89,12 @@ impl Jars {
         let named =
             ["HADOOP_HOME", "HADOOP_MAPRED_HOME", "HADOOP_COMMON_HOME"].into_iter().filter_map(env::var_os);
         let mut homes = named.filter(|home| !home.is_empty()).flat_map(std::path::absolute).chain(on_path);
-        match homes
+        homes
             .find_map(|home| Self::of_hadoop(&home))
             .or_else(|| Self::among(jars_in(&pyspark()?.join("jars"))))
-        {
-            Some(jars) => Ok(jars),
-            None => bail!("a Java job needs Hadoop's jars, and there are none here\nhint: {HOW_TO_GET}"),
-        }
+            .with_context(|| {
+                format!("a Java job needs Hadoop's jars, and there are none here\nhint: {HOW_TO_GET}")
+            })
     }
 
     fn of_hadoop(home: &Path) -> Option<Self> {
@@ -159,31 +158,6 @@ fn pyspark() -> Option<PathBuf> {
         let asked = Command::new(python).args(["-c", script]).current_dir("/").output().ok()?;
         asked.status.success().then(|| OsStr::from_bytes(&asked.stdout).into())
     })
-}
-
-/// What a jar's manifest says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MainClass {
-    /// It is Hadoop's streaming jar.
-    Streaming,
-    Other,
-    None,
-}
-
-impl MainClass {
-    pub fn of(jar: &Path) -> Result<Self> {
-        let mut archive = zip::ZipArchive::new(File::open(jar)?)?;
-        let mut manifest = Vec::new();
-        if let Ok(entry) = archive.by_name("META-INF/MANIFEST.MF") {
-            std::io::Read::read_to_end(&mut std::io::Read::take(entry, 1 << 16), &mut manifest)?;
-        }
-        let manifest = String::from_utf8_lossy(&manifest).to_ascii_lowercase();
-        Ok(match manifest.lines().find_map(|line| line.strip_prefix("main-class:")) {
-            Some(name) if name.trim().starts_with("org.apache.hadoop.streaming.") => Self::Streaming,
-            Some(_) => Self::Other,
-            None => Self::None,
-        })
-    }
 }
 
 #[cfg(test)]

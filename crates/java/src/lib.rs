@@ -3,9 +3,11 @@
 
 mod bridge;
 mod jars;
+mod manifest;
 mod options;
 mod runtime;
 
-pub use jars::{Jars, MainClass};
+pub use jars::Jars;
+pub use manifest::MainClass;
 pub use options::TaskOptions;
 pub use runtime::Runtime;

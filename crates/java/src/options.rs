@@ -74,13 +74,8 @@ impl TaskOptions {
             .or(heap_mb.map(around).map(|mb| mb.max(DEFAULT_MEMORY_MB)))
             .unwrap_or(DEFAULT_MEMORY_MB);
         if heap_mb.is_none() {
-            words.insert(
-                0,
-                format!(
-                    "-Xmx{}m",
-                    (memory_mb * 4 / 5).min(memory_mb.saturating_sub(OVERHEAD_MB)).max(MIN_HEAP_MB)
-                ),
-            );
+            let within = (memory_mb.saturating_mul(4) / 5).min(memory_mb.saturating_sub(OVERHEAD_MB));
+            words.insert(0, format!("-Xmx{}m", within.max(MIN_HEAP_MB)));
         }
         Ok(Self { memory_mb, words })
     }
