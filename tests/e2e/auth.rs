@@ -207,6 +207,8 @@ fn login_saves_only_a_token_that_works_and_only_for_that_rm() {
     cluster.write(".mr/token", WRONG);
     run("", &list).exits(1).says(&[".mr/token", "remove it"]);
     run(TOKEN, &login).ok().says(&["warning:", ".mr/token"]);
+    let files = [&cluster.address, &other.address].map(|address| format!("logins/{address}"));
+    run(TOKEN, &format!("{login},{}", other.address)).ok().says(&[&files[0], &files[1]]);
 }
 
 #[tokio::test]

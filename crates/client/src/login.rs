@@ -13,8 +13,8 @@ pub async fn run(rm: &Rm) -> Result<()> {
     let token = Token::new(&read_secret(&rm.address).await?, "standard input")?;
     // A job's token may not list the nodes.
     Cluster::connect_with(rm, token.clone()).await?.nodes().await?;
-    let path = token.save_for(&rm.address)?;
-    say(&format!("logged in to {}; the token is saved in {path:?}", rm.address));
+    let paths: Vec<_> = token.save_for(&rm.address)?.iter().map(|path| format!("{path:?}")).collect();
+    say(&format!("logged in to {}; the token is saved in {}", rm.address, paths.join(" and ")));
     if let Ok(first) = Token::find(rm.token_file.as_deref(), &rm.address)
         && first.secret() != token.secret()
     {

@@ -88,8 +88,8 @@ impl Token {
     }
 
     /// Makes this the token that is found for each RM of the list `rms`, and tells where it is kept.
-    pub fn save_for(&self, rms: &str) -> Result<PathBuf> {
-        rms.split(',').try_fold(PathBuf::new(), |_, rm| self.save_for_one(rm))
+    pub fn save_for(&self, rms: &str) -> Result<Vec<PathBuf>> {
+        rms.split(',').map(|rm| self.save_for_one(rm)).collect()
     }
 
     fn save_for_one(&self, rm: &str) -> Result<PathBuf> {
