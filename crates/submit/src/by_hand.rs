@@ -100,7 +100,8 @@ fn without_paths(words: impl Iterator<Item = String>) -> Vec<String> {
         match word.as_str() {
             "-i" | "--input" | "-input" => while words.next_if(|word| !word.starts_with('-')).is_some() {},
             "-o" | "--output" | "-output" => drop(words.next()),
-            "-inputformat" | "-outputformat" | "-io" => kept.push(word),
+            // Options of `hadoop jar`, which only look like `-iPATH` and `-oPATH`.
+            "-inputformat" | "-inputreader" | "-outputformat" | "-overwrite" | "-io" => kept.push(word),
             "--upload" | "--detach" => {}
             joined if ["-i", "-o", "--input=", "--output="].iter().any(|flag| joined.starts_with(flag)) => {}
             _ => kept.push(word),
@@ -115,6 +116,13 @@ mod tests {
     use mr_core::properties::Properties;
 
     use super::*;
+
+    #[test]
+    fn a_suggested_command_loses_only_its_paths() {
+        let kept = |line: &str| without_paths(line.split(' ').map(Into::into)).join(" ");
+        assert_eq!(kept("submit sort -i a b -oout --upload -r 2 -- -i"), "submit sort -r 2 -- -i");
+        assert_eq!(kept("-input a -inputreader R -output b -overwrite"), "-inputreader R -overwrite");
+    }
 
     #[test]
     fn a_suggested_command_has_no_secret() {
