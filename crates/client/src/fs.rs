@@ -14,7 +14,7 @@ use mr_os::process::now;
 use mr_os::stop::Stop;
 use mr_storage::store::uri;
 use mr_storage::{Entry, FileSystem, Kind, Local, copy, glob, is_hidden};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::transfer;
 
@@ -182,7 +182,7 @@ fn list(store: &dyn FileSystem, paths: &[PathBuf], recursive: bool, all: bool, j
             let path = String::from_utf8_lossy(&uri(&entry.path).to_bytes()).into_owned();
             json!({"path": path, "kind": kind(entry), "bytes": entry.len, "modified_ms": entry.modified_ms})
         };
-        return print(format!("{:#}", Value::from_iter(entries.iter().map(record))));
+        return print(mr_proto::json::array(entries.iter().map(record)));
     }
     let line = |entry: &Entry| {
         let size = if entry.kind == Kind::File { text::bytes(entry.len) } else { kind(entry).into() };

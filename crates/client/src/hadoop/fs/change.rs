@@ -9,7 +9,8 @@ use mr_os::output::stream;
 use mr_storage::{Entry, Kind};
 
 use super::mode;
-use super::shell::{EXISTS, IS_FOLDER, Item, NOT_FOLDER, Shell, Usage, line};
+use super::place::{EXISTS, IS_FOLDER, Item, NOT_FOLDER, is_shown, line};
+use super::shell::{Shell, Usage};
 
 pub fn mkdir(shell: &Shell, paths: &[OsString]) -> Result<()> {
     shell.each_place(paths, |place| match place.kind()? {
@@ -115,8 +116,7 @@ pub fn chmod(shell: &Shell, operands: &[OsString]) -> Result<()> {
 
 /// The item, and with `-R` all that is below it. Content comes first, since a change to a folder may close it.
 pub fn changed_entries(shell: &Shell, item: &Item) -> Result<Vec<Entry>> {
-    let is_plain =
-        |entry: &Entry| entry.kind != Kind::Other && !entry.is_link && super::shell::is_shown(entry);
+    let is_plain = |entry: &Entry| entry.kind != Kind::Other && !entry.is_link && is_shown(entry);
     if !shell.has("R") {
         return Ok(vec![item.entry.clone()]);
     }

@@ -9,7 +9,8 @@ use mr_core::location::Location;
 use mr_os::modes;
 use mr_storage::{Entry, FileSystem, Kind};
 
-use super::shell::{EXISTS, IS_FOLDER, Item, MISSING, NOT_FOLDER, Place, Shell, is_shown};
+use super::place::{EXISTS, IS_FOLDER, Item, MISSING, NOT_FOLDER, Place, is_shown};
+use super::shell::Shell;
 use crate::transfer;
 
 /// `Shell::place` or `Shell::local`.
@@ -65,7 +66,11 @@ pub fn append(shell: &Shell, operands: &[OsString]) -> Result<()> {
             sources.extend(if pattern == "-" { Vec::new() } else { shell.local(pattern)?.find()? });
         }
         let old = target.fs.stat(&target.path)?;
-        ensure!(!sources.iter().any(Item::is_folder) && target.kind()? != Some(Kind::Folder), IS_FOLDER);
+        let is_folder = old.as_ref().is_some_and(|old| old.kind == Kind::Folder);
+        ensure!(!is_folder && !sources.iter().any(Item::is_folder), IS_FOLDER);
+        if old.is_none() && sources.is_empty() {
+            return transfer::from_stdin(&target.fs, &target.path, false, &shell.stop);
+        }
         let copy_all = |to: &mut dyn Write| {
             if sources.is_empty() {
                 return shell.stop.copy(std::io::stdin(), to);

@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::{Error, Result, ensure};
 use mr_storage::{Glob, MAX_DEPTH};
 
-use super::shell::{Item, Shell, Usage, line};
+use super::place::{Item, line};
+use super::shell::{Shell, Usage};
 
 enum Step {
     Name(Glob),

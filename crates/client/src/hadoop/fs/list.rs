@@ -11,7 +11,8 @@ use mr_storage::{Entry, Kind, MAX_DEPTH};
 use rustix::fs::Access;
 
 use super::mode;
-use super::shell::{Item, Shell, Usage, line};
+use super::place::{Item, line};
+use super::shell::{Shell, Usage};
 use super::sizes::size;
 
 /// Hadoop's usual block size.

@@ -6,6 +6,7 @@ mod find;
 mod list;
 mod mode;
 mod owner;
+mod place;
 mod read;
 mod shell;
 mod sizes;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
 
-use super::shell::{MISSING, Shell, Usage};
+use super::place::MISSING;
+use super::shell::{Shell, Usage};
 
 /// How much `-head` and `-tail` print.
 const EXCERPT_BYTES: u64 = 1024;

@@ -6,7 +6,8 @@ use anyhow::Result;
 use mr_os::files::Space;
 use mr_storage::{Entry, Kind, Quota};
 
-use super::shell::{Shell, line};
+use super::place::line;
+use super::shell::Shell;
 
 /// With `-h`, `8.7 K`, in powers of two.
 pub fn size(shell: &Shell, number: u64) -> String {
