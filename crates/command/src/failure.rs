@@ -24,6 +24,12 @@ impl From<Error> for Failure {
 }
 
 impl Failure {
+    /// For a caller that has exit statuses of its own, or none.
+    pub fn into_error(self) -> Error {
+        let (Self::Failed(error) | Self::Usage(error)) = self;
+        error
+    }
+
     /// Prints the error.
     pub fn exit(self) -> ExitCode {
         match self {

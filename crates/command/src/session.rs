@@ -15,7 +15,7 @@ use mr_os::process::{block_on, fail, on_plain_thread};
 use mr_os::stop::Stop;
 use mr_proto::decode_counters;
 use mr_storage::store::uri;
-use mr_submit::{JobFolder, REMOVE_LIMIT, Rm};
+use mr_submit::{JobFolder, Rm};
 
 use crate::failure::Failure;
 use crate::flags::JobFlags;
@@ -130,16 +130,9 @@ impl Session {
         let _running = self.scratch.lock().unwrap_or_else(PoisonError::into_inner);
         self.stop.check()?;
         let describe = |spec: &mut JobSpec| {
-            spec.inputs = step
-                .inputs
-                .iter()
-                .map(|path| Location::parse_with(path, &spec.properties))
-                .collect::<Result<_>>()?;
-            spec.output = step
-                .output
-                .as_deref()
-                .map(|path| Location::parse_with(path, &spec.properties))
-                .transpose()?;
+            let locate = |path: &OsString| Location::parse_with(path, &spec.properties);
+            spec.inputs = step.inputs.iter().map(locate).collect::<Result<_>>()?;
+            spec.output = step.output.as_ref().map(locate).transpose()?;
             step.settings.iter().try_for_each(|(key, value)| spec.properties.set(key, value))?;
             prepare(spec)
         };
@@ -163,10 +156,6 @@ impl Drop for Session {
 /// A failure is ignored, since the RM removes what is left in its store.
 fn remove(scratch: Option<Scratch>) {
     let Some(Scratch::Store(rm, folder)) = scratch else { return };
-    let removal = async move {
-        let store = mr_submit::store::open(Some(&rm)).await?;
-        tokio::task::spawn_blocking(move || store.remove(&folder)).await?
-    };
     // The caller's thread may be an async one.
-    let _ = thread::spawn(|| block_on(async { tokio::time::timeout(REMOVE_LIMIT, removal).await? })).join();
+    let _ = thread::spawn(move || block_on(mr_submit::store::remove_temporary(&rm, folder))).join();
 }

@@ -187,13 +187,13 @@ fn tasks(counts: &TaskCounts, noun: &str, is_live: bool) -> String {
 }
 
 #[cfg(test)]
-pub(crate) mod tests {
+mod tests {
     use mr_core::counters::Counters;
     use mr_proto::{Mode, encode_counters};
 
     use super::*;
 
-    pub(crate) fn example(state: JobState, completed: u32) -> JobReport {
+    fn example(state: JobState, completed: u32) -> JobReport {
         let mut all = Counters::default();
         all.add(counters::MAP_INPUT_RECORDS, 10);
         all.add(counters::BYTES_READ, 2000);

@@ -61,11 +61,7 @@ pub async fn fetch(
     settings: &Properties,
     stop: &Stop,
 ) -> Result<()> {
-    let store = if let Location::Store(_) = remote {
-        crate::store::open(rm).await?
-    } else {
-        mr_storage::mount(remote, settings)?
-    };
+    let store = crate::store::mount(remote, rm, settings).await?;
     let path = remote.path().to_owned();
     stop.run_blocking(move |stop| copy(&*store, &path, &to, stop)).await
 }

@@ -3,15 +3,14 @@
 use std::fs;
 
 use mr_core::ids::JobId;
-use mr_core::job::{JobSpec, MAX_MAPS, Program};
-use mr_core::properties::MAP_SLOTS;
-use mr_core::resources::Resources;
+use mr_core::job::JobSpec;
 use mr_proto::{Recipe, RecipeFile};
 use mr_rpc::sharing::encode_path;
 use prost::Message;
 
 use crate::fetch::Fetched;
 use crate::files::{Files, Source};
+use crate::map_slots::with_map_slots;
 use crate::recipe::FORMAT;
 use crate::rm::Rm;
 
@@ -34,29 +33,6 @@ pub struct Job {
     pub command_line: Vec<String>,
     /// What is doubtful about its flags.
     pub warnings: Vec<String>,
-}
-
-/// Only a built-in job's plan depends on them.
-pub(crate) fn needs_map_slots(spec: &JobSpec) -> bool {
-    matches!(spec.program, Program::Native { .. })
-        && crate::program::own().is_none()
-        && !spec.inputs.is_empty()
-        && !spec.properties.is_set(&MAP_SLOTS)
-}
-
-/// On nodes of these sizes, with nothing else running but the job's AM.
-pub(crate) fn maps_at_once(nodes: impl Iterator<Item = Resources>, master: Resources, map: Resources) -> u64 {
-    let (mut master, map) = (Some(master), map.rounded_up(1));
-    let rooms = nodes.map(|node| node - master.take_if(|master| master.fits_in(node)).unwrap_or_default());
-    rooms.map(|room| (room.vcores / map.vcores).min(room.memory_mb / map.memory_mb)).sum()
-}
-
-/// They are in the job's description so that a replay, on any machine, cuts the same splits.
-pub(crate) fn with_map_slots(spec: &JobSpec, slots: Option<u64>) -> JobSpec {
-    let mut spec = spec.clone();
-    // A job that has no room for one more property gets splits of the usual size.
-    let _ = slots.map(|slots| spec.properties.set(MAP_SLOTS.key(), slots.min(MAX_MAPS as u64).to_string()));
-    spec
 }
 
 impl Job {
@@ -88,21 +64,5 @@ impl Job {
         let mut recipe = Recipe { format: FORMAT, spec, files, program, ..Recipe::default() };
         recipe.withhold_secrets();
         Some(recipe).filter(|recipe| recipe.encoded_len() <= MAX_RECIPE_BYTES)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn maps_get_the_vcores_and_the_memory_that_the_am_leaves() {
-        let slots = |nodes: &[(u64, u64)]| {
-            let nodes = nodes.iter().map(|(memory_mb, vcores)| Resources::new(*memory_mb, *vcores));
-            maps_at_once(nodes, Resources::new(512, 1), Resources::new(1024, 1))
-        };
-        assert_eq!(slots(&[(8192, 4), (8192, 4)]), 7);
-        assert_eq!(slots(&[(8192, 16)]), 7);
-        assert_eq!(slots(&[(256, 4), (8192, 2)]), 1);
     }
 }

@@ -3,6 +3,7 @@
 //! It prints nothing and catches no signal. An [`Observer`] hears what happens, and a `Stop` ends the work.
 
 mod by_hand;
+mod calls;
 mod cluster;
 mod code;
 mod download;
@@ -12,12 +13,14 @@ mod job;
 mod job_folder;
 mod kept;
 mod local;
+mod map_slots;
 mod observer;
 mod preflight;
 pub mod program;
 pub mod recipe;
 mod rm;
 mod sharing;
+mod shipping;
 mod stopping;
 pub mod store;
 mod upload;
@@ -38,7 +41,6 @@ pub use job_folder::JobFolder;
 pub use kept::{KEPT_LOGS, log_dir};
 pub use observer::Observer;
 pub use rm::Rm;
-pub use upload::REMOVE_LIMIT;
 pub use yarn::{Unfetched, detach, follow};
 
 /// For `Job::id`.

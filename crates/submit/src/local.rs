@@ -15,9 +15,10 @@ use mr_proto::{JobReport, JobState, Mode, Progress, Recipe};
 use mr_storage::Gathering;
 use tokio::sync::{oneshot, watch};
 
-use crate::job::{Job, needs_map_slots, with_map_slots};
+use crate::job::Job;
 use crate::job_folder::JobFolder;
 use crate::kept::{log_dir, remove_old_jobs, state_folder};
+use crate::map_slots::{needs_map_slots, with_map_slots};
 use crate::observer::Observer;
 use crate::recipe::{self, with_replay_hint};
 use crate::stopping::{before_submission, run_to_end};

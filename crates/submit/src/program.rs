@@ -1,14 +1,12 @@
 //! A user's own program: this process as one, and replacing this process with one.
 
 use std::ffi::OsString;
-
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Error, Result, anyhow};
-
 use mr_core::text::shell_word;
 use mr_rpc::program::{Unfit, check};
 
@@ -19,7 +17,7 @@ pub struct OwnProgram {
     pub path: PathBuf,
 }
 
-/// From now on, the jobs that this process submits are played by its own executable.
+/// From now on, the jobs that this process submits run in its own executable.
 pub fn adopt() -> Result<()> {
     let path = std::env::current_exe().context("cannot tell where this program is")?;
     OWN.get_or_init(|| OwnProgram { path });

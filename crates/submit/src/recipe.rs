@@ -49,7 +49,8 @@ pub fn culprit(progress: &Progress) -> Option<TaskId> {
 /// Ends the diagnostics of a job that a task failed with the command that replays it.
 pub(crate) fn with_replay_hint(mut report: JobReport, rm: Option<&Rm>) -> JobReport {
     if report.state() == JobState::Failed
-        && let Some(task) = report.progress.as_ref().filter(|progress| !progress.is_java).and_then(culprit)
+        && let Some(command) = replay_command(&report, rm)
+        && let Some(task) = report.progress.as_ref().and_then(culprit)
     {
         let what = match task.kind {
             TaskKind::Map => {
@@ -57,23 +58,14 @@ pub(crate) fn with_replay_hint(mut report: JobReport, rm: Option<&Rm>) -> JobRep
             }
             TaskKind::Reduce => "run this reduce again on this machine, after the maps that feed it",
         };
-        let command = replay_command(&report, rm).unwrap_or_default();
         report.diagnostics = format!("{}\nhint: {what}:\n  {command}", report.diagnostics.trim_end());
     }
     report
 }
 
-/// None unless a task has failed the job.
+/// None unless a task has failed the job, and for a Java job, which has no recipe.
 pub fn replay_command(report: &JobReport, rm: Option<&Rm>) -> Option<String> {
-    let (TaskId { kind, index }, flags) = (
-        culprit(report.progress.as_ref().filter(|progress| !progress.is_java)?)?,
-        rm.map(|rm| format!(" {}", rm.flags())),
-    );
-    Some(format!(
-        "{} replay {} {}{index}{}",
-        program::command(),
-        report.id,
-        kind.letter(),
-        flags.unwrap_or_default()
-    ))
+    let TaskId { kind, index } = culprit(report.progress.as_ref().filter(|progress| !progress.is_java)?)?;
+    let flags = rm.map(|rm| format!(" {}", rm.flags())).unwrap_or_default();
+    Some(format!("{} replay {} {}{index}{flags}", program::command(), report.id, kind.letter()))
 }

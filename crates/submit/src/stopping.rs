@@ -30,7 +30,7 @@ pub(crate) async fn run_to_end(
         let (signal, again) = (stop.requested().await, stop.later());
         let repeated = async {
             // An earlier repeat would be taken for an echo of the first, and a job that ends at once needs no notice.
-            tokio::time::sleep(mr_os::signals::ECHO).await;
+            tokio::time::sleep(mr_os::signals::REPEAT_WINDOW).await;
             observer.notice(&format!("{signal}: killing the job; repeat it to stop waiting for that"));
             again.requested().await
         };

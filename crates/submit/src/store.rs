@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes};
@@ -34,6 +35,9 @@ use tonic::{Response, Status, Streaming};
 use crate::cluster::{Cluster, Outage};
 use crate::rm::Rm;
 
+/// After this the RM is left to remove a temporary folder.
+pub(crate) const REMOVE_LIMIT: Duration = Duration::from_secs(5);
+
 /// Its calls block, so make them on a thread that may.
 pub async fn open(rm: Option<&Rm>) -> Result<Arc<dyn FileSystem>> {
     Ok(match rm {
@@ -49,6 +53,15 @@ pub async fn mount(
     settings: &Properties,
 ) -> Result<Arc<dyn FileSystem>> {
     if let Location::Store(_) = location { open(rm).await } else { mr_storage::mount(location, settings) }
+}
+
+/// For a folder from `Rm::temporary_folder`. It soon gives up, since the RM removes what is left.
+pub async fn remove_temporary(rm: &Rm, folder: PathBuf) -> Result<()> {
+    let removal = async {
+        let store = open(Some(rm)).await?;
+        tokio::task::spawn_blocking(move || store.remove(&folder)).await?
+    };
+    tokio::time::timeout(REMOVE_LIMIT, removal).await?
 }
 
 /// The store of local jobs.

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::slice;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use mr_core::client_view::Fetch;
@@ -13,7 +12,6 @@ use mr_core::properties::{INPUT_NAMES, KEEP_GOING, OVERWRITE, Properties};
 use mr_core::resume::{is_recorded, keeps_going, resumes};
 use mr_core::task::InputFile;
 use mr_core::text::{self, count};
-
 use mr_os::stop::Stop;
 use mr_storage::store::uri;
 use mr_storage::{Entry, FileSystem, Kind, Local, ORIGINS, Origin};
@@ -26,12 +24,10 @@ use crate::observer::Observer;
 use crate::rm::Rm;
 use crate::sharing::Unshared;
 use crate::stopping::before_submission;
-use crate::store::Remote;
+use crate::store::{REMOVE_LIMIT, Remote};
 
 /// More than this is uploaded only with `--upload`.
 const MAX_UNASKED_BYTES: u64 = 1_000_000_000;
-/// After this the RM is left to remove an upload.
-pub const REMOVE_LIMIT: Duration = Duration::from_secs(5);
 
 /// A job as the nodes can run it, and its temporary folder in the store.
 pub(crate) struct Upload {
@@ -76,7 +72,7 @@ impl Upload {
         if job.spec.java().is_some() && unshared.inputs.contains(&true) {
             bail!(
                 "the nodes do not share the job's local input, and a Java job's splits name its files\n\
- hint: put it in the cluster's store, and give the job the new path:{}",
+                 hint: put it in the cluster's store, and give the job the new path:{}",
                 put_commands(&job.spec, &unshared, cluster.rm())
             );
         }

@@ -2,26 +2,23 @@
 
 use std::cell::Cell;
 use std::ops::ControlFlow::{Break, Continue};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use mr_core::ids::{JobId, TaskKind};
-use mr_core::job::{JobSpec, MIN_KEPT_FILE_BYTES, master_size, task_size};
-use mr_core::properties::UBER;
-use mr_core::resources::Resources;
+use mr_core::ids::JobId;
+use mr_core::job::JobSpec;
 use mr_os::process::user;
 use mr_os::stop::Stop;
-use mr_proto::{Empty, FileChunk, JobFile, JobRef, JobReport, KillRequest, NodeState, Recipe, Submission};
-use tokio::io::AsyncReadExt;
-use tokio::sync::{mpsc, oneshot};
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Code, Status};
+use mr_proto::{JobFile, JobRef, JobReport, KillRequest, Recipe, Submission};
+use tokio::sync::oneshot;
+use tonic::Code;
 
 use crate::cluster::Cluster;
 use crate::download::fetch_hint;
-use crate::files::{self, Source};
-use crate::job::{Job, maps_at_once, needs_map_slots, with_map_slots};
+use crate::files::Source;
+use crate::job::Job;
+use crate::map_slots::with_map_slots;
 use crate::observer::{Observer, ticking};
 use crate::program;
 use crate::recipe::with_replay_hint;
@@ -137,19 +134,6 @@ impl Cluster {
         Ok(Shipped { id: job.id, files: shipped, recipe: job.recipe(map_slots), map_slots })
     }
 
-    /// None for a job that may be uber, which more maps could keep it from.
-    async fn map_slots(&self, spec: &JobSpec) -> Result<Option<u64>> {
-        if !needs_map_slots(spec) || spec.properties.get(&UBER) {
-            return Ok(None);
-        }
-        let nodes = self.retry(None, async || self.client().nodes(Empty {}).await).await?.nodes;
-        let usable =
-            nodes.iter().filter(|node| node.state() == NodeState::Running).filter_map(|node| node.capacity);
-        let (master, map) = (master_size(&spec.properties), task_size(&spec.properties, TaskKind::Map));
-        let nodes = usable.map(|capacity| Resources::new(capacity.memory_mb, capacity.vcores));
-        Ok(Some(maps_at_once(nodes, master, map)).filter(|slots| *slots > 0))
-    }
-
     async fn submit(&self, spec: &JobSpec, shipped: Shipped, observer: &dyn Observer) -> Result<JobReport> {
         let Shipped { id, files: shipped, recipe, map_slots } = shipped;
         let nonce = uuid::Uuid::new_v4().to_string();
@@ -212,52 +196,5 @@ impl Cluster {
     fn abandoned(&self, job: Option<JobId>) -> String {
         let command = job.map_or_else(|| "list".into(), |job| format!("status {job}"));
         format!("hint: it may still run; see `mr-client {command} {}`", self.rm().flags())
-    }
-
-    /// Gives `file` with its digest, if it is large and the RM has it.
-    async fn hold_file(&self, file: &JobFile, path: &Path) -> Option<JobFile> {
-        let path = Some(path.to_owned())
-            .filter(|path| path.metadata().is_ok_and(|it| it.len() >= MIN_KEPT_FILE_BYTES))?;
-        let digest = tokio::task::spawn_blocking(move || files::digest(&path)).await.ok()?.ok()?;
-        let file = JobFile { digest, ..file.clone() };
-        self.client().hold_file(file.clone()).await.is_ok().then_some(file)
-    }
-
-    /// Gives `file` with its digest.
-    async fn ship_file(&self, file: &JobFile, path: &Path) -> Result<JobFile> {
-        if let Some(held) = self.hold_file(file, path).await {
-            return Ok(held);
-        }
-        if file.unpack {
-            // Here the error reaches the user at once. On a node it would only keep the AM from starting.
-            files::check_archive(path).await?;
-        }
-        let mut outage = None;
-        let ship = async {
-            loop {
-                match self.put_file(path).await? {
-                    Ok(digest) => return anyhow::Ok(JobFile { digest, ..file.clone() }),
-                    Err(status) => self.wait_to_retry(&mut outage, &status, None).await?,
-                }
-            }
-        };
-        ship.await.with_context(|| format!("cannot ship {path:?}"))
-    }
-
-    /// The outer error is the file's, and the inner the call's.
-    async fn put_file(&self, path: &Path) -> Result<Result<String, Status>> {
-        let (chunks, receiver) = mpsc::channel(2);
-        let read = async move {
-            let mut file = tokio::fs::File::open(path).await?;
-            loop {
-                let mut data = Vec::with_capacity(mr_rpc::CHUNK_BYTES);
-                // If the RM stops reading, the call has the reason.
-                if file.read_buf(&mut data).await? == 0 || chunks.send(FileChunk { data }).await.is_err() {
-                    return anyhow::Ok(());
-                }
-            }
-        };
-        let call = async { Ok(self.client().put_file(ReceiverStream::new(receiver)).await) };
-        Ok(tokio::try_join!(read, call)?.1.map(|answer| answer.into_inner().digest))
     }
 }

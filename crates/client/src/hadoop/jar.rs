@@ -60,10 +60,7 @@ async fn describe(generic: Generic, jar: Option<&Path>, words: &[OsString]) -> R
         return java::run_streaming(&options.generic, jar, &class, words).map(|_| None);
     }
     let (flags, program) = options.translate()?;
-    let mut job = flags
-        .job(program, mr_builtins::prepare)
-        .await
-        .map_err(|(Failure::Failed(error) | Failure::Usage(error))| error)?;
+    let mut job = flags.job(program, mr_builtins::prepare).await.map_err(Failure::into_error)?;
     job.warnings.append(&mut options.generic.warnings);
     Ok(Some((job, options.output()?.to_string_lossy().into())))
 }

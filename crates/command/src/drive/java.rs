@@ -97,7 +97,7 @@ impl JavaJob {
         let job = flags.job(Program::Java(java), |spec| {
             Ok(own.iter().try_for_each(|(key, value)| spec.properties.set(key, value))?)
         });
-        let job = job.await.map_err(|(Failure::Failed(error) | Failure::Usage(error))| error)?;
+        let job = job.await.map_err(Failure::into_error)?;
         Ok(Job { id: Some(self.id.parse()?), warnings: [job.warnings, warnings].concat(), ..job })
     }
 }

@@ -3,36 +3,34 @@
 
 mod files;
 mod java;
+mod relay;
 
-use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::io::BufRead;
 use std::path::PathBuf;
-use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
 use clap::Parser;
 use mr_core::diagnostic::Diagnostic;
-use mr_core::ids::{AttemptId, JobId};
+use mr_core::ids::JobId;
 use mr_core::job::{JobSpec, Program, Worker};
 use mr_engine::{FileService, Resolve};
-use mr_os::output::print;
 use mr_os::process_tree::{leaving_no_process, reaping_orphans};
 use mr_os::stop::{Stop, Stopper};
-use mr_proto::{Attempt, JobReport, JobState, NodeState, json as shapes};
+use mr_proto::{JobReport, JobState, NodeState, json as shapes};
 use mr_storage::store::uri;
-use mr_submit::{Cluster, Job, JobFolder, Observer, REMOVE_LIMIT, Rm};
+use mr_submit::{Cluster, Job, JobFolder, Rm};
 use rustix::process::{Signal, getpid, kill_process};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use self::java::JavaJob;
+use self::relay::{Relay, describe, describe_job, tell};
 use crate::failure::Failure;
 use crate::flags::JobFlags;
-use crate::progress::ProgressLines;
 use crate::summary;
 use crate::target::catch_signals;
 
@@ -120,38 +118,10 @@ pub async fn drive(resolve: Resolve, prepare: fn(&mut JobSpec) -> Result<()>) ->
     leaving_no_process(Box::pin(driven.serve())).await;
     // A job that has failed needs its input for `replay`. The RM removes what is left.
     if let Some((rm, folder)) = driven.scratch.filter(|_| !driven.has_failed) {
-        let removal = async move {
-            let store = mr_submit::store::open(Some(&rm)).await?;
-            tokio::task::spawn_blocking(move || store.remove(&folder)).await?
-        };
-        let _ = tokio::time::timeout(REMOVE_LIMIT, removal).await;
+        let _ = mr_submit::store::remove_temporary(&rm, folder).await;
     }
     // A file that is still open is given up, which blocks.
     Ok(tokio::task::spawn_blocking(move || drop(driven.files)).await?)
-}
-
-/// A driver that has gone is noticed by the end of the input.
-fn tell(message: Value) {
-    let _ = print(message.to_string());
-}
-
-fn describe(Diagnostic { message, hint, stderr, exit_status, record, .. }: Diagnostic) -> Value {
-    let record =
-        record.map(|record| json!({ "file": record.file, "line": record.line, "text": record.text }));
-    json!({ "message": message, "hint": hint, "stderr": stderr, "exit_status": exit_status, "record": record })
-}
-
-fn describe_job(report: &JobReport) -> Value {
-    let (mut job, progress) = (shapes::job(report), report.progress.clone().unwrap_or_default());
-    let retried = progress.retries.into_iter().map(|retry| (retry.failed, retry.cause));
-    let culprit = progress.culprit.filter(|_| report.state() == JobState::Failed);
-    let last = culprit.map(|culprit| (culprit.attempt, culprit.failure.unwrap_or_default().message));
-    let name = |attempt: Option<Attempt>| Some(AttemptId::from(attempt?).name(report.id.parse().ok()?));
-    let failed = retried
-        .chain(last)
-        .filter_map(|(attempt, cause)| Some(json!({ "attempt": name(attempt)?, "cause": cause })));
-    job["failed_attempts"] = failed.collect();
-    job
 }
 
 impl Driven {
@@ -183,8 +153,10 @@ impl Driven {
                 let scratch = self.scratch.as_ref().map(|(_, folder)| uri(folder).to_text());
                 Ok(json!({ "version": mr_core::VERSION, "scratch": scratch }))
             }
-            Op::Run if request.java.is_some() => Box::pin(self.run_java(request)).await,
-            Op::Run => Box::pin(self.run(request, &flags)).await,
+            Op::Run => match request.java {
+                Some(java) => Box::pin(self.run_java(java, &request.settings)).await,
+                None => Box::pin(self.run(request, &flags)).await,
+            },
             Op::Reserve => {
                 let rm = java::target(&request.settings).0.cluster()?;
                 Ok(
@@ -230,14 +202,14 @@ impl Driven {
             (self.prepare)(spec)
         };
         let job = flags.job(Program::Worker(Worker { command, readings }), prepare).await;
-        let job = job.map_err(|(Failure::Failed(error) | Failure::Usage(error))| error)?;
+        let job = job.map_err(Failure::into_error)?;
         let report = crate::submit::run(&job, self.resolve, &Relay::of(&job)).await?;
         Ok(self.conclude(&job, &report))
     }
 
     /// Unlike `run`, it leaves the JVMs of a local job for the next.
-    async fn run_java(&mut self, Request { java, settings, .. }: Request) -> Result<Value> {
-        let job = java.context("there is no job")?.describe(&settings).await?;
+    async fn run_java(&mut self, java: JavaJob, settings: &BTreeMap<String, String>) -> Result<Value> {
+        let job = java.describe(settings).await?;
         if job.rm.is_none() && self.jvms.is_none() {
             let folder = self.jvms.insert(JobFolder::in_temp_dir()?);
             let mark = folder.guard(JobId::default(), None)?;
@@ -248,12 +220,12 @@ impl Driven {
         let listen = async {
             loop {
                 let op = tokio::select! {
-                Some(Ok(request)) = self.requests.recv() => request.op,
-                signal = signals.requested() => {
-                signals = signals.later();
-                stopper.request(signal);
-                continue;
-                }
+                    Some(Ok(request)) = self.requests.recv() => request.op,
+                    signal = signals.requested() => {
+                        signals = signals.later();
+                        stopper.request(signal);
+                        continue;
+                    }
                 };
                 self.is_leaving |= matches!(op, Op::Leave);
                 match op {
@@ -269,8 +241,8 @@ impl Driven {
             }
         };
         let report = tokio::select! {
-        report = reaping_orphans(mr_submit::run(&job, self.resolve, &relay, &stop)) => report?,
-        left = listen => return left,
+            report = reaping_orphans(mr_submit::run(&job, self.resolve, &relay, &stop)) => report?,
+            left = listen => return left,
         };
         Ok(self.conclude(&job, &report))
     }
@@ -284,39 +256,5 @@ impl Driven {
         answer["logs"] = summary::logs(report, job.rm.as_ref()).map(|(_, command)| command).into();
         answer["columns"] = progress.columns.into();
         answer
-    }
-}
-
-struct Relay {
-    started: Instant,
-    lines: RefCell<ProgressLines>,
-    has_fetch: Cell<bool>,
-}
-
-impl Relay {
-    fn of(job: &Job) -> Self {
-        let relay = Self { started: Instant::now(), lines: RefCell::default(), has_fetch: false.into() };
-        job.warnings.iter().for_each(|warning| relay.warn(warning));
-        relay
-    }
-}
-
-impl Observer for Relay {
-    fn report(&self, report: &JobReport) {
-        let mut lines = self.lines.borrow_mut();
-        lines.update(report, self.started.elapsed());
-        lines.new_warnings().iter().for_each(|warning| tell(json!({ "warning": warning })));
-        self.has_fetch.set(report.fetch.is_some());
-        tell(json!({ "report": describe_job(report) }));
-    }
-
-    fn notice(&self, text: &str) {
-        tell(json!({ "notice": text }));
-    }
-
-    fn remark(&self, _: &str) {}
-
-    fn tick(&self) {
-        self.lines.borrow_mut().new_wait(self.started.elapsed()).inspect(|line| self.notice(line));
     }
 }

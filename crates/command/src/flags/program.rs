@@ -47,7 +47,7 @@ impl ProgramFlags {
             || self.mapper.iter().chain(&self.combiner).chain(&self.reducer).chain(&self.after_reduce);
         if let Some((name, words)) = self.words.split_first() {
             let hint = match std::path::Path::new(name).is_file() {
-                true => format!("to ship it, write --file {}; ", mr_core::text::shell_word(name)),
+                true => format!("to ship it, write --file {}; ", shell_word(name)),
                 false => String::new(),
             };
             ensure!(

@@ -87,6 +87,7 @@ pub(super) async fn files(
         notes.push((rank, note));
         files.insert(name.clone(), Source { path, unpack: *unpack });
     }
+    // Only some are shown, so those that may change the result come first.
     notes.sort();
     notes.iter().take(MAX_FILES_NAMED).for_each(|(_, note)| say(note));
     if notes.len() > MAX_FILES_NAMED {
