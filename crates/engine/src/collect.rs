@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, ensure};
 use mr_core::counters::{MAP_OUTPUT_MATERIALIZED_BYTES, SPILLED_RECORDS};
 use mr_core::map_output::find_segment;
+use mr_core::task::Load;
 
 use crate::block_codec::BlockCodec;
 use crate::limits::too_long;
@@ -90,9 +91,7 @@ impl<'a> Collector<'a> {
             self.spill()?;
             self.merge_spills(path, codec)?
         };
-        self.context.count(MAP_OUTPUT_MATERIALIZED_BYTES, written.bytes);
-        let mut output = self.context.output.borrow_mut();
-        (output.digest, output.load) = (written.digest, self.load.into_load(self.bytes));
+        note_map_output(self.context, &written, self.load.into_load(self.bytes));
         Ok(())
     }
 
@@ -136,6 +135,13 @@ impl<'a> Collector<'a> {
         }
         writer.finish()
     }
+}
+
+/// Tells the AM of the file that a map has written for the reduces.
+pub(crate) fn note_map_output(context: &Context, written: &Written, load: Load) {
+    context.count(MAP_OUTPUT_MATERIALIZED_BYTES, written.bytes);
+    let mut output = context.output.borrow_mut();
+    (output.digest, output.load) = (written.digest, load);
 }
 
 /// What each spill has for one reduce.

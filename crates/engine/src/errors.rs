@@ -55,8 +55,3 @@ pub fn is_failure_to_write(error: &anyhow::Error) -> bool {
         |error: &io::Error| matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
     error.is::<CannotWrite>() || error.downcast_ref().is_some_and(is_full)
 }
-
-/// For a pipe or socket that does not block: the call is to be made again.
-pub(crate) fn is_transient(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
-}

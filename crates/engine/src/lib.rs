@@ -4,6 +4,7 @@
 
 mod bad_records;
 mod block_codec;
+mod child;
 mod codec;
 mod collect;
 mod combine;
@@ -36,6 +37,7 @@ mod stderr;
 mod streaming;
 mod survey;
 mod task;
+mod variables;
 mod worker;
 mod writable;
 
@@ -58,7 +60,8 @@ pub use scan::lines;
 pub use segment::SegmentData;
 pub use sort::Sorted;
 pub use standalone::Standalone;
-pub use streaming::{CommandLine, Keys, Script, Streaming, is_below, refuse_key_fields, set_by_properties};
+pub use streaming::{CommandLine, Keys, Script, Streaming, is_below, refuse_key_fields};
 pub use survey::Survey;
 pub use task::{Segment, run_committer, run_map, run_reduce};
+pub use variables::set_by_properties;
 pub use worker::Workers;

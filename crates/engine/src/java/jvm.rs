@@ -1,7 +1,6 @@
 //! Starting JVMs, and keeping them warm from one attempt to the next.
 
 use std::ffi::OsString;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -15,7 +14,8 @@ use mr_os::process_tree::Mark;
 use tempfile::TempDir;
 
 use crate::Context;
-use crate::streaming::variables::{expand, set_by_properties};
+use crate::child::link_shipped_files;
+use crate::variables::{expand, set_by_properties};
 use crate::worker::process::Process;
 
 /// Hadoop's caches keep each attempt's classes alive.
@@ -137,9 +137,5 @@ fn link_files(folder: &Path, files: &Path) -> io::Result<()> {
         }
     }
     fs::create_dir(folder.join(TEMPORARY))?;
-    for entry in fs::read_dir(std::path::absolute(files)?)? {
-        let entry = entry?;
-        symlink(entry.path(), folder.join(entry.file_name()))?;
-    }
-    Ok(())
+    link_shipped_files(files, folder)
 }

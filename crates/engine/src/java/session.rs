@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
-use mr_core::counters::{MAP_OUTPUT_MATERIALIZED_BYTES, SPILLED_RECORDS};
+use mr_core::counters::SPILLED_RECORDS;
 use mr_core::diagnostic::Diagnostic;
 use mr_core::ids::TaskKind;
 use serde::Deserialize;
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::files::FileService;
 use crate::block_codec::BlockCodec;
-use crate::collect::segments_in;
+use crate::collect::{note_map_output, segments_in};
 use crate::limits::too_long;
 use crate::load::{LoadSampler, SegmentSampler};
 use crate::merge::open_in_passes;
@@ -65,9 +65,8 @@ impl<'s, 'a> Session<'s, 'a> {
     }
 
     pub fn finish(mut self) -> Result<Done> {
-        let done: Done = serde_json::from_slice(self.expect(DONE)?)?;
-        done.count(self.context)?;
-        self.process.close_log(self.context).map(|_| done)
+        self.expect(DONE)?;
+        self.process.read_success(&self.body, self.context)
     }
 
     pub fn write_map_output(&mut self, logic: &dyn Logic, path: &Path) -> Result<()> {
@@ -99,9 +98,7 @@ impl<'s, 'a> Session<'s, 'a> {
             sampler.finish();
         }
         let written = writer.finish()?;
-        context.count(MAP_OUTPUT_MATERIALIZED_BYTES, written.bytes);
-        let mut output = context.output.borrow_mut();
-        (output.digest, output.load) = (written.digest, load.into_load(written.bytes));
+        note_map_output(context, &written, load.into_load(written.bytes));
         Ok(())
     }
 

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
@@ -16,12 +15,12 @@ use mr_core::properties::{self, FRAMEWORK, USE_SHELL, VARIABLE_LIMIT};
 use mr_core::task::Split;
 use rustix::fs::{Access, access};
 
-use super::variables::{self, value_in};
 use super::{CommandLine, is_below};
 use crate::Context;
+use crate::child::link_shipped_files;
+use crate::variables::{self, TOKEN_VARIABLE, value_in};
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
-const TOKEN_VARIABLE: &str = "MR_TOKEN";
 /// Of the properties whose defaults a command sees too, as it would in Hadoop.
 const HADOOP_PREFIXES: [&str; 3] = ["mapreduce.", "dfs.", "fs."];
 
@@ -54,9 +53,8 @@ impl<'a> Environment<'a> {
     /// Where a program's bare name is looked up. Hadoop tries the task's `PATH` whatever the job sets.
     pub fn search_path(&self) -> Vec<PathBuf> {
         let own = env::var_os("PATH").unwrap_or_default();
-        let command = self.command("".as_ref()).ok();
-        let given = command.iter().flat_map(Command::get_envs).find(|(name, _)| *name == "PATH");
-        let given = given.and_then(|(_, path)| path).unwrap_or(&own);
+        let given = self.command("".as_ref()).ok().and_then(|command| value_in(&command, "PATH"));
+        let given = given.as_ref().unwrap_or(&own);
         let uses_shell = self.context.settings.get(&USE_SHELL);
         let paths: &[&OsStr] = if uses_shell { &[given] } else { &[".".as_ref(), &own, given] };
         let mut folders = Vec::new();
@@ -117,15 +115,7 @@ impl<'a> Environment<'a> {
     fn link_files(&self) -> io::Result<()> {
         fs::create_dir_all(&self.work_dir)?;
         fs::create_dir_all(self.context.side_files())?;
-        let entries = match fs::read_dir(std::path::absolute(self.context.task.files_dir)?) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            entries => entries?,
-        };
-        for entry in entries {
-            let entry = entry?;
-            symlink(entry.path(), self.work_dir.join(entry.file_name()))?;
-        }
-        Ok(())
+        link_shipped_files(self.context.task.files_dir, &self.work_dir)
     }
 
     /// Hadoop's local runner starts commands in the caller's folder, so they need ship nothing. They get

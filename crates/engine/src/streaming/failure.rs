@@ -11,10 +11,8 @@ use mr_core::text::{count, one_line, shell_word};
 use super::command_line::base_name;
 use super::environment::{Environment, is_executable};
 use super::{CommandLine, Script};
+use crate::child::{CANNOT_RUN, NOT_FOUND};
 
-/// The shell's statuses for a command that it cannot run and cannot find.
-pub(super) const CANNOT_RUN: i32 = 126;
-pub(super) const NOT_FOUND: i32 = 127;
 const BROKEN_PIPE: i32 = 141;
 const MAX_NEAR_MATCHES: usize = 5;
 const GREPS: [&str; 5] = ["grep", "egrep", "fgrep", "zgrep", "rg"];

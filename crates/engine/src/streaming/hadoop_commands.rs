@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use mr_core::layout::ContainerEnv;
 
 use crate::Task;
+use crate::variables::{TOKEN_VARIABLE, value_in};
 
 const NAMES: [&str; 4] = ["hadoop", "hdfs", "mapred", "yarn"];
 /// A file, since commands often print their environment.
@@ -23,7 +24,7 @@ pub(super) fn provide(command: &mut Command, task: &Task) -> Result<()> {
     let files = std::path::absolute(task.files_dir)?;
     let folder = files.with_file_name("hadoop");
     // Only a job's token starts with its id, so the cluster's is never passed on.
-    let token = env::var("MR_TOKEN").ok().filter(|token| token.starts_with(&format!("{}.", task.job)));
+    let token = env::var(TOKEN_VARIABLE).ok().filter(|token| token.starts_with(&format!("{}.", task.job)));
     if !folder.exists() {
         let draft = files.with_file_name(format!("hadoop-{}", task.attempt));
         let made = fill(&draft, &client, token.as_deref()).and_then(|()| fs::rename(&draft, &folder));
@@ -39,7 +40,7 @@ pub(super) fn provide(command: &mut Command, task: &Task) -> Result<()> {
         Some(_) => command.env(ContainerEnv::TOKEN_FILE, folder.join(TOKEN_FILE)),
         None => command.env_remove(ContainerEnv::TOKEN_FILE),
     };
-    let path = super::variables::value_in(command, "PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    let path = value_in(command, "PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
     let mut folders: Vec<_> = env::split_paths(&path).collect();
     // After the shipped files, and before any real Hadoop.
     folders.insert(usize::from(folders.first() == Some(&files)), folder);

@@ -13,8 +13,9 @@ use mr_core::properties::VARIABLE_LIMIT;
 use rustix::io::Errno;
 
 use super::environment::{Environment, is_executable};
-use super::failure::{CANNOT_RUN, Failure, NOT_FOUND};
+use super::failure::Failure;
 use super::{CommandLine, is_below};
+use crate::child::{CANNOT_RUN, NOT_FOUND};
 use crate::permanent;
 
 /// `pipefail` gives the status of the last stage that failed, so a SIGPIPE (141) would hide a crash

@@ -22,7 +22,6 @@ mod setup;
 #[cfg(test)]
 mod tests;
 mod typed_bytes;
-pub(crate) mod variables;
 
 use anyhow::Result;
 use mr_core::properties::HADOOP_COMPATIBLE;
@@ -36,7 +35,6 @@ use self::pipeline::Chain;
 use self::records::{Records, Shape, TextOutput, Type, pack_value, unpack_value};
 pub use self::script::Script;
 use self::selection::Selection;
-pub use self::variables::set_by_properties;
 use crate::repeats::Repeats;
 use crate::{Combining, Context, Form, Groups, Input, Logic, MapOutput, Part, Sink, Sorted};
 

@@ -1,6 +1,6 @@
 //! One running command. The task's own thread serves its three pipes, so none of them can block another.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
@@ -13,30 +13,25 @@ use mr_core::properties::{EXIT_IS_FAILURE, HADOOP_COMPATIBLE, LINGER, MAY_STOP_E
 use mr_core::text::count;
 use mr_os::hints::widen_pipe;
 use mr_os::usage::is_held_by;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
+use rustix::event::PollFlags;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, waitid};
 
 use super::CommandLine;
 use super::drain::Drain;
 use super::environment::Environment;
-use super::failure::{CANNOT_RUN, Failure, NOT_FOUND, place};
+use super::failure::{Failure, place};
 use super::launch::{has_cut_off_stage, launch};
 use super::pace::Pace;
 use super::pipe_size::{MAX_PIPE_BYTES, PipeSize};
-use crate::errors::is_transient;
+use crate::child::{CANNOT_RUN, EXIT_CHECK, NOT_FOUND, is_transient, wait_for};
 use crate::input::{Filled, RecordBuffer};
 use crate::limits::too_long;
 use crate::permanent;
 use crate::scan::count_lines;
 use crate::stderr::Stderr;
 
-/// How often a silent command is checked for having exited while something else holds its pipes.
-const EXIT_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 /// After this the log says what a task waits for.
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
-/// How many reads of stderr follow the command's death: more than its pipe holds.
-const LAST_READS: usize = 256;
 
 /// Takes blocks of whole lines, and tells whether more are wanted.
 type Next<'a> = &'a mut dyn FnMut(&[u8]) -> Result<bool>;
@@ -72,18 +67,18 @@ impl<'a> Process<'a> {
         reads: Protocol,
         writes: Protocol,
     ) -> Result<Self> {
-        let child = launch(env, line)?;
+        let mut child = launch(env, line)?;
         env.context.task.control.adopt_group(Pid::from_child(&child));
         let mut process = Self {
             env,
             line,
+            stderr: Stderr::new(child.stderr.take().map(Into::into)),
             child,
             lines: RecordBuffer::new(
                 (writes != Protocol::Text).then_some(1),
                 env.context.limits.record_bytes,
                 env.context.settings.get(&HADOOP_COMPATIBLE),
             ),
-            stderr: Stderr::default(),
             lines_fed: (reads == Protocol::Text).then_some(0),
             bytes_fed: 0,
             bytes_offered: 0,
@@ -178,17 +173,12 @@ impl<'a> Process<'a> {
 
     fn wait_for_end(&mut self, next: Next) -> Result<()> {
         self.child.stdin = None;
-        while self.child.stdout.is_some() || (self.child.stderr.is_some() && self.exit(false)?.is_none()) {
+        while self.child.stdout.is_some() || (self.stderr.pipe().is_some() && self.exit(false)?.is_none()) {
             self.serve(next)?;
         }
         self.exit(true)?;
         let status = self.reap()?;
-        for _ in 0..LAST_READS {
-            if !self.read_stderr()? {
-                break;
-            }
-        }
-        self.stderr.take(&[], self.env.context)?;
+        self.stderr.read_rest(self.env.context)?;
         self.check_status(status)
     }
 
@@ -226,8 +216,8 @@ impl<'a> Process<'a> {
     }
 
     fn pipes(&self) -> [Option<BorrowedFd<'_>>; 3] {
-        let Child { stdin, stdout, stderr, .. } = &self.child;
-        [stdin.as_ref().map(AsFd::as_fd), stdout.as_ref().map(AsFd::as_fd), stderr.as_ref().map(AsFd::as_fd)]
+        let Child { stdin, stdout, .. } = &self.child;
+        [stdin.as_ref().map(AsFd::as_fd), stdout.as_ref().map(AsFd::as_fd), self.stderr.pipe()]
     }
 
     /// Waits until a pipe is ready or a moment has passed, and reads what there is.
@@ -236,18 +226,12 @@ impl<'a> Process<'a> {
         if let Some(pause) = self.pace.pause() {
             std::thread::sleep(pause);
         }
-        let pipes = self.pipes();
-        let events = pipes.iter().zip([PollFlags::OUT, PollFlags::IN, PollFlags::IN]);
-        let mut polled: Vec<_> =
-            events.filter_map(|(pipe, flags)| Some(PollFd::new(pipe.as_ref()?, flags))).collect();
-        match poll(&mut polled, Some(&EXIT_CHECK)) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(error).context("cannot wait for a command"),
-        }
-        let mut ready = polled.iter().map(|pipe| !pipe.revents().is_empty());
-        let [stdin, stdout, stderr] = pipes.map(|pipe| pipe.is_some() && ready.next() == Some(true));
+        let [stdin, stdout, stderr] = self.pipes();
+        let [stdin, stdout, stderr] =
+            wait_for([(stdin, PollFlags::OUT), (stdout, PollFlags::IN), (stderr, PollFlags::IN)])
+                .context("cannot wait for a command")?;
         if stderr {
-            self.read_stderr()?;
+            self.stderr.read(self.env.context)?;
         }
         if stdout {
             self.read_stdout(next)?;
@@ -325,21 +309,6 @@ impl<'a> Process<'a> {
         }
     }
 
-    /// Tells whether there may be more to read right now.
-    fn read_stderr(&mut self) -> Result<bool> {
-        let Some(stderr) = &mut self.child.stderr else { return Ok(false) };
-        let mut bytes = [0; 16 << 10];
-        match stderr.read(&mut bytes) {
-            Ok(0) => self.child.stderr = None,
-            Ok(len) => return self.stderr.take(&bytes[..len], self.env.context).map(|()| true),
-            Err(error) if is_transient(&error) => {}
-            Err(error) => {
-                return Err(error).with_context(|| format!("cannot read from the {}", self.line.role));
-            }
-        }
-        Ok(false)
-    }
-
     /// Whether the shell succeeded, if it has exited. It is not reaped, so its group's id stays ours.
     fn exit(&self, wait: bool) -> Result<Option<bool>> {
         let mut options = WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOWAIT;
@@ -363,7 +332,7 @@ impl<'a> Process<'a> {
                 return Ok(None);
             }
             // Someone has frozen it, and may let it go on.
-            std::thread::sleep(Duration::from_nanos(EXIT_CHECK.tv_nsec as u64));
+            std::thread::sleep(EXIT_CHECK);
         }
     }
 

@@ -10,7 +10,22 @@ use crate::{Groups, Input};
 
 const BATCH_BYTES: usize = 128 << 10;
 
-pub(super) type Send<'s> = &'s mut dyn FnMut(Command, &[u8]) -> Result<()>;
+type SendFrame<'s> = &'s mut dyn FnMut(Command, &[u8]) -> Result<()>;
+
+pub(super) enum Feed<'f, 'a> {
+    Map(MapFeed<'f, 'a>),
+    Reduce(ReduceFeed<'f, 'a>),
+}
+
+impl Feed<'_, '_> {
+    /// Sends a batch, or the end.
+    pub fn next(&mut self, send: SendFrame) -> Result<()> {
+        match self {
+            Self::Map(feed) => feed.next(send),
+            Self::Reduce(feed) => feed.next(send),
+        }
+    }
+}
 
 pub(super) struct MapFeed<'i, 'a> {
     pub input: &'i mut Input<'a>,
@@ -23,7 +38,7 @@ impl<'i, 'a> MapFeed<'i, 'a> {
         Self { input, file: None, has_batch: false }
     }
 
-    pub fn next(&mut self, send: Send) -> Result<()> {
+    fn next(&mut self, send: SendFrame) -> Result<()> {
         self.has_batch = self.input.advance(true)?;
         if !self.has_batch {
             return send(Command::End, &[]);
@@ -57,7 +72,7 @@ impl<'g, 'a> ReduceFeed<'g, 'a> {
     }
 
     /// Sends two lists in MessagePack: the places at which a group starts, and the values.
-    pub fn next(&mut self, send: Send) -> Result<()> {
+    fn next(&mut self, send: SendFrame) -> Result<()> {
         let (mut starts, mut values, mut count, mut next_key) =
             (Vec::new(), Vec::with_capacity(2 * BATCH_BYTES), 0, Vec::new());
         while values.len() < BATCH_BYTES {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Context;
 
-/// From the slot. `Start` opens an attempt, and the others answer `Next`.
+/// From the slot. `Start` opens an attempt, and the others answer `NEXT`.
 #[derive(Clone, Copy)]
 pub(crate) enum Command {
     Start = b'S' as isize,
@@ -75,7 +75,7 @@ impl Done {
     }
 }
 
-/// For `Reject` and `Failed`.
+/// For `REJECT` and `FAILED`.
 #[derive(Deserialize, Default)]
 #[serde(default)]
 pub(crate) struct Failure {

@@ -9,14 +9,13 @@ pub(crate) mod process;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context as _, Error, Result, anyhow, bail};
-
 use mr_core::diagnostic::{BadRecord, Diagnostic};
 use mr_core::job::{Worker, task_size};
 use mr_core::properties::{FOUND_COLUMNS, MAX_ERRORS, RAW_INPUT};
 use mr_core::schema::Schema;
 use mr_core::text::{excerpt, one_line};
 
-use self::feed::{MapFeed, ReduceFeed};
+use self::feed::{Feed, MapFeed, ReduceFeed};
 use self::messages::*;
 use self::process::Process;
 use crate::{Context, Groups, Input, Logic, MapOutput, Part, Sink};
@@ -30,11 +29,6 @@ pub struct Workers {
     idle: Mutex<Vec<Process>>,
 }
 
-enum Feed<'f, 'a> {
-    Map(MapFeed<'f, 'a>),
-    Reduce(ReduceFeed<'f, 'a>),
-}
-
 impl Logic for Workers {
     fn map(&self, context: &Context, input: &mut Input, output: MapOutput) -> Result<()> {
         self.run(context, "map", Feed::Map(MapFeed::new(input)), output)
@@ -45,13 +39,8 @@ impl Logic for Workers {
     }
 
     fn sample(&self, context: &Context, input: &mut Input, keys: &mut dyn Sink) -> Result<()> {
-        if context
-            .task
-            .spec
-            .for_reading(context.task.spec.reading_of(input.split))?
-            .properties
-            .get(&RAW_INPUT)
-        {
+        let spec = context.task.spec;
+        if spec.for_reading(spec.reading_of(input.split))?.properties.get(&RAW_INPUT) {
             input.per_piece = input.per_piece.div_ceil(RAW_SAMPLE_DIVISOR);
         }
         self.run(context, "sample", Feed::Map(MapFeed::new(input)), MapOutput::Shuffle(keys))
@@ -135,12 +124,7 @@ fn serve(worker: &mut Process, context: &Context, feed: &mut Feed, output: &mut 
     let mut body = Vec::new();
     loop {
         match (worker.receive(&mut body, context)?, &mut *feed, &mut *output) {
-            (NEXT, Feed::Map(feed), _) => {
-                feed.next(&mut |command, body| worker.send(command, body, context))?
-            }
-            (NEXT, Feed::Reduce(feed), _) => {
-                feed.next(&mut |command, body| worker.send(command, body, context))?
-            }
+            (NEXT, feed, _) => feed.next(&mut |command, body| worker.send(command, body, context))?,
             (ALIVE, ..) => {}
             (PAIRS, _, MapOutput::Shuffle(sink)) => keys::put_pairs(&body, *sink)?,
             (BROADCAST, _, MapOutput::Shuffle(sink)) => {
@@ -160,13 +144,8 @@ fn serve(worker: &mut Process, context: &Context, feed: &mut Feed, output: &mut 
                     .context("the worker rejects a record that it never had")?;
                 feed.input.reject(number, anyhow!(error))?
             }
-            (DONE, ..) => {
-                serde_json::from_slice::<Done>(&body)?.count(context)?;
-                return worker.close_log(context).map(drop);
-            }
-            (FAILED, feed, _) => {
-                return Err(explain(worker.read_failure(&body, context)?, feed));
-            }
+            (DONE, ..) => return worker.read_success(&body, context).map(drop),
+            (FAILED, feed, _) => return Err(explain(worker.read_failure(&body, context)?, feed)),
             (kind, ..) => bail!("the worker sent the frame {:?} out of turn", char::from(kind)),
         }
     }

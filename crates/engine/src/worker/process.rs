@@ -1,8 +1,8 @@
 //! A worker's process. Its standard input is a socket, which carries frames both ways: a byte for the kind, four for the
 //! length, and the body. What it prints goes to the log of the attempt at hand.
 
-use std::io::{self, ErrorKind, PipeReader, Read, Write};
-use std::os::fd::OwnedFd;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Child;
@@ -10,29 +10,21 @@ use std::process::Child;
 use anyhow::{Context as _, Error, Result};
 use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::properties::{MAP_MEMORY_MB, REDUCE_MEMORY_MB};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::event::PollFlags;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, kill_process_group, waitid};
 
-use super::messages::{Command, Failure};
-use crate::errors::is_transient;
+use super::messages::{Command, Done, Failure};
+use crate::child::{CANNOT_RUN, EXIT_CHECK, NOT_FOUND, is_transient, wait_for};
 use crate::limits::too_long;
 use crate::stderr::Stderr;
+use crate::variables::TOKEN_VARIABLE;
 use crate::{Context, permanent};
-
-/// How often a silent worker is checked for having exited while a child of its own holds the socket.
-const EXIT_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
-/// With these statuses a worker says that it can never start here.
-const CANNOT_START: [i32; 2] = [126, 127];
-/// More than its pipe holds.
-const LAST_READS: usize = 256;
 
 /// It is killed when dropped, with all of its process group.
 pub(crate) struct Process {
     child: Child,
     socket: UnixStream,
-    /// None once it is closed.
-    output: Option<PipeReader>,
+    /// Its stdout shares this pipe.
     stderr: Stderr,
 }
 
@@ -40,7 +32,7 @@ impl Process {
     /// `if_missing` ends the error for a program that cannot be run.
     pub fn start(mut command: std::process::Command, if_missing: &str) -> Result<Self> {
         let ((socket, theirs), (output, writer)) = (UnixStream::pair()?, io::pipe()?);
-        command.process_group(0).env_remove("MR_TOKEN");
+        command.process_group(0).env_remove(TOKEN_VARIABLE);
         let child = command.stdin(OwnedFd::from(theirs)).stdout(writer.try_clone()?).stderr(writer).spawn();
         let child = child.map_err(|error| match error.kind() {
             ErrorKind::NotFound | ErrorKind::PermissionDenied => {
@@ -48,9 +40,9 @@ impl Process {
             }
             _ => Error::from(error).context("cannot start a worker"),
         })?;
-        let process = Self { child, socket, output: Some(output), stderr: Stderr::default() };
+        let process = Self { child, socket, stderr: Stderr::new(Some(output.into())) };
         process.socket.set_nonblocking(true)?;
-        process.output.iter().try_for_each(|output| rustix::io::ioctl_fionbio(output, true))?;
+        process.stderr.pipe().map_or(Ok(()), |pipe| rustix::io::ioctl_fionbio(pipe, true))?;
         Ok(process)
     }
 
@@ -58,10 +50,13 @@ impl Process {
         Pid::from_child(&self.child)
     }
 
-    /// It is not reaped, so its group's id stays ours.
     pub fn has_exited(&self) -> bool {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT | WaitIdOptions::NOHANG;
-        !matches!(waitid(WaitId::Pid(self.id()), options), Ok(None))
+        !matches!(self.peek_at_exit(), Ok(None))
+    }
+
+    /// It is not reaped, so its group's id stays ours. This fails if it has been reaped before.
+    fn peek_at_exit(&self) -> rustix::io::Result<Option<WaitIdStatus>> {
+        waitid(WaitId::Pid(self.id()), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT | WaitIdOptions::NOHANG)
     }
 
     pub fn send(&mut self, command: Command, body: &[u8], context: &Context) -> Result<()> {
@@ -107,16 +102,11 @@ impl Process {
     /// Until the socket is ready or a moment has passed. Meanwhile the log is kept up.
     fn wait(&mut self, wanted: PollFlags, context: &Context) -> Result<()> {
         context.task.control.check()?;
-        let mut polled = vec![PollFd::new(&self.socket, wanted)];
-        polled.extend(self.output.as_ref().map(|output| PollFd::new(output, PollFlags::IN)));
-        match poll(&mut polled, Some(&EXIT_CHECK)) {
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(error).context("cannot wait for the worker"),
-        }
         let [is_ready, has_printed] =
-            [0, 1].map(|at| polled.get(at).is_some_and(|one| !one.revents().is_empty()));
+            wait_for([(Some(self.socket.as_fd()), wanted), (self.stderr.pipe(), PollFlags::IN)])
+                .context("cannot wait for the worker")?;
         if has_printed {
-            self.read_output(context)?;
+            self.stderr.read(context)?;
         }
         if !is_ready && self.has_exited() {
             // What it sent last may have come since the poll. After that, a read now finds the end.
@@ -125,26 +115,19 @@ impl Process {
         Ok(())
     }
 
-    /// Tells whether there may be more right now.
-    fn read_output(&mut self, context: &Context) -> Result<bool> {
-        let (Some(output), mut bytes) = (&mut self.output, [0; 16 << 10]) else { return Ok(false) };
-        match output.read(&mut bytes) {
-            Ok(len @ 1..) => return self.stderr.take(&bytes[..len], context).map(|()| true),
-            Err(error) if is_transient(&error) => {}
-            _ => self.output = None,
-        }
-        Ok(false)
+    /// At the end of an attempt. Gives the last lines of its log.
+    fn close_log(&mut self, context: &Context) -> Result<String> {
+        self.stderr.read_rest(context)?;
+        let tail = self.stderr.tail();
+        self.stderr.forget_tail();
+        Ok(tail)
     }
 
-    /// At the end of an attempt. Gives the last lines of its log.
-    pub fn close_log(&mut self, context: &Context) -> Result<String> {
-        for _ in 0..LAST_READS {
-            if !self.read_output(context)? {
-                break;
-            }
-        }
-        self.stderr.take(&[], context)?;
-        Ok(std::mem::take(&mut self.stderr).tail())
+    /// Takes the counters of an attempt that has succeeded, and ends its log.
+    pub fn read_success(&mut self, body: &[u8], context: &Context) -> Result<Done> {
+        let done: Done = serde_json::from_slice(body)?;
+        done.count(context)?;
+        self.close_log(context).map(|_| done)
     }
 
     /// Its traceback ends the attempt's log.
@@ -160,42 +143,32 @@ impl Process {
         // It closes the socket a moment before its status can be had.
         for _ in 0..20 {
             if !self.has_exited() {
-                std::thread::sleep(std::time::Duration::from_nanos(EXIT_CHECK.tv_nsec as u64));
+                std::thread::sleep(EXIT_CHECK);
             }
         }
         context.task.control.end_group(self.id());
         let (status, stderr) =
             (self.child.wait().unwrap_or_default(), self.close_log(context).unwrap_or_default());
-        let (kind, text) = match (status.code(), status.signal()) {
-            (Some(code), _) if CANNOT_START.contains(&code) => {
-                (DiagnosticKind::Permanent, "the worker cannot start".into())
-            }
-            (Some(code), _) => (
-                DiagnosticKind::Failed,
-                format!("the worker exited with status {code} in the middle of its task"),
+        let never_starts = matches!(status.code(), Some(CANNOT_RUN | NOT_FOUND));
+        let text = match (status.code(), status.signal().unwrap_or_default()) {
+            _ if never_starts => "the worker cannot start".into(),
+            (Some(code), _) => format!("the worker exited with status {code} in the middle of its task"),
+            (None, signal) if signal == Signal::KILL.as_raw() => format!(
+                "the worker was killed by signal {signal}\nhint: the system does that when memory runs out; use less, or raise {} and {}",
+                MAP_MEMORY_MB.key(),
+                REDUCE_MEMORY_MB.key()
             ),
-            (_, Some(signal)) if signal == Signal::KILL.as_raw() => (
-                DiagnosticKind::Failed,
-                format!(
-                    "the worker was killed by signal {signal}\nhint: the system does that when memory runs out; use less, or raise {} and {}",
-                    MAP_MEMORY_MB.key(),
-                    REDUCE_MEMORY_MB.key()
-                ),
-            ),
-            (_, signal) => (
-                DiagnosticKind::Failed,
-                format!("the worker was killed by signal {}", signal.unwrap_or_default()),
-            ),
+            (None, signal) => format!("the worker was killed by signal {signal}"),
         };
+        let kind = if never_starts { DiagnosticKind::Permanent } else { DiagnosticKind::Failed };
         Diagnostic { stderr, exit_status: status.code(), ..Diagnostic::new(kind, text) }.into()
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT | WaitIdOptions::NOHANG;
         // Once it has been reaped, its id may be another's.
-        if waitid(WaitId::Pid(self.id()), options).is_ok() {
+        if self.peek_at_exit().is_ok() {
             let _ = kill_process_group(self.id(), Signal::KILL);
             let _ = self.child.wait();
         }

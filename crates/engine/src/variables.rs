@@ -1,4 +1,4 @@
-//! The variables that `mapreduce.map.env` and its like give to commands.
+//! The variables that `mapreduce.map.env` and its like give to commands and JVMs.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -6,6 +6,9 @@ use std::process::Command;
 
 use mr_core::ids::TaskKind;
 use mr_core::properties::{CHILD_ENV, MAP_ENV, Properties, REDUCE_ENV};
+
+/// It holds the job's or the cluster's token, so no child gets it.
+pub(crate) const TOKEN_VARIABLE: &str = "MR_TOKEN";
 
 /// In order, and with `$NAME` yet to be expanded.
 pub fn set_by_properties(settings: &Properties, kind: TaskKind) -> Vec<(String, String)> {
@@ -39,7 +42,7 @@ pub(crate) fn expand(value: &str, look_up: impl Fn(&str) -> Option<OsString>) ->
 }
 
 /// The value that the command would start with.
-pub(super) fn value_in(command: &Command, name: &str) -> Option<OsString> {
+pub(crate) fn value_in(command: &Command, name: &str) -> Option<OsString> {
     let given = command.get_envs().find(|(given, _)| *given == name);
     given.map_or_else(|| env::var_os(name), |(_, value)| value.map(Into::into))
 }
