@@ -1,7 +1,7 @@
 //! A zip or tar archive as the folder of its files. It is unpacked on the task's disk, so they may be of any format.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::Path;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread;
@@ -64,12 +64,11 @@ pub(super) fn unpack<'a>(source: Source<'a>, scratch: &Path) -> Result<(Vec<Sour
 }
 
 fn download(source: Source, to: &Path) -> Result<()> {
-    let (mut raw, mut file, mut chunk) = (source.raw(0..source.file.len)?, File::create(to)?, Vec::new());
-    while raw.by_ref().take(1 << 20).read_to_end(&mut chunk).map_err(|error| source.explain(error))? > 0 {
+    let mut file = File::create(to)?;
+    source.for_each_chunk(0..source.file.len, |chunk| {
         source.control.tick()?;
-        file.write_all(&chunk).with_context(|| format!("cannot write {to:?}"))?;
-        chunk.clear();
-    }
+        file.write_all(chunk).with_context(|| format!("cannot write {to:?}"))
+    })?;
     ensure!(file.metadata()?.len() == source.file.len, "{} ends early", source.file.location);
     Ok(())
 }

@@ -10,6 +10,7 @@ use mr_rows::csv::{FieldCutter, SEPARATORS, Syntax};
 use super::Source;
 use super::content::BOM;
 use crate::permanent;
+use crate::scan::count_lines;
 
 /// So many rows decide between separators.
 const SAMPLE_ROWS: usize = 20;
@@ -32,7 +33,7 @@ pub(super) fn without_line_end(row: &[u8]) -> &[u8] {
 pub(super) fn lines_in(row: &[u8], cr_ends_line: bool) -> u64 {
     let is_lone_cr = |at: &usize| row.get(at + 1) != Some(&b'\n');
     let lone = if cr_ends_line { memchr::memchr_iter(b'\r', row).filter(is_lone_cr).count() } else { 0 };
-    (memchr::memchr_iter(b'\n', row).count() + lone) as u64
+    count_lines(row) + lone as u64
 }
 
 /// The first rows that are not blank, each with its offset, as far as they are whole.

@@ -31,7 +31,7 @@ fn sniff(source: Source) -> Option<Holds> {
     Holds::of(&Text::open(source, 0..0).err()?)
 }
 
-pub(crate) fn plan(source: Source, size: u64) -> Result<Cuts> {
+pub(crate) fn cuts_of(source: Source, size: u64) -> Result<Cuts> {
     match format_of(source).plan(source, size) {
         Ok(Cuts::Nowhere) if source.layout.finds_parquet() && sniff(source) == Some(Holds::Parquet) => {
             ParquetFormat.plan(source, size)

@@ -17,12 +17,12 @@ mod reader;
 mod row_starts;
 mod scanner;
 pub(crate) mod sequence;
+mod signatures;
 mod source;
 #[cfg(test)]
 mod tests;
 mod text;
 
-use std::io::Read;
 use std::ops::Range;
 
 use anyhow::Result;
@@ -38,7 +38,7 @@ pub(crate) use self::buffer::{Filled, RecordBuffer};
 use self::content::Holds;
 pub use self::content::decompress;
 pub(crate) use self::content::to_cut;
-pub(crate) use self::formats::{columns_of, plan as cuts_of};
+pub(crate) use self::formats::{columns_of, cuts_of};
 pub use self::layout::Format;
 pub(crate) use self::layout::Layout;
 use self::places::Places;
@@ -291,9 +291,11 @@ impl<'a> Input<'a> {
 
     /// The batch's records, each with its number in the split.
     pub fn records(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        self.wanted
-            .clone()
-            .zip(self.records_of(self.batch()).skip(self.indexes().start).map(|(record, _)| record))
+        self.marked_records().map(|(number, (record, _))| (number, record))
+    }
+
+    fn marked_records(&self) -> impl Iterator<Item = (u64, (&[u8], Mark))> {
+        self.wanted.clone().zip(self.records_of(self.batch()).skip(self.indexes().start))
     }
 
     /// Whether a flag has said what a record is. If not, a mapper in Rust takes a line at a time.
@@ -361,9 +363,7 @@ impl<'a> Input<'a> {
     /// Gives the number, key and value of each record of the batch. A key that is an offset in the file is 8 big-endian bytes.
     pub(crate) fn for_each_pair(&self, mut put: impl FnMut(u64, &[u8], &[u8]) -> Result<()>) -> Result<()> {
         let (layout, separator) = (self.layout, memmem::Finder::new(&self.layout.key_separator));
-        for (number, (record, mark)) in
-            self.wanted.clone().zip(self.records_of(self.batch()).skip(self.indexes().start))
-        {
+        for (number, (record, mark)) in self.marked_records() {
             match mark.key_len {
                 Some(len) => put(number, &record[..len], &record[len + 1..])?,
                 None if layout.format != InputFormat::KeyValue => {
@@ -386,16 +386,11 @@ impl<'a> Input<'a> {
     }
 
     /// For the format `whole-file`, in place of batches: the file's bytes, however many, a chunk at a time.
-    pub(crate) fn stream_whole_file(&mut self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    pub(crate) fn stream_whole_file(&mut self, take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let Some((source, range)) = self.pieces.pop().filter(|_| self.window.contains(&0)) else {
             return Ok(());
         };
-        let (mut raw, mut chunk) = (source.raw(range)?, Vec::new());
-        while raw.by_ref().take(128 << 10).read_to_end(&mut chunk).map_err(|error| source.explain(error))? > 0
-        {
-            take(&chunk)?;
-            chunk.clear();
-        }
+        source.for_each_chunk(range, take)?;
         self.records += 1;
         source.check_unchanged()
     }

@@ -136,19 +136,17 @@ impl<'a> SequenceFile<'a> {
         Ok(())
     }
 
-    pub fn next_record(&mut self) -> Result<Option<(&[u8], &[u8])>> {
+    /// Appends a key, a tab and a value, and gives the key's length. None at the end.
+    pub fn append_next(&mut self, line: &mut Vec<u8>) -> Result<Option<usize>> {
         let has_record = self.advance();
         if let (Some(source), false) = (self.stream.source, matches!(has_record, Ok(true))) {
             source.check_unchanged()?;
         }
-        Ok(has_record?.then_some((&self.texts[0][..], &self.texts[1][..])))
-    }
-
-    /// Appends a key, a tab and a value. False at the end.
-    fn append_next(&mut self, line: &mut Vec<u8>) -> Result<bool> {
-        let Some((key, value)) = self.next_record()? else { return Ok(false) };
-        [key, b"\t", value].into_iter().for_each(|part| line.extend_from_slice(part));
-        Ok(true)
+        let [key, value] = &self.texts;
+        Ok(has_record?.then(|| {
+            [&key[..], b"\t", value].into_iter().for_each(|part| line.extend_from_slice(part));
+            key.len()
+        }))
     }
 
     /// The records as lines of a key, a tab and a value.
@@ -315,7 +313,7 @@ impl Read for SequenceText<'_> {
         loop {
             len += self.line.read(&mut buffer[len..])?;
             let mut line = Vec::new();
-            if len == buffer.len() || !self.records.append_next(&mut line).map_err(into_io)? {
+            if len == buffer.len() || self.records.append_next(&mut line).map_err(into_io)?.is_none() {
                 return Ok(len);
             }
             line.push(b'\n');

@@ -12,6 +12,8 @@ use mr_core::task::InputFile;
 use super::Layout;
 use crate::Control;
 
+const CHUNK_BYTES: u64 = 128 << 10;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Source<'a> {
     pub file: &'a InputFile,
@@ -37,6 +39,21 @@ impl<'a> Source<'a> {
         let left = range.end - range.start;
         let inner = mr_storage::open(self.stored, range, self.layout.settings)?;
         Ok(Box::new(ProgressReader { inner, control: self.control, left }))
+    }
+
+    /// Hands on what `raw` gives, a chunk at a time.
+    pub(super) fn for_each_chunk(
+        self,
+        range: Range<u64>,
+        mut take: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (mut raw, mut chunk) = (self.raw(range)?, Vec::new());
+        while raw.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk).map_err(|error| self.explain(error))? > 0
+        {
+            take(&chunk)?;
+            chunk.clear();
+        }
+        Ok(())
     }
 
     /// Called when reading ends, well or not: a change is the likelier cause of whatever else seems wrong.

@@ -96,10 +96,7 @@ impl InputFormat for SequenceFormat {
     fn open<'a>(&self, source: Source<'a>, range: Range<u64>) -> Result<Box<dyn RecordReader + 'a>> {
         let (start, mut file) = (range.start, SequenceFile::open(source, range)?);
         Ok(Appending::of(start, move |bytes| {
-            Ok(file.next_record()?.map(|(key, value)| {
-                [key, b"\t", value].into_iter().for_each(|part| bytes.extend_from_slice(part));
-                Mark { key_len: Some(key.len()), ..Mark::default() }
-            }))
+            Ok(file.append_next(bytes)?.map(|len| Mark { key_len: Some(len), ..Mark::default() }))
         }))
     }
 }
