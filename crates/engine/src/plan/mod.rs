@@ -1,5 +1,6 @@
 //! Cutting a job's input into splits, and its keys into ranges.
 
+mod columns;
 mod cutting;
 mod growing;
 mod sampling;
@@ -11,22 +12,19 @@ use anyhow::{Result, bail, ensure};
 use mr_core::ids::JobId;
 use mr_core::job::{JobSpec, MAX_MAPS};
 use mr_core::layout::JobDir;
-use mr_core::properties::classes::{InputFormat, OutputFormat};
+use mr_core::properties::classes::InputFormat;
 use mr_core::properties::*;
 use mr_core::resume;
-use mr_core::schema::{Schema, Type};
 use mr_core::task::{InputFile, Plan, Split};
 use mr_os::modes;
 
 pub use self::units::digest_of;
-use crate::input::{Layout, Source, columns_of, split_of};
+use crate::input::{Layout, split_of};
 use crate::logic::{is_in_total_order, layout_of};
-use crate::{Control, Format, Logic, catch_panic};
+use crate::{Format, Logic, catch_panic};
 
 /// For `-r auto`.
 const MAX_AUTO_REDUCES: u64 = 1000;
-/// So many files, evenly spread, are asked for their columns.
-const MAX_FILES_ASKED: usize = 32;
 
 /// Fails if the job's settings for its input and output do not go together.
 pub fn check_formats(records: Format, settings: &Properties) -> Result<()> {
@@ -66,80 +64,21 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec, job: JobId, folder: &Path) -> Res
     }
     check_formats(logic.format(), &spec.properties)?;
     resume::check(&spec.properties)?;
-    let (mut files, is_by_line) = (Vec::new(), spec.properties.get(&EACH_LINE));
-    let (mut plan, layout) = (Plan::default(), layout_of(logic, spec, None));
-    if let Format::Rows { rows, maps } = logic.format() {
+    let mut plan = Plan::default();
+    let files = if let Format::Rows { rows, maps } = logic.format() {
         ensure!(maps as usize <= MAX_MAPS, "a job cannot have {maps} maps\nhint: ask for at most {MAX_MAPS}");
         let start = |map: u32| (u128::from(rows) * u128::from(map) / u128::from(maps)) as u64;
         let len = |map: u32| start(map + 1) - start(map);
         let split = |order| Split { order, start: start(order), len: len(order), ..Split::default() };
         plan.splits = (0..maps).map(split).collect();
+        Vec::new()
     } else {
-        let mut listing = mr_storage::list(&spec.inputs, spec.named_output(), &spec.properties)?;
-        listing.check_not_all_skipped()?;
-        plan.warnings.extend(listing.warning());
-        if spec.properties.get(&GROWING_INPUT) {
-            plan.warnings.extend(growing::keep_whole_records(&mut listing.files, &layout)?);
-        }
-        plan.umask = modes::OPEN & !listing.readers;
-        let readings = by_reading(spec, &listing.files);
-        if is_by_line {
-            plan.splits = units::cut_by_line(logic, spec, &listing.files)?;
-        } else if spec.properties.get(&NAME_BY_INPUT) {
-            let whole = |(order, file): (u32, &InputFile)| Split { order, ..split_of(file, 0, file.len) };
-            plan.splits = (0..).zip(&listing.files).map(whole).collect();
-        } else {
-            for (reading, files) in &readings {
-                let (own, mut splitter) = (spec.for_reading(*reading)?, cutting::Splitter::default());
-                splitter.cut(
-                    files,
-                    &layout_of(logic, &own, None),
-                    logic.best_split_bytes(),
-                    &listing.block_bytes,
-                )?;
-                let numbered = (plan.splits.len() as u32..).zip(splitter.splits);
-                plan.splits.extend(numbered.map(|(order, split)| Split { order, ..split }));
-                plan.warnings.extend(splitter.warnings);
-            }
-            ensure!(
-                plan.splits.len() <= MAX_MAPS,
-                "the input would make over {MAX_MAPS} maps\nhint: pass a larger --split-size"
-            );
-        }
-        if let Some(output) = spec.named_output().filter(|_| mr_storage::may_replace(&spec.properties)) {
-            ensure!(
-                !(listing.files.is_empty() || is_by_line && plan.splits.is_empty()),
-                "the input has no {}, so nothing is written to {output}\nhint: is a disk not mounted? For an empty output, leave out {}",
-                if listing.files.is_empty() { "files" } else { "lines" },
-                if resume::resumes(&spec.properties) { "--resume" } else { "--overwrite" }
-            );
-        }
-        if spec.properties.get(&AUTO_REDUCES) {
-            let reduces = listing
-                .files
-                .iter()
-                .map(|file| file.len)
-                .sum::<u64>()
-                .div_ceil(spec.properties.get(&BYTES_PER_REDUCE));
-            plan.settings.insert(REDUCES.key().into(), reduces.clamp(1, MAX_AUTO_REDUCES).to_string());
-        }
-        let mut found = spec.properties.get(&FOUND_COLUMNS).unwrap_or_default();
-        for (reading, files) in &readings {
-            let own = find_columns(files, &layout_of(logic, &*spec.for_reading(*reading)?, None))?;
-            add_columns(&mut found, own);
-        }
-        plan.settings.extend(columns_text(found)?.map(|columns| (FOUND_COLUMNS.key().into(), columns)));
-        let mut planned = spec.for_tasks();
-        plan.apply_to(&mut planned.properties)?;
-        if is_in_total_order(logic, &spec.properties) && planned.reduces() > 1 {
-            plan.boundaries = catch_panic(|| sampling::boundaries(logic, &planned, &readings, job, folder))?;
-        }
-        files = listing.files;
-    }
+        plan_files(&mut plan, logic, spec, job, folder)?
+    };
     if resume::is_recorded(&spec.properties) {
         units::identify(&mut plan, &files, spec)?;
     }
-    if !is_by_line && !spec.properties.get(&PARTS_IN_ORDER) {
+    if !spec.properties.get(&EACH_LINE) && !spec.properties.get(&PARTS_IN_ORDER) {
         plan.splits.sort_by_key(|split| std::cmp::Reverse(split.size()));
     }
     for (number, unit) in plan.splits.iter_mut().filter_map(|split| split.unit.as_mut()).enumerate() {
@@ -150,6 +89,73 @@ pub fn plan(logic: &dyn Logic, spec: &JobSpec, job: JobId, folder: &Path) -> Res
     Ok(plan)
 }
 
+/// Lists the input, and fills in all that follows from it. Gives its files.
+fn plan_files(
+    plan: &mut Plan,
+    logic: &dyn Logic,
+    spec: &JobSpec,
+    job: JobId,
+    folder: &Path,
+) -> Result<Vec<InputFile>> {
+    let is_by_line = spec.properties.get(&EACH_LINE);
+    let mut listing = mr_storage::list(&spec.inputs, spec.named_output(), &spec.properties)?;
+    listing.check_not_all_skipped()?;
+    plan.warnings.extend(listing.warning());
+    if spec.properties.get(&GROWING_INPUT) {
+        plan.warnings.extend(growing::keep_whole_records(&mut listing.files, &layout_of(logic, spec, None))?);
+    }
+    plan.umask = modes::OPEN & !listing.readers;
+    let readings = by_reading(spec, &listing.files);
+    if is_by_line {
+        plan.splits = units::cut_by_line(logic, spec, &listing.files)?;
+    } else if spec.properties.get(&NAME_BY_INPUT) {
+        let whole = |(order, file): (u32, &InputFile)| Split { order, ..split_of(file, 0, file.len) };
+        plan.splits = (0..).zip(&listing.files).map(whole).collect();
+    } else {
+        for (reading, files) in &readings {
+            let (own, mut splitter) = (spec.for_reading(*reading)?, cutting::Splitter::default());
+            splitter.cut(
+                files,
+                &layout_of(logic, &own, None),
+                logic.best_split_bytes(),
+                &listing.block_bytes,
+            )?;
+            let numbered = (plan.splits.len() as u32..).zip(splitter.splits);
+            plan.splits.extend(numbered.map(|(order, split)| Split { order, ..split }));
+            plan.warnings.extend(splitter.warnings);
+        }
+        ensure!(
+            plan.splits.len() <= MAX_MAPS,
+            "the input would make over {MAX_MAPS} maps\nhint: pass a larger --split-size"
+        );
+    }
+    if let Some(output) = spec.named_output().filter(|_| mr_storage::may_replace(&spec.properties)) {
+        ensure!(
+            !(listing.files.is_empty() || is_by_line && plan.splits.is_empty()),
+            "the input has no {}, so nothing is written to {output}\nhint: is a disk not mounted? For an empty output, leave out {}",
+            if listing.files.is_empty() { "files" } else { "lines" },
+            if resume::resumes(&spec.properties) { "--resume" } else { "--overwrite" }
+        );
+    }
+    if spec.properties.get(&AUTO_REDUCES) {
+        let reduces = listing
+            .files
+            .iter()
+            .map(|file| file.len)
+            .sum::<u64>()
+            .div_ceil(spec.properties.get(&BYTES_PER_REDUCE));
+        plan.settings.insert(REDUCES.key().into(), reduces.clamp(1, MAX_AUTO_REDUCES).to_string());
+    }
+    let found = columns::find(logic, spec, &readings)?;
+    plan.settings.extend(found.map(|columns| (FOUND_COLUMNS.key().into(), columns)));
+    let mut planned = spec.for_tasks();
+    plan.apply_to(&mut planned.properties)?;
+    if is_in_total_order(logic, &spec.properties) && planned.reduces() > 1 {
+        plan.boundaries = catch_panic(|| sampling::boundaries(logic, &planned, &readings, job, folder))?;
+    }
+    Ok(listing.files)
+}
+
 /// Each run of files that are read alike, with the number of its reading.
 fn by_reading<'f>(spec: &JobSpec, files: &'f [InputFile]) -> Vec<(usize, &'f [InputFile])> {
     let numbers = spec.reading_numbers();
@@ -158,59 +164,4 @@ fn by_reading<'f>(spec: &JobSpec, files: &'f [InputFile]) -> Vec<(usize, &'f [In
         .chunk_by(|one, other| reading(one) == reading(other))
         .map(|files| (reading(&files[0]), files))
         .collect()
-}
-
-fn add_columns(found: &mut Schema, more: Schema) {
-    for (likely, column) in more.0.into_iter().enumerate() {
-        match found.place_of(&column.name, likely) {
-            // Two inputs of a join may use one name for different things.
-            Some(place) if !found.0[place].kind.widen(&column.kind) => found.0[place].kind = Type::String,
-            Some(_) => {}
-            None => found.0.push(column),
-        }
-    }
-}
-
-/// The input's columns, for a job that reads or writes rows. They give every task the same order and types.
-fn find_columns(files: &[InputFile], layout: &Layout) -> Result<Schema> {
-    let (settings, control) = (layout.settings, &Control::default());
-    let writes_rows = matches!(
-        settings.get(&OUTPUT_FORMAT),
-        OutputFormat::Csv | OutputFormat::Excel | OutputFormat::Parquet
-    );
-    if !writes_rows && !matches!(layout.format, InputFormat::Csv | InputFormat::Parquet) {
-        return Ok(Schema::default());
-    }
-    let (mut found, ask) = (Schema::default(), |file| columns_of(Source::new(file, layout, control)));
-    for file in files.iter().step_by(files.len().div_ceil(MAX_FILES_ASKED).max(1)) {
-        add_columns(&mut found, ask(file).unwrap_or_default());
-    }
-    let typed = settings.get(&INPUT_SCHEMA).unwrap_or_default();
-    let is_in_no_file = |name: &&str| {
-        found.type_of(name).is_none()
-            && files.iter().all(|file| ask(file).is_some_and(|own| own.type_of(name).is_none()))
-    };
-    if !found.0.is_empty()
-        && !settings.is_set(&COLUMNS)
-        && let Some(name) = typed.names().find(is_in_no_file)
-    {
-        let names = mr_core::text::abridged(&Vec::from_iter(found.names()).join(","), 1000);
-        bail!(
-            "--input-schema names {name:?}, which is no column of the input\nhint: it has {}",
-            mr_core::text::one_line(&names)
-        );
-    }
-    Ok(found)
-}
-
-fn columns_text(mut found: Schema) -> Result<Option<String>> {
-    if found.to_string().len() + FOUND_COLUMNS.key().len() > MAX_PROPERTY_BYTES {
-        found.0.retain(|column| column.kind != Type::String);
-    }
-    let text = found.to_string();
-    ensure!(
-        text.len() + FOUND_COLUMNS.key().len() <= MAX_PROPERTY_BYTES,
-        "the names and types of the input's columns take over {MAX_PROPERTY_BYTES} bytes\nhint: choose some with --columns"
-    );
-    Ok(Some(text).filter(|text| !text.is_empty()))
 }
