@@ -14,7 +14,7 @@ use mr_core::properties::{COMPRESS_MAP_OUTPUT, COMPRESS_OUTPUT, REDUCE_THREADS};
 use crate::logic::reduce_groups;
 use crate::merge::Merger;
 use crate::part::WRITE_BYTES;
-use crate::segment::{BLOCK_BYTES, Glimpse, MergeInput, Position, SegmentReader};
+use crate::segment::{BLOCK_BYTES, BlockPreview, MergeInput, Position, SegmentReader};
 use crate::{Context, Groups, Logic, Part, Task, catch_panic};
 
 /// A range reads one block of each segment that its neighbour reads too, so it must have several of its own.
@@ -48,7 +48,7 @@ pub(crate) struct KeyRanges<'a> {
     threads: usize,
     blocks: usize,
     /// The next block of each segment, with its segment and its place.
-    heads: BinaryHeap<Reverse<(Glimpse, usize, Position)>>,
+    heads: BinaryHeap<Reverse<(BlockPreview, usize, Position)>>,
     /// All but its end. None after the last.
     next: Option<KeyRange>,
 }
@@ -82,23 +82,23 @@ impl<'a> KeyRanges<'a> {
     }
 
     fn look_at(&mut self, segment: usize, at: Position) -> Option<()> {
-        let glimpse = Glimpse::of(&self.inputs[segment].data, at, KEY_BYTES)?;
-        self.heads.push(Reverse((glimpse, segment, at)));
+        let preview = BlockPreview::of(&self.inputs[segment].data, at, KEY_BYTES)?;
+        self.heads.push(Reverse((preview, segment, at)));
         Some(())
     }
 
     fn cut(&mut self) -> Option<KeyRange> {
         let mut range = self.next.take()?;
         let (mut starts, mut greatest, mut blocks) = (range.starts.clone(), range.least.clone(), 0);
-        while let Some(Reverse((Glimpse { key, .. }, ..))) = self.heads.peek() {
+        while let Some(Reverse((BlockPreview { key, .. }, ..))) = self.heads.peek() {
             if blocks >= self.blocks && *key > greatest {
                 range.end = Some(key.clone());
                 self.next = Some(KeyRange { least: key.clone(), end: None, starts });
                 break;
             }
-            let Reverse((Glimpse { key, next }, segment, at)) = self.heads.pop()?;
+            let Reverse((BlockPreview { key, next }, segment, at)) = self.heads.pop()?;
             (starts[segment], greatest, blocks) = (at, greatest.max(key), blocks + 1);
-            // After a block that cannot be glimpsed, each range reads on from this one, and finds what is wrong.
+            // After a block that has no preview, each range reads on from this one, and finds what is wrong.
             next.and_then(|next| self.look_at(segment, next));
         }
         Some(range)

@@ -92,13 +92,13 @@ pub(crate) struct Position {
 
 /// What the first bytes of a block say. Its checksum has not been checked.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Glimpse {
+pub(crate) struct BlockPreview {
     /// The start of its first key.
     pub key: Vec<u8>,
     pub next: Option<Position>,
 }
 
-impl Glimpse {
+impl BlockPreview {
     /// None for a block that is packed or damaged, or in a segment with long records.
     pub fn of(data: &SegmentData, at: Position, key_bytes: usize) -> Option<Self> {
         let left = data.size().checked_sub(at.offset)?;

@@ -11,8 +11,8 @@ use std::ops::Range;
 
 use anyhow::{Result, anyhow};
 use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
-use mr_core::properties::INPUT_FORMAT;
 use mr_core::properties::classes::InputFormat;
+use mr_core::properties::{INPUT_FORMAT, MAX_ERRORS};
 
 use super::environment::Environment;
 use super::pipeline::{Chain, Pipeline};
@@ -21,7 +21,8 @@ use crate::Input;
 
 /// The search holds so much of the input at a time.
 const SEARCHED_BYTES: usize = 16 << 20;
-const COMPANY_RECORDS: usize = 100;
+/// How many good records a suspect is tried after.
+const GOOD_RECORDS: usize = 100;
 
 /// Each record's number in the split, with what it does to the commands.
 type Culprits = BTreeMap<u64, String>;
@@ -136,7 +137,7 @@ impl Feeder<'_> {
     /// It stops once it has more than the job allows. `on_nothing` is how the commands fail with no input, as `grep` does
     /// with no match, and that is never a record's fault.
     fn search(&self, input: &mut Input, on_nothing: Option<String>) -> Result<Culprits> {
-        let limit = self.env.context.settings.get(&mr_core::properties::MAX_ERRORS) as usize;
+        let limit = self.env.context.settings.get(&MAX_ERRORS) as usize;
         let (mut culprits, mut has_more) = (Culprits::new(), true);
         let try_on = |records: &[u8]| {
             anyhow::Ok(self.try_on(records)?.filter(|cause| Some(cause) != on_nothing.as_ref()))
@@ -160,16 +161,16 @@ impl Feeder<'_> {
             while let Some(Range { start, end }) = windows.pop().filter(|_| suspects.len() <= 3 * (limit + 1))
             {
                 match try_on(&bytes[offset(start)..offset(end)])? {
-                    None if end - start > good.len() && good.len() < COMPANY_RECORDS => good = start..end,
+                    None if end - start > good.len() && good.len() < GOOD_RECORDS => good = start..end,
                     None => {}
                     Some(_) if end - start == 1 => suspects.push(start),
                     Some(_) => windows.extend([start.midpoint(end)..end, start..start.midpoint(end)]),
                 }
             }
             // A command may need several records, as for a variance. So a suspect must also fail it after good ones.
-            let company = &bytes[offset(good.start)..offset(good.end.min(good.start + COMPANY_RECORDS))];
+            let good_records = &bytes[offset(good.start)..offset(good.end.min(good.start + GOOD_RECORDS))];
             for index in suspects {
-                let cause = try_on(&[company, &bytes[offset(index)..offset(index + 1)]].concat())?;
+                let cause = try_on(&[good_records, &bytes[offset(index)..offset(index + 1)]].concat())?;
                 culprits.extend(cause.map(|cause| (starts[index].0, cause)));
             }
         }
@@ -179,21 +180,16 @@ impl Feeder<'_> {
 
 /// Of a command's failure that other input might not bring. It is the same on every node.
 fn cause_of(result: &Result<()>) -> Option<String> {
-    let failure = result
-        .as_ref()
-        .err()?
-        .downcast_ref::<Diagnostic>()
-        .filter(|failure| failure.kind == DiagnosticKind::Failed)?;
-    let ending = failure
-        .exit_status
-        .map_or("the mapper failed".into(), |status| format!("the mapper exited with status {status}"));
-    Some(
-        failure
-            .stderr
-            .lines()
-            .rfind(|line| !line.trim().is_empty())
-            .map_or(ending.clone(), |last| format!("{ending}: {}", last.trim())),
-    )
+    let failure = result.as_ref().err()?.downcast_ref::<Diagnostic>()?;
+    let ending = match (failure.kind, failure.exit_status) {
+        (DiagnosticKind::Failed, Some(status)) => format!("the mapper exited with status {status}"),
+        (DiagnosticKind::Failed, None) => "the mapper failed".into(),
+        _ => return None,
+    };
+    Some(match failure.stderr.lines().map(str::trim).rfind(|line| !line.is_empty()) {
+        Some(last) => format!("{ending}: {last}"),
+        None => ending,
+    })
 }
 
 fn replay(mut spool: File, output: &mut impl Records) -> Result<()> {
