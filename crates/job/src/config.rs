@@ -17,27 +17,27 @@ use crate::{blacklist, speculation};
 const MAX_LIVE: usize = MAX_OPEN_CONTAINERS / 4;
 
 #[derive(Clone, Debug)]
-pub struct Config {
+pub(crate) struct Config {
     /// The AM's own container.
-    pub(crate) own: ContainerId,
-    pub(crate) kinds: [KindConfig; 2],
+    pub own: ContainerId,
+    pub kinds: [KindConfig; 2],
     /// Maps beyond these stay pending, so that a job of a million starts and stops with no flood of events.
-    pub(crate) max_scheduled_maps: usize,
-    pub(crate) policy: Policy,
-    pub(crate) blacklist: Option<blacklist::Rules>,
-    pub(crate) speculation: speculation::Rules,
-    pub(crate) timeout: Option<Millis>,
-    pub(crate) first_contact_timeout: Option<Millis>,
-    pub(crate) attempts_per_container: u32,
-    pub(crate) max_bad_records: u32,
-    pub(crate) keeps_going: bool,
-    pub(crate) is_recorded: bool,
+    pub max_scheduled_maps: usize,
+    pub policy: Policy,
+    pub blacklist: Option<blacklist::Rules>,
+    pub speculation: speculation::Rules,
+    pub timeout: Option<Millis>,
+    pub first_contact_timeout: Option<Millis>,
+    pub attempts_per_container: u32,
+    pub max_bad_records: u32,
+    pub keeps_going: bool,
+    pub is_recorded: bool,
     /// With `--each-line`, how messages name each map's line.
-    pub(crate) lines: Vec<String>,
+    pub lines: Vec<String>,
     /// By map, where its input lies. It may be empty.
-    pub(crate) homes: Vec<Places>,
+    pub homes: Vec<Places>,
     /// For a local or uber job, the node that it runs on.
-    pub(crate) own_node: Option<NodeId>,
+    pub own_node: Option<NodeId>,
 }
 
 /// What maps and reduces each have a property for.
@@ -90,10 +90,6 @@ impl Config {
                 .unwrap_or(u32::MAX),
             own_node: None,
         }
-    }
-
-    pub fn with_lines(self, lines: Vec<String>) -> Self {
-        Self { lines, ..self }
     }
 
     /// For a local or uber job, whatever the user set: every map runs once, and then every reduce.

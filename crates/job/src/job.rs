@@ -23,7 +23,7 @@ use mr_core::task::TaskState;
 use crate::blacklist::Blacklist;
 use crate::config::Config;
 use crate::containers::Containers;
-use crate::messages::{Action, Change, Counts, Input, Outcome, Recovered};
+use crate::messages::{Action, Change, Counts, Input, Outcome, Place, Recovered};
 use crate::pool::Pool;
 use crate::schemas::Schemas;
 use crate::skew::Skew;
@@ -88,7 +88,7 @@ pub struct Job {
 impl Job {
     /// `recovered` is what earlier AMs of the job remembered, in order. `early` came before there was a job, and counts
     /// for its first decision: no reduce should start on a recovered map whose node is known to be lost.
-    pub fn new(mut config: Config, recovered: Vec<Recovered>, early: Vec<Input>, now: Millis) -> Self {
+    pub(crate) fn new(mut config: Config, recovered: Vec<Recovered>, early: Vec<Input>, now: Millis) -> Self {
         let mut job = Self {
             phase: Phase::Running,
             now,
@@ -159,7 +159,7 @@ impl Job {
         }
     }
 
-    pub fn handle(&mut self, input: Input, now: Millis) {
+    pub(crate) fn handle(&mut self, input: Input, now: Millis) {
         self.now = now;
         self.take_in(input);
         if self.is_running() && now >= self.next_scan {
@@ -172,11 +172,11 @@ impl Job {
     }
 
     /// What to do, in order, for the inputs so far.
-    pub fn take_actions(&mut self) -> Vec<Action> {
+    pub(crate) fn take_actions(&mut self) -> Vec<Action> {
         std::mem::take(&mut self.actions)
     }
 
-    /// The first few attempts that failed and were followed by another, each with a line about the cause.
+    /// The first few attempts that failed and were followed by another, each with its cause.
     pub fn retries(&self) -> &[(AttemptId, Diagnostic)] {
         &self.retries
     }
@@ -247,21 +247,15 @@ impl Job {
             .collect()
     }
 
-    fn record(
-        &mut self,
-        attempt: AttemptId,
-        state: TaskState,
-        (cause, reason): Reason,
-        place: Option<(u32, NodeId)>,
-    ) {
+    fn record(&mut self, attempt: AttemptId, state: TaskState, (cause, reason): Reason, place: Place) {
         self.actions.push(Action::Record(Change { attempt, state, cause, reason, place }));
     }
 
     /// Does whatever the state now allows.
     fn advance(&mut self) {
         // Maps that are running again are of no use once the last reduce is done.
-        let last = self.pool(if self.has_reduces() { TaskKind::Reduce } else { TaskKind::Map }).counts();
-        if self.is_running() && last.completed == last.total {
+        let last = if self.has_reduces() { TaskKind::Reduce } else { TaskKind::Map };
+        if self.is_running() && self.pool(last).all_completed() {
             self.finish_or_align_parts();
         }
         if self.is_running() {

@@ -15,7 +15,6 @@ mod speculation;
 mod tally;
 pub mod uber;
 
-pub use config::Config;
 pub use job::Job;
 pub use messages::{
     Action, Change, Counts, Input, Milestone, Outcome, Progress, Recovered, Results, TaskSummary,

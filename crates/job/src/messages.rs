@@ -105,9 +105,11 @@ pub struct Change {
     pub cause: Cause,
     /// The same for users, with its figures.
     pub reason: String,
-    /// The container and its node, once assigned.
-    pub place: Option<(u32, NodeId)>,
+    pub place: Place,
 }
+
+/// An attempt's container and its node, once it is assigned.
+pub type Place = Option<(u32, NodeId)>;
 
 /// How far a running attempt has got. An end comes with one line on its cause.
 #[derive(Clone, Debug, PartialEq)]
@@ -147,7 +149,7 @@ pub struct TaskSummary {
     /// Empty unless the output's manifest keeps them.
     pub counters: Counters,
     pub has_failed: bool,
-    /// A journal of format 1 does not tell.
+    /// The cause, if it has.
     pub failure: Option<Box<Diagnostic>>,
 }
 

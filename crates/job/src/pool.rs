@@ -54,7 +54,7 @@ pub(crate) struct Winner {
     /// Its order among the parts, and its schema.
     pub columns: Option<(u32, Arc<str>)>,
     pub counters: Share,
-    /// Only reduces that started up to this mark can have read a map's output that is now lost.
+    /// How many attempts had started when a map's output was lost. No reduce that started later can have read it.
     pub lost_at: Option<u64>,
 }
 
@@ -74,8 +74,8 @@ pub(crate) struct ScheduledAttempt {
 pub(crate) struct AssignedAttempt {
     pub container: u32,
     pub node: NodeId,
-    /// How many attempts had started, with this one.
-    pub mark: u64,
+    /// How many of the job's attempts had started, with this one.
+    pub start_order: u64,
     /// For a reduce, the time spent waiting for maps is left out.
     pub working_since: Millis,
     pub last_active: Millis,
@@ -125,8 +125,18 @@ impl Pool {
         self.tasks.get(task.index as usize).is_some_and(|task| task.state == TaskState::Completed)
     }
 
+    pub fn all_completed(&self) -> bool {
+        let Counts { total, completed, .. } = self.counts();
+        completed == total
+    }
+
     pub fn results(&self) -> impl Iterator<Item = &Winner> {
         self.tasks.iter().filter_map(|task| task.result.as_deref())
+    }
+
+    /// With those that run again, and so are not completed.
+    pub fn tasks_with_results(&self) -> Vec<TaskId> {
+        self.results().map(|result| result.attempt.task).collect()
     }
 
     pub fn pending(&self) -> usize {

@@ -8,7 +8,7 @@ use mr_core::task::{Completion, TaskResult, TaskState};
 use mr_core::text::count;
 
 use super::{Job, Reason};
-use crate::messages::{Action, Milestone, Outcome};
+use crate::messages::{Action, Milestone, Outcome, Place};
 use crate::pool::{Priority, Winner};
 
 /// The second AM of a job numbers its attempts from here, the third from twice this.
@@ -34,8 +34,6 @@ impl Ending {
     }
 }
 
-type Place = Option<(u32, NodeId)>;
-
 impl Job {
     /// Gives the task a new attempt: scheduled for a map, pending for a reduce.
     pub(super) fn start_over(&mut self, task: TaskId, is_urgent: bool, reason: Reason) -> AttemptId {
@@ -52,7 +50,7 @@ impl Job {
     }
 
     /// Numbers never repeat, in this AM or across AMs, since files are named after them.
-    pub(super) fn new_attempt(&mut self, task: TaskId) -> AttemptId {
+    fn new_attempt(&mut self, task: TaskId) -> AttemptId {
         let first = self.config.own.master_attempt.saturating_sub(1) * ATTEMPTS_PER_MASTER;
         let made = &mut self.pool_mut(task.kind).task_mut(task).attempts;
         let (lap, number) = (*made / ATTEMPTS_PER_MASTER, *made % ATTEMPTS_PER_MASTER);
@@ -198,11 +196,12 @@ impl Job {
         let message = format!("{kind} {index}{line} failed{times} on {node} ({name}): {}", cause.message);
         let failure = Diagnostic { message, ..cause.clone() };
         let place = container.map(|container| (container, node.clone()));
-        if self.config.keeps_going || self.tolerates(kind, pool.failed + 1) {
+        let is_tolerated = self.tolerates(kind, pool.failed + 1);
+        if is_tolerated || self.config.keeps_going {
             let cause =
                 if pool.failed < MAX_STDERRS_KEPT { cause.clone() } else { cause.clone().without_stderr() };
             self.actions.push(Action::Note(Note::Tolerated, failure.to_string()));
-            if !self.tolerates(kind, self.failed(kind) + 1) {
+            if !is_tolerated {
                 self.culprit.get_or_insert((attempt, failure));
             }
             return self.complete(
@@ -251,21 +250,16 @@ impl Job {
         Completion { attempt, success, failure }: &Completion,
     ) -> Option<Box<Winner>> {
         let earlier = self.drop_result(attempt.task);
-        if let (TaskKind::Map, Some((_, output))) = (attempt.task.kind, success) {
+        let output = success.as_ref().map(|(_, output)| output);
+        if let (TaskKind::Map, Some(output)) = (attempt.task.kind, output) {
             self.skew.add(attempt.task.index, &output.load);
         }
         let winner = Winner {
             attempt: *attempt,
             output: success.as_ref().map(|(node, output)| (node.clone(), output.digest)),
-            files: success.as_ref().map(|(_, output)| output.files.clone()).unwrap_or_default(),
-            columns: success
-                .as_ref()
-                .and_then(|(_, output)| output.columns.as_ref())
-                .map(|columns| self.schemas.note(columns)),
-            counters: success
-                .as_ref()
-                .map(|(_, output)| self.tally.add(&output.counters))
-                .unwrap_or_default(),
+            files: output.map(|output| output.files.clone()).unwrap_or_default(),
+            columns: output.and_then(|output| Some(self.schemas.note(output.columns.as_ref()?))),
+            counters: output.map(|output| self.tally.add(&output.counters)).unwrap_or_default(),
             failure: failure.clone(),
             lost_at: None,
         };

@@ -1,6 +1,9 @@
-//! Giving a free slot the map whose input is nearest.
+//! Asking for slots near the maps' input, and giving a free slot the map whose input is nearest.
+
+use std::ops::Range;
 
 use mr_core::Millis;
+use mr_core::allocation::Places;
 use mr_core::counters::{Counter, DATA_LOCAL_MAPS, OTHER_LOCAL_MAPS, RACK_LOCAL_MAPS};
 use mr_core::ids::{AttemptId, NodeId, TaskKind};
 
@@ -9,8 +12,21 @@ use crate::pool::{ANYWHERE, Priority};
 
 /// How long a node with no local map is left unused, so that the nodes that hold the others can get to them. It waits once.
 const LOCALITY_WAIT: Millis = 2000;
+/// Later requests name no hosts. By the time that they are granted, their maps have mostly run elsewhere.
+const MAX_REQUESTS_WITH_HOSTS: usize = 2000;
 
 impl Job {
+    /// What the requests at these places in the priority's line should be near. It may give fewer.
+    pub(super) fn homes_to_ask_for(&self, priority: Priority, requests: Range<usize>) -> Vec<Places> {
+        let maps = self.pool(TaskKind::Map);
+        let named = requests.start..requests.end.min(MAX_REQUESTS_WITH_HOSTS);
+        if priority != Priority::Map || !maps.has_homes() || named.is_empty() {
+            return Vec::new();
+        }
+        let line = maps.queues().flatten().skip(maps.scheduled_at(Priority::RerunMap));
+        line.skip(named.start).take(named.len()).map(|map| maps.home_of(map.attempt.task).to_vec()).collect()
+    }
+
     /// For a slot on this node. None if the node is to wait.
     pub(super) fn choose_attempt(&mut self, kind: TaskKind, node: &NodeId) -> Option<AttemptId> {
         let pool = self.pool(kind);

@@ -11,8 +11,8 @@ use crate::pool::Winner;
 
 /// So many reduces must agree that a node is at fault, if that many are shuffling.
 const QUORUM: usize = 3;
-/// The others may have that output already and never complain, so one reduce that insists will do.
-const INSISTENT: u32 = 5;
+/// The others may have that output already and never complain, so this many complaints will do, even from one reduce.
+const MAX_FAILED_FETCHES: u32 = 5;
 /// Output that is gone or damaged this often will not get better.
 const MAX_BAD_OUTPUTS: u32 = 10;
 
@@ -24,8 +24,7 @@ impl Job {
             self.rerun_readers(map, earlier.lost_at.unwrap_or(u64::MAX));
         }
         self.announce(map);
-        let maps = self.pool(map.kind).counts();
-        if maps.completed == maps.total {
+        if self.pool(map.kind).all_completed() {
             let now = self.now;
             let waiting = self
                 .pool_mut(TaskKind::Reduce)
@@ -46,11 +45,11 @@ impl Job {
     fn rerun_readers(&mut self, map: TaskId, lost_at: u64) {
         let cause = format!("map {} ran again and wrote other output", map.index);
         let reduces = self.pool(TaskKind::Reduce);
-        let finished: Vec<_> = reduces.results().map(|result| result.attempt.task).collect();
+        let finished = reduces.tasks_with_results();
         let running: Vec<_> = reduces
             .running()
             .iter()
-            .filter(|(_, assigned)| assigned.mark <= lost_at)
+            .filter(|(_, assigned)| assigned.start_order <= lost_at)
             .map(|(id, _)| *id)
             .collect();
         for attempt in running {
@@ -94,7 +93,9 @@ impl Job {
         // In one process the output is an earlier AM's, and a failure would be the map's only one.
         if gone || self.config.own_node.is_some() {
             self.discard_output(map, format!("its output is gone: {cause}"));
-        } else if complaints.reduces.len() >= QUORUM.min(shuffling) || complaints.fetches >= INSISTENT {
+        } else if complaints.reduces.len() >= QUORUM.min(shuffling)
+            || complaints.fetches >= MAX_FAILED_FETCHES
+        {
             self.lose_output(
                 map,
                 Ending::failed(DiagnosticKind::Failed, format!("reduces cannot fetch its output: {cause}")),
@@ -139,9 +140,8 @@ impl Job {
 
     fn lose_output(&mut self, map: AttemptId, ending: Ending) {
         let Some(node) = self.holder_of(map) else { return };
-        let mark = self.attempts_started;
-        if let Some(result) = &mut self.pool_mut(TaskKind::Map).task_mut(map.task).result {
-            result.lost_at = Some(mark);
+        if let Some(result) = &mut self.pools[TaskKind::Map as usize].task_mut(map.task).result {
+            result.lost_at = Some(self.attempts_started);
         }
         self.complaints.remove(&map);
         self.actions.push(Action::MapOutputLost(map));

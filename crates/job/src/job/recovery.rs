@@ -23,8 +23,7 @@ impl Job {
             let has_changed =
                 self.adopt_result(&completion).is_some_and(|earlier| earlier.digest() != digest);
             if task.kind == TaskKind::Map && has_changed {
-                let readers: Vec<_> =
-                    self.pool(TaskKind::Reduce).results().map(|result| result.attempt.task).collect();
+                let readers = self.pool(TaskKind::Reduce).tasks_with_results();
                 readers.into_iter().for_each(|reduce| self.forget(reduce));
             }
             if is_intact {
@@ -35,12 +34,13 @@ impl Job {
         }
         // Which reduces read a damaged map no longer matters if they all run again.
         if damaged.iter().any(|task| task.kind == TaskKind::Map) {
-            damaged.extend(self.pool(TaskKind::Reduce).results().map(|result| result.attempt.task));
+            damaged.extend(self.pool(TaskKind::Reduce).tasks_with_results());
         }
         damaged.into_iter().for_each(|task| self.forget(task));
 
-        let maps: Vec<_> = self.pool(TaskKind::Map).results().map(|result| result.attempt.task).collect();
-        maps.into_iter().for_each(|map| self.announce(map));
+        for map in self.pool(TaskKind::Map).tasks_with_results() {
+            self.announce(map);
+        }
         if self.config.own.master_attempt > 1 {
             let [maps, reduces] =
                 TaskKind::BOTH.map(|kind| count(self.counts(kind).completed.into(), &kind.to_string()));

@@ -101,7 +101,7 @@ impl Job {
         }
         let mut running: Vec<_> = self.pool(TaskKind::Reduce).running().iter().collect();
         running.sort_by(|(_, a), (_, b)| {
-            a.progress.fraction.total_cmp(&b.progress.fraction).then(b.mark.cmp(&a.mark))
+            a.progress.fraction.total_cmp(&b.progress.fraction).then(b.start_order.cmp(&a.start_order))
         });
         running.into_iter().take(count).map(|(attempt, _)| *attempt).collect()
     }

@@ -19,9 +19,6 @@ use crate::containers::{Containers, Slot};
 use crate::messages::{Action, Progress};
 use crate::pool::{AssignedAttempt, Priority};
 
-/// Later requests name no hosts. By the time that they are granted, their maps have mostly run elsewhere.
-const MAX_REQUESTS_WITH_HOSTS: usize = 2000;
-
 impl Job {
     /// How many more attempts of this kind its limit allows.
     fn allowance(&self, kind: TaskKind) -> usize {
@@ -51,23 +48,7 @@ impl Job {
             {
                 self.leave(number, None);
             }
-            let pool = self.pool(kind);
-            let named = if pool.has_homes() && priority == Priority::Map {
-                wanted.min(MAX_REQUESTS_WITH_HOSTS)
-            } else {
-                0
-            };
-            let mut homes = Vec::new().into_iter();
-            if numbers.len() < named {
-                let unasked = pool
-                    .queues()
-                    .flatten()
-                    .skip(pool.scheduled_at(Priority::RerunMap))
-                    .take(named)
-                    .skip(numbers.len());
-                homes =
-                    Vec::from_iter(unasked.map(|map| pool.home_of(map.attempt.task).to_vec())).into_iter();
-            }
+            let mut homes = self.homes_to_ask_for(priority, numbers.len()..wanted).into_iter();
             while numbers.len() < wanted && numbers.len() + self.containers.open() < MAX_OPEN_CONTAINERS {
                 let (number, size) = (self.containers.next_number(), self.config.kinds[kind as usize].size);
                 numbers.insert(number);
@@ -111,11 +92,8 @@ impl Job {
             && self.needs_slot_on(node);
         let kind = if stays_with_maps { Some(TaskKind::Map) } else { self.next_kind() };
         let kind = kind.filter(|kind| size(*kind) == size(attempt.task.kind));
-        let (kind, node, attempts_left) = (
-            kind.filter(|_| self.is_running() && *attempts_left > 0 && !is_due_back),
-            node.clone(),
-            *attempts_left,
-        );
+        let kind = kind.filter(|_| self.is_running() && *attempts_left > 0 && !is_due_back);
+        let (node, attempts_left) = (node.clone(), *attempts_left);
         match kind.map(|kind| self.choose_attempt(kind, &node)) {
             Some(Some(next)) => self.assign(next, container, node, attempts_left, "container reused"),
             Some(None) => {
@@ -170,7 +148,7 @@ impl Job {
         let assigned = AssignedAttempt {
             container,
             node: node.clone(),
-            mark: self.attempts_started,
+            start_order: self.attempts_started,
             working_since: self.now,
             last_active: self.now,
             has_reported: false,

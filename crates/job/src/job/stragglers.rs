@@ -69,11 +69,11 @@ impl Job {
     }
 
     pub(super) fn tell_of_skew(&mut self) {
-        let (maps, busiest) = (self.counts(TaskKind::Map), TaskId::reduce(self.skew.busiest()));
-        let runs =
-            self.pool(TaskKind::Reduce).running().range(busiest.attempt(0)..=busiest.attempt(u32::MAX));
-        let busy_for = runs.map(|(_, assigned)| self.now.saturating_sub(assigned.working_since)).max();
-        let busy_for = busy_for.filter(|_| maps.completed == maps.total).unwrap_or(0);
+        let reduces = self.pool(TaskKind::Reduce);
+        let busiest = reduces.attempts_running(TaskId::reduce(self.skew.busiest()));
+        let since = busiest.map(|attempt| reduces.running()[&attempt].working_since).min();
+        let since = since.filter(|_| self.pool(TaskKind::Map).all_completed());
+        let busy_for = since.map_or(0, |since| self.now.saturating_sub(since));
         self.actions.extend(self.skew.warning(busy_for).map(|warning| Action::Note(Note::Skew, warning)));
     }
 
@@ -82,11 +82,11 @@ impl Job {
             return;
         }
         let mut pause = self.config.speculation.pause_otherwise;
-        let maps = self.counts(TaskKind::Map);
+        let has_all_maps = self.pool(TaskKind::Map).all_completed();
         for kind in TaskKind::BOTH {
             // While a map is missing, a second reduce would wait just as the first does.
-            let may_help = self.config.kinds[kind as usize].speculates
-                && (kind == TaskKind::Map || maps.completed == maps.total);
+            let may_help =
+                self.config.kinds[kind as usize].speculates && (kind == TaskKind::Map || has_all_maps);
             let Some(slow) =
                 self.config.speculation.straggler(self.pool(kind), self.now).filter(|_| may_help)
             else {

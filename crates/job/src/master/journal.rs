@@ -30,20 +30,16 @@ impl Journal {
                 *self = Self { plan: Some((start, Vec::new())), ..Self::default() }
             }
             (Some(Record::Splits(page)), Some((_, splits))) => {
-                page.splits
-                    .into_iter()
-                    .try_for_each(|split| split.try_into().map(|split| splits.push(split)))?;
+                for split in page.splits {
+                    splits.push(split.try_into()?);
+                }
             }
             (Some(Record::Completion(mr_proto::Completion { attempt, node, output, failure, usage })), _) => {
-                self.usage
-                    .add(AttemptId::from(attempt.unwrap_or_default()).task.kind, usage.unwrap_or_default());
+                let attempt = AttemptId::from(attempt.unwrap_or_default());
+                self.usage.add(attempt.task.kind, usage.unwrap_or_default());
                 let success = output.map(|output| (NodeId::new(&node), output.into()));
                 let failure = failure.map(TryInto::try_into).transpose()?.map(Box::new);
-                self.completions.push(Completion {
-                    attempt: attempt.unwrap_or_default().into(),
-                    success,
-                    failure,
-                });
+                self.completions.push(Completion { attempt, success, failure });
             }
             (None | Some(Record::Splits(_)), _) => {}
         }

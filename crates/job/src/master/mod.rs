@@ -149,7 +149,7 @@ impl Master {
             (Command::Headroom(headroom), _) => self.on_input(Input::Headroom(headroom.into()), now),
             (Command::NodeLost(node), _) => self.on_input(Input::NodeLost(NodeId::new(&node)), now),
             (Command::Kill(reason), _) => self.on_input(Input::Kill(reason), now),
-            // Also if a kill has overtaken a proposal of success.
+            // A job that keeps going publishes what it has, also if a kill has overtaken its proposal of success.
             (Command::Verdict(verdict), Stage::Proposing(Some(results)))
                 if !verdict.is_success() && keeps_going(&self.spec().properties) =>
             {
@@ -291,7 +291,7 @@ impl Master {
 
     fn config(&self) -> Config {
         let lines = self.plan.splits.iter().map_while(|split| self.spec().line_of(split)).collect();
-        Config::new(self.own, self.plan.splits.len() as u32, &self.spec().properties).with_lines(lines)
+        Config { lines, ..Config::new(self.own, self.plan.splits.len() as u32, &self.spec().properties) }
     }
 
     /// The maps that earlier jobs have run count as recovered, before those of this job's earlier AMs.

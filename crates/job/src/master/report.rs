@@ -16,7 +16,7 @@ use crate::job::Job;
 use crate::messages::{Action, Change, Counts, Milestone};
 
 /// Beyond these, tolerated failures are only in the events.
-const MAX_WARNINGS: usize = 5;
+const MAX_TOLERATED_WARNINGS: usize = 5;
 
 #[derive(Debug, Default)]
 pub struct Report {
@@ -57,7 +57,7 @@ impl Report {
             Action::Note(note, details) => {
                 self.tolerated += usize::from(*note == Note::Tolerated);
                 let warning = match note {
-                    Note::Tolerated if self.tolerated <= MAX_WARNINGS => {
+                    Note::Tolerated if self.tolerated <= MAX_TOLERATED_WARNINGS => {
                         Some(format!("the output lacks the share of a task, since {details}"))
                     }
                     Note::Skew | Note::Storage => Some(details.clone()),

@@ -87,7 +87,8 @@ fn maps_beyond_the_limit_stay_pending_until_their_turn_and_no_reduce_overtakes_t
 
 #[test]
 fn a_line_runs_again_only_once_its_earlier_container_is_gone() {
-    let config = config(1, 1, 0, &[("mr.input.each-line", "true")]).with_lines(vec!["line 1".into()]);
+    let config =
+        Config { lines: vec!["line 1".into()], ..config(1, 1, 0, &[("mr.input.each-line", "true")]) };
     let mut test = Harness::of(Job::new(config, Vec::new(), Vec::new(), 0));
     let container = test.start(M0, "a");
     test.fail(container, DiagnosticKind::Failed);
