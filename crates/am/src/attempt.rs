@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use mr_core::ids::{AttemptId, JobId, NodeId, TaskKind};
 use mr_core::job::JobSpec;
@@ -49,6 +49,7 @@ pub struct Attempt {
     pub host: Arc<Host>,
     /// A map has one.
     pub split: Option<Split>,
+    /// The columns that its part must have, or nothing.
     pub schema: String,
     pub control: Control,
     pub fetched: Fetched,
@@ -62,6 +63,12 @@ pub struct Fetched {
     failures: Mutex<Vec<FetchFailure>>,
 }
 
+impl Fetched {
+    fn failures(&self) -> MutexGuard<'_, Vec<FetchFailure>> {
+        self.failures.lock().expect("nothing panics under this lock")
+    }
+}
+
 impl Attempt {
     pub fn scratch(&self) -> PathBuf {
         self.host.scratch.join(self.id.to_string())
@@ -73,7 +80,7 @@ impl Attempt {
 
     /// The AM hears of it with the next progress.
     pub fn complain(&self, failure: FetchFailure) {
-        self.fetched.failures.lock().expect("nothing panics under this lock").push(failure);
+        self.fetched.failures().push(failure);
     }
 
     pub fn progress(&self) -> TaskProgress {
@@ -89,9 +96,7 @@ impl Attempt {
             silence: self.control.watch_silence().unwrap_or_default(),
             delay: mr_storage::take_delay(),
             is_shuffling: is_reduce && maps < self.job.maps.into(),
-            fetch_failures: std::mem::take(
-                &mut self.fetched.failures.lock().expect("nothing panics under this lock"),
-            ),
+            fetch_failures: std::mem::take(&mut self.fetched.failures()),
         }
     }
 }

@@ -9,21 +9,20 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use mr_core::allocation::{Exit, ExitCause};
 use mr_core::ids::{AttemptId, ContainerId, TaskKind};
-use mr_core::properties::FRAMEWORK;
-use mr_core::task::{Completion, Split};
+use mr_core::task::Completion;
 use mr_engine::Resolve;
 use mr_job::master::{Done, Effect, Launch, Master, Slots, Step};
-use mr_job::uber::{Decision, Shape};
 use mr_job::{Action, Input, Job, Progress};
 use mr_os::process::{SteadyClock, now};
 use mr_proto::event::Subject;
-use mr_proto::{Event, FetchFailure, Finish, Mode, TaskEnd, TaskProgress, master_message, task_message};
+use mr_proto::{Event, FetchFailure, Finish, TaskEnd, TaskProgress, master_message, task_message};
 use tokio::sync::mpsc;
 use tracing::info;
 
 use crate::attempt::{Host, JobContext};
 use crate::commit::commit_of;
 use crate::feed::{FinishedMaps, MapOutput};
+use crate::mode::{self, Choice};
 use crate::slot::{self, Assigner, Assignment};
 use crate::steps::Steps;
 use crate::supervisor::Supervisor;
@@ -157,7 +156,7 @@ impl Driver {
         done.map(Ok).boxed()
     }
 
-    /// Chooses the mode.
+    /// Chooses the mode at once. The future does what may be slow.
     fn launch(
         &mut self,
         steps: Arc<Steps>,
@@ -166,27 +165,16 @@ impl Driver {
         let (plan, spec, host) = (self.master.plan(), self.master.spec().clone(), self.host.clone());
         let (maps, boundaries, staging) =
             (plan.splits.len() as u32, plan.boundaries.clone(), steps.staging.get().cloned());
-        let (mode, reason, uber_conditions, threads) = if let Supervisor::Client(..) = self.supervisor {
-            let threads = crate::threads::Machine::this().threads(&spec.properties);
-            (Mode::Local, format!("{} is local", FRAMEWORK.key()), Vec::new(), Some(threads))
-        } else {
-            let to_run = || plan.splits.iter().filter(|split| split.kept().is_none());
-            let (maps, input_bytes) = (to_run().count() as u32, to_run().map(Split::input_bytes).sum());
-            let decision =
-                Decision::new(&spec.properties, Shape { maps, input_bytes, is_chain: spec.is_chain() });
-            for failed in decision.0.iter().filter(|condition| !condition.holds) {
-                info!(job = %self.own.job, "not uber: {}", failed.text);
-            }
-
-            let mode = if decision.is_uber() { Mode::Uber } else { Mode::Containers };
-            (mode, decision.reason(), decision.0.to_vec(), decision.is_uber().then_some([1, 1]))
+        let Choice { mode, reason, uber_conditions, threads } = match self.supervisor {
+            Supervisor::Client(..) => mode::local(&spec),
+            Supervisor::Rm(_) => mode::on_cluster(self.own.job, &spec, plan),
         };
         let has_blocks = threads.is_none()
             && (spec.java().is_some() || spec.inputs.iter().any(|input| input.is_on_hdfs()));
         let (splits, settings) =
             (if has_blocks { plan.splits.clone() } else { Vec::new() }, spec.properties.clone());
         if threads.is_none() {
-            // One may be left from sampling.
+            // Sampling may have left a worker, which no task of this process will use.
             steps.logic()?.end_workers();
         }
         let job =

@@ -2,12 +2,14 @@
 
 mod attempt;
 mod commit;
-mod committer;
 mod container;
 mod driver;
+mod earlier_output;
 mod feed;
 mod fetcher;
+mod java_committer;
 mod local;
+mod mode;
 mod printed;
 mod resume;
 mod shuffle;

@@ -28,10 +28,10 @@ pub struct Found {
 }
 
 /// A file of the output, and the name that it is to have.
-pub type Copy = (String, String);
+pub type FileCopy = (String, String);
 
 /// Marks what `plan` need not run. Gives the files to copy, each with its map.
-pub fn keep(plan: &mut Plan, found: &Found, settings: &Properties) -> Result<Vec<(u32, Copy)>> {
+pub fn keep(plan: &mut Plan, found: &Found, settings: &Properties) -> Result<Vec<(u32, FileCopy)>> {
     let mut changed = changed_parts(&found.manifest.code, &settings.get(&CODE));
     changed.retain(|part| part != INPUTS);
     let is_waived = settings.get(&RESUME) == Resume::Anyway && !changed.contains(&SETTINGS.into());
@@ -125,7 +125,7 @@ fn keep_units(
     found: &Found,
     settings: &Properties,
     is_same_code: bool,
-) -> Result<Vec<(u32, Copy)>> {
+) -> Result<Vec<(u32, FileCopy)>> {
     let (is_by_line, base) = (settings.get(&EACH_LINE), settings.get(&OUTPUT_BASE_NAME));
     let is_numbered_in_order = is_by_line || settings.get(&PARTS_IN_ORDER);
     let has_set_names = is_numbered_in_order || settings.get(&NAME_BY_INPUT);
@@ -209,7 +209,7 @@ fn has_bad_records(unit: &UnitRecord) -> bool {
 }
 
 /// If its line has moved, its part and its named outputs get the new number. Side files keep their names.
-fn adopt(unit: &mut Unit, old: &UnitRecord, base: &str) -> Vec<Copy> {
+fn adopt(unit: &mut Unit, old: &UnitRecord, base: &str) -> Vec<FileCopy> {
     let renamed = |name: &str| {
         let (start, extension) = name.rsplit_once(&format!("-{}", old.name))?;
         let is_ours = start.rsplit('/').next() == Some(base) || start.ends_with("-m");

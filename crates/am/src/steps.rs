@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use mr_core::client_view::SharedFolder;
-use mr_core::ids::{AttemptId, ContainerId, TaskId};
+use mr_core::ids::ContainerId;
 use mr_core::job::JobSpec;
 use mr_core::layout::{JobDir, LogDir};
 use mr_core::location::Location;
-use mr_core::properties::{KEEP_GOING, Properties, REPLACES};
-use mr_core::resume::{KEPT_ATTEMPT, keeps_going, resumes};
+use mr_core::properties::Properties;
+use mr_core::resume::{keeps_going, resumes};
 use mr_core::task::{Completion, Plan};
 use mr_engine::{CommitStep, Logic, Resolve};
 use mr_job::Recovered;
@@ -18,14 +18,11 @@ use mr_proto::JobState;
 use mr_storage::{Commit, Staging};
 
 use crate::attempt::Host;
-use crate::committer::Committer;
-use crate::resume::{self, Copy, Found};
+use crate::earlier_output::EarlierOutput;
+use crate::java_committer::JavaCommitter;
 
 /// In a debug build, makes a job's first AM die after so many steps of its commit.
 const CRASH_PROPERTY: &str = "mr.test.crash-after-commit-steps";
-
-/// How many files are copied at once. On S3 each takes several requests.
-const COPIERS: usize = 16;
 
 pub struct Steps {
     own: ContainerId,
@@ -65,8 +62,8 @@ impl Steps {
         Ok(self.logic.get_or_init(|| logic).clone())
     }
 
-    fn committer(&self) -> Result<Option<Committer>> {
-        Committer::of(&self.spec, self.own, &self.job_dir)
+    fn committer(&self) -> Result<Option<JavaCommitter>> {
+        JavaCommitter::of(&self.spec, self.own, &self.job_dir)
     }
 
     fn run_committer(&self, step: CommitStep) -> Result<()> {
@@ -104,63 +101,10 @@ impl Steps {
         let settings = &self.spec.properties;
         if let Some(output) = self.spec.output.as_ref().filter(|_| resumes(settings) || keeps_going(settings))
         {
-            self.compare_with(output, &mut plan)?;
+            let staging = self.staging.get();
+            EarlierOutput { output, settings, staging }.compare_with(&mut plan, self.own.master_attempt)?;
         }
         Ok(plan)
-    }
-
-    fn compare_with(&self, output: &Location, plan: &mut Plan) -> Result<()> {
-        let settings = &self.spec.properties;
-        let (contents, version) = mr_storage::look_at_output(output, settings)?;
-        let (exists, is_whole) = (contents.exists(), contents.is_whole());
-        plan.resumption.has_output = exists;
-        if resumes(settings) {
-            plan.settings.insert(REPLACES.key().into(), version);
-            plan.resumption.note = "running all of it, since there is no output yet".into();
-        }
-        if resumes(settings) && exists {
-            let found = Found { manifest: contents.manifest, files: contents.files, is_whole };
-            let copies = resume::keep(plan, &found, settings)?;
-            // An earlier AM of the job may have died half way through its own copies.
-            let copier = KEPT_ATTEMPT - self.own.master_attempt;
-            plan.splits
-                .iter_mut()
-                .filter_map(|split| split.unit.as_mut()?.kept.as_mut())
-                .for_each(|kept| kept.copier = copier);
-            std::thread::scope(|scope| {
-                let copy =
-                    |(map, copy): &(u32, Copy)| self.copy(output, TaskId::map(*map).attempt(copier), copy);
-                let shares = copies.chunks(copies.len().div_ceil(COPIERS).max(1));
-                let threads: Vec<_> =
-                    shares.map(|share| scope.spawn(move || share.iter().try_for_each(copy))).collect();
-                threads
-                    .into_iter()
-                    .try_for_each(|thread| thread.join().ok().context("a thread of the AM panicked")?)
-            })?;
-        }
-        let runs_all =
-            !plan.resumption.is_up_to_date && plan.splits.iter().all(|split| split.kept().is_none());
-        if is_whole && runs_all && keeps_going(settings) {
-            // It would lose whatever it went on to finish.
-            plan.settings.insert(KEEP_GOING.key().into(), "false".into());
-            let rule = "a whole output is replaced only by a whole one, so a failure stops the job; to keep partial results, choose a new output";
-            plan.resumption.note += &if resumes(settings) { format!("; {rule}") } else { rule.into() };
-        }
-        Ok(())
-    }
-
-    fn copy(&self, output: &Location, attempt: AttemptId, (old, new): &Copy) -> Result<()> {
-        let copy = || {
-            let fs = mr_storage::mount(output, &self.spec.properties)?;
-            let file = fs.stat(&output.path().join(old))?.context("it is gone")?;
-            let mut staged = self.staging.get().context("nothing is staged")?.create_file(attempt, new)?;
-            std::io::copy(
-                &mut std::io::BufReader::with_capacity(1 << 20, fs.read(&file, 0..file.len)?),
-                &mut staged,
-            )?;
-            anyhow::Ok(staged.finish().map(drop)?)
-        };
-        copy().with_context(|| format!("cannot copy {} for a line that has moved", output.join(old)))
     }
 
     pub fn inspect(&self, completion: Completion) -> Recovered {

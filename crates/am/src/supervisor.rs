@@ -30,7 +30,6 @@ pub struct Rm {
     job: JobId,
     client: MastersClient<Connection>,
     link: Link<MasterMessage, MasterCommand>,
-
     is_lost: bool,
 }
 

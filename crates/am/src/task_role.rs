@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-
 use mr_core::job::JobSpec;
 use mr_core::layout::ContainerEnv;
 use mr_engine::Resolve;

@@ -12,7 +12,7 @@ use mr_core::properties::TASK_TIMEOUT;
 use mr_engine::{CommitStep, Control, Logic, Task};
 use mr_storage::Gathering;
 
-pub struct Committer {
+pub struct JavaCommitter {
     own: ContainerId,
     job_dir: JobDir,
     /// None for a job with no output.
@@ -20,7 +20,7 @@ pub struct Committer {
     pub joins_output: bool,
 }
 
-impl Committer {
+impl JavaCommitter {
     /// None unless the job has one.
     pub fn of(spec: &JobSpec, own: ContainerId, job_dir: &JobDir) -> Result<Option<Self>> {
         let Some(java) = spec.java().filter(|java| java.has_committer) else { return Ok(None) };
