@@ -26,11 +26,11 @@ pub struct Cache {
     folder: PathBuf,
     room: Room,
     /// The least recently used comes first.
-    idle: Mutex<VecDeque<Copy>>,
+    idle: Mutex<VecDeque<FileCopy>>,
 }
 
 /// A shipped file in its place, in the cache or in a job's folder.
-pub struct Copy {
+pub struct FileCopy {
     digest: String,
     is_unpacked: bool,
     path: PathBuf,
@@ -40,7 +40,7 @@ pub struct Copy {
     pub checked: Arc<OnceCell<()>>,
 }
 
-impl Copy {
+impl FileCopy {
     /// For what has just been fetched to `path`.
     pub fn new(file: &JobFile, path: PathBuf) -> io::Result<Self> {
         let (changed, fingerprint) = (change_time(&path.symlink_metadata()?), Fingerprint::of(&path)?);
@@ -75,7 +75,7 @@ impl Cache {
     }
 
     /// Moves a copy of the file to `path`, if there is one.
-    pub fn take(&self, file: &JobFile, path: &Path) -> Option<Copy> {
+    pub fn take(&self, file: &JobFile, path: &Path) -> Option<FileCopy> {
         let copy = {
             let mut idle = self.idle();
             let place = idle
@@ -87,7 +87,7 @@ impl Cache {
     }
 
     /// Takes these out of a job's folder, which has been renamed since they were put there.
-    pub fn keep(&self, copies: Vec<Copy>, old_name: &Path, new_name: &Path) {
+    pub fn keep(&self, copies: Vec<FileCopy>, old_name: &Path, new_name: &Path) {
         for mut copy in copies {
             let Ok(within) = copy.path.strip_prefix(old_name) else { continue };
             copy.path = new_name.join(within);
@@ -120,7 +120,7 @@ impl Cache {
         surplus.iter().for_each(|path| remove_tree(path));
     }
 
-    fn idle(&self) -> MutexGuard<'_, VecDeque<Copy>> {
+    fn idle(&self) -> MutexGuard<'_, VecDeque<FileCopy>> {
         self.idle.lock().expect("nothing panics under this lock")
     }
 }
@@ -160,7 +160,7 @@ mod tests {
             let copy = cached.unwrap_or_else(|| {
                 fs::create_dir_all(file.parent().unwrap()).unwrap();
                 fs::write(&file, vec![b'a'; len]).unwrap();
-                Copy::new(&shipped, root.clone()).unwrap()
+                FileCopy::new(&shipped, root.clone()).unwrap()
             });
             assert!(fs::read(&file).unwrap() == vec![b'a'; len]);
             assert_eq!(fs::read_dir(file.parent().unwrap()).unwrap().count(), 1);

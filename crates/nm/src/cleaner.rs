@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use mr_core::properties::{DISK_CHECK_INTERVAL_MS, LOG_MAX_MB, LOG_RETAIN_SECONDS, Properties};
 use mr_core::text;
-
 use tracing::warn;
 
 use crate::cache::Cache;
@@ -18,7 +17,7 @@ use crate::work_dir::WorkDir;
 
 /// A log takes at least this much of the disk.
 const BLOCK_BYTES: u64 = 4096;
-const FLOOD_BYTES: u64 = 1 << 20;
+const LARGE_LOG_BYTES: u64 = 1 << 20;
 /// However many logs there are, looking at them takes no more than this share of a core.
 const PAUSE_FOR_EACH_SECOND: u32 = 200;
 
@@ -52,7 +51,7 @@ impl Cleaner {
         }
     }
 
-    /// Floods go first, so that one job's do not cost the others their logs, and then the oldest.
+    /// The large logs go first, so that one job's do not cost the others their logs, and then the oldest.
     fn clean(&self) {
         self.work_dir.remove_old_logs(self.retention);
         let of_job = |job| {
@@ -68,7 +67,7 @@ impl Cleaner {
         }
         // The last goes first. A path starts with its job's id, and so with its age.
         logs.sort_by_cached_key(|(len, path)| {
-            (if *len > FLOOD_BYTES { *len } else { 0 }, Reverse(path.clone()))
+            (if *len > LARGE_LOG_BYTES { *len } else { 0 }, Reverse(path.clone()))
         });
         let (mut left, mut removed) = (total, 0);
         while left > room

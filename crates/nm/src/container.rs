@@ -1,7 +1,6 @@
 //! One container, from the start of its process to its exit report.
 
 use std::collections::{BTreeMap, HashSet};
-use std::convert::Infallible;
 use std::ffi::OsString;
 use std::io::{self, PipeWriter};
 use std::path::Path;
@@ -12,27 +11,23 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use mr_core::allocation::{Exit, ExitCause};
 use mr_core::layout::ContainerEnv;
-use mr_os::capped_log::CappedLog;
 use mr_os::node_variables;
 use mr_os::process_tree::{self, Mark};
 use mr_os::sibling::Pinned;
 use mr_rpc::program::{self, Unfit};
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::unix::pipe;
+use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
 
 use crate::cgroup::Cgroups;
+use crate::container_output::Output;
 use crate::job_setup::Ready;
 use crate::memory::MemoryWatch;
 use crate::task_user::TaskUser;
 
 /// The time from closing a container's standard input to SIGKILL.
 const GRACE: Duration = Duration::from_millis(250);
-const READ_BYTES: usize = 16 << 10;
-/// The most that a pipe holds, unless the system's limit was raised.
-const MAX_PIPE_BYTES: usize = 1 << 20;
 
 pub struct Container {
     pub env: ContainerEnv,
@@ -137,9 +132,7 @@ impl Launcher {
         if is_restricted && program.starts_with(env.job_dir.program()) {
             variables.clear();
         }
-        let (output, writer) = io::pipe()?;
-        let mut output = pipe::Receiver::from_owned_fd(output.into())?;
-        let mut log = CappedLog::new(env.log_dir.container(env.container));
+        let (mut output, writer) = Output::new(env.log_dir.container(env.container))?;
         let (mut child, spared) = self.spawn(program, container, writer)?;
         let pid = spared.pid;
         let cgroup = self.cgroups.as_ref().and_then(|all| all.confine(env.container, pid, memory_mb));
@@ -163,7 +156,7 @@ impl Launcher {
             status = child.wait() => (Some(status), false),
             () = overdue => (None, false),
             () = memory.until_over_limit(), if self.limits_memory => (None, true),
-            never = follow(&mut output, &mut log) => match never {},
+            never = output.follow() => match never {},
         };
         let status = match status {
             Some(status) => status,
@@ -175,8 +168,7 @@ impl Launcher {
         };
         drop(spared);
         self.kill_orphans();
-        drain(&output, &mut log);
-        let last_lines = log.last_lines();
+        let last_lines = output.finish();
         if is_over_limit || cgroup.is_some_and(|cgroup| cgroup.ran_out_of_memory()) {
             return Ok(Exit::new(ExitCause::Failed, memory.describe_excess(env.container.is_master())));
         }
@@ -229,34 +221,6 @@ struct Spared<'a> {
 impl Drop for Spared<'_> {
     fn drop(&mut self) {
         self.launcher.spared().remove(&self.pid);
-    }
-}
-
-async fn follow(output: &mut pipe::Receiver, log: &mut CappedLog) -> Infallible {
-    let mut buffer = Vec::with_capacity(READ_BYTES);
-    while let Ok(1..) = output.read_buf(&mut buffer).await {
-        append(&buffer, log);
-        buffer.clear();
-    }
-    std::future::pending().await
-}
-
-/// Takes what is in the pipe, without waiting for a writer that could not be killed.
-fn drain(output: &pipe::Receiver, log: &mut CappedLog) {
-    let mut buffer = [0; READ_BYTES];
-    for _ in 0..MAX_PIPE_BYTES / READ_BYTES {
-        let Ok(len @ 1..) = rustix::io::read(output, &mut buffer) else { return };
-        append(&buffer[..len], log);
-    }
-}
-
-/// An exit report quotes only what the container's latest attempt wrote.
-fn append(bytes: &[u8], log: &mut CappedLog) {
-    for (number, piece) in bytes.split(|byte| *byte == ContainerEnv::NEXT_ATTEMPT).enumerate() {
-        if number > 0 {
-            log.forget_last_lines();
-        }
-        log.push(piece);
     }
 }
 

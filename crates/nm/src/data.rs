@@ -14,7 +14,6 @@ use mr_proto::{FetchChunk, FetchRequest, Findings, LogChunk, ProbeRequest, ReadL
 use mr_rpc::CHUNK_BYTES;
 use mr_rpc::auth::Caller;
 use mr_rpc::replies::{self, Replies, Reply, Writer, on_thread};
-
 use mr_shuffle::MapOutputs;
 use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status};
@@ -160,7 +159,6 @@ mod tests {
     fn service() -> (DataService, tempfile::TempDir) {
         let root = tempfile::tempdir().unwrap();
         let work_dir = WorkDir::open(root.path()).unwrap();
-
         fs::create_dir_all(work_dir.logs(JOB).0).unwrap();
         (DataService::new(NodeId::new("node:1"), Arc::new(work_dir), Outputs::default(), None), root)
     }

@@ -8,7 +8,6 @@ use std::time::Duration;
 use anyhow::Result;
 use mr_core::ids::{ContainerId, JobId};
 use mr_core::properties::{DISK_CHECK_INTERVAL_MS, DISK_MAX_PERCENT, DISK_MIN_FREE_MB, Properties};
-
 use mr_os::files::Space;
 
 use crate::work_dir::WorkDir;

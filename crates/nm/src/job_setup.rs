@@ -18,7 +18,7 @@ use tokio::sync::{OnceCell, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 use tonic::Status;
 
-use crate::cache::{Cache, Copy};
+use crate::cache::{Cache, FileCopy};
 use crate::work_dir::remove_tree;
 
 /// With `Backoff`, about two minutes: enough for the RM to restart.
@@ -40,37 +40,38 @@ pub struct Program {
     pub checked: Arc<OnceCell<()>>,
 }
 
+/// With the job's own program, if it has one.
 pub type Ready = Result<Option<Program>, String>;
 
 /// Dropping this ends a fetch that is under way.
 pub struct JobSetup {
-    plan: Arc<Plan>,
+    job: Arc<JobFiles>,
     /// None while the work goes on.
     outcome: Option<watch::Receiver<Option<Ready>>>,
     work: JoinSet<()>,
 }
 
-struct Plan {
+struct JobFiles {
     job_dir: JobDir,
     log_dir: LogDir,
     files: Vec<JobFile>,
     source: Arc<FileSource>,
     /// Of the files that are in place, which are the first so many.
-    copies: Mutex<Vec<Copy>>,
+    copies: Mutex<Vec<FileCopy>>,
 }
 
 impl JobSetup {
     pub fn new(job_dir: JobDir, log_dir: LogDir, files: Vec<JobFile>, source: Arc<FileSource>) -> Self {
         Self {
-            plan: Arc::new(Plan { job_dir, log_dir, files, source, copies: Mutex::default() }),
+            job: Arc::new(JobFiles { job_dir, log_dir, files, source, copies: Mutex::default() }),
             outcome: None,
             work: JoinSet::new(),
         }
     }
 
     /// For the cache, once the job has ended.
-    pub fn into_copies(self) -> Vec<Copy> {
-        std::mem::take(&mut self.plan.copies())
+    pub fn into_copies(self) -> Vec<FileCopy> {
+        std::mem::take(&mut self.job.copies())
     }
 
     /// Resolves when a container may start. The first call starts the work, and so does the first
@@ -86,21 +87,21 @@ impl JobSetup {
     }
 
     fn start(&mut self) -> watch::Receiver<Option<Ready>> {
-        let (plan, (done, outcome)) = (self.plan.clone(), watch::channel(None));
+        let (job, (done, outcome)) = (self.job.clone(), watch::channel(None));
         self.work = JoinSet::new();
         self.work.spawn(async move {
-            done.send_replace(Some(plan.carry_out().await.map_err(|error| format!("{error:#}"))));
+            done.send_replace(Some(job.install_all().await.map_err(|error| format!("{error:#}"))));
         });
         outcome
     }
 }
 
-impl Plan {
-    fn copies(&self) -> MutexGuard<'_, Vec<Copy>> {
+impl JobFiles {
+    fn copies(&self) -> MutexGuard<'_, Vec<FileCopy>> {
         self.copies.lock().expect("nothing panics under this lock")
     }
 
-    async fn carry_out(&self) -> Result<Option<Program>> {
+    async fn install_all(&self) -> Result<Option<Program>> {
         for folder in [&self.job_dir.maps(), &self.job_dir.files(), &self.log_dir.0] {
             fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {folder:?}"))?;
         }
@@ -130,7 +131,7 @@ impl Plan {
         if file.is_program { self.job_dir.program() } else { self.job_dir.files() }.join(&file.name)
     }
 
-    async fn install(&self, client: &mut NodesClient<Connection>, file: &JobFile) -> Result<Copy> {
+    async fn install(&self, client: &mut NodesClient<Connection>, file: &JobFile) -> Result<FileCopy> {
         let path = self.path(file);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         let (cache, wanted, to) = (self.source.cache.clone(), file.clone(), path.clone());
@@ -151,7 +152,7 @@ impl Plan {
             unpack(download, path.clone()).await.with_context(|| format!("cannot unpack {:?}", file.name))?;
         }
         let file = file.clone();
-        Ok(spawn_blocking(move || Copy::new(&file, path)).await??)
+        Ok(spawn_blocking(move || FileCopy::new(&file, path)).await??)
     }
 }
 

@@ -6,6 +6,7 @@ mod capacity;
 mod cgroup;
 mod cleaner;
 mod container;
+mod container_output;
 mod data;
 mod environment;
 mod fingerprint;
@@ -111,16 +112,9 @@ async fn run(settings: Settings) -> Result<()> {
     let variables = environment::for_containers(&settings.properties, &token)?;
     let launcher = Launcher::new(program, variables, mark.clone(), limits_memory, cgroups);
     let health = Health::new(&settings.properties);
-    let (ledger, rm) = (
-        Ledger::new(
-            id,
-            &settings.flags.rack,
-            uuid::Uuid::new_v4().as_u64_pair().1,
-            capacity,
-            settings.users.ids,
-        ),
-        RmLink::new(settings.rm, token)?,
-    );
+    let incarnation = uuid::Uuid::new_v4().as_u64_pair().1;
+    let ledger = Ledger::new(id, &settings.flags.rack, incarnation, capacity, settings.users.ids);
+    let rm = RmLink::new(settings.rm, token)?;
     let mut node = Node::new(ledger, rm, work_dir, outputs, cache, (launcher, settings.users), health);
 
     let outcome = tokio::select! {

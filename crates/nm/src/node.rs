@@ -17,6 +17,7 @@ use mr_proto::node_command::Command;
 use mr_proto::node_message::Message;
 use mr_proto::{Empty, Failures, Launch};
 use mr_rpc::link::LinkEvent;
+use mr_shuffle::MapOutputs;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -32,7 +33,6 @@ use crate::link::RmLink;
 use crate::metrics;
 use crate::task_users::TaskUsers;
 use crate::work_dir::{WorkDir, remove_tree};
-use mr_shuffle::MapOutputs;
 
 /// How long a leaving node waits for its containers: above their grace, below the time after which the RM gives it up.
 const STOP_TIMEOUT: Duration = Duration::from_secs(4);
@@ -47,11 +47,8 @@ pub struct Node {
     launcher: Arc<Launcher>,
     health: Health,
     ledger: Ledger,
-
     setups: HashMap<JobId, JobSetup>,
     users: TaskUsers,
-    /// The ids that jobs have here, if each has its own.
-    user_ids: HashMap<u32, JobId>,
     /// The jobs whose failures the log has told of.
     failing: HashSet<JobId>,
     /// Dropping a container's entry tells it to stop.
@@ -80,7 +77,6 @@ impl Node {
             ledger,
             setups: HashMap::new(),
             users,
-            user_ids: HashMap::new(),
             failing: HashSet::new(),
             stoppers: HashMap::new(),
             containers: JoinSet::new(),
@@ -96,14 +92,14 @@ impl Node {
             self.carry_out();
             self.update_metrics();
             tokio::select! {
-            event = self.rm.stream.next() => match event {
-                LinkEvent::Opened => self.ledger.greeting().into_iter().for_each(|message| self.rm.send(message)),
-                LinkEvent::Received(received) => self.on_command(received.command.context("the RM's command is of no known kind")?).await,
-                LinkEvent::Broken { status, was_answered } => self.rm.on_break(status, was_answered).await?,
-            },
-            Some(ended) = self.containers.join_next() => ended.map(|(id, exit)| self.on_exit(id, exit))?,
-            Some(_) = self.removals.join_next() => {}
-            _ = disk_checks.tick() => self.check_disk(Trigger::Timer),
+                event = self.rm.stream.next() => match event {
+                    LinkEvent::Opened => self.ledger.greeting().into_iter().for_each(|message| self.rm.send(message)),
+                    LinkEvent::Received(received) => self.on_command(received.command.context("the RM's command is of no known kind")?).await,
+                    LinkEvent::Broken { status, was_answered } => self.rm.on_break(status, was_answered).await?,
+                },
+                Some(ended) = self.containers.join_next() => ended.map(|(id, exit)| self.on_exit(id, exit))?,
+                Some(_) = self.removals.join_next() => {}
+                _ = disk_checks.tick() => self.check_disk(Trigger::Timer),
             }
         }
     }
@@ -190,38 +186,24 @@ impl Node {
             job_dir: self.work_dir.job(id.job),
             log_dir: self.work_dir.logs(id.job),
         };
-        self.setups.entry(id.job).or_insert_with(|| {
+        // Before any refusal, since only a job's first launch here names its files.
+        let setup = self.setups.entry(id.job).or_insert_with(|| {
             info!(job = %id.job, node = %self.ledger.node, container = %id, "job arrived");
             self.outputs.lock().insert(id.job, MapOutputs::new(env.job_dir.clone()).into());
             JobSetup::new(env.job_dir.clone(), env.log_dir.clone(), files, self.file_source.clone())
         });
-        // After the setup is made, since only a job's first launch here names its files.
-
         if let Some(refusal) =
-            self.health.refusal(id).or_else(|| self.claim_user_id(id.job, user_number, is_restricted))
+            self.health.refusal(id).or_else(|| self.users.claim(id.job, user_number, is_restricted))
         {
             return self.on_exit(id, Exit::new(ExitCause::Failed, refusal));
         }
         debug!(job = %id.job, container = %id, "launching");
-        let (job_is_ready, user) =
-            (self.setups.get_mut(&id.job).expect("it was just made").ready(), self.users.of_job(user_number));
+        let (job_is_ready, user) = (setup.ready(), self.users.of_job(user_number));
         let (container, launcher) =
             (Container { env, memory_mb: size.memory_mb, user, is_restricted }, self.launcher.clone());
         let (stopper, stop) = oneshot::channel();
         self.stoppers.insert(id, stopper);
         self.containers.spawn(async move { (id, launcher.run(container, job_is_ready, stop).await) });
-    }
-
-    /// Why the job would not be closed off here, whatever the RM believes.
-    fn claim_user_id(&mut self, job: JobId, user_number: u32, is_restricted: bool) -> Option<String> {
-        let Some(ids) = self.users.ids else {
-            return is_restricted
-                .then(|| "the node has no --run-as-range, which a named user's job needs".into());
-        };
-        let holder = *self.user_ids.entry(ids.of_job(user_number)).or_insert(job);
-        (holder != job).then(|| {
-            format!("{holder} has the same user id on this node\nhint: give mr-nm a larger --run-as-range")
-        })
     }
 
     fn on_exit(&mut self, id: ContainerId, exit: Exit) {
@@ -246,7 +228,7 @@ impl Node {
     }
 
     fn remove_job_folder(&mut self, job: JobId) {
-        self.user_ids.retain(|_, holder| *holder != job);
+        self.users.release(job);
         self.failing.remove(&job);
         let setup = self.setups.remove(&job).inspect(|_| info!(%job, node = %self.ledger.node, "job left"));
         let (copies, outputs) = (setup.map(JobSetup::into_copies), self.outputs.lock().remove(&job));

@@ -91,7 +91,7 @@ fn checked_host(typed: &str) -> Result<String> {
 }
 
 pub struct Settings {
-    /// `HOST:PORT`.
+    /// `HOST:PORT`, or several with commas.
     pub rm: String,
     pub users: TaskUsers,
     pub flags: Flags,

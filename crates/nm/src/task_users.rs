@@ -1,7 +1,10 @@
 //! Which user each job runs as: the NM's own, that of `--run-as`, or with `--run-as-range` one of its own.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, ensure};
 use mr_core::allocation::UserIds;
+use mr_core::ids::JobId;
 
 use crate::task_user::TaskUser;
 
@@ -9,10 +12,11 @@ use crate::task_user::TaskUser;
 const MIN_ID: u32 = 1000;
 const MAX_ID: u32 = i32::MAX as u32;
 
-#[derive(Clone)]
 pub struct TaskUsers {
     shared: Option<TaskUser>,
     pub ids: Option<UserIds>,
+    /// The job on this node that has each of those ids.
+    holders: HashMap<u32, JobId>,
 }
 
 pub fn parse_range(typed: &str) -> Result<UserIds> {
@@ -32,7 +36,23 @@ impl TaskUsers {
             "{flag} works only for an mr-nm that starts as root"
         );
         ids.map_or(Ok(()), check_unused)?;
-        Ok(Self { shared: name.map(TaskUser::find).transpose()?, ids })
+        Ok(Self { shared: name.map(TaskUser::find).transpose()?, ids, holders: HashMap::new() })
+    }
+
+    /// Gives the job its id, or else tells why it would not be closed off here, whatever the RM believes.
+    pub fn claim(&mut self, job: JobId, user_number: u32, is_restricted: bool) -> Option<String> {
+        let Some(ids) = self.ids else {
+            return is_restricted
+                .then(|| "the node has no --run-as-range, which a named user's job needs".into());
+        };
+        let holder = *self.holders.entry(ids.of_job(user_number)).or_insert(job);
+        (holder != job).then(|| {
+            format!("{holder} has the same user id on this node\nhint: give mr-nm a larger --run-as-range")
+        })
+    }
+
+    pub fn release(&mut self, job: JobId) {
+        self.holders.retain(|_, holder| *holder != job);
     }
 
     pub fn of_job(&self, user_number: u32) -> Option<TaskUser> {
@@ -66,6 +86,20 @@ fn check_unused(ids: UserIds) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_id_is_one_jobs_until_that_leaves_the_node() {
+        let [first, second] = [1, 2].map(|number| JobId { cluster: 1, number });
+        let mut users = TaskUsers { shared: None, ids: None, holders: HashMap::new() };
+        assert_eq!(users.claim(first, 0, false), None);
+        assert!(users.claim(first, 0, true).unwrap().contains("no --run-as-range"));
+
+        users.ids = parse_range("20000-20002").ok();
+        assert_eq!([users.claim(first, 0, true), users.claim(first, 0, true)], [None, None]);
+        assert!(users.claim(second, 2, true).unwrap().contains("has the same user id"));
+        users.release(first);
+        assert_eq!(users.claim(second, 2, true), None);
+    }
 
     #[test]
     fn a_range_has_two_ids_or_more_and_none_of_the_system() {

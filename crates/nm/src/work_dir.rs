@@ -18,6 +18,8 @@ use tracing::warn;
 use uuid::Uuid;
 
 const LOCK_FILE: &str = "mr-nm.lock";
+const JOBS: &str = "jobs";
+const LOGS: &str = "logs";
 const CACHE: &str = "mr-nm.cache";
 const PROBE_FILE: &str = "probe";
 const FORMAT: &str = "mr-nm work folder 1\n";
@@ -59,8 +61,8 @@ impl WorkDir {
         let root = path.canonicalize()?;
         let Some(lock) = Self::lock_and_clear(&root)? else { return Ok(None) };
         Ok(Some(Self {
-            jobs: root.join("jobs"),
-            logs: root.join("logs"),
+            jobs: root.join(JOBS),
+            logs: root.join(LOGS),
             root,
             mark: Mark::new(&lock)?,
             _first_lock: lock.try_clone()?,
@@ -74,7 +76,7 @@ impl WorkDir {
             Err(TryLockError::WouldBlock) => return Ok(None),
             locked => locked?,
         }
-        let (jobs, logs) = (root.join("jobs"), root.join("logs"));
+        let (jobs, logs) = (root.join(JOBS), root.join(LOGS));
         let format = io::read_to_string((&lock).take(2 * FORMAT.len() as u64))?;
         if format.is_empty() {
             for folder in [&jobs, &logs] {
@@ -215,9 +217,6 @@ pub fn remove_tree(root: &Path) {
 
 #[cfg(test)]
 mod tests {
-    use std::fs::Permissions;
-    use std::os::unix::fs::PermissionsExt;
-
     use super::*;
 
     const JOB: JobId = JobId { cluster: 1, number: 1 };
