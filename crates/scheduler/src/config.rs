@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use mr_core::Millis;
 use mr_core::properties::kinds::{Kind, Whole};
-use mr_core::properties::{MIN_ALLOCATION_MB, Properties, QUEUE};
+use mr_core::properties::{MIN_ALLOCATION_MB, Properties, QUEUE, QUEUES_PREFIX};
 use mr_core::resources::Resources;
 
 /// Each allocation compares every queue.
@@ -37,7 +37,8 @@ impl Default for QueueConfig {
 pub enum ConfigError {
     #[error(
         "{0:?} is not a setting of a queue\n\
-         hint: write [queues.NAME] with a name of one word, and under it weight, max-memory-mb, max-vcores, users or preempt-after-seconds"
+         hint: write [queues.NAME] with a name of one word, and under it {settings}",
+        settings = setting_names()
     )]
     UnknownKey(String),
     #[error("{key} cannot be {value:?}: it must be {wanted}")]
@@ -46,33 +47,46 @@ pub enum ConfigError {
     TooManyQueues,
 }
 
-const SETTINGS: [&str; 5] = ["weight", "max-memory-mb", "max-vcores", "preempt-after-seconds", "users"];
+/// Reads one setting into a queue, or says what its value must be.
+type Setter = fn(&mut QueueConfig, &str) -> Result<(), String>;
+
+const SETTINGS: [(&str, Setter); 5] = [
+    ("weight", |queue, text| whole::<1>(text).map(|weight| queue.weight = weight)),
+    ("max-memory-mb", |queue, text| whole::<1>(text).map(|most| queue.cap.memory_mb = most)),
+    ("max-vcores", |queue, text| whole::<1>(text).map(|most| queue.cap.vcores = most)),
+    ("users", |queue, text| users(text).map(|users| queue.users = users)),
+    ("preempt-after-seconds", |queue, text| {
+        whole::<0>(text).map(|seconds| queue.preempt_after = Some(1000 * seconds))
+    }),
+];
 
 impl Config {
-    /// Reads `queues.NAME.SETTING`. The default queue is always there.
+    /// The default queue is always there.
     pub fn new(properties: &Properties) -> Result<Self, ConfigError> {
         let mut queues = BTreeMap::from([(QUEUE.definition.default.to_owned(), QueueConfig::default())]);
         for (key, value) in properties.iter() {
             let unknown = || ConfigError::UnknownKey(key.into());
-            // A cap that silently does not apply is worse than a refusal.
-            let is_misplaced = matches!(Vec::from_iter(key.split('.'))[..], [table, _, setting] if table != "queues" && SETTINGS.contains(&setting));
-            if key == "queues" || key.starts_with("queue.") || is_misplaced {
+            let Some(rest) = key.strip_prefix(QUEUES_PREFIX) else {
+                if is_meant_for_queue(key) {
+                    return Err(unknown());
+                }
+                continue;
+            };
+            let (name, set) = match rest.split_once('.') {
+                Some((name, setting)) => (name, Some(setter(setting).ok_or_else(unknown)?)),
+                None if value.is_empty() => (rest, None),
+                None => return Err(unknown()),
+            };
+            if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c.is_control()) {
                 return Err(unknown());
             }
-            let Some(rest) = key.strip_prefix("queues.") else { continue };
-            let is_word = |name: &str| {
-                !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || c.is_control() || c == '.')
-            };
-            let (name, setting) =
-                rest.rsplit_once('.').filter(|(name, _)| is_word(name)).ok_or_else(unknown)?;
             let queue = queues.entry(name.into()).or_default();
-            match setting {
-                "weight" => queue.weight = whole::<1>(key, value)?,
-                "max-memory-mb" => queue.cap.memory_mb = whole::<1>(key, value)?,
-                "max-vcores" => queue.cap.vcores = whole::<1>(key, value)?,
-                "preempt-after-seconds" => queue.preempt_after = Some(1000 * whole::<0>(key, value)?),
-                "users" => queue.users = users(key, value)?,
-                _ => return Err(unknown()),
+            if let Some(set) = set {
+                set(queue, value).map_err(|wanted| ConfigError::BadValue {
+                    key: key.into(),
+                    value: value.into(),
+                    wanted,
+                })?;
             }
         }
         if queues.len() > MAX_QUEUES {
@@ -82,20 +96,29 @@ impl Config {
     }
 }
 
-fn whole<const MIN: u32>(key: &str, value: &str) -> Result<u64, ConfigError> {
-    let wanted = Whole::<MIN>::describe();
-    let refusal = || ConfigError::BadValue { key: key.into(), value: value.into(), wanted };
-    Whole::<MIN>::parse(value).map(Into::into).ok_or_else(refusal)
+fn setter(setting: &str) -> Option<Setter> {
+    SETTINGS.into_iter().find(|(name, _)| *name == setting).map(|(_, set)| set)
+}
+
+fn setting_names() -> String {
+    let [others @ .., last] = SETTINGS.map(|(name, _)| name);
+    format!("{} or {last}", others.join(", "))
+}
+
+/// For a key whose prefix is misspelt. A cap that silently does not apply is worse than a refusal.
+fn is_meant_for_queue(key: &str) -> bool {
+    key == "queues" || key.starts_with("queue.") || key.splitn(3, '.').nth(2).and_then(setter).is_some()
+}
+
+fn whole<const MIN: u32>(text: &str) -> Result<u64, String> {
+    Whole::<MIN>::parse(text).map(Into::into).ok_or_else(Whole::<MIN>::describe)
 }
 
 /// A list with no name could mean everyone or nobody.
-fn users(key: &str, value: &str) -> Result<Vec<String>, ConfigError> {
-    let names = value.split(|c: char| c == ',' || c.is_whitespace()).filter(|name| !name.is_empty());
+fn users(text: &str) -> Result<Vec<String>, String> {
+    let names = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|name| !name.is_empty());
     match &Vec::from_iter(names.map(String::from))[..] {
-        [] => {
-            let wanted = r#"names such as ["ana", "ben"], or "*" for everyone"#.into();
-            Err(ConfigError::BadValue { key: key.into(), value: value.into(), wanted })
-        }
+        [] => Err(r#"names such as ["ana", "ben"], or "*" for everyone"#.into()),
         names if names.iter().any(|name| name == "*") => Ok(Vec::new()),
         names => Ok(names.into()),
     }

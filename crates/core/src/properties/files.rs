@@ -1,6 +1,7 @@
 //! Settings from a TOML file, or from one of Hadoop's `*-site.xml` files.
 
 mod text;
+mod toml;
 mod xml;
 
 use std::fs::File;
@@ -8,8 +9,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 pub use text::Finals;
-use text::{MAX_FILE_BYTES, Settings, check_depth, read_text};
-use toml::de::{DeTable, DeValue};
+use text::{Settings, read_text};
 
 use super::{DEFAULT_FS, HDFS_UMASK, UMASK, current_key, is_for_hdfs, looks_secret};
 
@@ -46,77 +46,9 @@ pub fn hdfs_part(site: Settings) -> Settings {
 fn parse(text: &str, path: &Path, finals: &mut Finals) -> Result<Settings> {
     let text = text.trim_start_matches('\u{feff}');
     if text.trim_start().starts_with('<') {
-        return xml::parse(text, path, finals);
-    }
-    let (draft, errors) = DeTable::parse_recoverable(text);
-    check_depth(depth_of(draft.into_inner()))?;
-    let table: toml::Table = with_lower_case_flags(text, &errors).parse().map_err(|error| {
-        anyhow!("{error}hint: write `\"mapreduce.job.name\" = \"text\"`, with key and text in quotes")
-    })?;
-    let (mut settings, mut room) = (Vec::new(), MAX_FILE_BYTES);
-    table.into_iter().try_for_each(|(key, value)| flatten(key, value, &mut settings, &mut room))?;
-    settings.retain(|(key, _)| !finals.contains(current_key(key)));
-    Ok(settings)
-}
-
-/// The parser's own limits allow thousands of levels, too many even to drop by recursion.
-fn depth_of(table: DeTable) -> usize {
-    let (mut level, mut depth) = (vec![DeValue::Table(table)], 0);
-    loop {
-        for value in std::mem::take(&mut level) {
-            match value {
-                DeValue::Table(table) => level.extend(table.into_iter().map(|(_, value)| value.into_inner())),
-                DeValue::Array(items) => level.extend(items.into_iter().map(toml::Spanned::into_inner)),
-                _ => {}
-            }
-        }
-        if level.is_empty() {
-            return depth;
-        }
-        depth += 1;
-    }
-}
-
-/// Mends each value that the parser refuses only because it is spelled `True` or `FALSE`.
-fn with_lower_case_flags(text: &str, errors: &[toml::de::Error]) -> String {
-    let mut mended = text.to_owned();
-    for span in errors.iter().filter_map(toml::de::Error::span) {
-        if let Some(word) = mended.get_mut(span.clone())
-            && ["true", "false"].iter().any(|flag| word.eq_ignore_ascii_case(flag))
-            && text[..span.start].trim_end().ends_with('=')
-        {
-            word.make_ascii_lowercase();
-        }
-    }
-    mended
-}
-
-/// Tables and dotted keys spell the same names as quoted keys do. Each key repeats the name of its table,
-/// so together they must fit in `room`.
-fn flatten(key: String, value: toml::Value, settings: &mut Settings, room: &mut usize) -> Result<()> {
-    *room = room.checked_sub(key.len()).with_context(|| {
-        format!("its keys are over {MAX_FILE_BYTES} bytes long in all\nhint: shorten the names of its tables")
-    })?;
-    match value {
-        // A bare `[queues.NAME]` is a queue with the defaults.
-        toml::Value::Table(table) if table.is_empty() && key.starts_with("queues.") => {
-            settings.push((key + ".weight", "1".into()))
-        }
-        toml::Value::Table(table) => {
-            for (inner, value) in table {
-                flatten(format!("{key}.{inner}"), value, settings, room)?;
-            }
-        }
-        value => settings.push((key, plain(value))),
-    }
-    Ok(())
-}
-
-fn plain(value: toml::Value) -> String {
-    match value {
-        toml::Value::String(text) => text,
-        toml::Value::Array(items) => items.into_iter().map(plain).collect::<Vec<_>>().join(","),
-        value => value.to_string(),
+        xml::parse(text, path, finals)
+    } else {
+        toml::parse(text, finals)
     }
 }
 
@@ -136,7 +68,7 @@ mod tests {
     #[test]
     fn a_bare_table_is_a_queue() {
         let settings = parse("[queues.etl]\n[mapreduce]").unwrap();
-        assert_eq!(settings, [("queues.etl.weight".into(), "1".into())]);
+        assert_eq!(settings, [("queues.etl".into(), String::new())]);
     }
 
     #[test]
@@ -197,6 +129,19 @@ mod tests {
     fn damaged_files_are_refused() {
         for text in ["a = ", "<configuration><property>", "<configuration></property>", "<html></html>"] {
             assert!(parse(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_toml_error_gets_a_hint_for_its_line() {
+        for (text, hint) in [
+            ("a = 1\na = 2", "once"),
+            ("a = 1\n[queues.etl", "`[name]`"),
+            ("[a]\nb = \"C:\\data\"", "single quotes"),
+            ("[a]\nb = word", "\"key\" = \"text\""),
+        ] {
+            let error = parse(text).unwrap_err().to_string();
+            assert!(error.split_once("\nhint: ").unwrap().1.contains(hint), "{error}");
         }
     }
 

@@ -165,11 +165,19 @@ fn queues_that_are_misspelt_or_nested_are_refused() {
         "queus.etl.users",
         "Queues.etl.weight",
         "queues",
+        "queues.etl",
         "queues.a.b.weight",
         "queues.etl.wieght",
     ] {
         assert!(Config::new(&Properties::new([(key, "2")]).unwrap()).is_err(), "{key}");
     }
+}
+
+#[test]
+fn a_bare_queue_has_the_defaults_and_undoes_no_setting() {
+    let settings = [("queues.etl.weight", "3"), ("queues.etl", ""), ("queues.new", "")];
+    let queues = Config::new(&Properties::new(settings).unwrap()).unwrap().queues;
+    assert_eq!((queues["etl"].weight, &queues["new"]), (3, &QueueConfig::default()));
 }
 
 #[test]

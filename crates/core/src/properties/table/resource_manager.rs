@@ -3,6 +3,10 @@
 use super::job::Megabytes;
 use crate::properties::kinds::{Optional, Whole, Word};
 
+/// A queue's keys are not in the table, since they hold its name: `queues.NAME.SETTING`, or `queues.NAME`
+/// with no value for a queue that has no settings.
+pub const QUEUES_PREFIX: &str = "queues.";
+
 properties! {
     /// A container's memory is rounded up to a multiple of this, in MB.
     MIN_ALLOCATION_MB: Megabytes = "yarn.scheduler.minimum-allocation-mb", "128";
