@@ -83,7 +83,7 @@ pub struct Commands {
 
 impl JobSpec {
     pub fn tags(&self) -> Vec<String> {
-        let typed = self.properties.get(&crate::properties::JOB_TAGS).to_lowercase();
+        let typed = self.properties.get(&properties::JOB_TAGS).to_lowercase();
         typed.split(',').map(str::trim).filter(|tag| !tag.is_empty()).map(Into::into).collect()
     }
 
@@ -92,7 +92,7 @@ impl JobSpec {
     }
 
     /// The inputs as the user named them.
-    pub fn named_inputs(&self) -> &[Location] {
+    fn named_inputs(&self) -> &[Location] {
         if self.client.inputs.is_empty() { &self.inputs } else { &self.client.inputs }
     }
 
@@ -160,9 +160,8 @@ impl JobSpec {
 
     /// The job as the inputs with that reading see it.
     pub fn for_reading(&self, number: usize) -> Result<Cow<'_, Self>> {
-        let (mut spec, Program::Worker(worker)) = (Cow::Borrowed(self), &self.program) else {
-            return Ok(Cow::Borrowed(self));
-        };
+        let mut spec = Cow::Borrowed(self);
+        let Program::Worker(worker) = &self.program else { return Ok(spec) };
         for (key, value) in worker.readings.get(number).into_iter().flatten() {
             spec.to_mut().properties.set(key, value)?;
         }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result};
@@ -76,9 +76,12 @@ impl LogDir {
     }
 }
 
+/// The variables, new and old, in which a task's commands find the folder for their side files.
+pub const SIDE_FILES_VARIABLES: [&str; 2] = ["mapreduce_task_output_dir", "mapred_work_output_dir"];
+
 /// What an NM tells a container, through its environment. The container's standard input is a pipe
-/// that starts with the `node_variables`, and that the NM holds open: at its end,
-/// the container stops whatever it started and exits.
+/// that starts with the node's S3 variables, and that the NM holds open: at its end, the container
+/// stops whatever it started and exits.
 #[derive(Clone, Debug)]
 pub struct ContainerEnv {
     pub container: ContainerId,
@@ -92,9 +95,6 @@ pub struct ContainerEnv {
     pub job_dir: JobDir,
     pub log_dir: LogDir,
 }
-
-/// The variables, new and old, in which a task's commands find the folder for their side files.
-pub const SIDE_FILES_VARIABLES: [&str; 2] = ["mapreduce_task_output_dir", "mapred_work_output_dir"];
 
 impl ContainerEnv {
     /// Set in every container, and so in every process below one.
@@ -126,11 +126,8 @@ impl ContainerEnv {
 
     pub fn from_environment() -> Result<Self> {
         let text = |name: &str| env::var(name).with_context(|| format!("{name} is not set"));
-        let path = |name: &str| {
-            env::var_os(name)
-                .map(|path| Path::new(&path).into())
-                .with_context(|| format!("{name} is not set"))
-        };
+        let path =
+            |name: &str| env::var_os(name).map(PathBuf::from).with_context(|| format!("{name} is not set"));
         Ok(Self {
             container: text(Self::CONTAINER)?.parse()?,
             node: NodeId::new(&text("MR_NODE")?),

@@ -164,12 +164,27 @@ impl Kind for Fraction {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        // Hadoop's own defaults are written as Java floats, such as `0.05f`.
-        let number: f64 = text.trim().trim_end_matches(['f', 'F']).parse().ok()?;
-        (0.0..=1.0)
-            .contains(&number)
-            .then(|| Self { billionths: (number * Self::SCALE as f64).round() as u64 })
+        float_up_to(1.0, text).map(|number| Self { billionths: (number * Self::SCALE as f64).round() as u64 })
     }
+}
+
+pub struct Percentage;
+
+impl Kind for Percentage {
+    type Value = f64;
+
+    fn describe() -> String {
+        "a number from 0 to 100".into()
+    }
+
+    fn parse(text: &str) -> Option<f64> {
+        float_up_to(100.0, text)
+    }
+}
+
+/// Hadoop's own defaults are written as Java floats, such as `0.05f`.
+fn float_up_to(most: f64, text: &str) -> Option<f64> {
+    text.trim().trim_end_matches(['f', 'F']).parse().ok().filter(|number| (0.0..=most).contains(number))
 }
 
 /// In octal, or as Hadoop also takes it: the bits that are allowed, as in `u=rwx,g=rx,o=`.

@@ -3,20 +3,6 @@
 use super::job::{Megabytes, Vcores};
 use crate::properties::kinds::*;
 
-pub struct Percentage;
-
-impl Kind for Percentage {
-    type Value = f64;
-
-    fn describe() -> String {
-        "a number from 0 to 100".into()
-    }
-
-    fn parse(text: &str) -> Option<f64> {
-        text.trim().trim_end_matches(['f', 'F']).parse().ok().filter(|number| (0.0..=100.0).contains(number))
-    }
-}
-
 properties! {
     /// Memory that the node offers, in MB. Unset, the machine's or its cgroup's, less a reserve.
     NODE_MEMORY_MB: Optional<Megabytes> = "yarn.nodemanager.resource.memory-mb", "", unset by ["-1"];
