@@ -90,6 +90,11 @@ pub(crate) enum Phase {
 }
 
 impl Application {
+    /// The task sizes that it is sure to ask for, and so is refused for.
+    pub fn certain_tasks(&self) -> &[Need] {
+        if self.may_run_alone { &[] } else { &self.tasks }
+    }
+
     pub fn deadline(&self) -> Option<Millis> {
         let Some(attempt) = &self.attempt else { return self.gives_up };
         Some(match attempt.phase {

@@ -10,7 +10,7 @@ use mr_core::properties::AM_MAX_ATTEMPTS;
 use mr_core::text::count;
 
 use crate::application::Phase;
-use crate::limits::{CLEANUP_WAIT, DRAIN, KILL_GRACE, MASTER_START};
+use crate::limits::{CLEANUP_WAIT, EXIT_WAIT, KILL_GRACE, MASTER_START};
 use crate::*;
 
 /// AMs that may die while they only publish or clean up.
@@ -82,7 +82,7 @@ impl Scheduler {
                 self.set_verdict(job, reported.clone());
             }
             let outcome = self.application(job).stored.verdict.clone().unwrap_or(reported);
-            self.enter(job, Phase::Finished { outcome, until: now + DRAIN }, now);
+            self.enter(job, Phase::Finished { outcome, until: now + EXIT_WAIT }, now);
         }
         self.tell_phase(job);
     }
@@ -149,7 +149,7 @@ impl Scheduler {
             Some(outcome)
                 if (has_finished || has_left_nothing) && !matches!(attempt.phase, Phase::Stopping { .. }) =>
             {
-                self.enter(job, Phase::Finished { outcome, until: now + DRAIN }, now);
+                self.enter(job, Phase::Finished { outcome, until: now + EXIT_WAIT }, now);
             }
             _ => {
                 let what = format!("ended without a result: {exit}");
@@ -191,7 +191,7 @@ impl Scheduler {
         self.store_job(job, |old| *old = stored);
         self.enter(
             job,
-            Phase::Stopping { reason, is_for_room: blame == Blame::Room, until: now + DRAIN },
+            Phase::Stopping { reason, is_for_room: blame == Blame::Room, until: now + EXIT_WAIT },
             now,
         );
     }

@@ -75,8 +75,7 @@ impl Scheduler {
             closed.extend(&self.nodes.resting);
         }
         let usable = closed.into_iter().fold(self.nodes.usable, |sum, key| sum - self.nodes[*key].usable());
-        let mut room = usable.min(queue.config.cap - queue.used);
-        room.memory_mb -= room.memory_mb % self.min_allocation_mb;
+        let room = self.rounded_down(usable.min(queue.config.cap - queue.used));
         let nodes = application.nodes.iter().map(|key| &self.nodes[*key]);
         Some(Headroom {
             room,

@@ -26,6 +26,7 @@ impl Scheduler {
         job <= self.last_job && !self.applications.contains_key(&job)
     }
 
+    /// Under an id from `reserve`, if one is given.
     pub fn submit_as(
         &mut self,
         reserved: Option<JobId>,
@@ -110,6 +111,11 @@ impl Scheduler {
     /// For a job that is known to be live.
     pub(crate) fn application(&mut self, job: JobId) -> &mut Application {
         self.applications.get_mut(&job).expect("only live jobs are in line or have an AM")
+    }
+
+    /// None if the job has no AM, or has ended.
+    pub(crate) fn find_attempt(&self, job: JobId) -> Option<&AppAttempt> {
+        self.applications.get(&job)?.attempt.as_ref()
     }
 
     /// For a job that is known to have an AM.

@@ -61,7 +61,7 @@ pub struct Scheduler {
     /// Those that an operator has drained, whether they are up or not.
     drained: BTreeSet<NodeId>,
     /// When containers were last looked for to take back.
-    preempted: Option<Millis>,
+    last_preemption: Option<Millis>,
     actions: Vec<Action>,
 }
 
@@ -87,7 +87,7 @@ impl Scheduler {
             owed_headroom: BTreeSet::new(),
             blocked: Vec::new(),
             drained: BTreeSet::new(),
-            preempted: None,
+            last_preemption: None,
             actions: Vec::new(),
         }
     }

@@ -11,7 +11,7 @@ pub(crate) const KILL_GRACE: Millis = 5_000;
 /// How long a failed or killed job with no AM waits for room for one, to remove its staging folder.
 pub(crate) const CLEANUP_WAIT: Millis = 10_000;
 /// How long a job's result is held back for its containers to exit.
-pub(crate) const DRAIN: Millis = 2_000;
+pub(crate) const EXIT_WAIT: Millis = 2_000;
 /// A job that has run no task for this long, though it asks for one, goes ahead of fairness.
 pub(crate) const STARVED_AFTER: Millis = 3_000;
 /// The most jobs that may wait or run at once.

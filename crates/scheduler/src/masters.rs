@@ -16,16 +16,14 @@ const MAX_RECENT_EXITS: usize = 1000;
 impl Scheduler {
     /// Whether this AM is the one that speaks for its job.
     pub fn is_current(&self, master: ContainerId) -> bool {
-        let attempt = self.applications.get(&master.job).and_then(|application| application.attempt.as_ref());
-        attempt.is_some_and(|attempt| {
+        self.find_attempt(master.job).is_some_and(|attempt| {
             attempt.master == master && !matches!(attempt.phase, Phase::Stopping { .. })
         })
     }
 
     /// The numbers of the requests that are neither granted nor withdrawn, in order.
     pub fn outstanding_requests(&self, job: JobId) -> impl Iterator<Item = u32> {
-        let attempt = self.applications.get(&job).and_then(|application| application.attempt.as_ref());
-        attempt.into_iter().flat_map(|attempt| attempt.requests.keys().copied())
+        self.find_attempt(job).into_iter().flat_map(|attempt| attempt.requests.keys().copied())
     }
 
     pub fn on_master(&mut self, master: ContainerId, message: MasterMessage, now: Millis) {
@@ -115,10 +113,7 @@ impl Scheduler {
             }
         }
         let attempt = self.attempt(job);
-        attempt.highest_number = wanted
-            .keys()
-            .next_back()
-            .map_or(attempt.highest_number, |last| attempt.highest_number.max(*last));
+        attempt.highest_number = wanted.into_keys().fold(attempt.highest_number, u32::max);
         attempt.is_inherited = false;
     }
 

@@ -120,7 +120,7 @@ impl Node {
     /// What can be given now. Memory with no vcore beside it is of no use, nor the reverse.
     pub fn usable(&self) -> Resources {
         let free = self.live_capacity() - self.used;
-        let is_usable = self.contact == Contact::Connected && Resources::new(1, 1).fits_in(free);
+        let is_usable = self.is_connected() && Resources::new(1, 1).fits_in(free);
         if is_usable { free } else { Resources::ZERO }
     }
 

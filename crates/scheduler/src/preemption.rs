@@ -54,7 +54,7 @@ impl Scheduler {
 
     fn is_short(&self, queue: &Queue) -> bool {
         // The wait for its AM and the wait for its first tasks count as one.
-        let attempt = queue.starting.and_then(|job| self.applications.get(&job)?.attempt.as_ref());
+        let attempt = queue.starting.and_then(|job| self.find_attempt(job));
         let is_starting = attempt.is_some_and(|attempt| {
             attempt.is_active()
                 && attempt.highest_number == ContainerId::MASTER
@@ -76,7 +76,7 @@ impl Scheduler {
 
     pub(crate) fn preemption_due(&self) -> Option<Millis> {
         let due = self.queues.all.iter().filter_map(due).min()?;
-        Some(self.preempted.map_or(due, |last| due.max(last + LOOK_INTERVAL)))
+        Some(self.last_preemption.map_or(due, |last| due.max(last + LOOK_INTERVAL)))
     }
 
     pub(crate) fn overdue_queues(&self, now: Millis) -> impl Iterator<Item = usize> {
@@ -85,7 +85,7 @@ impl Scheduler {
     }
 
     pub(crate) fn preempt(&mut self, now: Millis) {
-        self.preempted = Some(now);
+        self.last_preemption = Some(now);
         // What each queue holds is not known yet.
         if self.nodes.expected > 0 {
             return;

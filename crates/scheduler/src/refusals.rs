@@ -22,7 +22,7 @@ pub enum Refusal {
     NotInQueue { user: String, queue: String, hint: String },
     #[error(
         "no node runs each job under a user id of its own, so this user's job could read the cluster token\n\
-     hint: an admin must start mr-nm with --run-as-range, such as --run-as-range 20000-29999"
+         hint: an admin must start mr-nm with --run-as-range, such as --run-as-range 20000-29999"
     )]
     NoIsolation,
     #[error(
@@ -94,18 +94,18 @@ impl Scheduler {
         if is_open(&queue) {
             return Ok(());
         }
-        let hint = match &Vec::from_iter(self.queues.all.iter().filter(is_open).map(|open| &*open.name))
-            .join(", ")[..]
-        {
-            "" => "ask an admin to add you to the `users` of a queue".into(),
-            open => format!("set --queue or {} to one of: {open}", QUEUE.key()),
+        let open: Vec<_> = self.queues.all.iter().filter(is_open).map(|open| &*open.name).collect();
+        let hint = if open.is_empty() {
+            "ask an admin to add you to the `users` of a queue".into()
+        } else {
+            format!("set --queue or {} to one of: {}", QUEUE.key(), open.join(", "))
         };
         Err(Refusal::NotInQueue { user: user.into(), queue: queue.name.clone(), hint })
     }
 
     pub(crate) fn check_cap(&self, application: &Application, queue: &Queue) -> Result<(), Refusal> {
         let master = &application.master;
-        let tasks = if application.may_run_alone { &[] } else { &application.tasks[..] };
+        let tasks = application.certain_tasks();
         let over_cap = |need: &Need, beside: Option<&Need>| {
             let holder = format!("the queue {} is capped at", queue.name);
             self.too_large(need, beside, &holder, queue.config.cap, "use another queue")
@@ -121,7 +121,7 @@ impl Scheduler {
     pub(crate) fn check_sizes(&self, application: &Application) -> Result<(), Refusal> {
         self.check_cap(application, &self.queues.all[application.queue])?;
         let master = &application.master;
-        let tasks = if application.may_run_alone { &[] } else { &application.tasks[..] };
+        let tasks = application.certain_tasks();
         match misfit(&self.nodes, &self.nodes.known, application, tasks) {
             None => Ok(()),
             Some(Misfit::Alone(need)) => {
@@ -162,7 +162,7 @@ impl Scheduler {
     }
 
     /// Rounds memory down, to what normalised containers can use of it.
-    fn usable(&self, size: Resources) -> Resources {
+    pub(crate) fn rounded_down(&self, size: Resources) -> Resources {
         Resources::new(size.memory_mb - size.memory_mb % self.min_allocation_mb, size.vcores)
     }
 
@@ -175,7 +175,7 @@ impl Scheduler {
         or: &str,
     ) -> Refusal {
         let taken = beside.map_or(Resources::ZERO, |master| master.size);
-        let left = self.usable(limit - taken);
+        let left = self.rounded_down(limit - taken);
         let (property, most) = if need.size.memory_mb > left.memory_mb {
             (need.memory_property, left.memory_mb)
         } else {

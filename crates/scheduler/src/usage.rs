@@ -21,15 +21,19 @@ impl Scheduler {
         let mut queues: Vec<_> = self.queues.all.iter().map(idle).collect();
         for application in self.applications.values() {
             let queue = &mut queues[application.queue];
-            *if application.attempt.is_some() { &mut queue.running_jobs } else { &mut queue.waiting_jobs } +=
-                1;
-            queue.wanted_containers +=
-                application.attempt.as_ref().map_or(1, |attempt| attempt.requests.len());
-            if application
-                .attempt
-                .as_ref()
-                .is_none_or(|attempt| attempt.tasks() == 0 && attempt.next_request().is_some())
-            {
+            let is_waiting = match &application.attempt {
+                Some(attempt) => {
+                    queue.running_jobs += 1;
+                    queue.wanted_containers += attempt.requests.len();
+                    attempt.tasks() == 0 && attempt.next_request().is_some()
+                }
+                None => {
+                    queue.waiting_jobs += 1;
+                    queue.wanted_containers += 1;
+                    true
+                }
+            };
+            if is_waiting {
                 queue.waiting_users.insert(application.user.clone());
             }
         }

@@ -39,7 +39,7 @@ impl Scheduler {
     /// When another run of an NM, which is connected under this id, was last heard.
     pub fn rival_heard(&self, id: &NodeId, incarnation: u64) -> Option<Millis> {
         let node = &self.nodes[self.nodes.find_live(id)?];
-        (node.contact == Contact::Connected && node.incarnation != incarnation).then_some(node.heard)
+        (node.is_connected() && node.incarnation != incarnation).then_some(node.heard)
     }
 
     /// The range of the nodes that isolate jobs, if one is known. That of a node that is up comes first.
@@ -137,11 +137,7 @@ impl Scheduler {
             rest: node.failures.rest(),
             recent_failures: node.failures.recent(now),
             isolates_jobs: node.user_ids.is_some(),
-            jobs: node
-                .jobs
-                .keys()
-                .filter(|job| self.applications.get(job).is_some_and(|it| it.attempt.is_some()))
-                .count(),
+            jobs: node.jobs.keys().filter(|job| self.find_attempt(**job).is_some()).count(),
         };
         let mut statuses: Vec<_> = self.nodes.iter().map(status).collect();
         statuses.sort_by(|a, b| a.id.cmp(&b.id));
@@ -245,9 +241,8 @@ impl Scheduler {
 
     fn send_launch(&mut self, key: NodeKey, container: ContainerId, size: Resources) {
         let is_first = self.nodes.get_mut(key).jobs.insert(container.job, true) != Some(true);
-        let application = self.applications.get(&container.job).filter(|_| !container.is_master());
-        let master_address =
-            application.and_then(|it| it.attempt.as_ref()?.address.clone()).unwrap_or_default();
+        let attempt = self.find_attempt(container.job).filter(|_| !container.is_master());
+        let master_address = attempt.and_then(|attempt| attempt.address.clone()).unwrap_or_default();
         self.tell_node(key, NodeCommand::Launch(Launch { container, size, master_address, is_first }));
     }
 

@@ -85,7 +85,7 @@ fn a_kill_ends_in_bounded_time_though_nothing_answers() {
     let (mut cluster, master) = running();
     cluster.rm.kill(master.job, "enough", 0);
     cluster.advance(KILL_GRACE);
-    cluster.advance(DRAIN);
+    cluster.advance(EXIT_WAIT);
     assert_eq!(cluster.outcomes(), [Outcome::new(FinalState::Killed, "enough")]);
 }
 

@@ -78,7 +78,7 @@ fn f13_a_silent_am_is_replaced_and_then_refused() {
     cluster.advance(EXPIRY - 1);
     cluster.node("a", NodeMessage::Heartbeat);
     cluster.advance(1);
-    cluster.advance(DRAIN);
+    cluster.advance(EXIT_WAIT);
     assert_eq!(cluster.launches(), [("a".into(), next(first))]);
     cluster.master(first, MasterMessage::Propose(Outcome::new(FinalState::Succeeded, "")));
     assert_eq!(cluster.told_masters(), [MasterCommand::Dismiss]);
