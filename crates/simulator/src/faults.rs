@@ -39,7 +39,7 @@ const FAULTS: [(Fault, u32, u32); 22] = [
 ];
 
 /// A commit is short, so these are aimed at it.
-const AMBUSHES: [Fault; 11] = [
+const AIMED_FAULTS: [Fault; 11] = [
     Fault::CrashMaster,
     Fault::CrashMaster,
     Fault::CrashNode,
@@ -67,11 +67,14 @@ impl World {
     }
 
     /// For an AM that is between two steps of taking over or ending its job.
-    pub fn maybe_ambush(&mut self, master: ContainerId) {
-        if chance(&mut self.rng, self.scenario.rates.ambushed) {
-            let fault =
-                if self.scenario.only_rm_crashes { Fault::CrashRm } else { pick(&mut self.rng, &AMBUSHES) };
-            self.tally.count(Seen::Ambushes);
+    pub fn maybe_aim_fault(&mut self, master: ContainerId) {
+        if chance(&mut self.rng, self.scenario.rates.aimed_faults) {
+            let fault = if self.scenario.only_rm_crashes {
+                Fault::CrashRm
+            } else {
+                pick(&mut self.rng, &AIMED_FAULTS)
+            };
+            self.tally.count(Seen::AimedFaults);
             self.within(self.scenario.longest_step, Event::Fault(fault, Some(master)));
         }
     }

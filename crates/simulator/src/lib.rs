@@ -12,6 +12,7 @@ mod network;
 mod node;
 mod processes;
 mod rm;
+mod rm_checks;
 mod scenario;
 mod staging;
 mod steps;

@@ -101,7 +101,7 @@ impl World {
                 Effect::Send(message) => {
                     if let Message::Propose(_) | Message::Finish(_) = message {
                         self.master(id).step = None;
-                        self.maybe_ambush(id);
+                        self.maybe_aim_fault(id);
                     }
                     self.send(&Peer::Master(id), Packet::FromMaster(message));
                 }

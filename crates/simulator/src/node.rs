@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use crate::scenario::rack_of;
 use mr_core::allocation::{Exit, ExitCause, UserIds};
 use mr_core::ids::{ContainerId, NodeId};
 use mr_core::resources::Resources;
@@ -11,6 +10,7 @@ use mr_proto::node_command::Command;
 
 use crate::event::{Event, Packet, Peer};
 use crate::processes::Node;
+use crate::scenario::rack_of;
 use crate::world::World;
 
 impl World {

@@ -35,7 +35,7 @@ pub struct Rates {
     /// In percent of messages.
     pub repeated: u32,
     /// In percent of an AM's steps before and after its tasks.
-    pub ambushed: u32,
+    pub aimed_faults: u32,
     pub max_delay: Millis,
 }
 
@@ -118,7 +118,7 @@ impl Scenario {
                 lagging: pick(rng, &[0, 10]),
                 spoiled_output: pick(rng, &[0, 5, 30]),
                 repeated: pick(rng, &[0, 10]),
-                ambushed: pick(rng, &[0, 0, 10, 40]),
+                aimed_faults: pick(rng, &[0, 0, 10, 40]),
                 max_delay: pick(rng, &[1, 20, 300]),
             },
             heals_at: rng.u64(2_000..40_000),

@@ -19,7 +19,7 @@ impl World {
         (am.step, am.steps_planned) = (Some(step), am.steps_planned + 1);
         let event = Event::Step(id, am.steps_planned);
         self.within(self.scenario.longest_step, event);
-        self.maybe_ambush(id);
+        self.maybe_aim_fault(id);
     }
 
     pub fn take_step(&mut self, id: ContainerId, number: u32) {

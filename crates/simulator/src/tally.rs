@@ -21,7 +21,7 @@ seen! {
     NodesAvoided, LocalMaps,
     TaskFailures, TaskHangs, ToleratedFailures, MapOutputsLost, FinishedReducesRunAgain,
     NodesLost, NodesLeft, Breaks, MessagesDropped, MessagesRepeated,
-    AmCrashes, AmPartitions, RmCrashes, RmCrashesBetweenActions, Blackouts, Ambushes,
+    AmCrashes, AmPartitions, RmCrashes, RmCrashesBetweenActions, Blackouts, AimedFaults,
     NodeFreezes, AmFreezes, RmFreezes, FreezesPastExpiry, NodesUnhealthy, NodesWellAgain, Drains, Undrains,
     JournalTailsLost, TasksRecovered, FoldersTakenOver, CommitsResumed, CleanUpsResumed,
     PublishersFenced, PublishingFailures, AmsDismissed, AttemptsOutlivingTheRm,
