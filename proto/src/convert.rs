@@ -5,14 +5,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Error, Result, bail};
-use mr_core::allocation::{Exit, ExitCause, Headroom, Request};
+use mr_core::allocation::{Exit, ExitCause, Headroom, Request, UserIds};
 use mr_core::client_view::{ClientView, Fetch, SharedFolder};
 use mr_core::counters::Counters;
 use mr_core::events::Cause;
 use mr_core::ids::{AttemptId, NodeId, TaskId, TaskKind};
 use mr_core::job::{Commands, Java, JobSpec, Program, Worker};
 use mr_core::location::Location;
-use mr_core::properties::{Properties, is_secret, looks_secret};
+use mr_core::properties::Properties;
 use mr_core::resources::Resources;
 use mr_core::resume::{Kept, Line, Resumption, Unit};
 use mr_core::task::{InputFile, Load, Opaque, PartColumns, Piece, Split, TaskOutput, TaskResult, TaskState};
@@ -48,6 +48,18 @@ impl From<Resources> for wire::Resources {
 impl From<wire::Resources> for Resources {
     fn from(size: wire::Resources) -> Self {
         Self::new(size.memory_mb, size.vcores).min(Self::new(u32::MAX.into(), u32::MAX.into()))
+    }
+}
+
+impl From<UserIds> for wire::UserIds {
+    fn from(UserIds { first, count }: UserIds) -> Self {
+        Self { first, count }
+    }
+}
+
+impl From<wire::UserIds> for UserIds {
+    fn from(wire::UserIds { first, count }: wire::UserIds) -> Self {
+        Self { first, count }
     }
 }
 
@@ -232,26 +244,6 @@ impl TryFrom<&wire::OutputFetch> for Fetch {
 
     fn try_from(wire::OutputFetch { from, to }: &wire::OutputFetch) -> Result<Self> {
         Ok(Self { from: decode_path(from).into(), to: decode_location(to)? })
-    }
-}
-
-impl wire::JobSpec {
-    /// For a job that format 1 stored. Properties that meant nothing then may hold what is refused now.
-    pub fn drop_invalid_properties(&mut self) {
-        self.properties.retain(|key, value| Properties::default().set(key, value.as_str()).is_ok());
-    }
-}
-
-impl wire::Recipe {
-    /// Leaves only the names of secret properties and variables.
-    pub fn withhold_secrets(&mut self) {
-        let Some(spec) = &mut self.spec else { return };
-        let all = spec.properties.clone();
-        let properties =
-            spec.properties.extract_if(.., |key, _| is_secret(key, |key| all.get(key).map(String::as_str)));
-        self.withheld.extend(properties.map(|(key, _)| key));
-        let variables = spec.env.extract_if(.., |variable| looks_secret(&variable.name, &variable.value));
-        self.withheld_variables.extend(variables.map(|variable| variable.name));
     }
 }
 

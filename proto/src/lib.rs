@@ -8,6 +8,7 @@ pub mod yarn;
 pub use convert::{decode_counters, decode_location, decode_path, encode_counters, encode_path};
 pub use diagnostic::{refusal, refused_for};
 pub use generated::*;
+use mr_core::properties::{Properties, is_secret, looks_secret};
 
 #[allow(clippy::large_enum_variant)]
 mod generated {
@@ -44,6 +45,12 @@ impl JobReport {
 
     pub fn is_partial(&self) -> bool {
         self.progress.as_ref().is_some_and(|progress| progress.is_partial)
+    }
+
+    /// Gives a `Progress` that has nothing else.
+    pub fn take_counters(&mut self) -> Progress {
+        let counters = self.progress.as_mut().map(|progress| std::mem::take(&mut progress.counters));
+        Progress { counters: counters.unwrap_or_default(), ..Default::default() }
     }
 }
 
@@ -113,15 +120,23 @@ impl Event {
     }
 }
 
-impl From<UserIds> for mr_core::allocation::UserIds {
-    fn from(UserIds { first, count }: UserIds) -> Self {
-        Self { first, count }
+impl JobSpec {
+    /// For a job that format 1 stored. Properties that meant nothing then may hold what is refused now.
+    pub fn drop_invalid_properties(&mut self) {
+        self.properties.retain(|key, value| Properties::default().set(key, value.as_str()).is_ok());
     }
 }
 
-impl From<mr_core::allocation::UserIds> for UserIds {
-    fn from(ids: mr_core::allocation::UserIds) -> Self {
-        Self { first: ids.first, count: ids.count }
+impl Recipe {
+    /// Leaves only the names of secret properties and variables.
+    pub fn withhold_secrets(&mut self) {
+        let Some(spec) = &mut self.spec else { return };
+        let all = spec.properties.clone();
+        let properties =
+            spec.properties.extract_if(.., |key, _| is_secret(key, |key| all.get(key).map(String::as_str)));
+        self.withheld.extend(properties.map(|(key, _)| key));
+        let variables = spec.env.extract_if(.., |variable| looks_secret(&variable.name, &variable.value));
+        self.withheld_variables.extend(variables.map(|variable| variable.name));
     }
 }
 

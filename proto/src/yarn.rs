@@ -12,12 +12,6 @@ pub const NODE_STATES: [&str; 8] =
     ["NEW", "RUNNING", "UNHEALTHY", "DECOMMISSIONED", "LOST", "REBOOTED", "DECOMMISSIONING", "SHUTDOWN"];
 
 impl JobReport {
-    /// Gives a `Progress` that has nothing else.
-    pub fn take_counters(&mut self) -> crate::Progress {
-        let counters = self.progress.as_mut().map(|progress| std::mem::take(&mut progress.counters));
-        crate::Progress { counters: counters.unwrap_or_default(), ..Default::default() }
-    }
-
     /// Every job passes an empty list.
     pub fn has_any_tag(&self, wanted: &[String]) -> bool {
         wanted.is_empty() || wanted.iter().any(|tag| self.tags.contains(&tag.trim().to_lowercase()))
