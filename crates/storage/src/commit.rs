@@ -2,8 +2,8 @@
 
 use mr_core::ids::AttemptId;
 
-use crate::manifest::{self, UnitRecord};
-use crate::output::is_task_file;
+use crate::manifest::{self, MANIFEST, UnitRecord};
+use crate::output::{SUCCESS, is_task_file};
 
 /// Lists the tasks that have failed for good.
 pub const FAILURES: &str = "_errors/failed.jsonl";
@@ -35,6 +35,13 @@ impl Commit {
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> + Clone {
         let files = self.staged.iter().map(|(_, name)| name).chain(&self.kept).map(String::as_str);
         files.chain((!self.failures.is_empty()).then_some(FAILURES))
+    }
+
+    /// The name and text of each file that follows the tasks' own, in the order of writing.
+    pub(crate) fn closing_files(&self) -> impl Iterator<Item = (&'static str, String)> + use<> {
+        let failures = (!self.failures.is_empty()).then(|| (FAILURES, self.failures.clone()));
+        let success = (!self.is_partial).then(|| (SUCCESS, String::new()));
+        [failures, self.manifest().map(|text| (MANIFEST, text)), success].into_iter().flatten()
     }
 
     pub(crate) fn manifest(&self) -> Option<String> {

@@ -12,6 +12,7 @@ use mr_core::text::shell_word;
 
 use crate::manifest::Manifest;
 
+/// Starts the name of a staging folder.
 pub(crate) const PREFIX: &str = ".mr-staging-";
 pub(crate) const SUCCESS: &str = "_SUCCESS";
 /// On S3, it holds the version of the old `_SUCCESS` during a commit. If that fails, the next job knows what it finds.
@@ -32,7 +33,6 @@ pub(crate) fn is_task_file(name: &str) -> bool {
     let after = |kind| name.rsplit_once(kind).map(|(_, rest)| rest);
     [name.strip_prefix("part-"), after("-m-"), after("-r-")].into_iter().flatten().any(|rest| {
         let extension = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-
         matches!(rest.len() - extension.len(), 5 | 6)
             && EXTENSIONS.contains(&extension)
             && !name.contains('/')
@@ -184,6 +184,10 @@ impl Contents {
     pub fn is_whole(&self) -> bool {
         matches!(self.occupant, Occupant::Output(Mark { is_whole: true, .. }))
     }
+}
+
+pub(crate) fn cannot_write(output: &Location) -> String {
+    format!("cannot write the output {output}")
 }
 
 pub(crate) fn files_are_gone(output: &Location) -> String {

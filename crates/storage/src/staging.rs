@@ -12,7 +12,7 @@ use mr_core::properties::{OVERWRITE, Properties, REPLACES};
 use crate::commit::Commit;
 use crate::file_system::{Committer, FileSystem, Writer, names};
 use crate::mount::mount;
-use crate::output::{Contents, Occupant, Overwrite, files_are_gone};
+use crate::output::{Contents, Occupant, Overwrite, cannot_write, files_are_gone};
 use crate::update::first_missing;
 
 #[derive(Clone)]
@@ -25,10 +25,6 @@ pub struct Staging {
 
 fn committer(location: &Location, settings: &Properties) -> Result<Arc<dyn Committer>> {
     mount(location, settings).and_then(|fs| fs.committer()).with_context(|| cannot_write(location))
-}
-
-fn cannot_write(output: &Location) -> String {
-    format!("cannot write the output {output}")
 }
 
 /// Fails unless `output` is free, or is a job's output that the settings allow to be replaced.
@@ -82,9 +78,10 @@ impl Staging {
 
     /// The one that gave this `location`, for a task in another process. It does not block.
     pub fn at(location: &Location, settings: &Properties) -> Result<Self> {
+        let fs = mount(location, settings).with_context(|| cannot_write(location))?;
         Ok(Self {
-            committer: committer(location, settings)?,
-            fs: mount(location, settings)?,
+            committer: fs.clone().committer().with_context(|| cannot_write(location))?,
+            fs,
             location: location.clone(),
             overwrite: Overwrite::new(settings),
         })

@@ -30,7 +30,8 @@ pub(crate) enum Change {
 /// What is left to do, for a caller that keeps other jobs out meanwhile. `old_files` is given the names in the manifest, and
 /// fails unless the output is still the one that the job may replace.
 pub(crate) fn changes(
-    (fs, output): (&dyn FileSystem, &Path),
+    fs: &dyn FileSystem,
+    output: &Path,
     job: &str,
     commit: &Commit,
     old_files: impl FnOnce(Vec<String>) -> Result<Vec<String>>,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
-use mr_core::diagnostic::DiagnosticKind::{self, AlreadyExists, NotFound};
+use mr_core::diagnostic::DiagnosticKind::{self, AlreadyExists, Failed, NotFound, Permanent};
 use mr_core::ids::{AttemptId, ContainerId, JobId};
 use mr_core::properties::kinds::Framework;
 use mr_core::properties::{FRAMEWORK, Properties, UMASK};
@@ -13,11 +13,12 @@ use mr_os::modes::{GROUP, OPEN, OWNER, SETGID, readers};
 
 use super::folders::{Folders, parent};
 use super::in_place::InPlace;
-use crate::commit::{Commit, FAILURES};
+use crate::commit::Commit;
 use crate::file_system::{Committer, Kind, Writer, unless};
-use crate::manifest::MANIFEST;
 use crate::occupant::{contents_of, manifest_file, mark_of};
-use crate::output::{Contents, Mark, Occupant, Overwrite, PREFIX, SUCCESS, files_are_gone, staged_name};
+use crate::output::{
+    Contents, Mark, Occupant, Overwrite, PREFIX, SUCCESS, cannot_write, files_are_gone, staged_name,
+};
 use crate::update;
 
 /// In the staging folder. It is empty until the commit, and gone after it.
@@ -99,12 +100,11 @@ impl Committer for RenamingCommitter {
 
     fn create_file(&self, staging: &Path, attempt: AttemptId, name: &str) -> Result<Box<dyn Writer>> {
         self.0.new_file(&staging.join(staged_name(attempt, name)), OPEN).map_err(|error| {
-            let is_unseen = DiagnosticKind::of(&error) == NotFound;
-            let hint =
-                if is_unseen { "\nhint: on a cluster, every node must see the output's folder" } else { "" };
-            let kind = Some(DiagnosticKind::of(&error))
-                .filter(|kind| *kind == DiagnosticKind::Permanent)
-                .unwrap_or(DiagnosticKind::Failed);
+            let (kind, hint) = match DiagnosticKind::of(&error) {
+                NotFound => (Failed, "\nhint: on a cluster, every node must see the output's folder"),
+                Permanent => (Permanent, ""),
+                _ => (Failed, ""),
+            };
             kind.error(format!("cannot write the output in {}: {error:#}{hint}", self.0.location(staging)))
         })
     }
@@ -167,16 +167,11 @@ impl Committer for RenamingCommitter {
 
 impl RenamingCommitter {
     fn cannot_write(&self, output: &Path, error: &Error) -> Error {
-        let cause = error.root_cause().to_string();
-        if cause.contains("\nhint: ") {
-            return DiagnosticKind::of(error)
-                .error(format!("cannot write the output {}: {cause}", self.0.location(output)));
+        let text = format!("{}: {}", cannot_write(&self.0.location(output)), error.root_cause());
+        if error.root_cause().to_string().contains("\nhint: ") {
+            return DiagnosticKind::of(error).error(text);
         }
-        anyhow!(
-            "cannot write the output {}: {}\nhint: choose another -o, or if that exists and none of it is needed, remove it",
-            self.0.location(output),
-            error.root_cause()
-        )
+        anyhow!("{text}\nhint: choose another -o, or if that exists and none of it is needed, remove it")
     }
 
     fn mark(&self, output: &Path) -> Result<Option<Mark>> {
@@ -225,10 +220,8 @@ impl RenamingCommitter {
         }
         // An earlier AM may have had another verdict.
         fs.remove(&gathered.join(SUCCESS))?;
-        let failures = Some(commit.failures.clone()).filter(|text| !text.is_empty());
-        let success = (!commit.is_partial).then(String::new);
-        for (name, text) in [(FAILURES, failures), (MANIFEST, commit.manifest()), (SUCCESS, success)] {
-            let (Some(text), path) = (text, gathered.join(name)) else { continue };
+        for (name, text) in commit.closing_files() {
+            let path = gathered.join(name);
             // An earlier AM may have written half of it.
             fs.remove(&path)?;
             fs.make_folders(&gathered, parent(&path), mode)?;

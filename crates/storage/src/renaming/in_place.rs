@@ -52,7 +52,7 @@ impl InPlace<'_> {
             }
             Ok(listed)
         };
-        for change in update::changes((fs, output), job, commit, old_files, || !staged().any(|is| is))? {
+        for change in update::changes(fs, output, job, commit, old_files, || !staged().any(|is| is))? {
             let names: Vec<&str> = match &change {
                 Change::Put(name, text) => self.put(name, text).map(|()| vec![*name])?,
                 Change::Remove(names) => {

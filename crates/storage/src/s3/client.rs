@@ -24,10 +24,9 @@ use tokio::sync::{Notify, watch};
 use super::access::{Access, is_name};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
-/// How long a request is tried again, and how long its first try may be silent. A service that has never
-/// answered is more likely misspelt than away, so it gets the short ones.
-const FIRST_CONTACT: [Duration; 2] = [Duration::from_secs(4), Duration::from_secs(20)];
-const KNOWN_SERVICE: [Duration; 2] = [Duration::from_secs(300), Duration::from_secs(60)];
+/// A service that has never answered is more likely misspelt than away.
+const FIRST_CONTACT: Limits = Limits { retrying: Duration::from_secs(4), silence: Duration::from_secs(20) };
+const KNOWN_SERVICE: Limits = Limits { retrying: Duration::from_secs(300), silence: Duration::from_secs(60) };
 const MAX_PAUSE: Duration = Duration::from_secs(4);
 /// A body is sent in such pieces, each of which shows that the request is alive.
 const PIECE_BYTES: usize = 64 << 10;
@@ -36,6 +35,15 @@ const MAX_ANSWER_BYTES: usize = 64 << 20;
 const MAX_CACHED_CLIENTS: usize = 64;
 const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
+
+struct Limits {
+    /// How long a request is tried again.
+    retrying: Duration,
+    /// How long its first try may be silent.
+    silence: Duration,
+}
+
+pub(super) type Headers = Vec<(&'static str, String)>;
 
 pub(super) struct Client {
     pub access: Arc<Access>,
@@ -51,7 +59,7 @@ pub(super) struct Request<'a> {
     pub method: Method,
     pub key: &'a str,
     pub query: Vec<(&'a str, &'a str)>,
-    pub headers: Vec<(&'static str, String)>,
+    pub headers: Headers,
     pub body: Bytes,
 }
 
@@ -63,10 +71,10 @@ pub(super) struct Answer {
 
 /// Of the service's answer only the code is kept: the rest may quote keys.
 #[derive(Debug, thiserror::Error)]
-pub(super) struct Refusal {
+struct Refusal {
     service: String,
-    pub status: u16,
-    pub code: String,
+    status: u16,
+    code: String,
 }
 
 #[derive(serde::Deserialize)]
@@ -148,7 +156,7 @@ impl Client {
             request.key
         );
         let limits = || if self.has_answered.load(Relaxed) { KNOWN_SERVICE } else { FIRST_CONTACT };
-        let [_, mut silence] = limits();
+        let mut silence = limits().silence;
         let (mut pause, mut failing_since) = (Duration::from_millis(50), None);
         loop {
             let (region, activity) = (self.region.borrow().clone(), Arc::new(Notify::new()));
@@ -195,9 +203,9 @@ impl Client {
                     refusal.into()
                 }
             };
-            let (failing, [patience, _]) =
-                (failing_since.get_or_insert_with(Instant::now).elapsed(), limits());
-            if failing > patience || patience < KNOWN_SERVICE[0] && silence > FIRST_CONTACT[1] {
+            let failing = failing_since.get_or_insert_with(Instant::now).elapsed();
+            let was_always_silent = !self.has_answered.load(Relaxed) && silence > FIRST_CONTACT.silence;
+            if failing > limits().retrying || was_always_silent {
                 return Err(error);
             }
             if pause == MAX_PAUSE {

@@ -5,9 +5,11 @@ mod bucket;
 mod claim;
 mod client;
 mod committer;
+mod occupant;
 mod profile;
 mod reader;
 mod requests;
+mod staged;
 #[cfg(test)]
 mod tests;
 mod upload;

@@ -9,7 +9,7 @@ use quick_xml::escape::escape;
 use reqwest::Method;
 use serde::Deserialize;
 
-use super::client::{Answer, Client, Request, unless_status};
+use super::client::{Answer, Client, Headers, Request, unless_status};
 use crate::file_system::check_count;
 use crate::uploads::reveals_upload;
 
@@ -17,8 +17,6 @@ pub(super) const REQUESTS_AT_ONCE: usize = 16;
 const MAX_DELETED_AT_ONCE: usize = 1000;
 /// The metadata by which a job, or a copy, knows the objects that it has written.
 pub(super) const STAMP: &str = "x-amz-meta-mr-job";
-
-pub(super) type Headers = Vec<(&'static str, String)>;
 
 /// What any of the answers that we read may hold.
 #[derive(Default, Deserialize)]
