@@ -257,6 +257,11 @@ pub(crate) fn names(path: &Path) -> Result<Vec<&OsStr>> {
     Ok(names)
 }
 
+/// For the entries of one folder. Bytes are compared, which is cheaper than to take each path apart.
+pub(crate) fn sort_by_name(entries: &mut [Entry]) {
+    entries.sort_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
+}
+
 pub(crate) fn check_count(count: usize, path: &Path) -> Result<()> {
     ensure!(count <= MAX_ENTRIES, "{path:?} has over {MAX_ENTRIES} entries\nhint: take it in parts");
     Ok(())

@@ -16,7 +16,9 @@ use mr_os::modes::{OPEN, OWNER};
 use rustix::fs::{CWD, FileType, Stat};
 use rustix::io::Errno;
 
-use crate::file_system::{Committer, Entry, FileSystem, Keep, Kind, Writer, check_count, check_not_root};
+use crate::file_system::{
+    Committer, Entry, FileSystem, Keep, Kind, Writer, check_count, check_not_root, sort_by_name,
+};
 use crate::renaming::{Folders, LOCK_LIMIT, Lock, RenamingCommitter, RenamingWriter, is_draft};
 
 /// How much of a new file may pile up in the page cache before the disk is told to start on it.
@@ -57,7 +59,7 @@ impl FileSystem for Local {
                 check_count(children.len(), folder)?;
             }
         }
-        children.sort_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
+        sort_by_name(&mut children);
         Ok(children)
     }
 

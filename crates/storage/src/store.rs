@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use mr_core::job::{JobSpec, Program};
 use mr_core::location::Location;
 use mr_core::properties::{Properties, is_for_hdfs, looks_secret};
@@ -42,9 +42,7 @@ impl Root {
                 for_jobs.extend(shared.map(|(key, value)| (key.into(), value.into())));
                 let hdfs = Hdfs::open(host, path, uri("".as_ref()), settings)?;
                 // The caller may be on a runtime, where nothing can wait for another.
-                std::thread::scope(|scope| scope.spawn(|| hdfs.make_root()).join())
-                    .ok()
-                    .context("a thread panicked")??;
+                mr_os::process::on_plain_thread(|| hdfs.make_root())?;
                 Arc::new(hdfs)
             }
             Location::File(path) => Arc::new(StoreFolder::open(path)?),
@@ -95,7 +93,7 @@ impl Root {
                 {
                     bail!(
                         "Output directory {} already exists\n\
-                     hint: choose another -o, pass --overwrite or --resume, or remove it with `mr-client fs rm -r {}`",
+                         hint: choose another -o, pass --overwrite or --resume, or remove it with `mr-client fs rm -r {}`",
                         uri(path),
                         shell_word(&uri(path).to_string())
                     )

@@ -16,7 +16,9 @@ use mr_os::modes::{OWNER, SETGID};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::file_system::{Entry, FileSystem, Keep, Kind, Writer, check_count, check_not_root, names, unless};
+use crate::file_system::{
+    Entry, FileSystem, Keep, Kind, Writer, check_count, check_not_root, names, sort_by_name, unless,
+};
 use crate::local::{DiskFile, entry, from_offset};
 use crate::renaming::{Folders, RenamingWriter};
 
@@ -86,7 +88,7 @@ impl StoreFolder {
         check_not_root(from).and(check_not_root(to))?;
         let (old_home, old) = self.at("move", from, |folder, name| Ok((folder, PathBuf::from(name))))?;
         self.at("move it to", to, |home, new| {
-            rename(&old_home, &old, &home, new.as_ref()).and_then(|()| Ok(rustix::fs::fsync(home)?))
+            rename(&old_home, &old, &home, new.as_ref()).and_then(|()| files::sync_folder(home))
         })
     }
 }
@@ -111,7 +113,7 @@ impl FileSystem for StoreFolder {
                 check_count(children.len(), path)?;
             }
         }
-        children.sort_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
+        sort_by_name(&mut children);
         Ok(children)
     }
 

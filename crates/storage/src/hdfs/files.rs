@@ -22,12 +22,16 @@ use super::name_node::NameNode;
 use super::reader::Reader;
 use super::rpc;
 use super::writer::NewFile;
-use crate::file_system::*;
+use crate::file_system::{
+    Block, Committer, Details, Entry, FileSystem, Keep, Kind, MAX_ENTRIES, Quota, Writer, check_count,
+    check_not_root, names, sort_by_name,
+};
 use crate::renaming::{Folders, LOCK_LIMIT, Lock, RenamingCommitter, RenamingWriter};
 
 /// A lock that is older was left by a job that died.
 const LOCK_LIFE: Millis = 600_000;
 
+#[derive(Clone)]
 pub(crate) struct Hdfs {
     node: Arc<NameNode>,
     root: String,
@@ -133,7 +137,7 @@ impl FileSystem for Hdfs {
             Ok(children)
         })?;
         check_count(children.len(), folder)?;
-        children.sort_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
+        sort_by_name(&mut children);
         Ok(children)
     }
 
@@ -266,12 +270,7 @@ impl Folders for Hdfs {
             }
             std::thread::sleep(Duration::from_millis(20));
         }
-        Lock::Held {
-            _guard: Box::new(LockFile(
-                Self { node: self.node.clone(), root: self.root.clone(), shown: self.shown.clone() },
-                path,
-            )),
-        }
+        Lock::Held { _guard: Box::new(LockFile(self.clone(), path)) }
     }
 }
 
