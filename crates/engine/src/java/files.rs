@@ -150,15 +150,15 @@ impl FileService {
             }
             Op::Rename { to } => {
                 let (_, to) = self.locate(&to)?;
-                to.parent().map_or(Ok(()), |parent| mr_storage::make_folder(&fs, parent))?;
+                make_parent(&fs, &to)?;
                 fs.rename(&path, &to)?;
-                keep_parent(&fs, &path)?
+                make_parent(&fs, &path)?
             }
             Op::Remove => {
                 let Some(old) = fs.stat(&path)? else { return Ok(json!({})) };
                 fs.remove(&path)?;
                 self.removed.extend((old.kind == Kind::Folder).then(|| fs.location(&path)));
-                keep_parent(&fs, &path)?
+                make_parent(&fs, &path)?
             }
             Op::Mkdir => mr_storage::make_folder(&fs, &path)?,
         }
@@ -166,8 +166,8 @@ impl FileService {
     }
 }
 
-/// On S3 a folder goes with its last file, and Hadoop's committers count on its staying.
-fn keep_parent(fs: &Arc<dyn FileSystem>, path: &Path) -> Result<()> {
+/// Also for a path that has just gone: on S3 a folder goes with its last file, and Hadoop's committers count on its staying.
+fn make_parent(fs: &Arc<dyn FileSystem>, path: &Path) -> Result<()> {
     path.parent().map_or(Ok(()), |parent| mr_storage::make_folder(fs, parent))
 }
 
