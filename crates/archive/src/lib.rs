@@ -69,6 +69,7 @@ fn walk(archive: &Path, root: Option<&Path>) -> Result<()> {
         unpacker.count(name, &entry)?;
         unpacker.add(name, entry).with_context(|| format!("its entry {name:?}"))
     })?;
+    let Some(root) = root else { return Ok(()) };
     // Links come last, so that nothing can go through one even where names ignore case.
     let mut links: Vec<_> = unpacker
         .made
@@ -76,7 +77,7 @@ fn walk(archive: &Path, root: Option<&Path>) -> Result<()> {
         .filter_map(|made| if let Made::Link(link) = made { Some(&**link) } else { None })
         .collect();
     links.sort();
-    for (root, [path, target]) in root.into_iter().cycle().zip(links) {
+    for [path, target] in links {
         symlink(target, root.join(path)).with_context(|| format!("its link {path:?}"))?;
     }
     Ok(())

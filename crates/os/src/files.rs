@@ -71,7 +71,6 @@ pub fn mode(bits: u32) -> Mode {
 pub fn set_mode_at(folder: impl AsFd, name: &Path, bits: u32) -> io::Result<()> {
     cfg_select! {
         target_os = "linux" => {
-            use rustix::fs::OFlags;
             // This opens even what may not be read.
             let held = rustix::fs::openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
             Ok(rustix::fs::chmod(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&held)), mode(bits))?)

@@ -23,7 +23,7 @@ pub fn ask_for_huge_pages<T>(_items: &mut [T]) {
 
 /// Glibc returns freed memory to the system past a threshold, and raises that to twice the largest block that was freed.
 /// Left low, it has each short task and each chunk of a transfer fault its buffers in anew: a sixth of their time.
-pub fn keep_freed_memory() {
+pub(crate) fn keep_freed_memory() {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
 }
 

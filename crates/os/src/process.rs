@@ -1,4 +1,4 @@
-//! The clock, user, executable, standard output and exit status of a process.
+//! The clock, user, executable, runtimes, standard output and exit status of a process.
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};

@@ -33,11 +33,7 @@ pub fn stop_with_parent(_command: &mut Command) {
         let arrange = move || {
             rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
             // No signal comes for a parent that died before the call above.
-            if rustix::process::getppid() == Some(parent) {
-                Ok(())
-            } else {
-                Err(rustix::io::Errno::SRCH.into())
-            }
+            if rustix::process::getppid() == Some(parent) { Ok(()) } else { Err(Errno::SRCH.into()) }
         };
         // SAFETY: between fork and exec the closure makes two system calls, and neither allocates nor locks.
         unsafe { _command.pre_exec(arrange) };

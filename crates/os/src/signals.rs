@@ -11,7 +11,7 @@ use signal_hook::iterator::{Handle, Signals};
 use crate::stop::{Stop, Stopper};
 
 /// A signal this soon after another is the same one: `timeout` signals its child and then its group.
-pub const ECHO: Duration = Duration::from_millis(100);
+pub const REPEAT_WINDOW: Duration = Duration::from_millis(100);
 
 /// Ctrl-C, SIGTERM, SIGQUIT and SIGHUP. The last two stay ignored if they were, as under `nohup`.
 pub fn catch() -> io::Result<Stop> {
@@ -20,11 +20,11 @@ pub fn catch() -> io::Result<Stop> {
 
 /// SIGHUP does nothing, since log rotation and `systemctl reload` send it to a daemon that is to go on.
 pub fn catch_as_daemon() -> io::Result<Stop> {
-    disarm(SIGHUP).and_then(|()| catch_all_but_hang_up())
+    set_empty_handler(SIGHUP).and_then(|()| catch_all_but_hang_up())
 }
 
-/// Gives the signal a handler that does nothing. Unlike ignoring it, that is not handed on to children.
-fn disarm(signal: c_int) -> io::Result<()> {
+/// Unlike ignoring the signal, that is not handed on to children.
+fn set_empty_handler(signal: c_int) -> io::Result<()> {
     signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false))).map(drop)
 }
 
@@ -40,10 +40,10 @@ fn listen(signals: &[c_int]) -> io::Result<Stop> {
         None => {
             // If a caller has left it ignored, the kernel drops every child's exit status.
             if is_ignored(SIGCHLD) {
-                disarm(SIGCHLD)?;
+                set_empty_handler(SIGCHLD)?;
             }
             // A write past `ulimit -f` then fails, and does not end the process.
-            disarm(SIGXFSZ)?;
+            set_empty_handler(SIGXFSZ)?;
             unblock_all();
             let (signals, stopper) = (Signals::new([0; 0])?, Stopper::default());
             let started = (signals.handle(), stopper.listener());
@@ -61,7 +61,7 @@ fn relay(mut signals: Signals, stopper: &Stopper) {
     for signal in signals.forever() {
         // Both the shell and the kernel tell of one hang-up.
         let is_repeat = signal == SIGHUP && mem::replace(&mut has_hung_up, true);
-        if !is_repeat && last.is_none_or(|last| last.elapsed() >= ECHO) {
+        if !is_repeat && last.is_none_or(|last| last.elapsed() >= REPEAT_WINDOW) {
             last = Some(Instant::now());
             stopper.request(match signal {
                 SIGINT => "Ctrl-C",

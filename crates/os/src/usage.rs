@@ -1,11 +1,11 @@
 //! What processes use and what the machine has, from `/proc`. Where there is none, nothing is known.
 
-pub use procfs_core::process::Stat;
 use std::fs;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+pub use procfs_core::process::Stat;
 use procfs_core::{FromRead, ProcessCGroups};
 use rustix::process::Pid;
 

@@ -6,7 +6,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use mr_core::schema::{Type, Unit};
 use serde::Serialize;
 
-use crate::scalars::*;
+use crate::scalars::{
+    parse_date, parse_decimal, parse_time, parse_timestamp, write_date, write_decimal, write_time,
+    write_timestamp,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value<'a> {
