@@ -28,7 +28,7 @@ fn watchdog(cluster: &Cluster) -> u32 {
 }
 
 #[test]
-fn f24_frozen_or_killed_containers_leave_nothing_when_their_node_is_killed() {
+fn frozen_or_killed_containers_leave_nothing_when_their_node_is_killed() {
     for fate in [Signal::STOP, Signal::KILL] {
         let mut cluster = Cluster::of(&[(4096, 3)]);
         let _client = start_sleepers(&cluster, Mode::Containers);
@@ -43,7 +43,7 @@ fn f24_frozen_or_killed_containers_leave_nothing_when_their_node_is_killed() {
 }
 
 #[test]
-fn f24_the_next_node_on_a_folder_ends_its_leftovers_and_no_others() {
+fn the_next_node_on_a_folder_ends_its_leftovers_and_no_others() {
     let [mut cluster, other] = [(); 2].map(|()| Cluster::of(&[(4096, 3)]));
     let _clients = [&cluster, &other].map(|cluster| start_sleepers(cluster, Mode::Containers));
     let (left, containers) = (sleepers(&cluster), cluster.containers());
@@ -73,7 +73,7 @@ fn a_killed_local_client_leaves_no_process_and_the_next_job_removes_its_folders(
 }
 
 #[test]
-fn f24_a_daemons_memory_counts_and_the_failure_says_what_to_raise() {
+fn a_daemons_memory_counts_and_the_failure_says_what_to_raise() {
     let cluster = Cluster::of(&[(4096, 3)]);
     cluster.write("in", "x\n");
     // `dd` fills its buffer, and then waits for a reader.

@@ -101,7 +101,7 @@ fn the_maps_of_a_killed_node_run_again() {
 }
 
 #[test]
-fn f16_a_second_am_keeps_the_finished_maps() {
+fn a_second_am_keeps_the_finished_maps() {
     for mode in [Mode::Containers, Mode::Uber] {
         let mut midway = Midway::reach(mode);
         signal(midway.master(), Signal::KILL);
@@ -138,7 +138,7 @@ fn containers_keep_running_through_a_restart_of_the_rm() {
 }
 
 #[test]
-fn f14_results_and_waiting_jobs_survive_a_restart_of_the_rm() {
+fn results_and_waiting_jobs_survive_a_restart_of_the_rm() {
     let mut cluster = Cluster::of(&[(4096, 2)]);
     let done = cluster.submit(Mode::Containers, "sleep --maps 2").ok().json();
     let done_id = done["id"].as_str().unwrap();
@@ -199,7 +199,7 @@ fn an_am_that_is_stopped_for_a_moment_goes_on() {
 }
 
 #[test]
-fn f13_an_am_that_wakes_after_it_was_replaced_changes_nothing() {
+fn an_am_that_wakes_after_it_was_replaced_changes_nothing() {
     let mut midway = Midway::reach(Mode::Uber);
     // With its NM stopped too, nothing can end it.
     let master = midway.master();
@@ -215,7 +215,7 @@ fn f13_an_am_that_wakes_after_it_was_replaced_changes_nothing() {
 }
 
 #[test]
-fn f15_a_crash_at_each_step_of_the_commit_ends_in_the_whole_output() {
+fn a_crash_at_each_step_of_the_commit_ends_in_the_whole_output() {
     let cluster = Cluster::new();
     cluster.write("in", "a b\n");
     // Before the verdict, after it, after each part, after `_SUCCESS`, the rename, and the clean-up.
@@ -234,7 +234,7 @@ fn f15_a_crash_at_each_step_of_the_commit_ends_in_the_whole_output() {
 }
 
 #[test]
-fn f12_a_crash_while_a_failed_job_cleans_up_leaves_nothing() {
+fn a_crash_while_a_failed_job_cleans_up_leaves_nothing() {
     let cluster = Cluster::new();
     cluster.write("in", "a\n");
     let job = "--mapper cat --reducer 'cat; [ $mapreduce_task_partition = 0 ]' -i in -o out -r 2";
@@ -246,7 +246,7 @@ fn f12_a_crash_while_a_failed_job_cleans_up_leaves_nothing() {
 }
 
 #[test]
-fn f20_flipped_and_missing_map_output_is_made_again() {
+fn flipped_and_missing_map_output_is_made_again() {
     let mut midway = Midway::reach(Mode::Containers);
     let outputs = midway.map_outputs();
     fs::remove_file(&outputs[0]).unwrap();
@@ -260,7 +260,7 @@ fn f20_flipped_and_missing_map_output_is_made_again() {
 }
 
 #[test]
-fn f18_every_reduce_reads_the_same_run_of_a_map_that_differs() {
+fn every_reduce_reads_the_same_run_of_a_map_that_differs() {
     let cluster = Cluster::of(&[(8192, 4)]);
     cluster.write("in", "x\n");
     // The keys go to different reduces, which run one after the other.
@@ -281,7 +281,7 @@ fn f18_every_reduce_reads_the_same_run_of_a_map_that_differs() {
 }
 
 #[test]
-fn f21_the_shuffle_ends_with_a_tiny_buffer_and_mixed_sizes() {
+fn the_shuffle_ends_with_a_tiny_buffer_and_mixed_sizes() {
     let cluster = Cluster::new();
     for (name, lines) in [1, 30_000, 0, 10, 8000, 3].into_iter().enumerate() {
         cluster.write(
@@ -295,7 +295,7 @@ fn f21_the_shuffle_ends_with_a_tiny_buffer_and_mixed_sizes() {
 }
 
 #[test]
-fn f22_an_uber_job_is_killed_in_the_middle_of_a_task() {
+fn an_uber_job_is_killed_in_the_middle_of_a_task() {
     let mut midway = Midway::reach(Mode::Uber);
     midway.cluster.ask(&format!("kill {}", midway.job)).ok();
     assert_eq!(midway.client.finish().exits(1).json()["state"], "killed");
@@ -303,7 +303,7 @@ fn f22_an_uber_job_is_killed_in_the_middle_of_a_task() {
 }
 
 #[test]
-fn f25_a_job_whose_am_is_frozen_can_be_killed_and_leaves_nothing() {
+fn a_job_whose_am_is_frozen_can_be_killed_and_leaves_nothing() {
     let mut midway = Midway::reach(Mode::Containers);
     signal(midway.master(), Signal::STOP);
     midway.cluster.ask(&format!("kill {}", midway.job)).ok();

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
-use mr_core::layout::ContainerEnv;
+use mr_core::container_env::ContainerEnv;
 use mr_engine::Resolve;
 use mr_os::process::{block_on, fail};
 use mr_os::{node_variables, process_tree, signals};
@@ -25,7 +25,7 @@ use crate::task_role;
 const ABOUT: &str = "mr-am runs a job's ApplicationMaster and its tasks. mr-nm starts it; to run a job, use `mr-client submit`.";
 
 pub fn main(resolve: Resolve) -> ExitCode {
-    process_tree::Watchdog::serve_if_asked();
+    mr_os::mark::Watchdog::serve_if_asked();
     match std::env::args_os().nth(1) {
         Some(flag) if flag == "--version" || flag == "-V" => println!("mr-am {}", mr_core::VERSION),
         Some(flag) if flag == "--help" || flag == "-h" => println!("{ABOUT}"),

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use anyhow::Context;
+use mr_core::container_env::ContainerEnv;
 use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::ids::{AttemptId, NodeId, TaskKind};
 use mr_core::job::Program;
-use mr_core::layout::ContainerEnv;
 use mr_core::task::{Split, TaskResult};
 use mr_engine::{ALL_RECORDS, Task};
 use mr_os::process_tree;

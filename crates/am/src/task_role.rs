@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use mr_core::container_env::ContainerEnv;
 use mr_core::job::JobSpec;
-use mr_core::layout::ContainerEnv;
 use mr_engine::Resolve;
 use mr_proto::task_command::Command;
 use mr_proto::task_message::Message;

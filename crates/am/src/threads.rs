@@ -19,7 +19,7 @@ impl Machine {
     pub fn this() -> &'static Self {
         static THIS: std::sync::OnceLock<Machine> = std::sync::OnceLock::new();
         THIS.get_or_init(|| Self {
-            cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64),
+            cores: mr_os::process::cores() as u64,
             memory_mb: mr_os::usage::usable_memory_mb().unwrap_or(u64::MAX),
             open_files: mr_os::limits::raise_open_files(),
         })

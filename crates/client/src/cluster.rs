@@ -1,15 +1,16 @@
 //! `cluster`: an RM and some NMs as processes on this machine.
 
+use std::env;
 use std::ffi::OsString;
 use std::fs::Permissions;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use mr_command::flag_settings;
+use mr_core::container_env::TOKEN_VARIABLE;
 use mr_core::ids::TaskKind;
 use mr_core::job::{master_size, task_size};
 use mr_core::properties::{
@@ -22,7 +23,7 @@ use mr_os::output::{print, say};
 use mr_os::{sibling, signals};
 use mr_rpc::address::{RM_PORT, with_port};
 use mr_rpc::flags::{CommonFlags, IdentityFlags};
-use mr_rpc::token::{TOKEN_VARIABLE, Token};
+use mr_rpc::token::Token;
 use mr_submit::{Cluster, Rm};
 use tokio::process::Command;
 use tokio::sync::oneshot;
@@ -83,7 +84,7 @@ impl ClusterFlags {
         ])?;
         let properties = self.common.properties(&[], &[settings, self.identity.settings()].concat())?;
         mr_rpc::tls::configure_daemon(&properties)?;
-        let cores = thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        let cores = mr_os::process::cores() as u32;
         let vcores = properties.get(&NODE_VCORES).unwrap_or((2 * cores / self.nodes).max(MIN_VCORES));
         let memory_mb =
             properties.get(&NODE_MEMORY_MB).unwrap_or(1536 + 1024 * (vcores.clamp(MIN_VCORES, 10_000) - 1));

@@ -2,6 +2,7 @@
 
 pub mod allocation;
 pub mod client_view;
+pub mod container_env;
 pub mod counters;
 pub mod diagnostic;
 pub mod events;

@@ -65,7 +65,7 @@ impl<'a> KeyRanges<'a> {
         if !is_worth_it || logic.best_split_bytes().is_none() || is_compressed {
             return None;
         }
-        let cores = || thread::available_parallelism().map_or(1, usize::from);
+        let cores = mr_os::process::cores;
         let wanted = settings
             .get(&REDUCE_THREADS)
             .map_or_else(|| cores() / context.task.spec.reduces() as usize, |set| set as usize);

@@ -7,9 +7,6 @@ use std::process::Command;
 use mr_core::ids::TaskKind;
 use mr_core::properties::{CHILD_ENV, MAP_ENV, Properties, REDUCE_ENV};
 
-/// It holds the job's or the cluster's token, so no child gets it.
-pub(crate) const TOKEN_VARIABLE: &str = "MR_TOKEN";
-
 /// In order, and with `$NAME` yet to be expanded.
 pub fn set_by_properties(settings: &Properties, kind: TaskKind) -> Vec<(String, String)> {
     let own = if kind == TaskKind::Map { &MAP_ENV } else { &REDUCE_ENV };

@@ -1,7 +1,5 @@
 //! How much of the machine the node offers.
 
-use std::thread;
-
 use anyhow::{Context, Result};
 use mr_core::properties::{NODE_MEMORY_MB, NODE_VCORES, Properties};
 use mr_core::resources::Resources;
@@ -17,7 +15,7 @@ pub fn offered(properties: &Properties) -> Result<Resources> {
                 .context("cannot tell this machine's memory\nhint: pass --memory-mb")?,
         ),
     };
-    let twice_the_cores = || 2 * thread::available_parallelism().map_or(1, usize::from) as u64;
+    let twice_the_cores = || 2 * mr_os::process::cores() as u64;
     Ok(Resources::new(memory_mb, properties.get(&NODE_VCORES).map_or_else(twice_the_cores, u64::from)))
 }
 

@@ -10,9 +10,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use mr_core::allocation::{Exit, ExitCause};
-use mr_core::layout::ContainerEnv;
+use mr_core::container_env::ContainerEnv;
+use mr_os::mark::Mark;
 use mr_os::node_variables;
-use mr_os::process_tree::{self, Mark};
+use mr_os::process_tree;
 use mr_os::sibling::Pinned;
 use mr_rpc::program::{self, Unfit};
 use rustix::process::{Pid, Signal, kill_process_group};

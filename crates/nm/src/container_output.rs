@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::io::{self, PipeWriter};
 use std::path::PathBuf;
 
-use mr_core::layout::ContainerEnv;
+use mr_core::container_env::ContainerEnv;
 use mr_os::capped_log::CappedLog;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;

@@ -31,7 +31,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use clap::Parser;
 use mr_core::properties::MEMORY_CHECK;
-use mr_os::process_tree::Watchdog;
+use mr_os::mark::Watchdog;
 use mr_os::sibling::Pinned;
 use mr_os::{process, signals};
 use mr_proto::node_data_server::NodeDataServer;

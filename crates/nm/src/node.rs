@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use mr_core::allocation::{Exit, ExitCause};
+use mr_core::container_env::ContainerEnv;
 use mr_core::ids::{ContainerId, JobId};
-use mr_core::layout::ContainerEnv;
 use mr_core::resources::Resources;
 use mr_core::text::one_line;
 use mr_proto::node_command::Command;

@@ -4,13 +4,14 @@ use std::env;
 use std::net::SocketAddr;
 
 use anyhow::{Result, anyhow};
+use mr_core::container_env::TOKEN_VARIABLE;
 use mr_core::ids::NodeId;
 use mr_core::text::one_line;
 use mr_http::Listener;
 use mr_rpc::address::{local_ip_towards_any, with_port};
 use mr_rpc::channel::Backoff;
 use mr_rpc::server;
-use mr_rpc::token::{TOKEN_VARIABLE, Token};
+use mr_rpc::token::Token;
 use tokio::net::TcpListener;
 use tracing::info;
 

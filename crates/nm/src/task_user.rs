@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use mr_core::layout::ContainerEnv;
+use mr_core::container_env::ContainerEnv;
 use rustix::fs::{Gid, Mode, Uid};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, anyhow, ensure};
 use mr_core::ids::JobId;
 use mr_core::layout::{JobDir, LogDir};
-use mr_os::process_tree::Mark;
+use mr_os::mark::Mark;
 use tracing::warn;
 use uuid::Uuid;
 

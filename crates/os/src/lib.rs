@@ -5,6 +5,7 @@ pub mod capped_log;
 pub mod files;
 pub mod hints;
 pub mod limits;
+pub mod mark;
 pub mod meter;
 pub mod modes;
 pub mod node_variables;

@@ -1,4 +1,4 @@
-//! The clock, user, executable, runtimes, standard output and exit status of a process.
+//! The clock, user, cores, executable, runtimes, standard output and exit status of a process.
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -58,9 +58,14 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
     result
 }
 
+/// Those that this process may use.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// Threads for as long as the process lives, on which bulk data can use several cores and holds up no decision.
 pub fn data_threads() -> io::Result<Handle> {
-    lasting_threads("data", std::thread::available_parallelism().map_or(1, usize::from).min(MAX_DATA_THREADS))
+    lasting_threads("data", cores().min(MAX_DATA_THREADS))
 }
 
 /// A runtime that is never shut down.

@@ -80,7 +80,7 @@ fn explain_start(path: &Path, error: io::Error) -> Unfit {
         (None, ErrorKind::PermissionDenied) => {
             format!("{error}\nhint: it must be an executable file, on a file system not mounted noexec")
         }
-        (None, _) if error.raw_os_error() == Some(libc::ENOEXEC) => {
+        (None, _) if error.raw_os_error() == Some(rustix::io::Errno::NOEXEC.raw_os_error()) => {
             format!("it is no executable for {} on {}\n{}", consts::OS, consts::ARCH, link_statically())
         }
         (None, _) => return Unfit::Machine(error),

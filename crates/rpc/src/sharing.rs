@@ -4,8 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use mr_os::usage::BOOT_ID;
-use mr_proto::{FileIdentity, Findings};
-pub use mr_proto::{decode_path, encode_path};
+use mr_proto::{FileIdentity, Findings, encode_path};
 
 /// The most inputs in one probe.
 pub const MAX_PROBED: usize = 4096;

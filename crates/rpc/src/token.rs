@@ -9,6 +9,7 @@ use std::{env, fmt};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aws_lc_rs::hmac;
+use mr_core::container_env::TOKEN_VARIABLE;
 use mr_core::ids::JobId;
 use mr_core::text::shell_word;
 use subtle::ConstantTimeEq;
@@ -16,7 +17,7 @@ use uuid::Uuid;
 
 /// Where Compose leaves the cluster's token, below its folder. It is never shipped or uploaded.
 pub const NEARBY_FILE: &str = ".mr/token";
-pub const TOKEN_VARIABLE: &str = "MR_TOKEN";
+
 const USER_PREFIX: &str = "mr-user.";
 const MIN_CHARS: usize = 16;
 pub const MAX_BYTES: usize = 4096;

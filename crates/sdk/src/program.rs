@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
 use mr_command::{Failure, Session};
+use mr_core::container_env::ContainerEnv;
 use mr_core::job::{self, JobSpec};
-use mr_core::layout::ContainerEnv;
 use mr_engine::Logic;
 use mr_os::process::{block_on, on_plain_thread};
 

@@ -43,7 +43,7 @@ pub use manifest::{MANIFEST, Manifest, UnitRecord};
 pub use mount::mount;
 pub use occupant::{contents_of, read_manifest};
 pub use origins::{ORIGINS, Origin, describe_origins, origins};
-pub use output::{Contents, may_replace, replace_only_before};
+pub use output::{Contents, SUCCESS, may_replace, replace_only_before};
 pub use staging::{
     StagedFile, Staging, check_output, holds_only_output, look_at_output, replace_only_current,
 };

@@ -14,7 +14,7 @@ use crate::manifest::Manifest;
 
 /// Starts the name of a staging folder.
 pub(crate) const PREFIX: &str = ".mr-staging-";
-pub(crate) const SUCCESS: &str = "_SUCCESS";
+pub const SUCCESS: &str = "_SUCCESS";
 /// On S3, it holds the version of the old `_SUCCESS` during a commit. If that fails, the next job knows what it finds.
 pub(crate) const REPLACING: &str = ".mr-replacing";
 /// Those of the codecs.

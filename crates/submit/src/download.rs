@@ -121,7 +121,7 @@ impl Download {
         let mut parts = mr_storage::walk(store, top, |entry| entry.path != from.join(MANIFEST))?;
         parts.retain(|entry| entry.kind != Kind::Folder);
         let (manifest, success) =
-            (mr_storage::read_manifest(store, from)?.unwrap_or_default(), from.join("_SUCCESS"));
+            (mr_storage::read_manifest(store, from)?.unwrap_or_default(), from.join(mr_storage::SUCCESS));
         let is_partial = !parts.iter().any(|entry| entry.path == success);
         ensure!(!is_partial || !manifest.code.is_empty(), gone());
         let mark = store

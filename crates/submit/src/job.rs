@@ -4,8 +4,7 @@ use std::fs;
 
 use mr_core::ids::JobId;
 use mr_core::job::JobSpec;
-use mr_proto::{Recipe, RecipeFile};
-use mr_rpc::sharing::encode_path;
+use mr_proto::{Recipe, RecipeFile, encode_path};
 use prost::Message;
 
 use crate::fetch::Fetched;

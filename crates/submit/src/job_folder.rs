@@ -12,7 +12,7 @@ use mr_core::ids::{ContainerId, JobId};
 use mr_core::layout::JobDir;
 use mr_core::location::Location;
 use mr_core::properties::Properties;
-use mr_os::process_tree::{Mark, Watchdog};
+use mr_os::mark::{Mark, Watchdog};
 use mr_os::removal::remove_tree;
 use mr_storage::{Gathering, Staging};
 

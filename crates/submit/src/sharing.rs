@@ -12,9 +12,9 @@ use mr_core::location::Location;
 use mr_core::properties::UMASK;
 use mr_os::modes;
 use mr_proto::sharing_client::SharingClient;
-use mr_proto::{FileIdentity, Findings, ProbeRequest, TaskOwner};
+use mr_proto::{FileIdentity, Findings, ProbeRequest, TaskOwner, decode_path, encode_path};
 use mr_rpc::channel::Backoff;
-use mr_rpc::sharing::{MAX_PROBED, decode_path, encode_path, home_of, identify};
+use mr_rpc::sharing::{MAX_PROBED, home_of, identify};
 
 use crate::cluster::Cluster;
 use crate::observer::Observer;

@@ -19,11 +19,10 @@ use mr_proto::put_piece::Piece;
 use mr_proto::store_client::StoreClient;
 use mr_proto::{
     Empty, FileChunk, PutPiece, PutTarget, StoreEntry, StoreMode, StorePath, StoreRead, StoreRename,
-    StoreSpace,
+    StoreSpace, encode_path,
 };
 use mr_rpc::channel::Connection;
 use mr_rpc::entries::{decode, encode};
-use mr_rpc::sharing::encode_path;
 use mr_storage::store::{Root, uri};
 use mr_storage::{Entry, FileSystem, Keep, Kind, Writer};
 use tokio::runtime::Handle;

@@ -105,7 +105,7 @@ impl Upload {
             steps.push(format!("fetching the output to {to} at the end"));
             let fetch = Fetch { from: folder.join("out"), to };
             download = Some(Download::prepare(fetch.clone(), &spec.properties, unshared.readers)?);
-            let is_whole = Local.stat(&fetch.to.path().join("_SUCCESS"))?.is_some();
+            let is_whole = Local.stat(&fetch.to.path().join(mr_storage::SUCCESS))?.is_some();
             match Local.stat(fetch.to.path())? {
                 // The job then resumes a copy, which the client brings back as it would any output.
                 Some(top) if resumes(&spec.properties) => {

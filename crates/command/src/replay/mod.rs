@@ -15,8 +15,8 @@ use mr_core::properties::{Properties, TASK_TIMEOUT};
 use mr_core::task::{Split, TaskResult};
 use mr_core::text::{self, count};
 use mr_engine::{ALL_RECORDS, Resolve, Standalone};
+use mr_os::mark::Mark;
 use mr_os::output::{print, say};
-use mr_os::process_tree::Mark;
 use mr_os::stop::Stop;
 use mr_proto::{Mode, Recipe};
 use mr_submit::recipe::{self, culprit};
@@ -129,7 +129,7 @@ async fn switch_to_its_program(job: JobId, recipe: &Recipe) -> Result<()> {
     match (&recipe.program[..], program::own()) {
         ([], Some(_)) => bail!("{job} is a streaming or built-in job\nhint: use `mr-client replay`"),
         (path @ [_, ..], None) => {
-            let error = program::exec(mr_rpc::sharing::decode_path(path), std::env::args_os().skip(1)).await;
+            let error = program::exec(mr_proto::decode_path(path), std::env::args_os().skip(1)).await;
             bail!("{job} is replayed by its own program, as `PROGRAM replay {job}`, but {error}")
         }
         _ => Ok(()),

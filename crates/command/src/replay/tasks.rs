@@ -54,7 +54,7 @@ impl Tasks<'_> {
             segments.inspect_err(|_| next.store(maps, Relaxed))
         };
         let segments = thread::scope(|scope| {
-            let cores = thread::available_parallelism().map_or(1, usize::from);
+            let cores = mr_os::process::cores();
             let workers: Vec<_> = (0..cores.min(maps)).map(|_| scope.spawn(work)).collect();
             let ends =
                 workers.into_iter().map(|worker| worker.join().map_err(|_| anyhow!("a map panicked"))?);

@@ -10,7 +10,7 @@ use anyhow::{Context as _, Result};
 use mr_core::ids::TaskKind;
 use mr_core::job::Java;
 use mr_core::properties::TASKS_PER_CONTAINER;
-use mr_os::process_tree::Mark;
+use mr_os::mark::Mark;
 use tempfile::TempDir;
 
 use crate::Context;

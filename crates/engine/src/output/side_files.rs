@@ -26,7 +26,7 @@ pub(crate) fn stage_side_files(context: &Context) -> Result<()> {
             }
             None => return refuse("has a name that is not printable UTF-8"),
             Some(name)
-                if below.starts_with("_SUCCESS")
+                if below.starts_with(mr_storage::SUCCESS)
                     || name.starts_with(".mr-")
                     || name == mr_storage::FAILURES
                     || parts.iter().any(|part| part == name) =>

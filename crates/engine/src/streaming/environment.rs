@@ -8,6 +8,7 @@ use std::process::Command;
 use std::{env, fs, io};
 
 use anyhow::{Context as _, Result};
+use mr_core::container_env::TOKEN_VARIABLE;
 use mr_core::layout::SIDE_FILES_VARIABLES;
 use mr_core::location::Location;
 use mr_core::properties::kinds::Framework;
@@ -18,7 +19,7 @@ use rustix::fs::{Access, access};
 use super::{CommandLine, is_below};
 use crate::Context;
 use crate::child::link_shipped_files;
-use crate::variables::{self, TOKEN_VARIABLE, value_in};
+use crate::variables::{self, value_in};
 
 const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 /// Of the properties whose defaults a command sees too, as it would in Hadoop.

@@ -8,10 +8,10 @@ use std::process::Command;
 use std::{env, io};
 
 use anyhow::{Context, Result};
-use mr_core::layout::ContainerEnv;
+use mr_core::container_env::{ContainerEnv, TOKEN_VARIABLE};
 
 use crate::Task;
-use crate::variables::{TOKEN_VARIABLE, value_in};
+use crate::variables::value_in;
 
 const NAMES: [&str; 4] = ["hadoop", "hdfs", "mapred", "yarn"];
 /// A file, since commands often print their environment.

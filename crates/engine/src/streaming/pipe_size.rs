@@ -11,7 +11,7 @@ const SHARED_BYTES: usize = 8 << 20;
 
 static COMMANDS: AtomicUsize = AtomicUsize::new(0);
 /// A node runs about as many containers, which cannot count each other.
-static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+static CORES: LazyLock<usize> = LazyLock::new(mr_os::process::cores);
 
 /// One running command's part of the quota. None leaves its pipes as they are.
 pub(super) struct PipeSize(pub Option<usize>);

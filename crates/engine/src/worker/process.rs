@@ -8,6 +8,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Child;
 
 use anyhow::{Context as _, Error, Result};
+use mr_core::container_env::TOKEN_VARIABLE;
 use mr_core::diagnostic::{Diagnostic, DiagnosticKind};
 use mr_core::properties::{MAP_MEMORY_MB, REDUCE_MEMORY_MB};
 use rustix::event::PollFlags;
@@ -17,7 +18,6 @@ use super::messages::{Command, Done, Failure};
 use crate::child::{CANNOT_RUN, EXIT_CHECK, NOT_FOUND, is_transient, wait_for};
 use crate::limits::too_long;
 use crate::stderr::Stderr;
-use crate::variables::TOKEN_VARIABLE;
 use crate::{Context, permanent};
 
 /// It is killed when dropped, with all of its process group.

@@ -100,7 +100,7 @@ fn last_headroom(cluster: &mut Cluster) -> Option<Headroom> {
 }
 
 #[test]
-fn f02_headroom_leaves_out_other_ams_and_what_is_over_the_cap() {
+fn headroom_leaves_out_other_ams_and_what_is_over_the_cap() {
     for (cap, expected) in [("100", gb(5)), ("5", gb(2))] {
         let mut cluster = Cluster::new(&[("queues.default.max-vcores", cap)], &[("a", 8)]);
         let [master, _] = [(); 2].map(|()| cluster.start(job_of("default", gb(1))));
@@ -133,7 +133,7 @@ fn a_heartbeat_is_answered_only_if_the_headroom_has_changed() {
 }
 
 #[test]
-fn f07_a_blacklisted_node_is_used_only_if_no_other_could_hold_the_task() {
+fn a_blacklisted_node_is_used_only_if_no_other_could_hold_the_task() {
     for (size, node, granted) in [(1, "small", 2), (3, "large", 2)] {
         let mut cluster = Cluster::new(&[], &[("large", 8), ("small", 2)]);
         let master = cluster.start(job_of("default", gb(size)));

@@ -72,7 +72,7 @@ fn an_am_that_is_lost_with_its_node_uses_up_no_attempt() {
 }
 
 #[test]
-fn f13_a_silent_am_is_replaced_and_then_refused() {
+fn a_silent_am_is_replaced_and_then_refused() {
     let mut cluster = Cluster::new(&[], &[("a", 4)]);
     let first = cluster.start(with_output());
     cluster.advance(EXPIRY - 1);
@@ -85,7 +85,7 @@ fn f13_a_silent_am_is_replaced_and_then_refused() {
 }
 
 #[test]
-fn f14_a_verdict_is_stored_before_it_is_told() {
+fn a_verdict_is_stored_before_it_is_told() {
     let mut cluster = Cluster::new(&[], &[("a", 4)]);
     let master = cluster.start(with_output());
     let success = Outcome::new(FinalState::Succeeded, "");
@@ -98,7 +98,7 @@ fn f14_a_verdict_is_stored_before_it_is_told() {
 }
 
 #[test]
-fn f25_a_kill_ends_in_bounded_time_with_no_node_for_the_clean_up() {
+fn a_kill_ends_in_bounded_time_with_no_node_for_the_clean_up() {
     let mut cluster = Cluster::new(&[], &[("a", 4)]);
     let master = cluster.start(with_output());
     cluster.node("a", NodeMessage::Leaving);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, ensure};
 use hdfs_native::{Client, ClientBuilder, HdfsError};
-use mr_core::layout::ContainerEnv;
+use mr_core::container_env::ContainerEnv;
 use mr_core::properties::{HDFS_UMASK, JOB_USER, Properties, UMASK, is_for_hdfs};
 
 use super::errors::{Trouble, explain};

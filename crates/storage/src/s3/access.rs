@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
-use mr_core::layout::ContainerEnv;
+use mr_core::container_env::ContainerEnv;
 use mr_core::properties::kinds::Text;
 use mr_core::properties::{
     Properties, Property, S3_ACCESS_KEY, S3_CREDENTIALS_PROVIDER, S3_ENCRYPTION, S3_ENCRYPTION_KEY,

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
-use mr_core::layout::ContainerEnv;
+use mr_core::container_env::ContainerEnv;
 use mr_core::properties::{Properties, S3_ENDPOINT, S3_REGION};
 use mr_core::text::one_line;
 use object_store::aws::{AwsAuthorizer, AwsCredentialProvider};

@@ -105,7 +105,7 @@ impl Client {
                 percent_encoding::percent_decode_str(&item.key.replace('+', " ")).decode_utf8_lossy().into();
         }
         // A task has its node's keys, which open every user's uploads.
-        if std::env::var_os(mr_core::layout::ContainerEnv::CONTAINER).is_some() {
+        if std::env::var_os(mr_core::container_env::ContainerEnv::CONTAINER).is_some() {
             page.contents.retain(|item| !reveals_upload(prefix, &item.key));
             page.common_prefixes.retain(|item| !reveals_upload(prefix, &item.key));
         }

@@ -79,7 +79,7 @@ fn an_output_that_appeared_meanwhile_is_not_replaced() {
 }
 
 #[test]
-fn f13_an_am_that_was_replaced_can_change_nothing() {
+fn an_am_that_was_replaced_can_change_nothing() {
     let root = tempfile::tempdir().unwrap();
     let output = Location::File(root.path().join("new/out"));
     let first = staged(&output);

@@ -4,7 +4,7 @@ use std::env;
 
 use anyhow::Result;
 use mr_command::RmFlags;
-use mr_core::layout::ContainerEnv;
+use mr_core::container_env::ContainerEnv;
 use mr_core::properties::kinds::Text;
 use mr_core::properties::{
     DEFAULT_FS, FRAMEWORK, JOB_USER, Properties, Property, S3_ENCRYPTION, S3_ENCRYPTION_KEY, S3_ENDPOINT,

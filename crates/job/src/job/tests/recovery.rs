@@ -31,7 +31,7 @@ fn remembered(test: &Harness) -> Vec<Recovered> {
 }
 
 #[test]
-fn f09_a_speculated_map_whose_output_cannot_be_fetched_runs_again() {
+fn a_speculated_map_whose_output_cannot_be_fetched_runs_again() {
     let (mut test, [_, twin]) = with_twins(1);
     test.succeed(twin);
     let reduce = test.start(R0, "a");
@@ -42,7 +42,7 @@ fn f09_a_speculated_map_whose_output_cannot_be_fetched_runs_again() {
 }
 
 #[test]
-fn f10_when_one_twin_dies_the_other_is_published() {
+fn when_one_twin_dies_the_other_is_published() {
     let (mut test, [slow, twin]) = with_twins(0);
     test.fail(slow, DiagnosticKind::Failed);
     assert!(test.requests.is_empty());
@@ -51,7 +51,7 @@ fn f10_when_one_twin_dies_the_other_is_published() {
 }
 
 #[test]
-fn f11_only_the_first_twin_to_succeed_is_published_and_counted() {
+fn only_the_first_twin_to_succeed_is_published_and_counted() {
     let (mut test, [slow, twin]) = with_twins(1);
     test.succeed(twin);
     assert!(test.releases.contains(&slow));
@@ -86,7 +86,7 @@ fn rerun_with_digest(digest: u64) -> Harness {
 }
 
 #[test]
-fn f18_reduces_that_may_have_read_other_output_run_again() {
+fn reduces_that_may_have_read_other_output_run_again() {
     let test = rerun_with_digest(8);
     assert_eq!(test.states(R0), "pending 0, scheduled 0, assigned 0, completed 0, pending 1, scheduled 1");
     assert_eq!(test.states(R1), "pending 0, scheduled 0, assigned 0, pending 1, scheduled 1");
@@ -101,7 +101,7 @@ fn a_map_that_writes_the_same_again_disturbs_no_reduce() {
 }
 
 #[test]
-fn f17_any_prefix_of_the_record_recovers_consistently() {
+fn any_prefix_of_the_record_recovers_consistently() {
     let mut first = rerun_with_digest(8);
     first.run(R1, "b");
     let record = remembered(&first);
@@ -113,7 +113,7 @@ fn f17_any_prefix_of_the_record_recovers_consistently() {
 }
 
 #[test]
-fn f16_a_second_am_announces_recovered_maps_and_runs_only_the_rest() {
+fn a_second_am_announces_recovered_maps_and_runs_only_the_rest() {
     let mut first = Harness::new(2, 1, &[]);
     first.run(M0, "a");
     let mut second = Harness::of(Job::new(config(2, 2, 1, &[]), remembered(&first), Vec::new(), 0));
@@ -139,7 +139,7 @@ fn a_recovered_task_whose_files_are_gone_runs_again() {
 }
 
 #[test]
-fn f19_nothing_starts_after_the_last_reduce() {
+fn nothing_starts_after_the_last_reduce() {
     let mut test = Harness::new(1, 1, &[]);
     test.run(M0, "a");
     let reduce = test.start(R0, "b");
@@ -161,7 +161,7 @@ fn the_finished_maps_of_a_map_only_job_outlive_their_node() {
 }
 
 #[test]
-fn f20_damaged_output_is_fetched_again_and_then_made_again() {
+fn damaged_output_is_fetched_again_and_then_made_again() {
     let mut test =
         Harness::new(1, 1, &[("mapreduce.map.maxattempts", "1"), ("mapreduce.reduce.maxattempts", "1")]);
     test.run(M0, "a");
@@ -231,7 +231,7 @@ fn being_alive_is_not_progress() {
 }
 
 #[test]
-fn f25_a_kill_ends_the_job_even_if_no_container_answers() {
+fn a_kill_ends_the_job_even_if_no_container_answers() {
     let mut test = Harness::new(2, 1, &[]);
     test.start(M0, "a");
     test.tell(Input::Kill("enough".into()));
@@ -243,7 +243,7 @@ fn f25_a_kill_ends_the_job_even_if_no_container_answers() {
 }
 
 #[test]
-fn f26_a_repeated_input_changes_nothing() {
+fn a_repeated_input_changes_nothing() {
     let mut test = Harness::new(2, 1, &[]);
     let container = test.start(M0, "a");
     let inputs = [

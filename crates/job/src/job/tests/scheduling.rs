@@ -29,7 +29,7 @@ fn a_job_with_no_task_succeeds_at_once() {
 }
 
 #[test]
-fn f01_one_slot_is_enough_at_any_slow_start_even_when_a_map_is_lost() {
+fn one_slot_is_enough_at_any_slow_start_even_when_a_map_is_lost() {
     for slow_start in ["0", "0.05", "0.5", "1"] {
         let mut test = Harness::new(3, 2, &[(SLOW_START, slow_start)]);
         let mut has_lost = false;
@@ -62,7 +62,7 @@ fn f01_one_slot_is_enough_at_any_slow_start_even_when_a_map_is_lost() {
 }
 
 #[test]
-fn f02_false_headroom_only_delays_preemption() {
+fn false_headroom_only_delays_preemption() {
     let (mut test, _) = with_running_reduces(1, &[]);
     test.lose("a");
     test.report_room(5);
@@ -73,7 +73,7 @@ fn f02_false_headroom_only_delays_preemption() {
 }
 
 #[test]
-fn f03_ramp_down_withdraws_the_request() {
+fn ramp_down_withdraws_the_request() {
     let mut test = Harness::new(10, 4, &[]);
     (0..5).for_each(|index| test.run(TaskId::map(index), "a"));
     test.grant_next("a");
@@ -88,7 +88,7 @@ fn f03_ramp_down_withdraws_the_request() {
 }
 
 #[test]
-fn f04_no_reduce_is_asked_for_while_a_map_starves() {
+fn no_reduce_is_asked_for_while_a_map_starves() {
     let (mut test, _) = with_running_reduces(4, &[]);
     test.lose("a");
     for _ in 0..10 {
@@ -100,7 +100,7 @@ fn f04_no_reduce_is_asked_for_while_a_map_starves() {
 }
 
 #[test]
-fn f05_a_lost_map_is_served_before_any_reduce() {
+fn a_lost_map_is_served_before_any_reduce() {
     let mut test = Harness::new(2, 2, &[]);
     test.run(M0, "a");
     test.run(M1, "b");
@@ -110,7 +110,7 @@ fn f05_a_lost_map_is_served_before_any_reduce() {
 }
 
 #[test]
-fn f06_victims_go_least_advanced_first_whatever_they_report() {
+fn victims_go_least_advanced_first_whatever_they_report() {
     let (mut test, reduces) = with_running_reduces(4, &[]);
     for (container, fraction) in reduces.iter().zip([0.3, f32::NAN, 0.2, 0.2]) {
         test.progress(*container, fraction, 1);
@@ -124,7 +124,7 @@ fn f06_victims_go_least_advanced_first_whatever_they_report() {
 }
 
 #[test]
-fn f07_a_container_on_a_blacklisted_node_is_returned_and_asked_for_again() {
+fn a_container_on_a_blacklisted_node_is_returned_and_asked_for_again() {
     let mut test = Harness::new(2, 0, &[]);
     test.report_room(2);
     (0..3).for_each(|_| test.run_and_fail(M0, "bad"));
@@ -146,7 +146,7 @@ fn a_blacklisted_node_is_used_if_the_rm_has_no_other() {
 }
 
 #[test]
-fn f08_kills_use_up_no_attempt() {
+fn kills_use_up_no_attempt() {
     let mut test = Harness::new(1, 0, &[]);
     for _ in 0..10 {
         let container = test.start(M0, "a");
