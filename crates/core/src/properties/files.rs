@@ -146,6 +146,12 @@ mod tests {
     }
 
     #[test]
+    fn a_toml_error_names_its_line_and_does_not_quote_it() {
+        let error = parse("a = 1\r\n\r\nfs.s3a.secret.key = hush").unwrap_err().to_string();
+        assert!(error.starts_with("line 3: ") && !error.contains("hush"), "{error}");
+    }
+
+    #[test]
     fn toml_flags_may_have_capitals_and_text_keeps_them() {
         let text = "a = True\r\nb=FALSE # c\nc = \"x = True\"\nTrue = tRUE";
         assert_eq!(parsed(text), ["True=true", "a=true", "b=false", "c=x = True"]);

@@ -1,6 +1,6 @@
 //! Settings in TOML, flattened to Hadoop's dotted keys.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow};
 use toml::de::{DeTable, DeValue};
 
 use super::text::{Finals, MAX_FILE_BYTES, Settings, check_depth};
@@ -9,20 +9,20 @@ use crate::properties::{QUEUES_PREFIX, current_key};
 pub(super) fn parse(text: &str, finals: &Finals) -> Result<Settings> {
     let (draft, errors) = DeTable::parse_recoverable(text);
     check_depth(depth_of(draft.into_inner()))?;
-    let table: toml::Table = with_lower_case_flags(text, &errors)
-        .parse()
-        .map_err(|error| anyhow!("{error}hint: {}", hint_for(&error, text)))?;
+    let table: toml::Table =
+        with_lower_case_flags(text, &errors).parse().map_err(|error| explain(&error, text))?;
     let (mut settings, mut room) = (Vec::new(), MAX_FILE_BYTES);
     table.into_iter().try_for_each(|(key, value)| flatten(key, value, &mut settings, &mut room))?;
     settings.retain(|(key, _)| !finals.contains(current_key(key)));
     Ok(settings)
 }
 
-/// The parser's errors have no kinds, so this goes mostly by the line that it points at.
-fn hint_for(error: &toml::de::Error, text: &str) -> &'static str {
-    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-    let line = text.lines().nth(before.matches('\n').count()).unwrap_or_default().trim();
-    if error.message().starts_with("duplicate key") {
+/// The line is not quoted, since it may hold a secret. The parser's errors have no kinds, so the hint goes mostly by that line.
+fn explain(error: &toml::de::Error, text: &str) -> Error {
+    let before = error.span().and_then(|span| text.get(..span.start));
+    let index = before.map(|before| before.matches('\n').count());
+    let line = index.and_then(|index| text.lines().nth(index)).unwrap_or_default().trim();
+    let hint = if error.message().starts_with("duplicate key") {
         "write each key and each table once, and put a key in quotes if another one starts with it"
     } else if line.starts_with('[') {
         "write a table's name on a line of its own, as in `[name]`"
@@ -30,7 +30,9 @@ fn hint_for(error: &toml::de::Error, text: &str) -> &'static str {
         "put text that holds a backslash in single quotes"
     } else {
         r#"write a setting as `"key" = "text"`, `"key" = 1` or `"key" = ["a", "b"]`"#
-    }
+    };
+    let place = index.map(|index| format!("line {}: ", index + 1)).unwrap_or_default();
+    anyhow!("{place}{}\nhint: {hint}", error.message())
 }
 
 /// The parser's own limits allow thousands of levels, too many even to drop by recursion.
