@@ -50,10 +50,11 @@ fn a_users_token_encrypts_and_knows_its_own_cluster() {
 #[test]
 fn a_named_users_job_is_refused_where_it_could_read_the_cluster_token() {
     let cluster = Cluster::of(&[(4096, 3)]);
-    cluster
-        .ask(&format!("submit {} sleep --maps 1", cluster.user("ana", "")))
-        .exits(1)
-        .says(&["--run-as-range"]);
+    let ana = cluster.user("ana", "");
+    cluster.write("in", "a");
+    for job in ["sleep --maps 1", "wordcount -i in -o out"] {
+        cluster.ask(&format!("submit {ana} {job}")).exits(1).says(&["--run-as-range"]);
+    }
     let viewer = cluster.user("prometheus", "--role viewer");
     cluster.ask(&format!("submit {viewer} sleep --maps 1")).exits(1).says(&["is a viewer"]);
     let metrics = format!(

@@ -8,6 +8,7 @@ use mr_proto::sharing_server::Sharing;
 use mr_proto::{Findings, ProbeRequest};
 use mr_rpc::sharing::{MAX_PROBED, common};
 use mr_rpc::{channel, client};
+use mr_scheduler::Refusal;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use tonic::{Request, Response, Status};
@@ -27,6 +28,10 @@ impl Sharing for SharingService {
         let needs_isolation = Permit::of(&request)?.caller.user().is_some();
         if request.get_ref().inputs.len() > MAX_PROBED {
             return Err(Status::invalid_argument(format!("a probe may name at most {MAX_PROBED} inputs")));
+        }
+        let nodes = self.0.lock().scheduler.node_statuses(self.0.clock.now());
+        if needs_isolation && !nodes.is_empty() && !nodes.iter().any(|node| node.isolates_jobs) {
+            return Err(Status::failed_precondition(Refusal::NoIsolation.to_string()));
         }
         Ok(Response::new(ask_nodes(&self.0, request.into_inner(), needs_isolation).await))
     }
