@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use mr_core::ids::TaskKind;
 use mr_core::job::{Java, Program};
 use mr_core::properties::*;
@@ -51,8 +51,22 @@ pub(super) fn target(settings: &BTreeMap<String, String>) -> (RmFlags, Vec<Strin
     (flags, warnings)
 }
 
+/// The job's own formats read and write its records, so a property with which mr would do that cannot be obeyed.
+fn check_obeyed(settings: &BTreeMap<String, String>) -> Result<()> {
+    let is_about_records = |key: &str| key.starts_with("mr.input.") || key.starts_with("mr.output.");
+    // A site file may set this for streaming jobs. Hadoop's own check then refuses an output that exists.
+    let mut keys = settings.keys().filter(|key| *key != OVERWRITE.key());
+    match keys.find(|key| is_about_records(key) && shapes_result(key) && !applies_to_java(key)) {
+        Some(key) => bail!(
+            "{key} is set, and a Java job cannot obey it\nhint: leave it out, and do that in the job's own format or mapper"
+        ),
+        None => Ok(()),
+    }
+}
+
 impl JavaJob {
     pub async fn describe(self, settings: &BTreeMap<String, String>) -> Result<Job> {
+        check_obeyed(settings)?;
         let mut flags = JobFlags::default();
         let warnings;
         (flags.target, warnings) = target(settings);
@@ -105,6 +119,17 @@ impl JavaJob {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_property_that_would_shape_records_is_refused() {
+        let check = |key: &str| check_obeyed(&[(key.into(), "1".into())].into());
+        for key in ["mr.input.skip.lines", "mr.output.partition-by"] {
+            assert!(check(key).unwrap_err().to_string().starts_with(key));
+        }
+        for key in ["mr.output.overwrite", "mr.job.chain", "mr.streaming.shell", "mr.input.of.my.own"] {
+            check(key).unwrap();
+        }
+    }
 
     #[test]
     fn only_what_mr_reads_is_taken_and_a_bad_tuning_value_is_left_out() {

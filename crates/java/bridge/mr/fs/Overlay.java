@@ -59,7 +59,7 @@ public class Overlay extends FileSystem {
         System.setProperty("mr.hdfs.class", Mounted.class.getName());
     }
 
-    /** From now on. What an output that exists holds can be read, but stays as it is. */
+    /** From now on. The files of an output that exists can be read, and keep their bytes. */
     public static void redirect(Path output, FileSystem fs, Path hidden, boolean outputExists) {
         Redirect next = new Redirect();
         next.output = output;
