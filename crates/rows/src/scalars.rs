@@ -79,7 +79,8 @@ pub(crate) fn parse_time(text: &str, unit: Unit) -> Option<i64> {
         [h, i, b':', m, n, b':', b'0'..=b'5', b'0'..=b'9', rest @ ..] if matches!(rest, [] | [b'.', ..]) => (
             [*h, *i],
             [*m, *n],
-            parse_decimal(&text[6..], unit as u8).filter(|_| rest.last() != Some(&b'.'))?,
+            parse_decimal(&text[6..], unit as u8)
+                .filter(|_| rest != b"." && rest.iter().skip(1).all(u8::is_ascii_digit))?,
         ),
         _ => return None,
     };
@@ -113,10 +114,11 @@ pub(crate) fn parse_timestamp(text: &str, unit: Unit, is_instant: bool) -> Optio
         [sign @ (b'+' | b'-'), h, i, minutes @ ..] => {
             let minutes = match minutes {
                 [] => 0,
-                [b':', m, n] | [m, n] => digits(&[*m, *n])?,
+                [b':', m, n] | [m, n] => digits(&[*m, *n]).filter(|minutes| *minutes < 60)?,
                 _ => return None,
             };
-            i64::from(digits(&[*h, *i])? * 60 + minutes) * if *sign == b'-' { -1 } else { 1 }
+            i64::from(digits(&[*h, *i]).filter(|hours| *hours < 24)? * 60 + minutes)
+                * if *sign == b'-' { -1 } else { 1 }
         }
         _ => return None,
     };
@@ -131,4 +133,16 @@ pub(crate) fn write_timestamp(ticks: i64, unit: Unit, text: &mut Vec<u8>) {
     write_date(ticks.div_euclid(day), text);
     text.push(b'T');
     write_time(ticks.rem_euclid(day), unit, text);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_has_no_exponent_and_an_offset_is_within_a_day() {
+        let parse = |text: &str| parse_timestamp(&format!("1970-01-01 {text}"), Unit::Millis, true);
+        assert_eq!(parse("01:00:01.5+01:00"), Some(1500));
+        assert_eq!(["00:00:01.5e1", "00:00:01.", "00:00+24:00", "00:00-00:60"].map(parse), [None; 4]);
+    }
 }
