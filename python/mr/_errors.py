@@ -8,7 +8,9 @@ from mr._outcomes import JobError
 # The engine's hints name the flags of `mr-client submit`.
 _SPELLINGS = [
     (r"--overwrite \(-D \S+\)|(?<=pass )--overwrite", "overwrite=True"),
-    (r"--max-errors N", "max_errors=N"),
+    (r"--max-errors N", "max_errors=N to a write_ method, such as write_json"),
+    (r"as in --encoding (\S+)", r'as in encoding="\1"'),
+    (r"as in --csv-separator ", "as in separator="),
     (
         r"--(max-errors|partition-by|overwrite|resume|compress|columns|encoding)\b",
         lambda found: found[1].replace("-", "_"),

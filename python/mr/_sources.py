@@ -90,7 +90,10 @@ def _parse_json(line: bytes) -> Any:
     try:
         return json.loads(line.decode())
     except json.JSONDecodeError as error:
-        raise ValueError(f"it is no JSON: {error.msg} at column {error.colno}") from None
+        cause = f"it is no JSON: {error.msg} at column {error.colno}"
+        if line.strip() in (b"[", b"{"):
+            cause += "; read_json takes JSON Lines, with a whole value on each line, as `jq -c` writes them"
+        raise ValueError(cause) from None
 
 
 def _with_path(record: Any, path: str) -> Any:

@@ -52,6 +52,20 @@ def test_print_reaches_the_log(mode, capfd):
     assert "said in a task" in client(*command).stdout
 
 
+@pytest.mark.parametrize(
+    ("read", "content", "advice"),
+    [
+        (mr.read_json, b'[\n  {"a": 1}\n]\n', "JSON Lines"),
+        (mr.read_json, b"{a}\n", "max_errors=N to a write_ method"),
+        (mr.read_csv, b"name\nRen\xe9\n", 'encoding="windows-1252"'),
+    ],
+)
+def test_advice_on_a_bad_file_is_in_the_packages_own_words(read, content, advice):
+    Path("in").write_bytes(content)
+    with pytest.raises(mr.JobError, match=advice):
+        read("in").collect()
+
+
 def test_too_many_bad_records_fail_the_job(mode):
     Path("in").write_text("1\nx\ny\n")
     with pytest.raises(mr.JobError, match="max_errors"):

@@ -79,8 +79,8 @@ async fn check_nodes_share(
     }
     Err(Status::failed_precondition(format!(
         "not every node's tasks can {} the cluster's store, {folder:?}\n\
-         hint: start mr-rm with --store s3://BUCKET/PREFIX, or with a folder that every node mounts at the \
-         same path and that the tasks' user or group may write",
+         hint: start mr-rm with --store FOLDER, which every node mounts at the same path and the tasks may write, as after \
+         `install -d -g GROUP -m 2770 FOLDER` with the group of mr-nm's --run-as user; or with --store s3://BUCKET/PREFIX",
         if found.sees_marker { "write in" } else { "see" }
     )))
 }

@@ -57,7 +57,10 @@ impl<T: DeserializeOwned> Record for T {
     fn parse(line: &[u8]) -> Result<Option<T>> {
         let record = (!line.trim_ascii().is_empty()).then(|| serde_json::from_slice(line)).transpose();
         record.with_context(|| {
-            format!("it is not the JSON of a {} (for plain text, take &str)", std::any::type_name::<T>())
+            format!(
+                "it is not the JSON of a {} (for CSV, pass --input-format csv; for plain text, take &str)",
+                std::any::type_name::<T>()
+            )
         })
     }
 }

@@ -45,7 +45,7 @@ fn parse(line: &[u8]) -> Result<Fields<'_>> {
     json::fields(line).map_err(|error| {
         permanent(format!(
             "this output takes a JSON object on each line, and got {}: {error}\n\
-             hint: the last command must print only those, as `jq -c` does; to read CSV as rows, pass --input-format csv",
+             hint: the last command must print only those, as `jq -c` does; under --input-format csv, it reads the rows in that form too",
             excerpt(line)
         ))
     })
