@@ -152,10 +152,15 @@ impl Steps {
             JobState::Killed => self.run_committer(CommitStep::AbortKilled),
             _ => self.run_committer(CommitStep::AbortFailed),
         };
-        self.committer()?
-            .and_then(|committer| committer.gathering)
-            .map_or(Ok(()), |gathering| gathering.remove())?;
-        self.staging.get().map_or(Ok(()), Staging::remove).inspect(|()| self.crash_point()).and(aborted)
+        let gathering = self.committer().map(|committer| committer.and_then(|committer| committer.gathering));
+        let removed =
+            gathering.and_then(|gathering| gathering.map_or(Ok(()), |gathering| gathering.remove()));
+        self.staging
+            .get()
+            .map_or(Ok(()), Staging::remove)
+            .inspect(|()| self.crash_point())
+            .and(aborted)
+            .and(removed)
     }
 
     pub fn crash_point(&self) {

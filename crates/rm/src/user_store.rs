@@ -140,7 +140,12 @@ impl wire::store_server::Store for StoreService {
         // On S3 it is a copy.
         let (_turn, (permit, wire::StoreRename { from, to })) = (self.turn()?, opened(request)?);
         permit.check_path(decode_path(&to))?;
-        self.at(&permit, from, move |fs, from| fs.rename(from, decode_path(&to)).map(|()| Empty {})).await
+        let root = self.root.clone();
+        self.at(&permit, from, move |fs, from| {
+            close_uploads(&root, decode_path(&to))?;
+            fs.rename(from, decode_path(&to)).map(|()| Empty {})
+        })
+        .await
     }
 
     async fn set_modified(&self, request: Request<wire::StoreEntry>) -> Reply<Empty> {

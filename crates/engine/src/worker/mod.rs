@@ -18,7 +18,8 @@ use mr_core::text::{excerpt, one_line};
 use self::feed::{Feed, MapFeed, ReduceFeed};
 use self::messages::*;
 use self::process::Process;
-use crate::{Context, Groups, Input, Logic, MapOutput, Part, Sink};
+use crate::output::Form;
+use crate::{Context, Groups, Input, Logic, MapOutput, Part, Sink, permanent};
 
 /// A raw line holds many records of an earlier job, so a sample takes so many times fewer.
 const RAW_SAMPLE_DIVISOR: u64 = 64;
@@ -129,6 +130,11 @@ fn serve(worker: &mut Process, context: &Context, feed: &mut Feed, output: &mut 
             (PAIRS, _, MapOutput::Shuffle(sink)) => keys::put_pairs(&body, *sink)?,
             (BROADCAST, _, MapOutput::Shuffle(sink)) => {
                 keys::broadcast(&body, context.task.spec.reduces(), *sink)?
+            }
+            (LINES, _, MapOutput::Part(part)) if part.form() == Form::Pairs => {
+                return Err(permanent(
+                    "a worker writes lines, which a SequenceFile cannot hold\nhint: choose another output format",
+                ));
             }
             (LINES, _, MapOutput::Part(part)) => part.write_lines(&body)?,
             (COLUMNS, _, MapOutput::Part(part)) => {

@@ -39,7 +39,7 @@ export async function jobPage(main, id) {
     }
     // The rest of the page is worth showing even if the RM cannot read these.
     const part = (/** @type {string} */ name) => get(`${jobApi(id)}/${name}`).catch((error) => (error.status ? { ...NO_DETAILS, error } : Promise.reject(error)));
-    settings ??= await part("settings");
+    if (!settings || settings.error) settings = await part("settings");
     const details = await part("details");
     const siblings = job.pipeline && await get(`/api/jobs?tag=${encodeURIComponent(job.pipeline)}`);
     timeline ??= createTimeline(job.id);
