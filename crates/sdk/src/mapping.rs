@@ -171,12 +171,7 @@ impl Job<Start> {
         self,
         set_up: impl Fn(&Task) -> Result<M> + Send + Sync + 'static,
     ) -> Job<Mapped<M::Key, M::Value>> {
-        let map_all: Box<MapLoop<M::Key, M::Value>> = Box::new(move |input, out| {
-            let mut mapper = set_up(out.task()).context("the mapper's set-up failed")?;
-            each_record(input, out, |record, out| mapper.map(record, out))?;
-            mapper.finish(out).context("the mapper's clean-up failed")
-        });
-        self.advance(|_| Mapped::new(vec![map_all]))
+        self.advance(|_| Mapped::new(vec![stateful(set_up)]))
     }
 
     /// Maps many whole records at a time: lines, records of a fixed size, or row numbers with no file. Where one
@@ -215,22 +210,45 @@ impl Job<Start> {
     }
 }
 
+fn stateful<M: Mapper>(
+    set_up: impl Fn(&Task) -> Result<M> + Send + Sync + 'static,
+) -> Box<MapLoop<M::Key, M::Value>> {
+    Box::new(move |input, out| {
+        let mut mapper = set_up(out.task()).context("the mapper's set-up failed")?;
+        each_record(input, out, |record, out| mapper.map(record, out))?;
+        mapper.finish(out).context("the mapper's clean-up failed")
+    })
+}
+
 impl<K: Key + ?Sized, V: Value + ?Sized> Job<Mapped<K, V>> {
     /// After [`Job::inputs`]: calls `map` for each line of the input with this name.
     ///
     /// # Panics
     /// If the name is taken, or has anything but letters, digits, `-` and `_`, or if the job began with another mapper.
     pub fn map_input<I: Record + ?Sized>(
-        mut self,
+        self,
         name: &str,
         map: impl Fn(&I, &mut Output<K, V>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
+        self.add_input(name, Box::new(move |input, out| each_record(input, out, &map)))
+    }
+
+    /// Like [`Job::map_input`], with a [`Mapper`].
+    pub fn input_mapper<M: Mapper<Key = K, Value = V>>(
+        self,
+        name: &str,
+        set_up: impl Fn(&Task) -> Result<M> + Send + Sync + 'static,
+    ) -> Self {
+        self.add_input(name, stateful(set_up))
+    }
+
+    fn add_input(mut self, name: &str, mapper: Box<MapLoop<K, V>>) -> Self {
         let names = &mut self.common.input_names;
         assert!(names.len() == self.stage.mappers.len(), "named inputs follow `inputs()`, not `map`");
         let is_plain = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
         assert!(is_plain && !names.iter().any(|taken| taken == name), "{name:?} is taken, or no plain name");
         names.push(name.into());
-        self.stage.mappers.push(Box::new(move |input, out| each_record(input, out, &map)));
+        self.stage.mappers.push(mapper);
         self
     }
 

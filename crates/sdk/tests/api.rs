@@ -178,6 +178,28 @@ fn a_line_that_fails_in_a_sample_is_still_named() {
 }
 
 #[test]
+fn a_named_input_may_have_a_mapper_with_state() {
+    struct Lines(i64);
+    impl mr::Mapper for Lines {
+        type Input = str;
+        type Key = str;
+        type Value = i64;
+
+        fn map(&mut self, _: &str, _: &mut Output<str, i64>) -> mr::Result<()> {
+            self.0 += 1;
+            Ok(())
+        }
+
+        fn finish(&mut self, out: &mut Output<str, i64>) -> mr::Result<()> {
+            out.emit("lines", &self.0)
+        }
+    }
+    let job = Job::new("two").inputs().map_input("a", words).input_mapper("b", |_| Ok(Lines(0))).reduce(sum);
+    let records = job.test(Test::new().input("a", ["x"]).input("b", ["y", "z"])).unwrap();
+    assert_eq!(records, [("lines".to_owned(), 2), ("x".to_owned(), 1)]);
+}
+
+#[test]
 fn a_test_must_name_the_jobs_inputs() {
     let job = Job::new("two").inputs().map_input("a", words).map_input("b", words);
     assert!(failure(job.test(Test::new().input("a", ["x"]).input("bb", ["x"]))).contains("has the inputs"));
