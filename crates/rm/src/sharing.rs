@@ -29,8 +29,11 @@ impl Sharing for SharingService {
         if request.get_ref().inputs.len() > MAX_PROBED {
             return Err(Status::invalid_argument(format!("a probe may name at most {MAX_PROBED} inputs")));
         }
-        let nodes = self.0.lock().scheduler.node_statuses(self.0.clock.now());
-        if needs_isolation && !nodes.is_empty() && !nodes.iter().any(|node| node.isolates_jobs) {
+        let none_isolates = || {
+            let nodes = self.0.lock().scheduler.node_statuses(self.0.clock.now());
+            !nodes.is_empty() && !nodes.iter().any(|node| node.isolates_jobs)
+        };
+        if needs_isolation && none_isolates() {
             return Err(Status::failed_precondition(Refusal::NoIsolation.to_string()));
         }
         Ok(Response::new(ask_nodes(&self.0, request.into_inner(), needs_isolation).await))
