@@ -9,7 +9,7 @@ from mr._outcomes import JobError
 _SPELLINGS = [
     (r"--overwrite \(-D \S+\)|(?<=pass )--overwrite", "overwrite=True"),
     (r"--max-errors N", "max_errors=N to a write_ method, such as write_json"),
-    (r"as in --encoding (\S+)", r'as in encoding="\1"'),
+    (r"as in --encoding ([\w-]+)", r'as in encoding="\1"'),
     (r"as in --csv-separator ", "as in separator="),
     (
         r"--(max-errors|partition-by|overwrite|resume|compress|columns|encoding)\b",

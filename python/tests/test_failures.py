@@ -56,7 +56,7 @@ def test_print_reaches_the_log(mode, capfd):
     ("read", "content", "advice"),
     [
         (mr.read_json, b'[\n  {"a": 1}\n]\n', "JSON Lines"),
-        (mr.read_json, b"{a}\n", "max_errors=N to a write_ method"),
+        (mr.read_csv, b"a\n1,2\n", "max_errors=N to a write_ method"),
         (mr.read_csv, b"name\nRen\xe9\n", 'encoding="windows-1252"'),
     ],
 )
