@@ -67,6 +67,7 @@ fn a_token_is_not_sent_to_an_rm_that_has_another() {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn the_web_ui_stays_on_loopback_and_is_reached_through_the_rms_port() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.spawn("mr-rm", "--listen 0.0.0.0:0 --log-format json");

@@ -38,16 +38,19 @@ fn conform(mode: Mode) {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn the_recorded_cases_pass_locally() {
     conform(Mode::Local);
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn the_recorded_cases_pass_with_uber() {
     conform(Mode::Uber);
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn the_recorded_cases_pass_in_containers() {
     conform(Mode::Containers);
 }

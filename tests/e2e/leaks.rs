@@ -19,8 +19,9 @@ fn a_task_gets_only_the_listed_variables_of_its_node() {
     let node = Process::spawn(command);
     node.logged("registered", "node");
     cluster.write("in", "a\n");
+    // Only a root that may trace processes can read its container's variables at all.
     cluster
-        .submit(Mode::Containers, r#"--mapper 'env; tr "\0" "\n" </proc/$PPID/environ' -i in -o out"#)
+        .submit(Mode::Containers, r#"--mapper 'env; tr "\0" "\n" </proc/$PPID/environ || true' -i in -o out"#)
         .ok();
     let seen = cluster.output("out");
     assert!(

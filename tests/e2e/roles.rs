@@ -9,7 +9,7 @@ use prost::Message;
 use tonic::{Code, Request};
 
 use crate::auth::connect_as;
-use crate::harness::{Cluster, TOKEN};
+use crate::harness::{Cluster, TOKEN, http};
 
 /// Who may make each call about a job of ana's: the `c`luster's token, an `a`dmin, its `o`wner, another `u`ser, a `v`iewer,
 /// another `j`ob, and a caller with `n`o token.
@@ -121,12 +121,8 @@ async fn admits_call(cluster: &Cluster, call: &str, job: &str, token: &Option<To
 
 fn admits_request(cluster: &Cluster, method: &str, route: &str, token: &Option<Token>) -> bool {
     let path = route.replace("{name}", "app.js").replace("{node}", "a:1");
-    let flag = token.as_ref().map(|token| format!("-u ':{}'", token.secret())).unwrap_or_default();
-    let line = format!(
-        "-s -w ' %{{http_code}}' -X {method} {flag} http://{}{path}",
-        cluster.rm.logged("listening", "http")
-    );
-    let answer = cluster.spawn("curl", &line).finish().ok().stdout;
-    assert!(!answer.contains("no such page"), "{method} {route}");
-    !answer.ends_with(" 401") && !answer.ends_with(" 403")
+    let url = format!("{}{path}", cluster.rm.logged("listening", "http"));
+    let (status, body) = http::request(method, &url, token.as_ref().map(Token::secret));
+    assert!(!body.contains("no such page"), "{method} {route}");
+    ![401, 403].contains(&status)
 }

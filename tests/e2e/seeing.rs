@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Cluster, Mode, wait_until};
+use crate::harness::{Cluster, Mode, http, wait_until};
 
 #[test]
 fn status_tells_what_a_job_ran_what_it_cost_and_where_its_time_went() {
@@ -11,10 +11,8 @@ fn status_tells_what_a_job_ran_what_it_cost_and_where_its_time_went() {
     let job = "--mapper 'seq $(cat) | sort -S 100M | tail -1' -D mapreduce.map.memory.mb=4096 -i in -o out";
     let report = cluster.submit(Mode::Containers, job).ok().json();
     let id = report["id"].as_str().unwrap();
-    let page =
-        format!("curl -sf -u \":$MR_TOKEN\" {}/api/jobs/{id}/events", cluster.rm.logged("listening", "http"));
-    let events =
-        serde_json::from_str::<Value>(&cluster.shell(&page)).unwrap()["events"].as_array().unwrap().clone();
+    let page = http::get(&format!("{}/api/jobs/{id}/events", cluster.rm.logged("listening", "http")));
+    let events = serde_json::from_str::<Value>(&page).unwrap()["events"].as_array().unwrap().clone();
     let large = events
         .iter()
         .find(|event| event["input"].as_str().is_some_and(|input| input.ends_with("in/c")))
@@ -86,8 +84,7 @@ fn a_node_that_fails_three_jobs_rests_and_says_so_everywhere() {
     assert!(failures >= 3 && cluster.ask("nodes").ok().stdout.contains("failed every attempt of 3 jobs"));
     assert_eq!(cluster.rm.logged("node resting", "node"), bad.logged("resting", "node"));
     cluster.submit(Mode::Containers, job).ok();
-    let metrics =
-        cluster.shell(&format!("curl -sf -u \":$MR_TOKEN\" {}/metrics", bad.logged("listening", "http")));
+    let metrics = http::get(&format!("{}/metrics", bad.logged("listening", "http")));
     assert!(metrics.contains(&format!("mr_nm_failed_attempts_total {failures}\n")), "{metrics}");
 }
 

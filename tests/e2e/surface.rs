@@ -8,7 +8,7 @@ use prost::Message;
 use prost_types::FileDescriptorSet;
 use serde_json::Value;
 
-use crate::harness::{Cluster, Mode, Sandbox, TOKEN};
+use crate::harness::{Cluster, Mode, Sandbox, TOKEN, http};
 
 pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -120,8 +120,8 @@ fn the_shapes_of_json_are_pinned() {
         "apps/JOB/appattempts",
         "nodes/none",
     ] {
-        let text = cluster
-            .shell(&format!("curl -s -u ':{TOKEN}' {http}/ws/v1/cluster/{}", route.replace("JOB", id)));
+        let url = format!("{http}/ws/v1/cluster/{}", route.replace("JOB", id));
+        let (_, text) = http::request("GET", &url, Some(TOKEN));
         add_shape(&format!("GET /{route} "), &serde_json::from_str(&text).unwrap(), &mut lines);
     }
     assert_snapshot("json.txt", &String::from_iter(lines));
@@ -201,11 +201,7 @@ fn the_state_of_the_first_release_opens_whole() {
     assert!(cluster.status(failed)["diagnostics"].as_str().unwrap().contains("no such column"));
     assert_eq!(cluster.ask("fs cat counts").ok().stdout, "be\t2\nnot\t1\nor\t1\nto\t2\n");
     let http = cluster.rm.logged("listening", "http");
-    assert!(
-        cluster
-            .shell(&format!("curl -s -u ':{TOKEN}' {http}/api/jobs/{succeeded}/settings"))
-            .contains("kept")
-    );
+    assert!(http::get(&format!("{http}/api/jobs/{succeeded}/settings")).contains("kept"));
 
     cluster.add_node((8192, 4));
     cluster.ask(&format!("wait {waiting}")).ok();

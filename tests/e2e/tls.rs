@@ -36,6 +36,7 @@ fn answers_plain_text_with_a_tls_alert(address: &str) -> bool {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn a_job_runs_with_tls_on_every_port() {
     let sandbox = with_certificates();
     let (_rm, rm) = start_rm(&sandbox, DAEMON);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Cluster, Link, Relay, wait_for, wait_until};
+use crate::harness::{Cluster, Link, Relay, http, wait_for, wait_until};
 
 #[test]
 fn a_revoked_token_stops_in_an_open_stream_and_stays_revoked() {
@@ -57,13 +57,12 @@ fn a_named_users_job_is_refused_where_it_could_read_the_cluster_token() {
     }
     let viewer = cluster.user("prometheus", "--role viewer");
     cluster.ask(&format!("submit {viewer} sleep --maps 1")).exits(1).says(&["is a viewer"]);
-    let metrics = format!(
-        "curl -sf -u :$(cat ../prometheus) {}/metrics | grep -c ^mr_nm_build",
-        cluster.nodes[0].logged("listening", "http")
-    );
-    assert_eq!(cluster.shell(&metrics), "1\n");
+    let token = fs::read_to_string(cluster.aside("prometheus")).unwrap();
+    let url = format!("{}/metrics", cluster.nodes[0].logged("listening", "http"));
+    let metrics = || http::request("GET", &url, Some(token.trim()));
+    assert_eq!(metrics().1.lines().filter(|line| line.starts_with("mr_nm_build")).count(), 1);
     cluster.ask("token revoke prometheus").ok();
-    assert_eq!(cluster.shell(&format!("{metrics} || true")), "0\n");
+    assert_eq!(metrics().0, 401);
 }
 
 #[test]

@@ -35,6 +35,7 @@ impl<'a> Web<'a> {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn data_needs_the_cluster_token_and_changes_need_this_site() {
     let cluster = Cluster::of(&[(4096, 3)]);
     let (rm, node) = (Web::of(&cluster, &cluster.rm), Web::of(&cluster, &cluster.nodes[0]));
@@ -68,6 +69,7 @@ fn data_needs_the_cluster_token_and_changes_need_this_site() {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn an_ended_job_keeps_its_page_across_a_restart_and_never_shows_a_secret() {
     let mut cluster = Cluster::of(&[(4096, 3)]);
     cluster.write("in", "b\na\n");
@@ -116,6 +118,7 @@ fn an_ended_job_keeps_its_page_across_a_restart_and_never_shows_a_secret() {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn the_rest_api_refuses_in_yarns_shape() {
     let cluster = Cluster::of(&[]);
     let web = Web::of(&cluster, &cluster.rm);
@@ -142,6 +145,7 @@ fn the_rest_api_refuses_in_yarns_shape() {
 }
 
 #[test]
+#[ignore = "needs curl"]
 fn the_metrics_count_and_are_those_of_the_manual() {
     let cluster = Cluster::configured("[queues.'a\"b']\nweight = 2", &[(4096, 3)]);
     cluster.submit(Mode::Containers, "sleep --maps 2 -r 0").ok();

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod hdfs;
+pub mod http;
 pub mod java;
 mod process;
 mod relay;

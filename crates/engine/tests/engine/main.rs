@@ -20,6 +20,7 @@ use mr_core::properties::Properties;
 use mr_core::task::TaskOutput;
 use mr_engine::{Control, Logic, Standalone, Streaming, plan};
 use mr_storage::Staging;
+use rustix::fs::{StatVfsMountFlags, statvfs};
 use tempfile::TempDir;
 
 const JOB: JobId = JobId { cluster: 1, number: 1 };
@@ -60,8 +61,10 @@ impl TestJob {
             env: Vec::new(),
             properties: Properties::new(settings.iter().copied()).unwrap(),
         };
-        // Memory-backed where there is such a thing, since every part is synced.
-        let root = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
+        // Memory-backed where scripts may run from there, since every part is synced.
+        let runs_scripts =
+            statvfs("/dev/shm").is_ok_and(|disk| !disk.f_flag.contains(StatVfsMountFlags::NOEXEC));
+        let root = if runs_scripts { tempfile::tempdir_in("/dev/shm") } else { tempfile::tempdir() }.unwrap();
         Self { root, spec, control: Control::default() }
     }
 
