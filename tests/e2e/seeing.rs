@@ -45,7 +45,7 @@ fn status_tells_what_a_job_ran_what_it_cost_and_where_its_time_went() {
     let filters = [
         "--since 1d --state Succeeded,failed --name STREAM --queue default",
         "--state running",
-        "--user nobody",
+        "--user someone-else",
         "--queue q",
     ];
     assert_eq!(filters.map(listed), [1, 0, 0, 0]);
