@@ -62,6 +62,13 @@ fn files_and_folders_go_in_and_come_out() {
 }
 
 #[test]
+fn a_taken_name_is_reported_as_such_however_many_files_were_to_follow() {
+    let cluster = Cluster::of(&[]);
+    cluster.shell("mkdir many; cd many; seq 2000 | xargs touch; mkdir -p ../../rm/store/data/many");
+    cluster.ask("fs put many /data/").exits(1).says(&["already exists", "-f"]);
+}
+
+#[test]
 fn without_an_rm_the_store_is_the_users_own() {
     let sandbox = Sandbox::new();
     sandbox.shell(&format!("printf 'b\\na\\n' | {CLIENT:?} fs put - in"));

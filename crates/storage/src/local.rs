@@ -203,3 +203,17 @@ impl Writer for DiskFile {
         Ok(if self.written > 0 { self.file.sync_data() } else { Ok(()) }?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_files_of_one_name_in_a_tree_are_refused() {
+        let root = tempfile::tempdir().unwrap();
+        let mut tree = Arc::new(Local).create(&root.path().join("tree"), Kind::Folder, 0o700, false).unwrap();
+        tree.add("a".as_ref(), Kind::File, 0o600).unwrap();
+        let error = tree.add("a".as_ref(), Kind::File, 0o600).unwrap_err().to_string();
+        assert!(error.contains("would both become") && error.contains("tree/a\n"), "{error}");
+    }
+}

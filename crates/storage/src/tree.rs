@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use mr_core::diagnostic::DiagnosticKind;
+
 use mr_os::modes;
 use mr_os::stop::Stop;
 
-use crate::file_system::{Entry, FileSystem, Kind, MAX_DEPTH, check_count, group_at, unless};
+use crate::file_system::{Entry, FileSystem, Kind, MAX_DEPTH, check_count, group_at};
 
 /// `top` and the wanted entries below it, each folder before its content, in name order.
 pub fn walk(fs: &dyn FileSystem, top: Entry, is_wanted: impl Fn(&Entry) -> bool) -> Result<Vec<Entry>> {
@@ -51,14 +51,7 @@ pub fn copy(
                 source()
             );
             let below: PathBuf = entry.path.iter().skip(top.path.iter().count()).collect();
-            let added =
-                unless(DiagnosticKind::AlreadyExists, writer.add(&below, entry.kind, entry.mode_for(group)))?;
-            added.with_context(|| {
-                format!(
-                    "{} would get the same name as another file or folder\nhint: copy it by itself",
-                    source()
-                )
-            })?;
+            writer.add(&below, entry.kind, entry.mode_for(group))?;
         }
         if entry.kind != Kind::Folder {
             stop.copy(from.read(entry, 0..entry.len)?, &mut *writer)?;

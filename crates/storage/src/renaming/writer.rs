@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use mr_core::diagnostic::DiagnosticKind;
 use mr_os::modes::{OPEN, readers};
 
 use super::folders::{Folders, parent};
-use crate::file_system::{Kind, Writer, check_count, check_free, join, names};
+use crate::file_system::{Kind, Writer, check_count, check_free, join, names, unless};
 
 pub(crate) struct RenamingWriter {
     fs: Arc<dyn Folders>,
@@ -83,7 +84,7 @@ impl Writer for RenamingWriter {
     }
 
     fn add(&mut self, below: &Path, kind: Kind, mode: u32) -> Result<()> {
-        self.explained(|this| {
+        let added = self.explained(|this| {
             this.close_file()?;
             this.count += 1;
             names(below).and(check_count(this.count, &this.target))?;
@@ -97,6 +98,13 @@ impl Writer for RenamingWriter {
             }
             this.file = (kind != Kind::Folder).then(|| this.fs.new_file(&path, mode)).transpose()?;
             Ok(())
+        });
+        // Only here is the cause known. A remote caller hears of it later, and may by then be at another file.
+        unless(DiagnosticKind::AlreadyExists, added)?.with_context(|| {
+            format!(
+                "two files or folders would both become {}\nhint: copy one of them by itself",
+                self.fs.location(&join(&self.target, below))
+            )
         })
     }
 
